@@ -1,0 +1,1 @@
+"""What an agent is: its definition, models, tools, context and prompts."""

@@ -1,0 +1,79 @@
+"""What a model is asked, what it answers, and the ways in which it fails.
+
+Messages and blocks have the shape of Anthropic's Messages API; other providers translate.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A block may carry `cache_control`; a provider with no such cache leaves it out."""
+
+    system: list[Json]
+    tools: list[Json]
+    messages: list[Json]
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens. `input` leaves out what was read from or written to the cache."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`stop` is a Messages API stop reason: end_turn, tool_use, max_tokens, refusal and so on."""
+
+    content: list[Json]
+    stop: str
+    usage: Usage = field(default_factory=Usage)
+
+
+class Provider(Protocol):
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+        """Make one attempt. Call `on_text` with text as it arrives, and with "" at the start."""
+
+    async def aclose(self) -> None:
+        """Close the connections that this provider opened."""
+
+
+class ModelError(Exception):
+    """The request was refused for what it holds. The agent fails; the run goes on."""
+
+
+class Overflow(ModelError):
+    """The request is larger than the model's window, which the error may have stated."""
+
+    def __init__(self, message: str, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+
+
+class StaleThinking(ModelError):
+    """The service no longer accepts the thinking blocks of the history."""
+
+
+class Denied(ModelError):
+    """No request can succeed until a person acts: a rejected key, a spend limit, no such model."""
+
+
+class Transient(ModelError):
+    """Worth trying again. `billed` says that the service may have charged for the attempt."""
+
+    def __init__(self, message: str, *, wait: float | None = None, billed: bool = False) -> None:
+        super().__init__(message)
+        self.wait, self.billed = wait, billed

@@ -1,0 +1,68 @@
+"""What every tool is, whoever wrote it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+
+class ToolError(Exception):
+    """Raise it in a tool to give the model an error result. Say what to do next."""
+
+
+class Span(NamedTuple):
+    """Lines `start` to `end` of a file, counted from 1, both included."""
+
+    path: str
+    start: int
+    end: int
+
+
+class Image(NamedTuple):
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a tool call gave."""
+
+    text: str
+    error: bool = False
+    images: tuple[Image, ...] = ()
+    shown: tuple[Span, ...] = ()
+    """The lines of files whose text is in `text`. Citations are checked against them."""
+    stable: str | None = None
+    """`text` without what changes when no content does, such as dates. Reuse compares it."""
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """Given to a tool that has a parameter of this type. The model never sees it."""
+
+    run_id: str
+    agent_id: str
+    idempotency_key: str
+    """The same each time this call is tried, in any process, and different for any other call."""
+    deps: Any = None
+    """What the runtime's `deps` factory made for this run."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    schema: Json
+    run: Callable[[Json, ToolContext], Awaitable[Output]] = field(repr=False)
+    read_only: bool = False
+    """It changes nothing: it may run beside other calls, again after a crash, and for reuse."""
+    idempotent: bool = False
+    """It may run again after a crash, with the same idempotency key."""
+    approval: bool = False
+    timeout: float | None = None
+
+    @property
+    def spec(self) -> Json:
+        """The definition that the model is shown."""
+        return {"name": self.name, "description": self.description, "input_schema": self.schema}

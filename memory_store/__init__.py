@@ -1,0 +1,1 @@
+"""What lasts: runs, journals, files and the search index. The only SQL."""

@@ -1,0 +1,1 @@
+"""Long multi-agent tasks on LangGraph."""

@@ -1,0 +1,15 @@
+"""Real programs that some tests need. Without one, a test is skipped; in CI that is a failure."""
+
+import os
+import shutil
+
+import pytest
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def program(name):
+    """The path of a program on the PATH."""
+    return shutil.which(name) or missing(f"{name} is not on the PATH; .ci/run installs it")
