@@ -1,0 +1,188 @@
+"""Anthropic's Messages API, through its SDK.
+
+Calls use the client's `post` and take events as plain dicts. That keeps its authentication, its
+routing to Bedrock and Vertex and its stream decoders, and skips a pydantic model for each event.
+"""
+
+import asyncio
+import inspect
+import json
+import os
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from jitney.agents.models.failures import classify
+from jitney.agents.models.protocol import Denied, Json, ModelError, Reply, Request, Transient, Usage
+
+PATH = "/v1/messages"
+
+
+class AnthropicProvider:
+    """`client` is a ready-made client of the SDK, sync or async. It stays its owner's to close."""
+
+    def __init__(
+        self, name: str, *, base_url: str | None = None, client: object | None = None
+    ) -> None:
+        self._name, self._base_url = name, base_url
+        self._borrowed = client is not None
+        self._client: Any = client
+        if self._borrowed:
+            self._client = self._client.with_options(max_retries=0)
+
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+        if self._client is None:
+            self._client = _connect(self._base_url)
+        draft = _Draft()
+        async with aclosing(self._events(request, draft)) as events:
+            async for text in events:
+                on_text(text)
+        return draft.finish()
+
+    async def aclose(self) -> None:
+        if self._client is not None and not self._borrowed:
+            client, self._client = self._client, None
+            await client.close()
+
+    async def _events(self, request: Request, draft: "_Draft") -> AsyncGenerator[str, None]:
+        """Fill `draft`, yielding its text. A fault of the caller's is not taken for the model's."""
+        client = self._client
+        try:
+            async with aclosing(_post(client, self._payload(request))) as events:
+                async for event in events:
+                    if (text := draft.add(event)) is not None:
+                        yield text
+        except ModelError:
+            raise
+        except Exception as error:
+            secrets = [getattr(client, name, None) for name in ("api_key", "auth_token")]
+            raise classify(error, begun=draft.begun, secrets=secrets) from None
+
+    def _payload(self, request: Request) -> Json:
+        """The arguments of the client's `post`."""
+        body: Json = {"model": self._name, "max_tokens": request.max_tokens}
+        parts = {"system": request.system, "tools": request.tools, "messages": request.messages}
+        body |= {name: part for name, part in parts.items() if part}
+        if stream := request.max_tokens > 0:  # a warm-up of the cache may not be streamed
+            body["stream"] = True
+        try:
+            content = to_json(body)
+        except PydanticSerializationError:  # a lone surrogate
+            content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        # Bytes spare the SDK a walk of the history, but cloud clients have to edit the body.
+        sent = {"body": json.loads(content)} if self._borrowed else {"content": content}
+        return {"cast_to": object, "stream": stream, **sent}
+
+
+def _connect(base_url: str | None) -> Any:
+    import anthropic
+
+    base_url = base_url or os.environ.get("ANTHROPIC_BASE_URL")
+    has_key = os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN")
+    client = anthropic.AsyncAnthropic(
+        api_key="none" if base_url and not has_key else None,
+        base_url=base_url or None,
+        max_retries=0,
+        open_telemetry=False,  # jitney makes the span of a model call itself
+    )
+    if not (client.api_key or client.auth_token or client.credentials):
+        raise Denied("there is no key, so set ANTHROPIC_API_KEY")
+    return client
+
+
+async def _post(client: Any, payload: Json) -> AsyncGenerator[Json, None]:
+    """The reply's events. An unstreamed reply is given as a stream of its start and its stop."""
+    import anthropic
+
+    is_async = inspect.iscoroutinefunction(client.post)
+    if is_async:
+        answer = await client.post(PATH, stream_cls=anthropic.AsyncStream[object], **payload)
+    else:
+        answer = await asyncio.to_thread(
+            client.post, PATH, stream_cls=anthropic.Stream[object], **payload
+        )
+    if not payload["stream"]:
+        if isinstance(answer, dict) and answer.get("type") == "message":
+            yield {"type": "message_start", "message": answer}
+            yield {"type": "message_stop"}
+    elif is_async:
+        async with answer:
+            async for event in answer:
+                yield event
+    else:
+        with answer:
+            while (event := await asyncio.to_thread(next, answer, None)) is not None:
+                yield event
+
+
+class _Draft:
+    """A reply as its events arrive. Blocks keep their wire form, so they can be sent back."""
+
+    def __init__(self) -> None:
+        self.begun = self._ended = False
+        self._stop: str | None = None
+        self._usage: Json = {}
+        self._blocks: dict[int, Json] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = {}
+
+    def add(self, event: Json) -> str | None:
+        """Take one event, and return the text to show for it, if any."""
+        match event["type"]:
+            case "content_block_delta":
+                index, delta = event["index"], event["delta"]
+                if delta["type"] == "citations_delta":
+                    block = self._blocks[index]
+                    block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+                for key in ("text", "partial_json", "thinking", "signature"):
+                    if key in delta:
+                        self._pieces.setdefault((index, key), []).append(delta[key])
+                return delta.get("text") or None
+            case "content_block_start":
+                self._blocks[event["index"]] = event["content_block"]
+            case "message_start":
+                message, self.begun = event["message"], True
+                self._blocks = dict(enumerate(message.get("content") or ()))
+                self._note(message, message)
+                return ""
+            case "message_delta":
+                self._note(event["delta"], event)
+            case "message_stop":
+                self._ended = True
+        return None
+
+    def _note(self, ending: Json, counted: Json) -> None:
+        self._stop = ending.get("stop_reason") or self._stop
+        self._usage |= {name: n for name, n in (counted.get("usage") or {}).items() if n}
+
+    def finish(self) -> Reply:
+        if not self.begun:
+            raise Transient("the server's answer held no message; check the base URL")
+        if not self._ended or self._stop is None or {i for i, _ in self._pieces} - {*self._blocks}:
+            raise Transient("the reply broke off before its end", billed=True)
+        for (index, key), pieces in self._pieces.items():
+            block, whole = self._blocks[index], "".join(pieces)
+            if key != "partial_json":
+                block[key] = (block.get(key) or "") + whole
+            elif whole.strip():
+                block["input"] = tool_input(whole)
+        for block in self._blocks.values():
+            if block["type"] == "tool_use":
+                block.setdefault("input", {})
+        usage = Usage(
+            input=self._usage.get("input_tokens", 0),
+            cache_read=self._usage.get("cache_read_input_tokens", 0),
+            cache_write=self._usage.get("cache_creation_input_tokens", 0),
+            output=self._usage.get("output_tokens", 0),
+        )
+        return Reply([self._blocks[i] for i in sorted(self._blocks)], self._stop, usage)
+
+
+def tool_input(raw: str) -> Json:
+    """A tool call's arguments. What is not a whole JSON object is kept under `_unparsed`."""
+    try:
+        value = json.loads(raw, strict=False)
+    except (ValueError, RecursionError):
+        value = None
+    return value if isinstance(value, dict) else {"_unparsed": raw}

@@ -1,0 +1,132 @@
+"""Sort what a provider's SDK raises into the failures that the agent loop knows."""
+
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+from jitney.agents.models.protocol import Denied, ModelError, Overflow, StaleThinking, Transient
+
+MAX_MESSAGE = 400
+
+_OVERFLOW = re.compile(
+    r"(prompt|input) is too long|exceed_context_size|context_length_exceeded|request_too_large"
+    r"|maximum (context|prompt) length|context ?(window)?(overflow|exceeded)"
+    r"|exceeds? (the |model's |available |maximum )*(context|number of tokens)",
+    re.IGNORECASE,
+)
+_WINDOW = re.compile(
+    r"(?:tokens > |context size \(|n_ctx\W+|(?:context|prompt) length (?:is |of |\()"
+    r"|tokens allowed \(|limit of )(\d+)"
+)
+_NO_MONEY = re.compile(
+    r"spend_limit|spend limit|credit balance|usage limits|insufficient_quota|billing_error"
+    r"|linked_billing_required|organization_on_hold",
+    re.IGNORECASE,
+)
+# An error inside a stream has no status of its own, only one of these names.
+_STATUS_OF_NAME = {
+    "invalid_request_error": 400,
+    "validationException": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+}
+_ADVICE = {
+    401: "the key was rejected, so check it",
+    402: "the account cannot pay, so check its credit and spend limit",
+    403: "the key may not do this, so check its permissions",
+    404: "no such model or address, so check the model's name and the base URL",
+}
+
+
+def classify(error: Exception, *, begun: bool, secrets: Iterable[object] = ()) -> ModelError:
+    """The failure that `error` stands for. `begun` says that the reply had started to arrive."""
+    response = getattr(error, "response", None)
+    headers = getattr(response, "headers", None) or {}
+    evidence = f"{type(error).__name__} {error} {getattr(error, 'body', '')}"
+    status = _status(error, evidence)
+    said = one_line(_words(error), secrets)
+
+    if status == 413 or (status != 429 and _OVERFLOW.search(evidence)):
+        stated = _WINDOW.search(evidence)
+        return Overflow(said, int(stated[1]) if stated else None)
+    if "bound to a different conversation" in evidence or "Invalid `signature`" in evidence:
+        return StaleThinking(said)
+    if _NO_MONEY.search(evidence):
+        return Denied(f"{_ADVICE[402]} ({said})")
+
+    if status is None:
+        retry = begun or any(map(_is_network, _causes(error)))
+    else:
+        retry = status in (200, 408, 409, 429) or status >= 500
+    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retry):
+        billed = begun or status == 200 or any(map(_is_unanswered, _causes(error)))
+        return Transient(said, wait=_wait(headers), billed=billed)
+    return Denied(f"{_ADVICE[status]} ({said})") if status in _ADVICE else ModelError(said)
+
+
+def one_line(text: str, secrets: Iterable[object] = ()) -> str:
+    """`text` made fit for a log. Servers echo keys, and URLs hold passwords."""
+    keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN"))]
+    for secret in (*secrets, *keys):
+        if isinstance(secret, str) and len(secret) >= 8:
+            text = text.replace(secret, "***")
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    text = re.sub(r"(?<=[?&]key=)[^&\s]+|\bsk-[\w*-]{8,}", "***", text)
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())[:MAX_MESSAGE]
+
+
+def _status(error: Exception, evidence: str) -> int | None:
+    response = getattr(error, "response", None)
+    found = [getattr(holder, "status_code", None) for holder in (error, response)]
+    found.append(getattr(error, "code", None))
+    if isinstance(response, Mapping):  # botocore
+        found.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
+    status = next((code for code in found if isinstance(code, int) and code >= 200), None)
+    if status in (None, 200):
+        return next((code for name, code in _STATUS_OF_NAME.items() if name in evidence), status)
+    return status
+
+
+def _words(error: Exception) -> str:
+    """The server's own message if there is one, and not the SDK's dump of the body."""
+    body = getattr(error, "body", None)
+    if isinstance(body, dict):
+        body = body.get("error", body)
+    words = body.get("message") if isinstance(body, dict) else body
+    status = getattr(error, "status_code", 200)
+    if words and isinstance(words, str):
+        return words if status == 200 else f"{status}: {words}"
+    *_, root = _causes(error)
+    if root is error:
+        return f"{type(error).__name__}: {error}"
+    return f"{error} ({type(root).__name__}: {root})"
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _is_network(error: BaseException) -> bool:
+    # By name, as each SDK has classes of its own, over either of two HTTP libraries.
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    return bool(re.search("Connect|Timeout|TransportError", names))
+
+
+def _is_unanswered(error: BaseException) -> bool:
+    """The request went out in full, so the service may have worked on it."""
+    return type(error).__name__ in ("ReadTimeout", "ReadTimeoutError")
+
+
+def _wait(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d{1,12}(\.\d+)?", value := headers.get(name, "")):
+            return float(value) * unit
+    with suppress(ValueError):
+        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
+    return None
