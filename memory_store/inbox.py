@@ -1,0 +1,76 @@
+"""What people tell a run: messages, and decisions on what it asked."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from jitney.memory_store.codec import digest, pack, unpack
+from jitney.memory_store.errors import UsageError
+from jitney.memory_store.scope import Scope
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A question that a run waits on. For a tool call, `tool` and `arguments` say which."""
+
+    id: str
+    agent: str
+    question: str
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    approved: bool
+    edit: Any = None
+    reason: str = ""
+
+
+class Inbox:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    def send(self, text: str) -> None:
+        with self.scope.write():
+            count = self.scope.select("messages", columns="count(*) AS n")[0]["n"]
+            self.scope.insert("messages", {"number": count + 1, "text": pack(text)})
+
+    def messages(self, after: int) -> list[tuple[int, str]]:
+        rows = self.scope.select("messages", "number > ? ORDER BY number", after)
+        return [(row["number"], unpack(row["text"])) for row in rows]
+
+    def ask(self, origin: str, agent: str, question: str, **call: object) -> Decision | None:
+        """Put a question, once for each `origin`, and return its decision if there is one."""
+        id = digest(origin)[:12]
+        with self.scope.write():
+            for row in self.scope.select("approvals", "id = ?", id):
+                return Decision(**unpack(row["decision"])) if row["decision"] else None
+            request = {"question": question, **call}
+            row = {"id": id, "agent": agent, "asked": time.time(), "request": pack(request)}
+            self.scope.insert("approvals", row)
+            self.scope.emit("approval", {"id": id, **request}, agent)
+            return None
+
+    def waiting(self) -> list[Approval]:
+        rows = self.scope.select("approvals", "decision IS NULL ORDER BY asked")
+        return [Approval(row["id"], row["agent"], **unpack(row["request"])) for row in rows]
+
+    def withdraw(self, agent: str) -> None:
+        """Drop the open questions of an agent that has ended."""
+        sql = "DELETE FROM approvals WHERE run = ? AND agent = ? AND decision IS NULL"
+        with self.scope.write():
+            self.scope.db.query(sql, self.scope.run, agent)
+
+    def decide(self, id: str, decision: Decision) -> None:
+        with self.scope.write():
+            waiting = {approval.id: approval for approval in self.waiting()}
+            if id not in waiting:
+                raise UsageError(
+                    f"Run {self.scope.run} is not waiting for an approval {id!r}. "
+                    f"It waits for: {', '.join(waiting) or 'nothing'}."
+                )
+            if waiting[id].tool and not isinstance(decision.edit, dict | None):
+                raise UsageError("The edit of a tool call is its new arguments: a JSON object.")
+            self.scope.update("approvals", id, decision=pack(vars(decision)))
+            self.scope.emit("decision", {"id": id, **vars(decision)}, waiting[id].agent)

@@ -1,0 +1,119 @@
+"""The database of a store that is a folder."""
+
+import fcntl
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from jitney.memory_store import schema
+from jitney.memory_store.database import Row
+from jitney.memory_store.errors import StoreError
+from jitney.memory_store.forks import close_before_fork
+
+BUSY_SECONDS = 60
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.mutex = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        close_before_fork(self)
+
+    def query(self, sql: str, *params: object) -> list[Row]:
+        with self.mutex, reporting_failures(self.path.parent):
+            return [dict(row) for row in self._connect().execute(sql, params)]
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.mutex:
+            if self._connection and self._connection.in_transaction:
+                yield
+                return
+            self.query("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.query("COMMIT")
+            finally:
+                if self._connection and self._connection.in_transaction:
+                    self.query("ROLLBACK")
+
+    def lock(self, name: str) -> None:
+        """SQLite has one writer at a time already."""
+
+    def now(self) -> float:
+        return time.time()
+
+    def close(self) -> None:
+        with self.mutex:
+            if self._connection:
+                self._connection.close()
+                self._connection = None
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            connection = connect(self.path)
+            try:
+                if schema.pending(_version(connection)):
+                    self._migrate(connection)
+            except BaseException:
+                connection.close()
+                raise
+            connection.row_factory = sqlite3.Row
+            self._connection = connection
+        return self._connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        # Turning WAL on does not wait for other processes, so take turns.
+        with self.path.with_suffix(".lock").open("a") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            connection.execute("PRAGMA journal_mode = WAL")
+            builder = _Builder(connection)
+            with builder.db.atomic():
+                for migration in schema.pending(_version(connection)):
+                    migration(builder)
+                connection.execute(f"PRAGMA user_version = {len(schema.MIGRATIONS)}")
+        ignore = self.path.with_name(".gitignore")
+        if not ignore.exists() and self.path.parent.name.startswith("."):
+            ignore.write_text("*\n")
+
+
+class _Builder:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        import sqlite_utils
+
+        self.db = sqlite_utils.Database(connection, execute_plugins=False)
+
+    def table(self, name: str, key: Sequence[str], /, **columns: type) -> None:
+        self.db.create_table(name, columns, pk=tuple(key))
+
+    def index(self, table: str, *columns: str, unique: bool = False) -> None:
+        self.db.table(table).create_index(columns, unique=unique)
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    # In WAL mode this survives any crash of the process; a power cut can lose the last commits.
+    connection.execute("PRAGMA synchronous = NORMAL")
+    return connection
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+@contextmanager
+def reporting_failures(folder: Path) -> Iterator[None]:
+    """Turn a failure of the disk, or of a database on it, into a StoreError."""
+    try:
+        yield
+    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+        raise
+    except (OSError, sqlite3.DatabaseError) as error:
+        raise StoreError(
+            f"The store at {folder} failed: {error}. Check its free space and permissions."
+        ) from error

@@ -1,0 +1,98 @@
+"""Where runs are kept."""
+
+import re
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from jitney.memory_store.codec import pack
+from jitney.memory_store.database import Database, Row, insert
+from jitney.memory_store.errors import UsageError
+from jitney.memory_store.leases import Lease, Leases, LocalLeases
+from jitney.memory_store.location import is_postgres, local_folder
+from jitney.memory_store.record import Record, RunState
+from jitney.memory_store.schema import RUN_TABLES
+from jitney.memory_store.scope import Scope
+from jitney.memory_store.sqlite import Sqlite
+
+RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
+DEFAULT_LIMITS = {"max_cost": 10.0, "max_parallel": 8}
+_COUNTERS = ("cursor", "generation", "cancelling", "news", "crashes", "claimed")
+_TOTALS = ("cost", "tokens", "unconfirmed", "unconfirmed_tokens")
+
+
+class Store:
+    """Opens nothing, and makes no folder, until it is used."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self.is_local = not is_postgres(location)
+        self.folder = local_folder(location)
+        if self.folder.exists() and not self.folder.is_dir():
+            raise UsageError(f"The store {self.folder} is a file. Name a folder.")
+        self.db: Database = Sqlite(self.folder / "store.db")
+        self.leases: Leases = LocalLeases(self.db, self.folder / "runs")
+
+    @property
+    def exists(self) -> bool:
+        return not self.is_local or (self.folder / "store.db").exists()
+
+    def run_folder(self, id: str) -> Path:
+        """This machine's files for a run."""
+        return self.folder / "runs" / id
+
+    def record(self, id: str, lease: Lease | None = None) -> Record:
+        mirror = self.run_folder(id) / "findings" if self.is_local else None
+        return Record(Scope(self.db, id, lease), mirror)
+
+    def find(self, id: str) -> RunState | None:
+        check_id(id)
+        return next(iter(self._select("id = ?", id)), None)
+
+    def create(self, id: str, name: str, spec: Row, limits: Row) -> bool:
+        """Queue a new run. False if the id is taken."""
+        check_id(id)
+        with self.db.transaction():
+            self.db.lock(id)
+            if self.find(id):
+                return False
+            now = time.time()
+            row = {"id": id, "name": name, "spec": pack(spec), "status": "queued"}
+            row |= {"created": now, "updated": now, **dict.fromkeys(_COUNTERS + _TOTALS, 0)}
+            insert(self.db, "runs", row | DEFAULT_LIMITS | limits)
+            return True
+
+    def runs(self, status: str | None = None, limit: int = 1_000_000) -> list[RunState]:
+        """Newest first."""
+        where, params = ("status = ?", [status]) if status else ("TRUE", [])
+        return self._select(f"{where} ORDER BY created DESC LIMIT ?", *params, limit)
+
+    def unowned(self, names: Sequence[str], limit: int) -> list[RunState]:
+        """Runs that wait for a worker: first those whose owner has died, then the oldest."""
+        where = f"status = ? AND name IN ({', '.join('?' * len(names))}) ORDER BY created"
+        running = self._select(where, "running", *names)
+        queued = self._select(f"{where} LIMIT ?", "queued", *names, limit)
+        return [run for run in running + queued if not self.leases.is_held(run.id)]
+
+    def delete(self, lease: Lease) -> None:
+        with Scope(self.db, lease.run, lease).write():
+            for table in RUN_TABLES:
+                self.db.query(f"DELETE FROM {table} WHERE run = ?", lease.run)
+            self.db.query("DELETE FROM runs WHERE id = ?", lease.run)
+        shutil.rmtree(self.run_folder(lease.run), ignore_errors=True)
+
+    def close(self) -> None:
+        self.db.close()
+
+    def _select(self, where: str, *params: object) -> list[RunState]:
+        rows = self.db.query(f"SELECT * FROM runs WHERE {where}", *params) if self.exists else []
+        return list(map(RunState.of, rows))
+
+
+def check_id(id: str) -> None:
+    if not isinstance(id, str) or not RUN_ID.fullmatch(id):
+        raise UsageError(
+            f"{id!r:.60} cannot be a run's id. Use up to 128 letters, digits and . _ : -, "
+            "and begin with a letter or digit."
+        )
