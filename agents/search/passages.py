@@ -1,0 +1,44 @@
+"""Passages: picked from the results of `search`, quoted from those of `read`, and found again."""
+
+import re
+
+from jitney.agents.tools.tool import Span
+
+PASSAGES, MAX_LINES = 4, 30
+
+_HIT = re.compile(r"^(?!\d+\t)(.+):(\d+)-(\d+)((?:\n\d+\t.*)+)", re.MULTILINE)
+_NUMBERED = re.compile(r"^(\d+)\t(.*)$", re.MULTILINE)
+_QUOTED = re.compile(r"^(.+):(\d+)-(\d+)\n(`{3,})\n.*(?:\n.*)*?\n\4$", re.MULTILINE)
+
+
+def found(result: str) -> list[Span]:
+    """What to read of a search's hits: the best of each file first, cut down to its snippet."""
+    firsts: dict[str, Span] = {}
+    others = []
+    for path, first, last, snippet in _HIT.findall(result):
+        shown = [int(number) for number, _ in _NUMBERED.findall(snippet)]
+        start = max(int(first), min(shown[0] - 2, shown[-1] + 5 - MAX_LINES))
+        span = Span(path, start, min(int(last), max(shown[-1], start + MAX_LINES - 1)))
+        if firsts.setdefault(path, span) is not span:
+            others.append(span)
+    return [*firsts.values(), *others][:PASSAGES]
+
+
+def quote(span: Span, result: str) -> str:
+    """The lines of `span` that a `read` showed, under their citation; empty if it showed none."""
+    shown = {int(number): text for number, text in _NUMBERED.findall(result)}
+    start = end = span.start
+    while end <= span.end and end in shown:
+        end += 1
+    filled = [number for number in range(start, end) if shown[number].strip()]
+    if not filled:
+        return ""
+    text = "\n".join(shown[number] for number in range(filled[0], filled[-1] + 1))
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{span.path}:{filled[0]}-{filled[-1]}\n{fence}\n{text}\n{fence}"
+
+
+def cited(result: str) -> list[Span]:
+    """The passages that are quoted in a finding, as `read` showed it."""
+    text = "\n".join(line for _, line in _NUMBERED.findall(result))
+    return [Span(path, int(start), int(end)) for path, start, end, _ in _QUOTED.findall(text)]

@@ -1,0 +1,74 @@
+"""Ranked search over an agent's tree."""
+
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
+
+from jitney.agents.files.tree import Tree
+from jitney.agents.search.query import Query, parse
+from jitney.agents.search.ranking import Ranked, best_first, rank
+from jitney.agents.search.refresh import Fresh, Stale
+from jitney.agents.search.scope import Scope, mount_key, scopes
+from jitney.agents.search.snippet import snippet
+from jitney.memory_store import search_index
+
+VERSION = 1
+"""Raise it when terms, chunks or tables change: every index is then built again."""
+
+
+class Hit(NamedTuple):
+    """Lines `start` to `end` of a file. `snippet` has a few of them, as `12\\ttext`."""
+
+    path: str
+    start: int
+    end: int
+    snippet: str
+
+
+class Searcher:
+    """Searches through indexes in the folder `cache`, which threads and processes may share."""
+
+    def __init__(self, cache: Path, embeddings: object | None = None) -> None:
+        self._folder = cache / "search"
+        self._stop = Event()
+        self._seen: set[str] = set()
+
+    def search(self, tree: Tree, query: str, path: str = "", limit: int = 10) -> list[Hit]:
+        """The best chunks under `path`; with none, of the workspace, or else of all mounts."""
+        parsed = parse(query)
+        found = []
+        for scope in scopes(tree, path):
+            work = partial(self._search, scope, parsed, limit)
+            found += search_index.using(self._folder, scope.key, VERSION, work)
+        return [hit for _, hit in sorted(found, key=lambda pair: best_first(pair[0]))[:limit]]
+
+    def forget(self, prefix: str) -> None:
+        """Drop what is cached for the mounts whose key starts with `prefix`."""
+        search_index.forget(self._folder, mount_key(prefix))
+
+    def close(self) -> None:
+        """Stop any build that is under way. What it has indexed is kept."""
+        self._stop.set()
+        self._stop = Event()
+
+    def _search(
+        self, scope: Scope, query: Query, limit: int, index: search_index.Index
+    ) -> list[tuple[Ranked, Hit]]:
+        fresh = Fresh(index, scope)
+        # A file may have become readable, by chmod or a new extra, with no change of date.
+        fresh.refresh(self._stop, retry=scope.key not in self._seen)
+        self._seen.add(scope.key)
+        while True:  # ends, as a file is read once and so can be stale once
+            paths = {known.id: path for path, known in fresh.known.items()}
+            try:
+                ranked = rank(index, query, paths)[:limit]
+                return [(chunk, _hit(fresh, chunk, query)) for chunk in ranked]
+            except Stale:
+                continue
+
+
+def _hit(fresh: Fresh, chunk: Ranked, query: Query) -> Hit:
+    lines = snippet(fresh.lines(chunk.path)[chunk.start - 1 : chunk.end], chunk.start, query)
+    text = "\n".join(f"{number}\t{line}" for number, line in lines.items())
+    return Hit(fresh.scope.prefix + chunk.path, chunk.start, chunk.end, text)

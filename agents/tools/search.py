@@ -1,0 +1,43 @@
+"""The `search` tool."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from jitney.agents.tools.tool import Json, Output, Span, Tool, ToolContext, ToolError
+from jitney.memory_store.errors import StoreError
+
+if TYPE_CHECKING:
+    from jitney.agents.files.tree import Tree
+    from jitney.agents.search.searcher import Searcher
+
+DESCRIPTION = "Rank passages by words or a question. Start here if you don't know the exact text."
+SCHEMA = {
+    "type": "object",
+    "properties": {"query": {"type": "string"}, "path": {"type": "string"}},
+    "required": ["query"],
+}
+
+
+def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
+    def search(query: str, path: str) -> Output:
+        try:
+            hits = searcher.search(tree, query, path)
+        except StoreError as error:
+            raise ToolError(f"{error} Meanwhile, use grep.") from error
+        if not hits:
+            return Output("No matches. Try other words, or grep for exact text and ignored files.")
+        shown = [
+            Span(hit.path, number, number)
+            for hit in hits
+            for number in (int(line.partition("\t")[0]) for line in hit.snippet.split("\n"))
+        ]
+        text = "\n".join(f"{hit.path}:{hit.start}-{hit.end}\n{hit.snippet}" for hit in hits)
+        return Output(text, shown=tuple(shown))
+
+    async def run(arguments: Json, _: ToolContext) -> Output:
+        query, path = arguments.get("query"), arguments.get("path") or ""
+        if not (isinstance(query, str) and query.strip() and isinstance(path, str)):
+            raise ToolError("Give `query` as a few words, and `path`, if any, as a string.")
+        return await asyncio.to_thread(search, query, path)
+
+    return Tool("search", DESCRIPTION, SCHEMA, run, read_only=True)
