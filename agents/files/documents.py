@@ -1,0 +1,97 @@
+"""Documents as text, within limits of size and time. `converters` knows the formats."""
+
+import hashlib
+import io
+import re
+import threading
+import time
+from collections import OrderedDict
+from contextlib import suppress
+
+from jitney.agents.files.encoding import unix_newlines
+from jitney.agents.tools.tool import ToolError
+from jitney.memory_store.errors import UsageError
+
+OFFICE = frozenset({".docx", ".xlsx", ".xlsm", ".pptx"})
+KINDS = OFFICE | {".pdf", ".ipynb"}
+HTML = frozenset({".html", ".htm", ".xhtml"})
+
+MAX_UNPACKED = 256 * 2**20
+MAX_MARKUP = 64 * 2**20
+MAX_PAGE = 4 * 2**20
+MAX_CHARACTERS = 16 * 2**20
+MAX_SECONDS = 60.0
+
+# Keyed by content, so never stale. Paging through a document would else convert it for each page.
+_converted: OrderedDict[bytes, str] = OrderedDict()
+_lock = threading.Lock()
+
+
+class Refused(Exception):
+    """Why a document has no text, as the end of a sentence that begins with its path."""
+
+
+def extract(path: str, kind: str, data: bytes) -> str:
+    key = hashlib.sha256(data).digest() + kind.encode()
+    with _lock:
+        if key in _converted:
+            _converted.move_to_end(key)
+            return _converted[key]
+    try:
+        text = _convert(kind, data)
+    except Refused as error:
+        raise ToolError(f"{path} {error}.") from error
+    except UsageError as error:
+        raise ToolError(f"{path} needs the docs extra. {error}") from error
+    except Exception as error:  # parsers raise all sorts on bad input
+        raise ToolError(f"{path} is damaged, or is not a {kind[1:]} file.") from error
+    with _lock:
+        _converted[key] = text
+        while len(_converted) > 1024 or sum(map(len, _converted.values())) > 2 * MAX_CHARACTERS:
+            _converted.popitem(last=False)
+    return text
+
+
+def page_text(path: str, markup: str) -> str | None:
+    """The prose of a whole HTML page. None for templates and fragments, which are source code."""
+    whole = re.search(r"(?i)<!doctype html|<html[\s>]", markup[:2000])
+    if whole and len(markup) <= MAX_PAGE and not re.search(r"\{%|\{\{|<%|<\?php", markup):
+        with suppress(ToolError):  # the markup is text too
+            return extract(path, ".html", markup.encode()) or None
+    return None
+
+
+def _convert(kind: str, data: bytes) -> str:
+    from jitney.agents.files.converters import CONVERTERS
+
+    deadline = time.monotonic() + MAX_SECONDS
+
+    def check_time() -> None:
+        if time.monotonic() > deadline:
+            raise Refused(f"takes more than {MAX_SECONDS:g} s to convert")
+
+    if kind in OFFICE:
+        _check_archive(data)
+    parts, size = [], 0
+    for part in CONVERTERS[kind](data, check_time):
+        check_time()
+        size += len(part) + 1
+        if size > MAX_CHARACTERS:
+            raise Refused(f"holds more than {MAX_CHARACTERS:,} characters of text")
+        parts.append(part)
+    return unix_newlines("\n".join(parts)).encode("utf-8", "replace").decode()
+
+
+def _check_archive(data: bytes) -> None:
+    """zipfile never unpacks more than a member declares, so the declared sizes can be trusted."""
+    import zipfile
+
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise Refused("is encrypted, or in a legacy Office format. Ask for a plain copy")
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = archive.infolist()
+    markup = sum(m.file_size for m in members if m.filename.endswith((".xml", ".rels")))
+    if markup > MAX_MARKUP or sum(m.file_size for m in members) > MAX_UNPACKED:
+        raise Refused(
+            f"unpacks past the limit of {MAX_UNPACKED >> 20} MB, or {MAX_MARKUP >> 20} MB of XML"
+        )

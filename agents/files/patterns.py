@@ -1,0 +1,76 @@
+"""Patterns of paths: the rules of .gitignore files, and the globs that agents give."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+
+from jitney.agents.tools.tool import ToolError
+
+ALWAYS_IGNORED = frozenset({".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"})
+
+Verdict = Callable[[str], bool | None]
+Rules = tuple[tuple[str, Verdict], ...]
+"""Each ignore file's folder, as a prefix of paths, and its verdict. Innermost first."""
+
+
+@lru_cache(maxsize=256)
+def parse_ignore(text: str) -> Verdict:
+    from pathspec import GitIgnoreSpec
+
+    patterns = []
+    for line in text.split("\n"):
+        with suppress(Exception):  # git skips a line that it cannot parse
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+    spec = GitIgnoreSpec(patterns)
+    return lru_cache(maxsize=2**17)(lambda path: spec.check_file(path).include)
+
+
+def is_ignored(rules: Rules, path: str) -> bool:
+    """`path` ends with a slash if it is a folder."""
+    for prefix, verdict in rules:
+        if (ignored := verdict(path[len(prefix) :])) is not None:
+            return ignored
+    return False
+
+
+def glob_matcher(glob: str, folder: str) -> Callable[[str], bool]:
+    """A test of paths under `folder`. A glob without a slash matches a name at any depth."""
+    import regex
+
+    glob = glob.replace("\\", "/").removeprefix("./")
+    excludes = glob.startswith("!")
+    glob = glob.removeprefix("!")
+    start = len(folder) + 1 if folder else 0
+    anywhere = "" if "/" in glob.rstrip("/") else "(?:.*/)?"
+    inside = ".*" if glob.endswith("/") else "(?:/.*)?" if "*" not in glob or excludes else ""
+    try:
+        pattern = regex.compile(f"(?s){anywhere}(?:{_translate(glob)}){inside}")
+    except regex.error as error:
+        raise ToolError(f"{glob} is not a valid glob. Try one like src/**/*.py.") from error
+
+    def matches(path: str) -> bool:
+        try:
+            found = any(pattern.fullmatch(p, timeout=1) for p in {path[start:], path})
+        except TimeoutError:
+            raise ToolError(f"The glob {glob} is too slow. Use fewer stars.") from None
+        return found != excludes
+
+    return matches
+
+
+def _translate(glob: str) -> str:
+    import regex
+
+    def piece(token: str) -> str:
+        if token[0] == "{" and len(token) > 1:
+            return f"(?:{'|'.join(map(_translate, token[1:-1].split(',')))})"
+        if token[0] == "[" and len(token) > 1:  # a class, or a folder such as [...slug]
+            negation = "^" if token[1] in "!^" else ""
+            members = regex.escape(token[1 + len(negation) : -1]).replace(r"\-", "-")
+            either = f"{regex.escape(token)}|[{negation}{members}]"
+            with suppress(regex.error):
+                return regex.compile(f"(?:{either})").pattern
+        wild = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+        return wild.get(token) or regex.escape(token)
+
+    return "".join(map(piece, regex.findall(r"(?s)\*\*/?|\{[^{}]*\}|\[[^\][/]+\]|.", glob)))

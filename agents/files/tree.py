@@ -1,0 +1,92 @@
+"""The one tree of paths that an agent sees: the workspace, the mounts, and skills."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+
+from jitney.agents.files.encoding import unix_newlines
+from jitney.agents.files.mount import Mount
+from jitney.agents.files.paths import check_path, missing
+from jitney.agents.files.text import SOURCE
+from jitney.agents.files.workspace import Workspace
+from jitney.agents.tools.tool import ToolError
+
+Place = tuple[Workspace | Mount, str, str]
+"""An owner, a path within it, and the prefix that makes its paths the tree's."""
+
+
+class Tree:
+    def __init__(
+        self,
+        workspace: Workspace | None,
+        mounts: Mapping[str, Mount],
+        hosts: Sequence[str] = (),
+        skills: Mapping[str, Path] = MappingProxyType({}),
+    ) -> None:
+        self.workspace = workspace
+        self.mounts = mounts
+        self.hosts = hosts
+        self.skills = skills
+
+    @property
+    def roots(self) -> list[str]:
+        """The folders beside the workspace."""
+        return [*self.mounts, *(f"/skills/{name}" for name in self.skills)]
+
+    def route(self, path: str) -> Place:
+        """Whose `path` is, whether or not it exists."""
+        check_path(path)
+        slashed = path.replace("\\", "/")
+        if slashed.startswith("/"):
+            normal = posixpath.normpath("/" + slashed.lstrip("/"))
+            for root in self.roots:
+                if f"{normal}/".startswith(f"{root}/"):
+                    owner = self.mounts.get(root)
+                    if owner is None:
+                        skill = Workspace(self.skills[root.removeprefix("/skills/")])
+                        return skill, normal[len(root) + 1 :], f"{root}/"
+                    return owner, normal[len(root) + 1 :], f"{root}/"
+        if self.workspace is None:
+            raise ToolError(f"This run has no workspace. Use a path in {', '.join(self.roots)}.")
+        return self.workspace, "" if path == "/" else path, ""
+
+    def locate(self, path: str) -> Place:
+        """Where an existing file or folder is."""
+        owner, inner, prefix = self.route(path)
+        if isinstance(owner, Workspace):
+            file = inner.removesuffix(SOURCE)
+            return owner, self._resolve(owner, file, prefix) + inner[len(file) :], prefix
+        if inner and owner.read(inner) is None:
+            known = [entry.path for entry in owner.entries()]
+            if not any(other.startswith(f"{inner}/") for other in known):
+                raise missing(prefix + inner, (prefix + other for other in known))
+        return owner, inner, prefix
+
+    def canonical(self, path: str) -> str:
+        """The one spelling of an existing path."""
+        _, inner, prefix = self.locate(path)
+        return (prefix + inner).rstrip("/")
+
+    def text(self, path: str) -> str:
+        return text_at(self.locate(path))
+
+    def _resolve(self, owner: Workspace, inner: str, prefix: str) -> str:
+        try:
+            return owner.resolve(inner)
+        except ToolError as error:
+            if prefix:
+                raise ToolError(f"In {prefix}: {error}") from error
+            if f"/{inner.strip('/').partition('/')[0]}" in self.mounts:
+                raise ToolError(f"{error} (Did you mean /{inner.strip('/')}?)") from error
+            raise
+
+
+def text_at(place: Place) -> str:
+    owner, inner, prefix = place
+    if isinstance(owner, Workspace):
+        return owner.real_text(inner)
+    text = owner.read(inner) if inner else None
+    if text is None:
+        raise ToolError(f"{prefix}{inner} is a folder. Use ls, or name a file.")
+    return unix_newlines(text)
