@@ -55,9 +55,9 @@ def plain_text(path: str, data: bytes) -> str:
     return unix_newlines(encoding.decode(data))
 
 
-def as_text(path: str, data: bytes) -> str:
+def as_text(path: str, data: bytes, kind: str = "") -> str:
     """The text of the file at `path` that holds `data`, with Unix newlines."""
-    kind = ".pdf" if data.startswith(b"%PDF-") else suffix(path)
+    kind = ".pdf" if data.startswith(b"%PDF-") else kind or suffix(path)
     if kind in documents.KINDS:
         return documents.extract(path, kind, data)
     text = plain_text(path, data)

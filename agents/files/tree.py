@@ -63,6 +63,12 @@ class Tree:
                 raise missing(prefix + inner, (prefix + other for other in known))
         return owner, inner, prefix
 
+    def scope(self, path: str) -> list[Place]:
+        """What a search of `path` covers. Without a workspace, the top is all other folders."""
+        if path in ("", ".", "/") and self.workspace is None:
+            return [self.locate(root) for root in self.roots]
+        return [self.locate(path)]
+
     def canonical(self, path: str) -> str:
         """The one spelling of an existing path."""
         _, inner, prefix = self.locate(path)

@@ -48,7 +48,7 @@ class Workspace:
     ) -> None:
         self.root = Path(os.path.realpath(root))
         self.writable = writable
-        self._secrets = secrets
+        self.secrets = secrets
         self._base = os.path.join(self.root, "")
         inside = (self._relative(os.path.realpath(path)) for path in hidden)
         self._hidden = frozenset(path for path in inside if path)
@@ -57,12 +57,18 @@ class Workspace:
     def resolve(self, path: str) -> str:
         """The real, relative path of something that exists and may be seen."""
         for candidate in self._spellings(path):
-            real = self._confine(candidate)
-            if os.path.exists(self._base + real) and not self._is_hidden(real):
+            if self._is_visible(real := self._confine(candidate)):
                 return real
         self._check_root()
         nearby = islice(self.survey(), 20_000)
         raise missing(path, _with_folders(item.path for item in nearby if type(item) is File))
+
+    def follow(self, link: str) -> str:
+        """`resolve` for a path that a listing gave: quick to fail, as it seeks no near names."""
+        real = self._confine(link)
+        if not self._is_visible(real):
+            raise missing(link, ())
+        return real
 
     def is_folder(self, real: str) -> bool:
         return os.path.isdir(self._base + real)
@@ -117,7 +123,7 @@ class Workspace:
                 continue
             if is_folder := entry.is_dir(follow_symlinks=False):
                 path += "/"
-            if not self._secrets and is_secret(name):
+            if not self.secrets and is_secret(name):
                 found.append(Other(path, "withheld"))
             elif (name in ALWAYS_IGNORED and rules is not None) or (
                 rules and is_ignored(rules, path)
@@ -148,7 +154,7 @@ class Workspace:
         if suffix(file) in BINARY:
             raise not_text(file, disk.status(self._base + file, file).st_size)
         text = (as_text if file == real else plain_text)(file, self.real_bytes(file))
-        if not self._secrets and holds_key(text):
+        if not self.secrets and holds_key(text):
             raise Withheld(file)
         return text
 
@@ -171,7 +177,7 @@ class Workspace:
             if existing is None:
                 check_new_path(real)
             old = None if existing is None else self.real_bytes(real)
-            if old and not self._secrets and _holds_key(old):
+            if old and not self.secrets and _holds_key(old):
                 raise Withheld(real)
             disk.replace(self._base + real, real, change(real, old))
         return real
@@ -180,7 +186,7 @@ class Workspace:
         """All that tools may not see, also in ignored folders: for a sandbox to mask."""
         self._check_root()
         found = [path for path in self._hidden if os.path.exists(self._base + path)]
-        pending: list[File | Folder | Other] = [] if self._secrets else [Folder("", None)]
+        pending: list[File | Folder | Other] = [] if self.secrets else [Folder("", None)]
         while pending:
             item = pending.pop()
             if isinstance(item, Folder):
@@ -217,13 +223,16 @@ class Workspace:
             raise ToolError(f"{path} leads outside the workspace. Use a path inside it.")
         named = os.path.normpath(path).removeprefix(self._base)
         parts = f"{real}/{'' if os.path.isabs(named) else named}".split("/")
-        if not self._secrets and any(map(is_secret, parts)):
+        if not self.secrets and any(map(is_secret, parts)):
             raise Withheld(path)
         return real
 
     def _relative(self, absolute: str) -> str | None:
         inside = f"{absolute}/".startswith(self._base)
         return absolute[len(self._base) :] if inside else None
+
+    def _is_visible(self, real: str) -> bool:
+        return os.path.exists(self._base + real) and not self._is_hidden(real)
 
     def _is_hidden(self, real: str) -> bool:
         folded = f"{real}/".casefold()  # some file systems ignore case

@@ -1,0 +1,50 @@
+"""Images as blocks that a provider accepts. One that it rejects would fail every later request."""
+
+import base64
+import io
+import warnings
+
+from jitney.agents.extras import require
+from jitney.agents.files.paths import printable
+from jitney.agents.files.text import human_size
+from jitney.agents.tools.tool import Image, Output, ToolError
+from jitney.memory_store.errors import UsageError
+
+MAX_PIXELS = 64_000_000
+MAX_SIDE = 1568
+MAX_SENT = 2**20
+_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
+
+
+def show(path: str, data: bytes) -> Output:
+    label = f"{printable(path)} ({human_size(len(data))})"
+    try:
+        pillow, operations = require("PIL.Image", "docs"), require("PIL.ImageOps", "docs")
+    except UsageError as error:
+        raise ToolError(f"{label} is an image, which needs the docs extra. {error}") from error
+    too_large = ToolError(f"{label} has more than {MAX_PIXELS:,} pixels, which is the limit.")
+    try:
+        with warnings.catch_warnings(action="ignore", category=pillow.DecompressionBombWarning):
+            picture = pillow.open(io.BytesIO(data), formats=(*_FORMATS, "BMP", "TIFF"))
+        width, height = picture.size
+        if width * height > MAX_PIXELS:
+            raise too_large
+        picture.load()
+        kind = picture.format
+        upright = picture.getexif().get(0x0112, 1) == 1
+        if kind not in _FORMATS or max(width, height) > MAX_SIDE or len(data) > MAX_SENT:
+            kind = None
+        if kind is None or not upright:
+            picture.thumbnail((MAX_SIDE, MAX_SIDE))
+            picture = operations.exif_transpose(picture).convert("RGBA")
+            flat = pillow.alpha_composite(pillow.new("RGBA", picture.size, "white"), picture)
+            for kind, quality in (("PNG", 0), ("JPEG", 85), ("JPEG", 30)):
+                flat.convert("RGB").save(buffer := io.BytesIO(), kind, quality=quality)
+                if len(data := buffer.getvalue()) <= MAX_SENT:
+                    break
+    except (ToolError, pillow.DecompressionBombError):
+        raise too_large from None
+    except Exception as error:  # decoders raise all sorts on bad input
+        raise ToolError(f"{label} is damaged, or is not an image.") from error
+    image = Image(f"image/{kind.lower()}", base64.b64encode(data).decode())
+    return Output(f"{label}, {width}x{height} pixels", images=(image,))

@@ -1,0 +1,181 @@
+"""`ls`, and the map that the lead starts with. Neither grows with the tree."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from jitney.agents.files import documents
+from jitney.agents.files.encoding import byte_size, split_lines
+from jitney.agents.files.mount import Mount
+from jitney.agents.files.paths import printable
+from jitney.agents.files.patterns import glob_matcher
+from jitney.agents.files.secrets import Withheld
+from jitney.agents.files.text import SOURCE, human_size, suffix
+from jitney.agents.files.tree import Place, Tree, text_at
+from jitney.agents.files.workspace import File, Folder, Other, Workspace
+from jitney.agents.tools.tool import Output, ToolError
+
+MAX_ROWS = 100
+MAX_ENTRIES = 20_000
+"""Of one folder."""
+COUNTING_WORK = 3000
+"""How many entries one listing looks at to count what its folders hold."""
+MAX_COUNTED_BYTES = 2**20
+
+
+class _Row(NamedTuple):
+    text: str
+    date: str = ""
+
+
+def ls(tree: Tree, path: str = "", pattern: str = "") -> Output:
+    rows: list[_Row] = []
+    if path in ("/", "/skills", "/skills/") and not pattern and tree.roots:
+        rows = [_Row(f"{root}/") for root in tree.roots if root.startswith(path)]
+    if not rows or (path == "/" and tree.workspace):
+        if not pattern and "*" in path:
+            folder, slash, _ = path.partition("*")[0].rpartition("/")
+            path, pattern = folder, path[len(folder + slash) :]
+        for place in tree.scope(path):
+            rows += _matching(place, pattern) if pattern else _contents(place)
+    return Output(
+        "\n".join(f"{row.text} {row.date}".rstrip() for row in rows),
+        stable="\n".join(row.text for row in rows),
+    )
+
+
+def workspace_map(workspace: Workspace, max_bytes: int = 600) -> str:
+    """The top of the workspace: folders with their counts, then files, as far as they fit."""
+    items = workspace.children(workspace.folder(""), MAX_ENTRIES)
+    folders = [item for item in items if isinstance(item, Folder)]
+    files = [item.path for item in items if isinstance(item, File)]
+    folders.sort(key=lambda folder: folder.prefix.startswith("."))
+    files.sort(key=lambda name: (not name.lower().startswith("readme"), name.startswith(".")))
+    counted = folders[: max_bytes // 10]
+    labels = [f"{f.prefix} ({_count(workspace, f, len(counted))})" for f in counted]
+    room = max_bytes - 60  # for the last line
+    shown_folders = _fitting(labels, room * 3 // 4 if files else room)
+    shown_files = _fitting(files, room - byte_size(", ".join(shown_folders)))
+    lines = [", ".join(shown) for shown in (shown_folders, shown_files) if shown]
+    left = {"folders": len(folders) - len(shown_folders), "files": len(files) - len(shown_files)}
+    if more := " and ".join(f"{count} more {kind}" for kind, count in left.items() if count):
+        lines.append(f"[{more}; use ls]")
+    return "\n".join(lines) or "[empty]"
+
+
+def _fitting(labels: list[str], room: int) -> list[str]:
+    shown = []
+    for label in map(printable, labels):
+        if (room := room - byte_size(label) - 2) < 0:
+            break
+        shown.append(label)
+    return shown
+
+
+def _count(workspace: Workspace, folder: Folder, among: int) -> str:
+    """The files under a folder, with a plus where its share of the work ran out."""
+    work, files, pending = max(COUNTING_WORK // among, 20), 0, deque([folder])
+    while pending and work > 0:
+        items = workspace.children(pending.popleft(), work)
+        if len(items) == work and not files:  # a part of a folder, in the file system's order
+            return f"{work}+ entries"
+        work -= len(items) + 1
+        if work >= 0:
+            files += sum(isinstance(item, File) for item in items)
+            pending += (item for item in items if isinstance(item, Folder))
+    if pending or work < 0:
+        return f"{files}+ files" if files else "many folders"
+    return _files(files)
+
+
+def _files(count: int) -> str:
+    return f"{count} file{'s' * (count != 1)}"
+
+
+def _contents(place: Place) -> list[_Row]:
+    owner, inner, prefix = place
+    items: list[File | Folder | Other]
+    describe: Callable[[Folder], str]
+    if not isinstance(owner, Workspace):
+        start = len(inner) + 1 if inner else 0
+        files = list(_mounted(owner, inner))
+        below = Counter(f.path[: f.path.find("/", start) + 1] for f in files)
+        items = [Folder(path, None) for path in below if path]
+        items += [file for file in files if "/" not in file.path[start:]]
+
+        def describe(folder: Folder) -> str:
+            return _files(below[folder.prefix])
+    elif owner.is_folder(inner):
+        items = owner.children(owner.folder(inner), MAX_ENTRIES)
+        among = min(sum(isinstance(item, Folder) for item in items), MAX_ROWS)
+
+        def describe(folder: Folder) -> str:
+            return _count(owner, folder, among)
+    else:
+        items = list(owner.walk(inner.removesuffix(SOURCE)))
+    items.sort(key=lambda item: isinstance(item, File))
+    rows = [
+        _Row(f"{printable(prefix + item.prefix)} {describe(item)}")
+        if isinstance(item, Folder)
+        else _row(place, item)
+        for item in items[:MAX_ROWS]
+    ]
+    if rest := items[MAX_ROWS:]:
+        kinds = Counter(
+            "folders" if isinstance(item, Folder) else f"*{suffix(item.path)}" for item in rest
+        )
+        plus = "+" * (len(items) >= MAX_ENTRIES)
+        rows.append(_folded(f"{len(rest)}{plus} more, up to {prefix}{rest[-1][0]}", kinds))
+    return rows or [_Row(f"[{printable(prefix + inner) or 'the workspace'} is empty]")]
+
+
+def _matching(place: Place, pattern: str) -> list[_Row]:
+    owner, inner, prefix = place
+    wanted = glob_matcher(pattern, inner)
+    items = list(owner.survey(inner) if isinstance(owner, Workspace) else _mounted(owner, inner))
+    found = [item for item in items if wanted(item.path.rstrip("/"))]
+    rows = [_row(place, item) for item in found[:MAX_ROWS]]
+    if rest := found[MAX_ROWS:]:
+        depth = inner.count("/") + 2 if inner else 1
+        folders = ("/".join(item.path.split("/")[:-1][:depth]) for item in rest)
+        rows.append(_folded(f"{len(rest)} more", Counter(f"{prefix}{f or '.'}/" for f in folders)))
+    if not rows:
+        skipped = any(isinstance(item, Other) and item.why == "ignored" for item in items)
+        note = " Ignored folders were skipped; name one to list it." * skipped
+        rows = [_Row(f"No file in {printable(prefix + inner) or '.'} matches {pattern}.{note}")]
+    return rows
+
+
+def _folded(what: str, counts: Counter[str]) -> _Row:
+    most = ", ".join(f"{count} {name}" for name, count in counts.most_common(12))
+    return _Row(printable(f"[{what}: {most}. Narrow the path or pattern]"))
+
+
+def _mounted(mount: Mount, inner: str) -> Iterator[File]:
+    for entry in mount.entries():
+        if not inner or f"{entry.path}/".startswith(f"{inner}/"):
+            yield File(entry.path, entry.size, int(entry.modified * 1e9))
+
+
+def _row(place: Place, item: File | Other) -> _Row:
+    owner, _, prefix = place
+    name = printable(prefix + item.path)
+    if isinstance(item, Other):
+        if item.why == "link" and isinstance(owner, Workspace):
+            with suppress(ToolError):
+                return _Row(f"{name} -> {printable(prefix + owner.follow(item.path)) or '.'}")
+            return _Row(f"{name} (a link that cannot be followed)")
+        return _Row(f"{name} ({item.why})")
+    lines = ""
+    if item.size <= MAX_COUNTED_BYTES and suffix(item.path) not in documents.KINDS:
+        try:
+            count = len(split_lines(text_at((owner, item.path, prefix))))
+            lines = f" {count} line{'s' * (count != 1)}"
+        except Withheld:
+            return _Row(f"{name} (withheld)")
+        except ToolError:
+            pass
+    date = time.strftime("%Y-%m-%d", time.gmtime(item.mtime_ns // 10**9))
+    return _Row(f"{name} {human_size(item.size)}{lines}", date)

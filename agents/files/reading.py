@@ -1,0 +1,89 @@
+"""`read` and `outline`: a file in pages."""
+
+from jitney.agents.files import images, outline, web
+from jitney.agents.files.encoding import byte_size, split_lines
+from jitney.agents.files.paths import printable
+from jitney.agents.files.text import IMAGES, human_size, suffix
+from jitney.agents.files.tree import Tree, text_at
+from jitney.agents.files.workspace import Workspace
+from jitney.agents.tools.tool import Output, Span, ToolError
+
+PAGE_LINES = 300
+PAGE_BYTES = 24 * 1024
+LEADING_OUTLINE_BYTES = 2000
+OUTLINE_BYTES = 12_000
+
+
+def read(
+    tree: Tree, path: str, offset: int = 1, limit: int = PAGE_LINES, column: int = 1
+) -> Output:
+    content = _open(tree, path, fresh=offset <= 1 and column <= 1)
+    if isinstance(content, Output):
+        return content
+    name, kind, text = content
+    lines = split_lines(text)
+    if not lines:
+        return Output("[empty file]")
+    first = max(1, offset if offset >= 0 else len(lines) + offset + 1)
+    limit = min(limit, PAGE_LINES) if limit > 0 else PAGE_LINES
+    column = max(1, column)
+    if first > len(lines):
+        raise ToolError(f"{printable(name)} ends at line {len(lines)}. Use a smaller offset.")
+    if column > max(1, len(lines[first - 1])):
+        raise ToolError(f"Line {first} ends at column {len(lines[first - 1])}.")
+
+    wanted = lines[first - 1 : first - 1 + limit]
+    wanted[0] = wanted[0][column - 1 :]
+    page = _fit(wanted)
+    last = first + len(page) - 1
+    rows = [f"{number}\t{line}" for number, line in enumerate(page, first)]
+    if len(page[0]) < len(wanted[0]):
+        rows.append(
+            f"[line {first} of {len(lines)} has {len(lines[first - 1])} columns;"
+            f" continue with offset={first} column={column + len(page[0])}]"
+        )
+    elif last < len(lines):
+        rows.append(f"[{len(lines)} lines; continue with offset={last + 1}]")
+    opens_large_file = (first, column, limit) == (1, 1, PAGE_LINES) and len(rows) > len(page)
+    if opens_large_file and (found := outline.symbols(kind, text)):
+        rows[:0] = ["[outline]", outline.render(found, LEADING_OUTLINE_BYTES), "[text]"]
+    return Output("\n".join(rows), shown=(Span(name, first, last),))
+
+
+def read_outline(tree: Tree, path: str) -> Output:
+    content = _open(tree, path, fresh=True)
+    if isinstance(content, Output):
+        raise ToolError(f"{path} is an image. Use read.")
+    _, kind, text = content
+    if found := outline.symbols(kind, text):
+        return Output(outline.render(found, OUTLINE_BYTES))
+    size = human_size(byte_size(text))
+    return Output(f"No outline ({len(split_lines(text))} lines, {size}). Use read or grep.")
+
+
+def _open(tree: Tree, path: str, *, fresh: bool) -> tuple[str, str, str] | Output:
+    """A file's canonical path, a name that tells its kind, and its text; or an image."""
+    if web.is_url(path):
+        download = web.fetch(path, tree.hosts, fresh=fresh)
+        if download.kind in IMAGES:
+            return images.show(path, download.data)
+        return path, download.kind, download.text()
+    owner, inner, prefix = place = tree.locate(path)
+    if isinstance(owner, Workspace) and suffix(inner) in IMAGES:
+        return images.show(prefix + inner, owner.real_bytes(inner))
+    return prefix + inner, inner, text_at(place)
+
+
+def _fit(lines: list[str]) -> list[str]:
+    """The whole lines that fit in a page, or else the start of the first."""
+    room = PAGE_BYTES
+    for count, line in enumerate(lines):
+        room -= (len(line) if line.isascii() else byte_size(line)) + 1
+        if room < 0:
+            return lines[:count] or [_start_of(line)]
+    return lines
+
+
+def _start_of(line: str) -> str:
+    start = line[:PAGE_BYTES].encode("utf-8", "replace")[:PAGE_BYTES]
+    return line[: len(start.decode("utf-8", "ignore"))]

@@ -1,0 +1,95 @@
+"""ripgrep as a sieve. It only rules files out, so results are the same without it.
+
+Its dialect and its decoding are not ours, so it never gets the pattern. It looks for ASCII text
+that every match must hold, which has the same bytes in all encodings but UTF-16 and UTF-32.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import warnings
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from jitney.agents.files import documents
+from jitney.agents.files.text import MAX_BYTES, suffix
+from jitney.agents.files.workspace import File
+
+MIN_FILES = 200
+"""Below this, to start a process costs more than it saves."""
+_ARGUMENT_BYTES = 200_000
+_CONVERTED = documents.KINDS | documents.HTML
+_OPTIONS = "--no-config --files-without-match --null --text --no-unicode --encoding=none"
+
+
+def candidates(root: Path, files: list[File], pattern: str) -> list[File]:
+    """`files`, less some in which `pattern` cannot match."""
+    program = shutil.which("rg") if len(files) >= MIN_FILES else None
+    if not program or not (sieve := _sieve(pattern)):
+        return files
+    plain = [f.path for f in files if f.size <= MAX_BYTES and suffix(f.path) not in _CONVERTED]
+    ruled_out: set[str] = set()
+    for batch in _batches([path for path in plain if path != "-"]):
+        try:
+            result = subprocess.run(
+                [program, *_OPTIONS.split(), f"--regexp={sieve}", "--", *batch],
+                cwd=root,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=20,
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            break
+        ruled_out.update(os.fsdecode(result.stdout).split("\0")[:-1])
+    return [file for file in files if file.path not in ruled_out]
+
+
+def _batches(paths: list[str]) -> Iterator[list[str]]:
+    count = sum(map(len, paths)) // _ARGUMENT_BYTES + 1
+    return filter(None, (paths[start::count] for start in range(count)))
+
+
+def _sieve(pattern: str) -> str | None:
+    if re.search(r"\[:|(?<!\\)\{(?!\d+(,\d*)?\})", pattern):
+        return None  # POSIX classes and fuzzy matching, which re would take for literal text
+    try:
+        with warnings.catch_warnings(action="error", category=FutureWarning):
+            parsed = import_module("re._parser").parse(pattern)
+        needles = None if parsed.state.flags & re.VERBOSE else _needles(parsed)
+    except Exception:  # syntax that only regex knows, or a Python whose parser has changed
+        return None
+    if not needles:
+        return None
+    any_case = bool(re.search(r"\(\?[a-zA-Z]*i", pattern))
+
+    def spell(letter: str) -> str:
+        if any_case and letter in "iksIKS":  # these have other cases outside ASCII
+            return rf"(?:{letter}|[\x80-\xff].{{0,3}})"
+        return rf"\x{ord(letter):02x}"
+
+    # A NUL keeps UTF-16 and UTF-32 files in, and the signature keeps a PDF of any name.
+    choices = ["".join(map(spell, needle)) for needle in (*needles, "\0", "%PDF-")]
+    return "(?i)" * any_case + "|".join(choices)
+
+
+def _needles(sequence: Any) -> list[str]:
+    """Strings of which any match holds one; none if there is no such set."""
+    options: list[list[str]] = []
+    run = ""
+    for code, argument in sequence:
+        if code.name == "LITERAL" and 32 <= argument < 127:
+            run += chr(argument)
+            continue
+        options.append([run] if run else [])
+        run = ""
+        if code.name == "SUBPATTERN" or (code.name.endswith("_REPEAT") and argument[0] > 0):
+            options.append(_needles(argument[-1]))
+        elif code.name == "BRANCH":
+            branches = [_needles(branch) for branch in argument[1]]
+            if all(branches):
+                options.append([needle for branch in branches for needle in branch])
+    options.append([run] if run else [])
+    return max(options, key=lambda needles: min(map(len, needles), default=0))

@@ -1,0 +1,94 @@
+"""The rules that agents start with: AGENTS.md, and the files that the user names."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from html import escape
+from pathlib import Path
+from typing import NamedTuple
+
+from jitney.agents.files.encoding import byte_size
+from jitney.agents.files.paths import printable
+from jitney.agents.files.text import human_size
+from jitney.agents.files.workspace import Workspace
+from jitney.agents.tools.tool import ToolError
+from jitney.memory_store.errors import UsageError
+
+NAMES = ("AGENTS.md", "CLAUDE.md")
+
+
+class Preloaded(NamedTuple):
+    text: str
+    warnings: list[str]
+
+
+class _Source(NamedTuple):
+    text: str
+    reachable: bool
+    """An agent can read it for itself."""
+
+
+def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -> Preloaded:
+    sources: dict[str, _Source] = {}
+    warnings = []
+    if workspace and (path := _rules_in(workspace, "")):
+        try:
+            sources[workspace.resolve(path)] = _Source(workspace.text(path), True)
+        except ToolError as error:
+            warnings.append(f"{path} was not preloaded: {error}")
+    for path in named:
+        try:
+            sources.update(_named(workspace, path))
+        except ToolError as error:
+            raise UsageError(f"Cannot preload {path}: {error}") from error
+
+    blocks = {path: _reference(path, source) for path, source in sources.items()}
+    room = max_bytes - sum(byte_size(block) + 1 for block in blocks.values())
+    # What an agent cannot read for itself has the first claim on the room.
+    for path, source in sorted(sources.items(), key=lambda item: item[1].reachable):
+        body = source.text.strip("\n").replace("</rules>", "<\\/rules>")
+        whole = f'<rules path="{escape(printable(path))}">\n{body}\n</rules>'
+        if (extra := byte_size(whole) - byte_size(blocks[path])) <= max(room, 0):
+            blocks[path], room = whole, room - extra
+            continue
+        problem = f"{path} does not fit in the {max_bytes:,} bytes for preloaded rules"
+        if not source.reachable:
+            raise UsageError(f"{problem}. Shorten it, or move it into the workspace.")
+        warnings.append(f"{problem}, so agents are told to read it.")
+    return Preloaded("\n".join(blocks.values()), warnings)
+
+
+def rules_above(workspace: Workspace, path: str) -> list[str]:
+    """The rules of the subfolders that hold a canonical `path`, outermost first."""
+    if path.startswith("/") or "://" in path:
+        return []
+    folders = (path[: index + 1] for index, letter in enumerate(path) if letter == "/")
+    found = []
+    for folder in folders:
+        if rules := _rules_in(workspace, folder):
+            with suppress(ToolError):
+                workspace.follow(rules)
+                found.append(rules)
+    return found
+
+
+def _rules_in(workspace: Workspace, folder: str) -> str | None:
+    paths = (folder + name for name in NAMES)
+    return next((path for path in paths if os.path.isfile(f"{workspace.root}/{path}")), None)
+
+
+def _named(workspace: Workspace | None, path: str) -> dict[str, _Source]:
+    real = Path(os.path.realpath(os.path.expanduser(path)))
+    is_absolute = path.startswith(("/", "~/"))
+    if workspace and (not is_absolute or real.is_relative_to(workspace.root)):
+        inner = workspace.resolve(str(real) if is_absolute else path)
+        return {inner: _Source(workspace.text(inner), True)}
+    if not real.is_file():
+        raise ToolError("there is no such file.")
+    outside = Workspace(real.parent, secrets=workspace is not None and workspace.secrets)
+    return {str(real): _Source(outside.text(real.name), False)}
+
+
+def _reference(path: str, source: _Source) -> str:
+    size = human_size(byte_size(source.text))
+    return f'<rules path="{escape(printable(path))}">Not shown ({size}). Read it first.</rules>'

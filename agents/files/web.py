@@ -1,0 +1,124 @@
+"""URLs as files, on the hosts that the user allows."""
+
+import asyncio
+import threading
+import zlib
+from collections import OrderedDict
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from jitney.agents.files import documents
+from jitney.agents.files.encoding import unix_newlines
+from jitney.agents.files.text import as_text, plain_text, suffix
+from jitney.agents.tools.tool import ToolError
+
+if TYPE_CHECKING:
+    from httpx2 import URL, Response
+
+MAX_DOWNLOAD = 16 * 2**20
+MAX_SECONDS = 30.0
+MAX_REDIRECTS = 5
+_KINDS = {
+    "text/html": ".html",
+    "application/xhtml+xml": ".html",
+    "text/markdown": ".md",
+    "application/pdf": ".pdf",
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
+    "application/vnd.openxmlformats-officedocument.presentationml.presentation": ".pptx",
+    **{f"image/{name}": f".{name}" for name in ("png", "jpeg", "gif", "webp")},
+}
+
+
+class Download(NamedTuple):
+    url: str
+    kind: str
+    charset: str | None
+    data: bytes
+
+    def text(self) -> str:
+        if self.kind in documents.KINDS or self.data.startswith(b"%PDF-"):
+            return as_text(self.url, self.data, self.kind)
+        text = None
+        with suppress(LookupError, ValueError):  # servers often name the wrong charset
+            if self.charset and self.charset.lower() not in ("iso-8859-1", "utf-8"):
+                text = unix_newlines(self.data.decode(self.charset))
+        text = text or plain_text(self.url, self.data)
+        if self.kind in documents.HTML and len(text) <= documents.MAX_PAGE:
+            with suppress(ToolError):  # the markup is text too
+                return documents.extract(self.url, ".html", text.encode())
+        return text
+
+
+_recent: OrderedDict[tuple[str, ...], Download] = OrderedDict()
+_lock = threading.Lock()
+
+
+def is_url(path: str) -> bool:
+    return path[:8].lower().startswith(("http://", "https://"))
+
+
+def fetch(url: str, hosts: Sequence[str], *, fresh: bool) -> Download:
+    """Unless `fresh`, a recent download serves, so that its pages join."""
+    import httpx2
+
+    key = (url, *hosts)
+    if not fresh and (download := _recent.get(key)):
+        return download
+    try:
+        # Only a cancellation bounds the whole exchange: a server can drip bytes for ever.
+        download = asyncio.run(asyncio.wait_for(_follow(url, hosts), MAX_SECONDS))
+    except TimeoutError:
+        raise ToolError(f"{url} took more than {MAX_SECONDS:g} s.") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, zlib.error) as error:
+        raise ToolError(f"{url} cannot be read: {str(error) or type(error).__name__}") from error
+    with _lock:
+        _recent[key] = download
+        _recent.move_to_end(key)
+        if len(_recent) > 8:
+            _recent.popitem(last=False)
+    return download
+
+
+async def _follow(url: str, hosts: Sequence[str]) -> Download:
+    import httpx2
+
+    target = httpx2.URL(url)
+    _check(target, hosts)
+    headers = {"user-agent": "jitney", "accept-encoding": "gzip"}
+    async with httpx2.AsyncClient(headers=headers, timeout=None) as client:
+        for _ in range(MAX_REDIRECTS + 1):
+            async with client.stream("GET", target) as response:
+                if response.has_redirect_location:
+                    target = target.join(response.headers["location"])
+                    _check(target, hosts)
+                    continue
+                if not response.is_success:
+                    raise ToolError(f"{url} answered with status {response.status_code}.")
+                media_type = response.headers.get("content-type", "").partition(";")[0]
+                kind = _KINDS.get(media_type.strip().lower(), suffix(target.path))
+                return Download(url, kind, response.charset_encoding, await _body(url, response))
+    raise ToolError(f"{url} redirects more than {MAX_REDIRECTS} times.")
+
+
+def _check(url: "URL", hosts: Sequence[str]) -> None:
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo:
+        raise ToolError("Only http and https URLs with a host and no password can be read.")
+    port = url.port or (443 if url.scheme == "https" else 80)
+    host = f"[{url.host}]" if ":" in url.host else url.host
+    names = {url.host, host, f"{host}:{port}", url.raw_host.decode()}
+    if names.isdisjoint(allowed.lower() for allowed in hosts):
+        raise ToolError(f"The host {host} is not allowed. The user can pass --allow-host {host}.")
+
+
+async def _body(url: str, response: "Response") -> bytes:
+    """Unpacked here, where the limit holds while it unpacks."""
+    packed = response.headers.get("content-encoding", "").lower() == "gzip"
+    unpacker = zlib.decompressobj(16 + zlib.MAX_WBITS)
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += unpacker.decompress(chunk, MAX_DOWNLOAD + 1 - len(body)) if packed else chunk
+        if max(len(body), response.num_bytes_downloaded) > MAX_DOWNLOAD:
+            raise ToolError(f"{url} is larger than the limit of {MAX_DOWNLOAD >> 20} MB.")
+    return bytes(body)
