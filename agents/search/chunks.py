@@ -5,6 +5,7 @@ Patterns find them, not a parser: a miss costs a little rank, and a whole tree m
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ def document(path: str, lines: list[str]) -> Document:
 
 def _names(suffix: str, lines: list[str]) -> Iterator[Name]:
     if suffix in (".rst", ".txt"):
-        for number, (line, below) in enumerate(zip(lines, lines[1:], strict=False), 1):
+        for number, (line, below) in enumerate(pairwise(lines), 1):
             if line[:1].isalnum() and _UNDERLINE.fullmatch(below):
                 yield Name(number, line[:200], "", True)
     elif pattern := _BY_SUFFIX.get(suffix):

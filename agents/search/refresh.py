@@ -4,6 +4,7 @@ import hashlib
 import time
 from threading import Event
 
+from jitney.agents.files.encoding import split_lines
 from jitney.agents.search.chunks import document
 from jitney.agents.search.scope import Scope
 from jitney.agents.tools.tool import ToolError
@@ -49,7 +50,7 @@ class Fresh:
         """A file's lines, read now. Raises Stale if they are not the lines that were ranked."""
         if path not in self._lines:
             before = self.known[path]
-            self._lines[path] = _split(self._load(path, before.stamp))
+            self._lines[path] = split_lines(self._load(path, before.stamp))
             if self.known[path].digest != before.digest:
                 raise Stale
         return self._lines[path]
@@ -68,10 +69,6 @@ class Fresh:
             return text
         if known:
             self.index.remove(known.id)
-        terms = document(path, _split(text)) if text else Document("", [], [])
+        terms = document(path, split_lines(text)) if text else Document("", [], [])
         self.known[path] = self.index.add(path, stamp, digest, terms)
         return text
-
-
-def _split(text: str) -> list[str]:
-    return text.removesuffix("\n").split("\n")

@@ -9,7 +9,7 @@ from jitney.agents.files.tree import Tree
 from jitney.agents.search.query import Query, parse
 from jitney.agents.search.ranking import Ranked, best_first, rank
 from jitney.agents.search.refresh import Fresh, Stale
-from jitney.agents.search.scope import Scope, mount_key, scopes
+from jitney.agents.search.scope import Scope, mount_key
 from jitney.agents.search.snippet import snippet
 from jitney.memory_store import search_index
 
@@ -38,7 +38,7 @@ class Searcher:
         """The best chunks under `path`; with none, of the workspace, or else of all mounts."""
         parsed = parse(query)
         found = []
-        for scope in scopes(tree, path):
+        for scope in map(Scope, tree.scope(path)):
             work = partial(self._search, scope, parsed, limit)
             found += search_index.using(self._folder, scope.key, VERSION, work)
         return [hit for _, hit in sorted(found, key=lambda pair: best_first(pair[0]))[:limit]]

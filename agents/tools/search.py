@@ -3,6 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from jitney.agents.files.paths import printable
 from jitney.agents.tools.tool import Json, Output, Span, Tool, ToolContext, ToolError
 from jitney.memory_store.errors import StoreError
 
@@ -31,7 +32,9 @@ def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
             for hit in hits
             for number in (int(line.partition("\t")[0]) for line in hit.snippet.split("\n"))
         ]
-        text = "\n".join(f"{hit.path}:{hit.start}-{hit.end}\n{hit.snippet}" for hit in hits)
+        text = "\n".join(
+            f"{printable(hit.path)}:{hit.start}-{hit.end}\n{hit.snippet}" for hit in hits
+        )
         return Output(text, shown=tuple(shown))
 
     async def run(arguments: Json, _: ToolContext) -> Output:

@@ -39,7 +39,7 @@ def search(
         raise UsageError(f"{folder} is not a folder. Give --dir the folder to search.")
     if not query.strip():
         raise UsageError("The query is empty. Give a few words, or - to read queries from stdin.")
-    workspace = Workspace(root, writable=False, secrets=False, hidden=[local_folder(store)])
+    workspace = Workspace(root, hidden=[local_folder(store)])
     tree = Tree(workspace, {})
     queries = (
         (line.decode(errors="replace") for line in sys.stdin.buffer) if query == "-" else [query]
