@@ -5,12 +5,13 @@ routing to Bedrock and Vertex and its stream decoders, and skips a pydantic mode
 """
 
 import asyncio
+import gc
 import inspect
 import json
 import os
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from typing import Any
+from typing import Any, cast
 
 from pydantic_core import PydanticSerializationError, to_json
 
@@ -28,16 +29,14 @@ class AnthropicProvider:
     ) -> None:
         self._name, self._base_url = name, base_url
         self._borrowed = client is not None
-        self._client: Any = client
-        if self._borrowed:
-            self._client = self._client.with_options(max_retries=0)
+        self._client: Any = client and cast(Any, client).with_options(max_retries=0)
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         if self._client is None:
             self._client = _connect(self._base_url)
         draft = _Draft()
-        async with aclosing(self._events(request, draft)) as events:
-            async for text in events:
+        async with aclosing(self._fill(request, draft)) as texts:
+            async for text in texts:
                 on_text(text)
         return draft.finish()
 
@@ -46,7 +45,7 @@ class AnthropicProvider:
             client, self._client = self._client, None
             await client.close()
 
-    async def _events(self, request: Request, draft: "_Draft") -> AsyncGenerator[str, None]:
+    async def _fill(self, request: Request, draft: "_Draft") -> AsyncGenerator[str, None]:
         """Fill `draft`, yielding its text. A fault of the caller's is not taken for the model's."""
         client = self._client
         try:
@@ -77,7 +76,14 @@ class AnthropicProvider:
 
 
 def _connect(base_url: str | None) -> Any:
-    import anthropic
+    # The import builds thousands of classes that all live on, so collecting meanwhile is waste.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        import anthropic
+    finally:
+        if collecting:
+            gc.enable()
 
     base_url = base_url or os.environ.get("ANTHROPIC_BASE_URL")
     has_key = os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN")

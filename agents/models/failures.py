@@ -26,13 +26,17 @@ _NO_MONEY = re.compile(
     r"|linked_billing_required|organization_on_hold",
     re.IGNORECASE,
 )
-# An error inside a stream has no status of its own, only one of these names.
+# An error inside a stream has no status of its own, nor has one of LangChain's: only a name.
 _STATUS_OF_NAME = {
     "invalid_request_error": 400,
     "validationException": 400,
     "authentication_error": 401,
     "permission_error": 403,
     "not_found_error": 404,
+    "AuthenticationError": 401,
+    "CredentialsError": 401,
+    "PermissionDeniedError": 403,
+    "ModelNotFoundError": 404,
 }
 _ADVICE = {
     401: "the key was rejected, so check it",
@@ -46,7 +50,7 @@ def classify(error: Exception, *, begun: bool, secrets: Iterable[object] = ()) -
     """The failure that `error` stands for. `begun` says that the reply had started to arrive."""
     response = getattr(error, "response", None)
     headers = getattr(response, "headers", None) or {}
-    evidence = f"{type(error).__name__} {error} {getattr(error, 'body', '')}"
+    evidence = f"{_kinds(error)} {error} {getattr(error, 'body', '')}"
     status = _status(error, evidence)
     said = one_line(_words(error), secrets)
 
@@ -59,7 +63,7 @@ def classify(error: Exception, *, begun: bool, secrets: Iterable[object] = ()) -
         return Denied(f"{_ADVICE[402]} ({said})")
 
     if status is None:
-        retry = begun or any(map(_is_network, _causes(error)))
+        retry = begun or getattr(error, "is_retryable", any(map(_is_network, _causes(error))))
     else:
         retry = status in (200, 408, 409, 429) or status >= 500
     if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retry):
@@ -112,10 +116,14 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
+def _kinds(error: BaseException) -> str:
+    """Class names. Each SDK has classes of its own, over either of two HTTP libraries."""
+    return " ".join(kind.__name__ for kind in type(error).__mro__)
+
+
 def _is_network(error: BaseException) -> bool:
-    # By name, as each SDK has classes of its own, over either of two HTTP libraries.
-    names = " ".join(kind.__name__ for kind in type(error).__mro__)
-    return bool(re.search("Connect|Timeout|TransportError", names))
+    stale = str(error) == "Event loop is closed"  # a connection kept from an earlier run
+    return stale or bool(re.search("Connect|Timeout|TransportError", _kinds(error)))
 
 
 def _is_unanswered(error: BaseException) -> bool:

@@ -1,0 +1,145 @@
+"""Between the Messages API's blocks and LangChain's messages."""
+
+import json
+import uuid
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+)
+from langchain_core.messages.ai import add_ai_message_chunks
+
+from jitney.agents.models.anthropic import tool_input
+from jitney.agents.models.protocol import Json, Reply, Request, Usage
+from jitney.agents.tools.schema import tool_name
+
+BYTES_PER_TOKEN = 3
+IMAGE_TOKENS = 1600
+
+_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "incomplete_details")
+# By a part of the provider's word, as LangChain joins the words of several chunks.
+_STOPS = {
+    "model_context_window_exceeded": ("context_window", "model_length"),
+    "max_tokens": ("length", "max_tokens", "max_output_tokens"),
+    "refusal": ("refusal", "content_filter", "safety", "guardrail", "recitation", "prohibited"),
+}
+
+
+def tool(spec: Json) -> Json:
+    function = {key: spec[key] for key in ("name", "description") if key in spec}
+    return {"type": "function", "function": {**function, "parameters": spec["input_schema"]}}
+
+
+def messages(request: Request) -> list[BaseMessage]:
+    """The request's history, without its thinking and its cache breakpoints."""
+    result: list[BaseMessage] = [SystemMessage(_text(request.system))] if request.system else []
+    for message in request.messages:
+        blocks = _blocks(message["content"])
+        if message["role"] != "assistant":
+            result += _user_turn(blocks)
+            continue
+        calls = [
+            {"id": block["id"], "name": block["name"], "args": block["input"]}
+            for block in blocks
+            if block["type"] == "tool_use"
+        ]
+        if (text := _text(blocks)) or calls:
+            result.append(AIMessage(text, tool_calls=calls))
+    return result
+
+
+def reply(chunks: list[Any], request: Request) -> Reply:
+    message = chunks[0]
+    if isinstance(message, AIMessageChunk):
+        message = add_ai_message_chunks(message, *chunks[1:])
+        # From the raw text: LangChain's own parser completes arguments that were cut off.
+        calls = [(call["name"], call["args"] or "{}") for call in message.tool_call_chunks]
+    else:
+        calls = [(call["name"], json.dumps(call["args"])) for call in message.tool_calls]
+        calls += [(call["name"], call["args"] or "") for call in message.invalid_tool_calls]
+    text = str(message.text)
+    content: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
+    # Ids are ours, as servers leave them out, repeat them or put any character in them.
+    content += [
+        {
+            "type": "tool_use",
+            "id": f"call_{uuid.uuid4().hex[:24]}",
+            "name": tool_name(name or "unnamed"),
+            "input": tool_input(raw),
+        }
+        for name, raw in calls
+    ]
+    stop = _stop(message) or ("tool_use" if calls else "end_turn")
+    return Reply(content, stop, _usage(message.usage_metadata or {}, request, content))
+
+
+def _blocks(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _text(blocks: list[Json]) -> str:
+    text = "\n\n".join(block["text"] for block in blocks if block["type"] == "text")
+    return text.encode(errors="replace").decode()  # no SDK can send a lone surrogate
+
+
+def _user_turn(blocks: list[Json]) -> list[BaseMessage]:
+    turn: list[BaseMessage] = []
+    rest: list[Json] = []
+    for block in blocks:
+        if block["type"] != "tool_result":
+            rest.append(block)
+            continue
+        inner = _blocks(block.get("content") or [])
+        # Most providers have no flag for an error, and take images only from the user.
+        text = ("Error: " if block.get("is_error") else "") + _text(inner)
+        status = "error" if block.get("is_error") else "success"
+        turn.append(
+            ToolMessage(text or "[no text]", tool_call_id=block["tool_use_id"], status=status)
+        )
+        rest += [part for part in inner if part["type"] == "image"]
+    sources = [block["source"] for block in rest if block["type"] == "image"]
+    urls = [s.get("url") or f"data:{s['media_type']};base64,{s['data']}" for s in sources]
+    images: list[str | Json] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    text = _text(rest)
+    if images:
+        caption = {"type": "text", "text": text or "The images of the results above."}
+        turn.append(HumanMessage([caption, *images]))
+    elif text:
+        turn.append(HumanMessage(text))
+    return turn
+
+
+def _stop(message: AIMessage) -> str | None:
+    if message.additional_kwargs.get("refusal"):
+        return "refusal"
+    said = " ".join(str(message.response_metadata.get(key, "")) for key in _STOP_KEYS).lower()
+    return next((stop for stop, words in _STOPS.items() if any(w in said for w in words)), None)
+
+
+def _usage(counted: Any, request: Request, content: list[Json]) -> Usage:
+    """What the provider counted. Budgets and the cost cap need an estimate of what it did not."""
+    details = counted.get("input_token_details") or {}
+    read = sum(n or 0 for name, n in details.items() if name.endswith("cache_read"))
+    written = details.get("cache_creation") or sum(
+        n or 0 for name, n in details.items() if name.startswith("ephemeral_")
+    )
+    prompt = counted.get("input_tokens")
+    prompt = prompt or _estimate([request.system, request.tools, request.messages])
+    output = counted.get("output_tokens") or _estimate(content)
+    return Usage(max(0, prompt - read - written), read, written, output)
+
+
+def _estimate(value: object) -> int:
+    match value:
+        case {"type": "image", "source": _}:
+            return IMAGE_TOKENS
+        case dict():
+            return len(value) + sum(map(_estimate, value.values()))
+        case list():
+            return 1 + sum(map(_estimate, value))
+    return -(-len(str(value).encode(errors="replace")) // BYTES_PER_TOKEN)

@@ -1,0 +1,93 @@
+"""LangChain tools and retrievers as tools of an agent."""
+
+import json
+import re
+from typing import Any
+
+from pydantic import ValidationError
+
+from jitney.agents.tools.schema import repair, tool_name
+from jitney.agents.tools.tool import Image, Json, Output, Tool, ToolContext, ToolError
+from jitney.memory_store.errors import UsageError
+
+_QUERY = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
+
+
+def from_langchain(obj: object) -> Tool:
+    from langchain_core.retrievers import BaseRetriever
+    from langchain_core.tools import BaseTool
+
+    if isinstance(obj, BaseTool):
+        return _tool(obj)
+    if isinstance(obj, BaseRetriever):
+        return _retriever(obj)
+    raise UsageError(f"A {type(obj).__name__} is neither a LangChain tool nor a retriever.")
+
+
+def _apart() -> Any:
+    """A config that inherits nothing, or a graph in the tool would join the run's checkpoints."""
+    return {"callbacks": [], "configurable": {}}
+
+
+def _tool(tool: Any) -> Tool:
+    from langchain_core.tools import ToolException
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+
+    async def run(arguments: Json, context: ToolContext) -> Output:
+        call = {"type": "tool_call", "name": tool.name, "id": context.idempotency_key}
+        try:
+            message = await tool.ainvoke({**call, "args": dict(arguments)}, _apart())
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise ToolError(f"Invalid arguments. {'; '.join(faults)}") from error
+        except ToolException as error:
+            raise ToolError(str(error)) from error
+        return _output(message)
+
+    try:
+        schema = repair(convert_to_openai_tool(tool)["function"].get("parameters"))
+    except ValueError as error:
+        raise UsageError(f"The tool {tool.name} cannot be used: {error}.") from error
+    hints = tool.metadata or {}
+    return Tool(
+        tool_name(tool.name),
+        tool.description,
+        schema,
+        run,
+        read_only=hints.get("readOnlyHint") is True,
+        idempotent=hints.get("idempotentHint") is True,
+    )
+
+
+def _output(message: Any) -> Output:
+    if not hasattr(message, "content_blocks"):  # such as a LangGraph Command
+        return Output(str(message))
+    texts, images = [], []
+    for block in message.content_blocks:
+        if block["type"] == "image" and "base64" in block:
+            images.append(Image(block["mime_type"], block["base64"]))
+        elif "base64" in block:
+            texts.append(f"[{block.get('mime_type', block['type'])} content, not shown]")
+        else:
+            texts.append(block.get("text") or _dump(block.get("value", block)))
+    return Output("\n".join(texts), error=message.status == "error", images=tuple(images))
+
+
+def _retriever(retriever: Any) -> Tool:
+    async def run(arguments: Json, context: ToolContext) -> Output:
+        if not isinstance(query := arguments.get("query"), str):
+            raise ToolError("Give `query`, as a string.")
+        passages = [
+            f"[{number}] {_dump(document.metadata)}\n{document.page_content}"
+            for number, document in enumerate(await retriever.ainvoke(query, _apart()), 1)
+        ]
+        return Output("\n\n".join(passages) or "No documents match. Try other words.")
+
+    name = retriever.name or re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", type(retriever).__name__).lower()
+    default = "Find the documents that best match a query."
+    description = (retriever.metadata or {}).get("description", default)
+    return Tool(tool_name(name), description, _QUERY, run, read_only=True)
+
+
+def _dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)

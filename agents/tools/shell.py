@@ -1,0 +1,190 @@
+"""A shell for what reading cannot do: in bubblewrap, or else with approval for each command."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jitney.agents.tools.tool import Json, Output, Tool, ToolContext, ToolError
+
+if TYPE_CHECKING:
+    from jitney.agents.files.workspace import Workspace
+
+TIMEOUT, MAX_TIMEOUT = 120, 600
+MAX_COMMAND = 100_000  # bytes; Linux allows one argument 128 KiB
+SHOWN = 12_000  # bytes of output kept from the start, and as many from the end
+MAX_OUTPUT = 16_000_000  # bytes after which the command is stopped
+MAX_WITHHELD = 1000
+
+_WORKSPACE, _SCRATCH = Path("/workspace"), Path("/scratch")
+_PATH = "/usr/local/bin:/usr/bin:/bin"
+# Programs and what they load. Not homes, /run or /usr/src, which hold keys, sockets and code.
+_SYSTEM = [
+    *(
+        Path(top, name)
+        for top in ("/", "/usr")
+        for name in ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
+    ),
+    *(Path("/usr", name) for name in ("include", "local", "share")),
+    *(Path("/etc", name) for name in ("alternatives", "ld.so.cache", "localtime")),
+]
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "command": {"type": "string"},
+        "timeout": {"type": "number", "description": f"Seconds, {TIMEOUT} by default"},
+    },
+    "required": ["command"],
+}
+
+
+def shell_tool(workspace: "Workspace | None", scratch: Path) -> Tool:
+    bwrap = _working_bubblewrap()
+    scratch = scratch.absolute()
+
+    async def run(arguments: Json, context: ToolContext) -> Output:
+        command, timeout = _checked(arguments)
+        scratch.mkdir(parents=True, exist_ok=True)
+        shell = [shutil.which("bash", path=_PATH) or "/bin/sh", "-c", command]
+        if bwrap is None:
+            env = _environment(scratch, os.environ.get("PATH", _PATH))
+            return await _execute(shell, workspace.root if workspace else scratch, env, timeout)
+        mounts = await asyncio.to_thread(_mounts, workspace, scratch)
+        argv = [*_sandbox(bwrap), *mounts, "--remount-ro", "/", "--", *shell]
+        return await _execute(argv, Path("/"), _environment(_SCRATCH, _PATH), timeout)
+
+    description = "Run a shell command, for what the other tools cannot do, such as counting."
+    if workspace:
+        access = "writable" if workspace.writable else "read-only"
+        description += f" It starts in the workspace ({access})."
+    description += " Files in $SCRATCH last between calls."
+    description += " There is no network." if bwrap else ""
+    return Tool("shell", description, _SCHEMA, run, approval=not bwrap, timeout=MAX_TIMEOUT + 60)
+
+
+def _checked(arguments: Json) -> tuple[str, float]:
+    command, timeout = arguments.get("command"), arguments.get("timeout") or TIMEOUT
+    if not isinstance(command, str) or not command.strip() or "\0" in command:
+        raise ToolError("Give `command`, as a string with no NUL in it.")
+    if len(encoded := command.encode(errors="replace")) > MAX_COMMAND:
+        raise ToolError(f"The command is over {MAX_COMMAND:,} bytes. Split it.")
+    if not isinstance(timeout, int | float) or not 0 < timeout <= MAX_TIMEOUT:
+        raise ToolError(f"Give `timeout` in seconds, up to {MAX_TIMEOUT}.")
+    return encoded.decode(), timeout
+
+
+def _environment(scratch: Path, path: str) -> dict[str, str]:
+    folders = dict.fromkeys(("HOME", "SCRATCH", "TMPDIR"), str(scratch))
+    return {**folders, "PATH": path, "LANG": "C.UTF-8", "TERM": "dumb"}
+
+
+def _sandbox(bwrap: str) -> list[str]:
+    # Root would keep its capabilities, and with them the power to undo the mounts.
+    argv = [bwrap, "--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"]
+    for path in _SYSTEM:
+        argv += ["--ro-bind-try", str(path), str(path)]
+    return [*argv, "--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
+
+
+def _working_bubblewrap() -> str | None:
+    """Its path. In many containers it is installed, but may not make namespaces."""
+    if bwrap := shutil.which("bwrap"):
+        with suppress(OSError, subprocess.SubprocessError):
+            trial = [*_sandbox(bwrap), "/bin/sh", "-c", ":"]
+            subprocess.run(trial, env={}, capture_output=True, check=True, timeout=20)
+            return bwrap
+    return None
+
+
+def _mounts(workspace: "Workspace | None", scratch: Path) -> list[str]:
+    mounts: list[object] = ["--bind", scratch, _SCRATCH, "--symlink", _SCRATCH, "/tmp"]
+    if workspace is None:
+        return list(map(str, [*mounts, "--chdir", _SCRATCH]))
+    root = workspace.root.resolve()
+    found = {Path(os.path.realpath(root / path)) for path in workspace.withheld()}
+    withheld = sorted(p for p in found if p.exists() and found.isdisjoint(p.parents))
+    if len(withheld) > MAX_WITHHELD:
+        raise ToolError(
+            f"The workspace has over {MAX_WITHHELD:,} secret files, too many to hide from a shell."
+            " Use the other tools."
+        )
+    mounts += ["--bind" if workspace.writable else "--ro-bind", root, _WORKSPACE]
+    if workspace.writable:
+        # A mount point cannot be renamed, so nothing withheld gets a path that is not.
+        for folder in sorted(
+            {up for path in withheld for up in path.parents if root in up.parents}
+        ):
+            mounts += ["--bind", folder, _WORKSPACE / folder.relative_to(root)]
+        if not (root / ".git").is_symlink():  # its hooks and config run outside the sandbox
+            mounts += ["--ro-bind-try", root / ".git", _WORKSPACE / ".git"]
+    for source, target in [(root, _WORKSPACE), *((path.resolve(), path) for path in _SYSTEM)]:
+        for path in withheld:
+            if path.is_relative_to(source):
+                seen = target / path.relative_to(source)
+                folder_mask = ["--tmpfs", seen, "--remount-ro", seen]
+                mounts += folder_mask if path.is_dir() else ["--ro-bind", os.devnull, seen]
+    return list(map(str, [*mounts, "--chdir", _WORKSPACE]))
+
+
+class _Capture(asyncio.SubprocessProtocol):
+    """The two ends of a command's output."""
+
+    def __init__(self) -> None:
+        self.stop, self.closed = asyncio.Event(), asyncio.Event()
+        self.size, self._head, self._tail = 0, b"", b""
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        room = SHOWN - len(self._head)
+        self._head += data[:room]
+        self._tail = (self._tail + data[room:])[-SHOWN:]
+        self.size += len(data)
+        if self.size > MAX_OUTPUT:
+            self.stop.set()
+
+    def process_exited(self) -> None:
+        self.stop.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set()
+
+    def text(self) -> str:
+        cut = self.size - len(self._head) - len(self._tail)
+        gap = f"\n[{cut:,} bytes left out. Send the output to a file in $SCRATCH to see parts.]\n"
+        return (self._head + (gap.encode() if cut else b"") + self._tail).decode(errors="replace")
+
+
+async def _execute(argv: list[str], cwd: Path, env: dict[str, str], timeout: float) -> Output:
+    process, capture = await asyncio.get_running_loop().subprocess_exec(
+        _Capture,
+        *argv,
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.STDOUT,
+        cwd=cwd,
+        env=env,
+        start_new_session=True,
+    )
+    try:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(capture.stop.wait(), timeout)
+        status = process.get_returncode()
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.get_pid(), signal.SIGKILL)
+        try:
+            with suppress(TimeoutError):  # outside a sandbox, a daemon may hold the pipe
+                await asyncio.wait_for(capture.closed.wait(), 2)
+        finally:
+            process.close()
+    if status == 0:
+        return Output(capture.text() or "[no output]")
+    if status is not None:
+        ending = f"exit status {status}"
+    elif capture.size > MAX_OUTPUT:
+        ending = f"stopped after {MAX_OUTPUT:,} bytes of output"
+    else:
+        ending = f"stopped after {timeout:g} s; `timeout` may be up to {MAX_TIMEOUT}"
+    return Output(f"{capture.text().rstrip()}\n[{ending}]".lstrip("\n"), error=True)
