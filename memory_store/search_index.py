@@ -96,9 +96,10 @@ class Index:
 
     def remove(self, file: int) -> None:
         self._db.execute("delete from files where id = ?", (file,))
+        rows = (Place(file, 0, 0).pack(), Place(file + 1, 0, 0).pack())
         for table in COLUMNS:
-            sql = f"delete from {table} where rowid >= ? and rowid < ?"
-            self._db.execute(sql, (file << 32, file + 1 << 32))
+            self._db.execute(f"delete from {table} where rowid >= ? and rowid < ?", rows)
+        self._db.execute("delete from vectors where chunk >= ? and chunk < ?", rows)
 
     def commit(self) -> None:
         self._db.commit()
@@ -122,10 +123,26 @@ class Index:
         rows = self._db.execute(sql, [*(value for pair in pairs for value in pair), limit])
         return {Place.unpack(row): score for row, score in rows}
 
+    def in_a_name(self, term: str) -> bool:
+        """Whether any name or path has this term."""
+        sql = "select 1 from names(:term) union all select 1 from paths(:term) limit 1"
+        return self._db.execute(sql, {"term": _any([term])}).fetchone() is not None
+
     def definitions(self, name: str, term: str) -> list[Place]:
         """Where `name`, which has `term` among its terms, is defined with just that spelling."""
         sql = "select rowid from names where names match ? and name = ?"
         return [Place.unpack(row) for (row,) in self._db.execute(sql, (_any([term]), name))]
+
+    def chunks(self) -> list[Place]:
+        return [Place.unpack(row) for (row,) in self._db.execute("select rowid from chunks")]
+
+    def vectors(self, model: str) -> dict[Place, bytes]:
+        rows = self._db.execute("select chunk, vector from vectors where model = ?", (model,))
+        return {Place.unpack(row): vector for row, vector in rows}
+
+    def add_vectors(self, model: str, vectors: Mapping[Place, bytes]) -> None:
+        rows = [(chunk.pack(), model, vector) for chunk, vector in vectors.items()]
+        self._db.executemany("replace into vectors (chunk, model, vector) values (?, ?, ?)", rows)
 
 
 def using(folder: Path, key: str, version: int, work: Callable[[Index], T]) -> T:
@@ -185,6 +202,8 @@ def _create(db: sqlite3.Connection) -> None:
     schema = Database(db, execute_plugins=False)
     columns = {"id": int, "path": bytes, "stamp": str, "digest": str}
     schema.create_table("files", columns, pk="id", replace=True)
+    columns = {"chunk": int, "model": str, "vector": bytes}
+    schema.create_table("vectors", columns, pk=("chunk", "model"), replace=True)
     for table, names in COLUMNS.items():
         # The terms arrive ready, so the tokenizer only has to split at spaces.
         schema.execute(f"create virtual table {table} using fts5({names}, tokenize=ascii)")

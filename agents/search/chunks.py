@@ -86,9 +86,10 @@ def _names(suffix: str, lines: list[str]) -> Iterator[Name]:
 def _cuts(lines: list[str], names: dict[int, Name]) -> Iterator[tuple[int, int]]:
     start, size = 1, 0
     for number, line in enumerate(lines, 1):
-        length = number - start
-        full = length >= MAX_LINES or size >= MAX_CHARS
-        if full or (length >= MIN_LINES and number in names and names[number].opens):
+        length, left = number - start, len(lines) - number
+        full = length >= MAX_LINES and left >= MIN_LINES
+        opens = number in names and names[number].opens and min(length, left) >= MIN_LINES
+        if full or opens or size >= MAX_CHARS:
             yield start, number - 1
             start, size = number, 0
         size += len(line)

@@ -1,11 +1,16 @@
 """A question as the phrases to look for."""
 
-from itertools import pairwise
+import re
+from itertools import islice
 from typing import NamedTuple
 
-from jitney.agents.search.terms import pairs, parts, runs, stem, unspaced, words
+from jitney.agents.search.terms import pairs, parts, runs, stem, unspaced, whole, words
 
-MAX_WORDS = 64
+MAX_CHARS, MAX_TERMS = 2000, 64
+MAYBE = 0.25
+"""How sure it is that a plain word is an identifier, when the words around it hint so."""
+
+_KIND = re.compile(r"\(|`| (?:class|function|method|decorator|fixture|property)\b")
 
 STOP_WORDS = frozenset(
     """a about across also an and any are as at be been being between both but by can could did do
@@ -27,46 +32,65 @@ SHORT = {stem(word): stem(short) for word, short in (pair.split(":") for pair in
 
 
 class Query(NamedTuple):
-    terms: list[str]
-    """What the question says."""
-    guesses: list[str]
+    terms: dict[str, int]
+    """What the question says. Each term has its position among the words that count."""
+    guesses: dict[str, int]
     """How a file may say it: neighbours as a phrase or as one word, and abbreviations."""
-    names: dict[str, str]
-    """The words that look like identifiers, each with its term."""
+    names: dict[str, float]
+    """The words that may be identifiers, each with how sure that is."""
 
 
 def parse(text: str) -> Query:
-    said = [run for word in words(text) for run in runs(word)][:MAX_WORDS]
+    said = [run for word in words(text[:MAX_CHARS]) for run in runs(word)]
     # A query of nothing but stop words means them.
     stop = STOP_WORDS if any(run.lower() not in STOP_WORDS for run in said) else frozenset()
-    terms: list[str] = []
-    guesses: list[str] = []
-    names: dict[str, str] = {}
-    sequence: list[str] = []
-    for position, run in enumerate(said):
+    terms: dict[str, int] = {}
+    guesses: dict[str, int] = {}
+    previous = ""
+    for run in said:
+        exact, guessed = [], []
         if unspaced(run):
-            terms += [pair for pair in pairs(run) or [run] if pair not in stop]
-            guesses += [char for char in run if char >= "\u3400" and char not in stop]
-            sequence.append("")
-            continue
-        pieces = parts(run)
-        kept = ["" if piece in stop else piece for piece in pieces]
-        sequence += kept
-        terms += [stem(piece) for piece in kept if piece]
-        whole = stem("".join(pieces))
-        if len(pieces) > 1:
-            terms.append(whole)
-        elif any(kept):
-            guesses += _abbreviations(pieces[0])
-        capital = position > 0 and run[0].isupper() and any(kept)
-        if pieces and (len(pieces) > 1 or "_" in run or capital or len(said) == 1):
-            names[run] = whole
-    for first, second in pairwise(sequence):
-        if first and second:
-            guesses += [f"{stem(first)} {stem(second)}", stem(first + second)]
-    terms = list(dict.fromkeys(terms))[: 2 * MAX_WORDS]
-    guesses = [guess for guess in dict.fromkeys(guesses) if guess not in terms]
-    return Query(terms, guesses[: 6 * MAX_WORDS], names)
+            exact = [pair for pair in pairs(run) or [run] if pair not in stop]
+            guessed = [char for char in run if char >= "\u3400" and char not in stop]
+            previous = ""
+        else:
+            pieces = parts(run)
+            for piece in pieces:
+                if piece not in stop:
+                    exact.append(stem(piece))
+                    guessed += _joined(previous, piece)
+                previous = "" if piece in stop else piece
+            if len(pieces) > 1:
+                exact.append(whole(run))
+            elif exact:
+                guessed += _abbreviations(pieces[0])
+        position = len(terms)
+        terms |= {term: position for term in exact if term not in terms}
+        guesses |= {guess: position for guess in guessed if guess not in guesses}
+    return Query(
+        dict(islice(terms.items(), MAX_TERMS)),
+        {guess: at for guess, at in guesses.items() if at < MAX_TERMS and guess not in terms},
+        _identifiers(text[:MAX_CHARS]),
+    )
+
+
+def _identifiers(text: str) -> dict[str, float]:
+    names: dict[str, float] = {}
+    for found in re.finditer(r"\w{1,100}", text, re.ASCII):
+        word = found[0]
+        hinted = (found.start() > 0 and word.istitle()) or _KIND.match(text, found.end())
+        if len(parts(word)) > 1 or "_" in word or word == text.strip():
+            names[word] = 1.0
+        elif hinted and word.lower() not in STOP_WORDS:
+            names[word] = MAYBE
+    return {word: sure for word, sure in islice(names.items(), MAX_TERMS) if parts(word)}
+
+
+def _joined(first: str, second: str) -> list[str]:
+    if not first:
+        return []
+    # Prose says "token check" where code says check_token.
+    return [f"{stem(first)} {stem(second)}", f"{stem(second)} {stem(first)}", stem(first + second)]
 
 
 def _abbreviations(word: str) -> list[str]:

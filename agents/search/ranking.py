@@ -6,10 +6,18 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from jitney.agents.search.query import Query
+from jitney.agents.search.terms import whole
 from jitney.memory_store.search_index import Index, Place
 
 CANDIDATES = 1000
-GUESS, TEXT, NAME, PATH, DEFINITION = 0.5, 0.6, 0.8, 0.5, 12.0
+TEXT, NAME, PATH = 0.6, 0.6, 0.5
+"""Weights beside the chunk's own score: of the file's text, its best name, and its path."""
+DEFINITION = 30.0
+"""Added for the one file that defines an identifier of the query; shared out if several do."""
+DOUBT = 0.6
+"""A phrase's weight is cut to this for each reason to doubt it."""
+SUBJECT = 10
+"""A long question names its subject within this many terms, and then qualifies it."""
 ASIDE = 0.7
 """What is left of the score of a test, a translation or someone else's code."""
 REPEAT = 0.8
@@ -36,35 +44,28 @@ class Ranked(NamedTuple):
 
 def rank(index: Index, query: Query, paths: Mapping[int, str]) -> list[Ranked]:
     """Chunks that match, best first. `paths` names the files of the index."""
-    groups = {1.0: query.terms, GUESS: query.guesses}
-    chunks = index.match("chunks", groups, CANDIDATES)
-    files: dict[int, float] = defaultdict(float)
-    for place, score in index.match("texts", groups, CANDIDATES).items():
-        files[place.file] += TEXT * score
-    for place, score in index.match("paths", groups, CANDIDATES).items():
-        files[place.file] += PATH * score
-    names = _names(index, query, groups)
+    groups = _groups(index, query)
+    chunks, names = (_by_file(index.match(t, groups, CANDIDATES)) for t in ("chunks", "names"))
+    texts, where = (index.match(t, groups, CANDIDATES) for t in ("texts", "paths"))
+    defined = _definitions(index, query)
     asides = [pattern for pattern, asks in _ASIDES if asks.isdisjoint(query.terms)]
     aside = re.compile("|".join(asides) or "$^")
 
-    by_file: dict[int, list[Place]] = defaultdict(list)
-    for place in chunks:
-        by_file[place.file].append(place)
     ranked = []
-    for file, places in by_file.items():
-        named = names[file]
-        own = {
-            place: chunks[place]
-            + max((s for line, s in named.items() if place.start <= line <= place.end), default=0)
-            for place in places
-        }
-        # The file is ranked on its best chunk and its best name, wherever each of them is.
-        total = files[file] + max(map(chunks.__getitem__, places)) + max(named.values(), default=0)
+    for file, own in chunks.items():
+        top = Place(file, 0, 0)
+        total = max(own.values()) + NAME * max(names[file].values(), default=0)
+        total += TEXT * texts.get(top, 0) + PATH * where.get(top, 0)
         total *= ASIDE if aside.search(paths[file]) else 1
-        best = max(own.values())
-        for repeat, place in enumerate(sorted(places, key=lambda p: (-own[p], p.start))):
-            score = total * own[place] / best * REPEAT**repeat
-            ranked.append(Ranked(score, paths[file], place.start, place.end))
+        total += sum(defined[file].values())
+        # The file's score goes to its best chunk, and a share of it to each of the others.
+        for chunk in own:
+            own[chunk] += NAME * max(_within(chunk, names[file]), default=0)
+            own[chunk] += sum(_within(chunk, defined[file]))
+        order = sorted(own, key=lambda chunk: (-own[chunk], chunk.start))
+        for repeat, chunk in enumerate(order):
+            score = total * own[chunk] / own[order[0]] * REPEAT**repeat
+            ranked.append(Ranked(score, paths[file], chunk.start, chunk.end))
     return sorted(ranked, key=best_first)
 
 
@@ -72,16 +73,30 @@ def best_first(chunk: Ranked) -> tuple[float, str, int]:
     return -chunk.score, chunk.path, chunk.start
 
 
-def _names(
-    index: Index, query: Query, groups: Mapping[float, list[str]]
-) -> dict[int, dict[int, float]]:
-    """Scores of the names that files define, by file and line."""
-    scores: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-    for place, score in index.match("names", groups, CANDIDATES).items():
-        scores[place.file][place.start] += NAME * score
-    for name, term in query.names.items():
-        places = index.definitions(name, term)
-        files = len({place.file for place in places})
-        for place in places:
-            scores[place.file][place.start] += DEFINITION / files**0.5
-    return scores
+def _groups(index: Index, query: Query) -> dict[float, list[str]]:
+    """Phrases by weight. A phrase is in doubt if it is a guess, comes late, or names nothing."""
+    groups = defaultdict(list)
+    for phrase, position in (query.terms | query.guesses).items():
+        weak = phrase in query.guesses or not index.in_a_name(phrase)
+        groups[DOUBT ** (weak + (position >= SUBJECT))].append(phrase)
+    return groups
+
+
+def _definitions(index: Index, query: Query) -> dict[int, dict[Place, float]]:
+    scores = {}
+    for name, sure in query.names.items():
+        places = index.definitions(name, whole(name))
+        firsts = {place.file: place for place in reversed(places)}.values()
+        scores |= {place: DEFINITION * sure / len(firsts) ** 0.5 for place in firsts}
+    return _by_file(scores)
+
+
+def _by_file(scores: Mapping[Place, float]) -> dict[int, dict[Place, float]]:
+    files: dict[int, dict[Place, float]] = defaultdict(dict)
+    for place, score in scores.items():
+        files[place.file][place] = score
+    return files
+
+
+def _within(chunk: Place, scores: Mapping[Place, float]) -> list[float]:
+    return [score for place, score in scores.items() if chunk.start <= place.start <= chunk.end]

@@ -13,7 +13,7 @@ from jitney.agents.search.scope import Scope, mount_key
 from jitney.agents.search.snippet import snippet
 from jitney.memory_store import search_index
 
-VERSION = 1
+VERSION = 2
 """Raise it when terms, chunks or tables change: every index is then built again."""
 
 

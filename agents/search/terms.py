@@ -52,6 +52,11 @@ def parts(run: str) -> list[str]:
     return [piece.casefold() for piece in pieces if piece]
 
 
+def whole(run: str) -> str:
+    """The one term for all of an identifier: the same for `query_set`, `QuerySet` and queryset."""
+    return stem("".join(parts(run)))
+
+
 @lru_cache(maxsize=50_000)
 def _terms(word: str) -> str:
     found: list[str] = []
@@ -62,5 +67,5 @@ def _terms(word: str) -> str:
         pieces = parts(run)
         found += map(stem, pieces)
         if len(pieces) > 1:
-            found.append(stem("".join(pieces)))
+            found.append(whole(run))
     return " ".join(found)
