@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from typing import NamedTuple
 
-from jitney.agents.models.protocol import Json, Reply, Request
+from jitney.agents.models.protocol import Json, Reply, Request, text_of
 from jitney.agents.search.passages import cited, found, quote
 from jitney.agents.search.question import label, split
 from jitney.agents.tools.tool import Span
@@ -44,7 +44,7 @@ class Offline:
         done = _last_calls(request.messages, mark)
         if _wants_summary(request.messages):
             outcome: str | list[Call] = f"Earlier calls ({mark}) are in /history."
-        elif not done and mark in rest:  # all was summarised, and would be again
+        elif len(request.messages) == 1 and mark in rest:  # all was summarised, and would be again
             outcome = f"{PREFACE}\n\n{NO_ROOM}"
         else:
             outcome = _next(question, done, {tool["name"] for tool in request.tools})
@@ -136,7 +136,7 @@ def _last_calls(messages: list[Json], mark: str) -> list[Call]:
     """The calls of the last turn, with their results, if they were made for this question."""
     last = next((m for m in reversed(messages) if m["role"] == "assistant"), {})
     results = {
-        block["tool_use_id"]: "" if block.get("is_error") else "\n".join(_texts(block))
+        block["tool_use_id"]: "" if block.get("is_error") else text_of(block)
         for message in messages
         for block in _blocks(message)
         if block["type"] == "tool_result"

@@ -18,7 +18,7 @@ class OnnxEmbeddings:
         options = runtime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_file(_file(name, "tokenizer.json"))
+            tokenizer = tokenizers.Tokenizer.from_file(_file(name, "tokenizer.json"))
             self._session = runtime.InferenceSession(
                 _file(name, "onnx/model.onnx"), options, providers=["CPUExecutionProvider"]
             )
@@ -29,8 +29,8 @@ class OnnxEmbeddings:
                 " folder that has tokenizer.json and onnx/model.onnx, such as"
                 " Xenova/all-MiniLM-L6-v2."
             ) from error
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(MAX_TOKENS)
+        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(MAX_TOKENS)
+        self._tokenizer = tokenizer.compile()
 
     def embed_documents(self, texts: list[str]) -> list[Any]:
         # One at a time: with no padding, a vector does not depend on its neighbours.

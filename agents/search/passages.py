@@ -8,6 +8,8 @@ PASSAGES, MAX_LINES = 4, 30
 
 _HIT = re.compile(r"^(?!\d+\t)(.+):(\d+)-(\d+)((?:\n\d+\t.*)+)", re.MULTILINE)
 _NUMBERED = re.compile(r"^(\d+)\t(.*)$", re.MULTILINE)
+# A line that a page of `read` ends inside, and the two around a cut that the budget made.
+_BROKEN = re.compile(r"^.*\n\[(?:line \d+ of .*|cut at line .*\n?.*)$", re.MULTILINE)
 _QUOTED = re.compile(r"^(.+):(\d+)-(\d+)\n(`{3,})\n.*(?:\n.*)*?\n\4$", re.MULTILINE)
 
 
@@ -26,7 +28,7 @@ def found(result: str) -> list[Span]:
 
 def quote(span: Span, result: str) -> str:
     """The lines of `span` that a `read` showed, under their citation; empty if it showed none."""
-    shown = {int(number): text for number, text in _NUMBERED.findall(result)}
+    shown = {int(number): text for number, text in _NUMBERED.findall(_BROKEN.sub("", result))}
     start = end = span.start
     while end <= span.end and end in shown:
         end += 1

@@ -83,7 +83,7 @@ def _groups(index: Index, query: Query) -> dict[float, list[str]]:
 
 
 def _definitions(index: Index, query: Query) -> dict[int, dict[Place, float]]:
-    scores = {}
+    scores: dict[Place, float] = {}
     for name, sure in query.names.items():
         places = index.definitions(name, whole(name))
         firsts = {place.file: place for place in reversed(places)}.values()

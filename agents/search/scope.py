@@ -1,6 +1,7 @@
 """What one search looks through: a folder or file of the workspace, or of a mount."""
 
-from jitney.agents.files.tree import Place, text_at
+from jitney.agents.files.encoding import unix_newlines
+from jitney.agents.files.tree import Place
 from jitney.agents.files.workspace import Workspace
 
 
@@ -13,6 +14,7 @@ class Scope:
 
     def __init__(self, place: Place) -> None:
         self._owner, self._inner, self.prefix = place
+        self._texts: dict[str, str] | None = None
 
     @property
     def key(self) -> str:
@@ -31,4 +33,8 @@ class Scope:
         }
 
     def text(self, path: str) -> str:
-        return text_at((self._owner, path, self.prefix))
+        if isinstance(self._owner, Workspace):
+            return self._owner.real_text(path)
+        if self._texts is None:  # not `read`, which would tell the mount that the agent saw it
+            self._texts = dict(self._owner.scan())
+        return unix_newlines(self._texts.get(path, ""))

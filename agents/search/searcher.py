@@ -6,6 +6,7 @@ from threading import Event
 from typing import NamedTuple
 
 from jitney.agents.files.tree import Tree
+from jitney.agents.search.meaning import Meaning
 from jitney.agents.search.query import Query, parse
 from jitney.agents.search.ranking import Ranked, best_first, rank
 from jitney.agents.search.refresh import Fresh, Stale
@@ -27,19 +28,24 @@ class Hit(NamedTuple):
 
 
 class Searcher:
-    """Searches through indexes in the folder `cache`, which threads and processes may share."""
+    """Searches through indexes in the folder `cache`, which threads and processes may share.
+
+    `embeddings` adds meaning to words: the name of an ONNX model, or a LangChain `Embeddings`.
+    """
 
     def __init__(self, cache: Path, embeddings: object | None = None) -> None:
         self._folder = cache / "search"
+        self._meaning = None if embeddings is None else Meaning(embeddings)
         self._stop = Event()
         self._seen: set[str] = set()
 
     def search(self, tree: Tree, query: str, path: str = "", limit: int = 10) -> list[Hit]:
         """The best chunks under `path`; with none, of the workspace, or else of all mounts."""
         parsed = parse(query)
+        vector = self._meaning.vector(query) if self._meaning and parsed.terms else b""
         found = []
         for scope in map(Scope, tree.scope(path)):
-            work = partial(self._search, scope, parsed, limit)
+            work = partial(self._search, scope, parsed, vector, limit)
             found += search_index.using(self._folder, scope.key, VERSION, work)
         return [hit for _, hit in sorted(found, key=lambda pair: best_first(pair[0]))[:limit]]
 
@@ -53,17 +59,19 @@ class Searcher:
         self._stop = Event()
 
     def _search(
-        self, scope: Scope, query: Query, limit: int, index: search_index.Index
+        self, scope: Scope, query: Query, vector: bytes, limit: int, index: search_index.Index
     ) -> list[tuple[Ranked, Hit]]:
         fresh = Fresh(index, scope)
         # A file may have become readable, by chmod or a new extra, with no change of date.
         fresh.refresh(self._stop, retry=scope.key not in self._seen)
         self._seen.add(scope.key)
-        while True:  # ends, as a file is read once and so can be stale once
+        while True:  # a file is read once, so it can be stale only once
             paths = {known.id: path for path, known in fresh.known.items()}
             try:
-                ranked = rank(index, query, paths)[:limit]
-                return [(chunk, _hit(fresh, chunk, query)) for chunk in ranked]
+                ranked = rank(index, query, paths)
+                if self._meaning and vector:
+                    ranked = self._meaning.blend(fresh, vector, ranked)
+                return [(chunk, _hit(fresh, chunk, query)) for chunk in ranked[:limit]]
             except Stale:
                 continue
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jitney.agents.files.paths import printable
 from jitney.agents.tools.tool import Json, Output, Span, Tool, ToolContext, ToolError
-from jitney.memory_store.errors import StoreError
+from jitney.memory_store.errors import JitneyError
 
 if TYPE_CHECKING:
     from jitney.agents.files.tree import Tree
@@ -23,7 +23,7 @@ def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
     def search(query: str, path: str) -> Output:
         try:
             hits = searcher.search(tree, query, path)
-        except StoreError as error:
+        except JitneyError as error:
             raise ToolError(f"{error} Meanwhile, use grep.") from error
         if not hits:
             return Output("No matches. Try other words, or grep for exact text and ignored files.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jitney.memory_store.errors import UsageError
+from jitney.memory_store.errors import JitneyError, UsageError
 from jitney.memory_store.location import DEFAULT_STORE, cache_folder, local_folder
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def search(
     from jitney.agents.files.tree import Tree
     from jitney.agents.files.workspace import Workspace
     from jitney.agents.search.searcher import Searcher
+    from jitney.agents.tools.tool import ToolError
 
     root = Path(folder).expanduser()
     if not root.is_dir():
@@ -46,7 +47,10 @@ def search(
     )
     with closing(Searcher(cache_folder(store), embeddings)) as searcher:
         for text in queries:
-            hits = searcher.search(tree, text, limit=limit)
+            try:
+                hits = searcher.search(tree, text, limit=limit)
+            except ToolError as error:
+                raise JitneyError(str(error)) from error
             if as_json or query == "-":
                 click.echo(json.dumps([hit._asdict() for hit in hits]))
             else:

@@ -1,0 +1,116 @@
+"""Rank by meaning, beside words. A query embeds a bounded number of chunks, and they are kept."""
+
+import math
+import operator
+import threading
+from array import array
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+from jitney.agents.files.text import suffix
+from jitney.agents.search.embedder import OnnxEmbeddings
+from jitney.agents.search.ranking import Ranked, best_first
+from jitney.agents.search.refresh import Fresh
+from jitney.agents.tools.tool import ToolError
+from jitney.memory_store.errors import UsageError
+from jitney.memory_store.search_index import Place
+
+NEW_CHUNKS, MAX_CHARS = 64, 2000
+RERANKED = 20
+"""How many of the best chunks by words are embedded, whatever kind of file they are in."""
+MARGIN = 0.2
+"""Prose this much nearer than the best chunk by words needs no word in common to match it."""
+PROSE = frozenset(
+    {"", ".md", ".mdx", ".markdown", ".rst", ".txt", ".adoc", ".tex", ".pdf", ".docx", ".pptx"}
+    | {".html", ".htm"}
+)
+
+
+Chunk = tuple[str, int, int]
+
+
+@runtime_checkable
+class Embeddings(Protocol):
+    def embed_documents(self, texts: list[str]) -> Sequence[Sequence[float]]: ...
+
+    def embed_query(self, text: str) -> Sequence[float]: ...
+
+
+class Meaning:
+    def __init__(self, embeddings: object) -> None:
+        if not isinstance(embeddings, str | Embeddings):
+            raise UsageError(
+                "embeddings must be a model's name or a LangChain Embeddings,"
+                f" not {type(embeddings).__name__}."
+            )
+        self._embeddings: str | Embeddings = embeddings
+        self._name = embeddings if isinstance(embeddings, str) else _name(embeddings)
+        self._loading = threading.Lock()
+
+    def vector(self, query: str) -> bytes:
+        return self._embed([query[:MAX_CHARS]], query=True)[0]
+
+    def blend(self, fresh: Fresh, asked: bytes, ranked: list[Ranked]) -> list[Ranked]:
+        """`ranked`, with each score scaled to at most 1 and added to the cosine with `asked`."""
+        paths = {known.id: path for path, known in fresh.known.items()}
+        words = {chunk[1:]: chunk.score / ranked[0].score for chunk in ranked}
+        best = list(words)[:RERANKED]
+        prose = {
+            (paths[file], start, end)
+            for file, start, end in fresh.index.chunks()
+            if suffix(paths[file]) in PROSE
+        }
+        cosines = _cosines(asked, self._vectors(fresh, [*best, *sorted(prose)], len(asked)))
+        par = cosines[best[0]] if best else 0
+        scores = dict(words)
+        for chunk, cosine in cosines.items():
+            lead = min(1, (cosine - par) / MARGIN) if chunk in prose else 0
+            if chunk in words or lead > 0:
+                scores[chunk] = max(words.get(chunk, 0), lead) + cosine
+        return sorted((Ranked(score, *chunk) for chunk, score in scores.items()), key=best_first)
+
+    def _vectors(self, fresh: Fresh, chunks: list[Chunk], size: int) -> dict[Chunk, bytes]:
+        """The vectors of `chunks` that were kept, and of the first few that were not."""
+        model = f"{self._name} {size}"
+        places = {chunk: Place(fresh.known[chunk[0]].id, *chunk[1:]) for chunk in chunks}
+        kept = fresh.index.vectors(model)
+        new = [chunk for chunk, place in places.items() if place not in kept][:NEW_CHUNKS]
+        texts = ["\n".join([path, *fresh.lines(path)[a - 1 : b]])[:MAX_CHARS] for path, a, b in new]
+        added = dict(zip((places[chunk] for chunk in new), self._embed(texts), strict=True))
+        fresh.index.add_vectors(model, added)
+        kept |= added
+        return {chunk: kept[place] for chunk, place in places.items() if place in kept}
+
+    def _embed(self, texts: list[str], *, query: bool = False) -> list[bytes]:
+        """Vectors of length 1, as float32."""
+        if not texts:
+            return []
+        with self._loading:
+            if isinstance(self._embeddings, str):
+                self._embeddings = OnnxEmbeddings(self._embeddings)
+            model = self._embeddings
+        texts = [text.encode(errors="replace").decode() for text in texts]
+        try:
+            vectors = map(model.embed_query, texts) if query else model.embed_documents(texts)
+            return [_unit(vector) for vector in vectors]
+        except Exception as error:  # someone else's code, perhaps behind a network
+            raise ToolError(f"The embeddings failed: {error}. Try again.") from error
+
+
+def _name(embeddings: Any) -> str:
+    models = (getattr(embeddings, field, "") for field in ("model", "model_name", "model_id"))
+    named = [model for model in models if model and isinstance(model, str)]
+    return " ".join([type(embeddings).__module__, type(embeddings).__qualname__, *named])
+
+
+def _unit(vector: Sequence[float]) -> bytes:
+    length = math.hypot(*vector) or 1
+    return array("f", [value / length for value in vector]).tobytes()
+
+
+def _cosines(asked: bytes, vectors: dict[Chunk, bytes]) -> dict[Chunk, float]:
+    query = array("f", asked).tolist()
+    return {
+        chunk: sum(map(operator.mul, query, array("f", vector)))
+        for chunk, vector in vectors.items()
+    }
