@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from copy import deepcopy
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -14,8 +15,6 @@ from jitney.agents.models.protocol import Denied, Json, Reply, Request, Transien
 from jitney.memory_store.errors import UsageError
 
 TIMEOUT = 600
-# Ollama's default window is small, and it drops what does not fit without a word.
-OLLAMA_WINDOW = 32_768
 
 
 class Integration(NamedTuple):
@@ -34,6 +33,10 @@ _LIKE_OPENAI = {
     # LangChain never closes a kept connection, and one that outlives its event loop raises.
     "default_headers": {"Connection": "close"},
 }
+_OLLAMA = {
+    "num_ctx": 32_768,  # its default window is small, and it silently drops what does not fit
+    "client_kwargs": {"timeout": TIMEOUT},
+}
 PROVIDERS = {
     "azure_openai": Integration(
         "langchain_openai", "AzureChatOpenAI", "AZURE_OPENAI_API_KEY", _LIKE_OPENAI
@@ -45,7 +48,7 @@ PROVIDERS = {
     ),
     "groq": Integration("langchain_groq", "ChatGroq", "GROQ_API_KEY", _ONE_TRY),
     "mistralai": Integration("langchain_mistralai", "ChatMistralAI", "MISTRAL_API_KEY", _ONE_TRY),
-    "ollama": Integration("langchain_ollama", "ChatOllama", None, {"num_ctx": OLLAMA_WINDOW}),
+    "ollama": Integration("langchain_ollama", "ChatOllama", None, _OLLAMA),
     "openai": Integration("langchain_openai", "ChatOpenAI", "OPENAI_API_KEY", _LIKE_OPENAI),
     "xai": Integration("langchain_xai", "ChatXAI", "XAI_API_KEY", _LIKE_OPENAI),
 }
@@ -64,7 +67,7 @@ def chat_model(provider: str, name: str, base_url: str | None) -> Any:
     except ImportError as error:
         install = f"pip install {module.replace('_', '-')}"
         raise UsageError(f"{module} is not installed. Run: {install}") from error
-    options = {**options, "model": name}
+    options = {**deepcopy(options), "model": name}
     if base_url:
         options["azure_endpoint" if provider == "azure_openai" else "base_url"] = base_url
         if key and not os.environ.get(key):
