@@ -69,12 +69,15 @@ class Index:
 
     def files(self) -> dict[str, Known]:
         rows = self._db.execute("select path, id, stamp, digest from files")
-        return {os.fsdecode(row[0]): Known._make(row[1:]) for row in rows}
+        return {
+            path.decode(errors="surrogateescape"): Known(id, stamp, digest)
+            for path, id, stamp, digest in rows
+        }
 
     def add(self, path: str, stamp: str, digest: str, document: Document) -> Known:
         run = self._db.execute
         sql = "insert into files (path, stamp, digest) values (?, ?, ?)"
-        file = run(sql, (os.fsencode(path), stamp, digest)).lastrowid or 0
+        file = run(sql, (path.encode(errors="surrogateescape"), stamp, digest)).lastrowid or 0
         if document.chunks:
             top = Place(file, 0, 0).pack()
             title = " ".join([document.path] * 3 + [terms for _, terms, _ in document.names])
@@ -105,13 +108,19 @@ class Index:
         self._db.commit()
 
     def match(
-        self, table: Table, groups: Mapping[float, Sequence[str]], limit: int
+        self,
+        table: Table,
+        groups: Mapping[float, Sequence[str]],
+        limit: int,
+        files: Sequence[int] | None = None,
     ) -> dict[Place, float]:
         """The best rows by BM25, summed over groups of phrases that each have a weight."""
         one = (
             f"select rowid as id, -bm25({table}, {TITLE_WEIGHT}) * ? as score"
             f" from {table} where {table} match ?"
         )
+        if files is not None:
+            one += f" and rowid >> 32 in ({', '.join(f'{file:d}' for file in files)})"
         pairs = [(weight, _any(phrases)) for weight, phrases in groups.items() if phrases]
         if not pairs:
             return {}
@@ -207,6 +216,8 @@ def _create(db: sqlite3.Connection) -> None:
     for table, names in COLUMNS.items():
         # The terms arrive ready, so the tokenizer only has to split at spaces.
         schema.execute(f"create virtual table {table} using fts5({names}, tokenize=ascii)")
+        # Fewer, larger segments: else merging them makes a build grow faster than its folder.
+        schema.execute(f"insert into {table} ({table}, rank) values ('hashsize', {8 * 2**20})")
     db.commit()
 
 

@@ -5,6 +5,7 @@ import operator
 import threading
 from array import array
 from collections.abc import Sequence
+from heapq import nlargest
 from typing import Any, Protocol, runtime_checkable
 
 from jitney.agents.files.text import suffix
@@ -16,8 +17,8 @@ from jitney.memory_store.errors import UsageError
 from jitney.memory_store.search_index import Place
 
 NEW_CHUNKS, MAX_CHARS = 64, 2000
-RERANKED = 20
-"""How many of the best chunks by words are embedded, whatever kind of file they are in."""
+BEST = 20
+"""How many chunks take part: the best by words, of any file, and the nearest of prose."""
 MARGIN = 0.2
 """Prose this much nearer than the best chunk by words needs no word in common to match it."""
 PROSE = frozenset(
@@ -54,19 +55,20 @@ class Meaning:
         """`ranked`, with each score scaled to at most 1 and added to the cosine with `asked`."""
         paths = {known.id: path for path, known in fresh.known.items()}
         words = {chunk[1:]: chunk.score / ranked[0].score for chunk in ranked}
-        best = list(words)[:RERANKED]
+        best = list(words)[:BEST]
         prose = {
             (paths[file], start, end)
             for file, start, end in fresh.index.chunks()
             if suffix(paths[file]) in PROSE
         }
         cosines = _cosines(asked, self._vectors(fresh, [*best, *sorted(prose)], len(asked)))
+        nearest = nlargest(BEST, sorted(prose & cosines.keys()), key=cosines.__getitem__)
         par = cosines[best[0]] if best else 0
         scores = dict(words)
-        for chunk, cosine in cosines.items():
-            lead = min(1, (cosine - par) / MARGIN) if chunk in prose else 0
-            if chunk in words or lead > 0:
-                scores[chunk] = max(words.get(chunk, 0), lead) + cosine
+        for chunk in {*best, *nearest}:
+            lead = min(1, (cosines[chunk] - par) / MARGIN) if chunk in prose else 0
+            if chunk in words or cosines[chunk] > 0:
+                scores[chunk] = max(words.get(chunk, 0), lead) + cosines[chunk]
         return sorted((Ranked(score, *chunk) for chunk, score in scores.items()), key=best_first)
 
     def _vectors(self, fresh: Fresh, chunks: list[Chunk], size: int) -> dict[Chunk, bytes]:

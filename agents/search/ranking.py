@@ -9,14 +9,15 @@ from jitney.agents.search.query import Query
 from jitney.agents.search.terms import whole
 from jitney.memory_store.search_index import Index, Place
 
-CANDIDATES = 1000
-TEXT, NAME, PATH = 0.6, 0.6, 0.5
+FILES, ROWS = 30, 400
+"""How many spare files have their chunks scored, and how many rows of each table count."""
+TEXT, NAME, PATH = 0.7, 0.6, 0.4
 """Weights beside the chunk's own score: of the file's text, its best name, and its path."""
 DEFINITION = 30.0
 """Added for the one file that defines an identifier of the query; shared out if several do."""
 DOUBT = 0.6
 """A phrase's weight is cut to this for each reason to doubt it."""
-SUBJECT = 10
+SUBJECT = 12
 """A long question names its subject within this many terms, and then qualifies it."""
 ASIDE = 0.7
 """What is left of the score of a test, a translation or someone else's code."""
@@ -42,29 +43,36 @@ class Ranked(NamedTuple):
     end: int
 
 
-def rank(index: Index, query: Query, paths: Mapping[int, str]) -> list[Ranked]:
-    """Chunks that match, best first. `paths` names the files of the index."""
-    groups = _groups(index, query)
-    chunks, names = (_by_file(index.match(t, groups, CANDIDATES)) for t in ("chunks", "names"))
-    texts, where = (index.match(t, groups, CANDIDATES) for t in ("texts", "paths"))
+def rank(index: Index, query: Query, paths: Mapping[int, str], limit: int) -> list[Ranked]:
+    """Chunks that match, best first: `limit` or more, if there are. `paths` names the files."""
+    groups, rows = _groups(index, query), max(ROWS, 4 * limit)
+    names = _by_file(index.match("names", groups, rows))
     defined = _definitions(index, query)
+    files: dict[int, float] = defaultdict(float)
+    for place, score in index.match("texts", groups, rows).items():
+        files[place.file] += TEXT * score
+    for place, score in index.match("paths", groups, rows).items():
+        files[place.file] += PATH * score
+    for file, scores in names.items():
+        files[file] += NAME * max(scores.values())
     asides = [pattern for pattern, asks in _ASIDES if asks.isdisjoint(query.terms)]
     aside = re.compile("|".join(asides) or "$^")
 
+    def total(file: int, chunk: float = 0) -> float:
+        share = ASIDE if aside.search(paths[file]) else 1
+        return (files[file] + chunk) * share + sum(defined[file].values())
+
+    best = sorted({*files, *defined}, key=lambda file: (-total(file), paths[file]))
     ranked = []
-    for file, own in chunks.items():
-        top = Place(file, 0, 0)
-        total = max(own.values()) + NAME * max(names[file].values(), default=0)
-        total += TEXT * texts.get(top, 0) + PATH * where.get(top, 0)
-        total *= ASIDE if aside.search(paths[file]) else 1
-        total += sum(defined[file].values())
+    for file, own in _by_file(index.match("chunks", groups, rows, best[: FILES + limit])).items():
+        best_score = total(file, max(own.values()))
         # The file's score goes to its best chunk, and a share of it to each of the others.
         for chunk in own:
             own[chunk] += NAME * max(_within(chunk, names[file]), default=0)
             own[chunk] += sum(_within(chunk, defined[file]))
         order = sorted(own, key=lambda chunk: (-own[chunk], chunk.start))
         for repeat, chunk in enumerate(order):
-            score = total * own[chunk] / own[order[0]] * REPEAT**repeat
+            score = best_score * own[chunk] / own[order[0]] * REPEAT**repeat
             ranked.append(Ranked(score, paths[file], chunk.start, chunk.end))
     return sorted(ranked, key=best_first)
 

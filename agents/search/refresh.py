@@ -40,9 +40,10 @@ class Fresh:
             if known and known.stamp == stamp and (known.digest or not retry):
                 continue
             if stop.is_set():
+                self.index.commit()
                 raise ToolError("The search was stopped.")
             self._load(path, stamp if abs(time.time_ns() - date) > TICK_NS else "")
-            if time.monotonic() - saved > COMMIT_SECONDS:  # a stopped build keeps its work
+            if time.monotonic() - saved > COMMIT_SECONDS:  # a killed build keeps its work
                 self.index.commit()
                 saved = time.monotonic()
 

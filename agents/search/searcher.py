@@ -68,7 +68,7 @@ class Searcher:
         while True:  # a file is read once, so it can be stale only once
             paths = {known.id: path for path, known in fresh.known.items()}
             try:
-                ranked = rank(index, query, paths)
+                ranked = rank(index, query, paths, limit)
                 if self._meaning and vector:
                     ranked = self._meaning.blend(fresh, vector, ranked)
                 return [(chunk, _hit(fresh, chunk, query)) for chunk in ranked[:limit]]

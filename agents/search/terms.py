@@ -57,7 +57,7 @@ def whole(run: str) -> str:
     return stem("".join(parts(run)))
 
 
-@lru_cache(maxsize=50_000)
+@lru_cache(maxsize=100_000)
 def _terms(word: str) -> str:
     found: list[str] = []
     for run in [word] if word.isascii() else runs(word):
