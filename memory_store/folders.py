@@ -44,7 +44,7 @@ class Folder:
             if not self.owner:
                 self.scope.db.lock(self.key)
             text = change(self.read(path))
-            row = {"run": self.owner, "folder": self.name, "path": path, "data": pack(text)}
+            row: Row = {"run": self.owner, "folder": self.name, "path": path, "data": pack(text)}
             row |= {"size": len(encode(text)), "modified": time.time()}
             insert(self.scope.db, "files", row, replacing="run, folder, path")
             if self.mirror:

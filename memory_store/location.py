@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -29,3 +30,10 @@ def local_folder(store: str) -> Path:
 def cache_folder(store: str) -> Path:
     """Holds only what can be made again, such as the search index."""
     return local_folder(store) / "cache"
+
+
+def without_password(store: str) -> str:
+    """The store's name, fit to be shown."""
+    if "://" not in store:
+        return store
+    return re.sub(r"(?<=[?&])password=[^&]*&?", "", re.sub(r"(://[^:/@]*):.*@", r"\1@", store))

@@ -14,6 +14,7 @@ from jitney.memory_store.roster import Roster
 from jitney.memory_store.scope import Scope
 from jitney.memory_store.steps import Steps
 
+STATUSES = ("queued", "running", "waiting", "stopped", "cancelled", "done", "failed")
 ACTIVE = ("queued", "running")
 PROGRESS_EVENTS = 10
 """An owner that recorded this many events before it died was not killed by starting the run."""
@@ -26,7 +27,6 @@ class RunState:
     """Of its agent or workflow."""
     spec: dict[str, Any]
     status: str
-    """queued, running, waiting, stopped, cancelled, done or failed."""
     reason: str | None
     answer: Any
     created: float
@@ -76,9 +76,6 @@ class Record:
 
     def state(self) -> RunState:
         return RunState.of(self.scope.run_row())
-
-    def is_cancelling(self) -> bool:
-        return bool(self.scope.run_row("cancelling")["cancelling"])
 
     def amend(self, spec: Row | None, limits: Row) -> None:
         """Change how the run is to go on."""

@@ -51,8 +51,8 @@ class Roster:
         with self.scope.write():
             if known := self.from_origin(origin):
                 return known
-            prefix = parent.id if parent and parent.id != LEAD else folder and _slug(folder)
-            id = LEAD if origin == LEAD else self._free_id(f"{prefix}/{_slug(name)}".lstrip("/"))
+            prefix = parent.id if parent and parent.id != LEAD else folder and slug(folder)
+            id = LEAD if origin == LEAD else self._free_id(f"{prefix}/{slug(name)}".lstrip("/"))
             row = {"id": id, "position": self.count() + 1, "origin": digest(origin)}
             row |= {"parent": parent.id if parent else "", "task": pack(task)}
             row |= {"depth": parent.depth + 1 if parent else 0, "status": "pending"}
@@ -77,6 +77,10 @@ class Roster:
     def unfinished(self, parent: str) -> list[str]:
         where = "parent = ? AND status IN ('pending', 'running') ORDER BY position"
         return [row["id"] for row in self.scope.select("agents", where, parent, columns="id")]
+
+    def latest_ended(self, parent: str, limit: int) -> list[Member]:
+        where = "parent = ? AND ended IS NOT NULL ORDER BY position DESC LIMIT ?"
+        return self._where(where, parent, limit)[::-1]
 
     def start(self, id: str) -> None:
         self._update(id, status="running", started=time.time(), ended=None)
@@ -117,10 +121,11 @@ class Roster:
 
 def _member(row: Row) -> Member:
     del row["run"], row["origin"]
-    return Member(**row | {"task": unpack(row["task"]), "result": unpack(row["result"]) or {}})
+    row["task"], row["result"] = unpack(row["task"]), unpack(row["result"]) or {}
+    return Member(**row)
 
 
-def _slug(name: str) -> str:
+def slug(name: str) -> str:
     """A name that is one file name on every file system."""
     words = re.sub(r"\W+", "-", unicodedata.normalize("NFKC", name).lower())
     return words.encode()[:MAX_NAME_BYTES].decode(errors="ignore").strip("-") or "agent"

@@ -62,4 +62,8 @@ class Scope:
     def _one(self, sql: str, *params: object) -> Row:
         if rows := self.db.query(sql, *params):
             return rows[0]
-        raise UsageError(f"There is no run {self.run!r} in this store. `jitney runs` lists them.")
+        raise no_such_run(self.run)
+
+
+def no_such_run(id: str) -> UsageError:
+    return UsageError(f"There is no run {id!r} in this store. `jitney runs` lists them.")

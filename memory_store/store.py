@@ -13,7 +13,7 @@ from jitney.memory_store.leases import Lease, Leases, LocalLeases
 from jitney.memory_store.location import is_postgres, local_folder
 from jitney.memory_store.record import Record, RunState
 from jitney.memory_store.schema import RUN_TABLES
-from jitney.memory_store.scope import Scope
+from jitney.memory_store.scope import Scope, no_such_run
 from jitney.memory_store.sqlite import Sqlite
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
@@ -50,6 +50,11 @@ class Store:
         check_id(id)
         return next(iter(self._select("id = ?", id)), None)
 
+    def get(self, id: str) -> RunState:
+        if run := self.find(id):
+            return run
+        raise no_such_run(id)
+
     def create(self, id: str, name: str, spec: Row, limits: Row) -> bool:
         """Queue a new run. False if the id is taken."""
         check_id(id)
@@ -58,7 +63,7 @@ class Store:
             if self.find(id):
                 return False
             now = time.time()
-            row = {"id": id, "name": name, "spec": pack(spec), "status": "queued"}
+            row: Row = {"id": id, "name": name, "spec": pack(spec), "status": "queued"}
             row |= {"created": now, "updated": now, **dict.fromkeys(_COUNTERS + _TOTALS, 0)}
             insert(self.db, "runs", row | DEFAULT_LIMITS | limits)
             return True
@@ -75,12 +80,16 @@ class Store:
         queued = self._select(f"{where} LIMIT ?", "queued", *names, limit)
         return [run for run in running + queued if not self.leases.is_held(run.id)]
 
-    def delete(self, lease: Lease) -> None:
-        with Scope(self.db, lease.run, lease).write():
+    def is_abandoned(self, id: str) -> bool:
+        """For a run that says it is running: its owner has died."""
+        return not self.leases.is_held(id)
+
+    def delete(self, record: Record) -> None:
+        with record.scope.write():
             for table in RUN_TABLES:
-                self.db.query(f"DELETE FROM {table} WHERE run = ?", lease.run)
-            self.db.query("DELETE FROM runs WHERE id = ?", lease.run)
-        shutil.rmtree(self.run_folder(lease.run), ignore_errors=True)
+                self.db.query(f"DELETE FROM {table} WHERE run = ?", record.id)
+            self.db.query("DELETE FROM runs WHERE id = ?", record.id)
+        shutil.rmtree(self.run_folder(record.id), ignore_errors=True)
 
     def close(self) -> None:
         self.db.close()

@@ -3,6 +3,7 @@
 Messages and blocks have the shape of Anthropic's Messages API; other providers translate.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -18,6 +19,31 @@ class Request:
     tools: list[Json]
     messages: list[Json]
     max_tokens: int
+    agent: str = field(default="", compare=False)
+    turn: int = field(default=0, compare=False)
+    """The id of the agent that asks, and its turn from 1 (0 for a summary). Neither is sent."""
+
+    @property
+    def text(self) -> str:
+        """All the text of the messages."""
+        return "\n".join(text_of(b) for message in self.messages for b in message["content"])
+
+    @property
+    def results(self) -> list[str]:
+        """What the last turn's tool calls gave."""
+        return [text_of(b) for b in self.messages[-1]["content"] if b["type"] == "tool_result"]
+
+
+def text_of(block: Json) -> str:
+    match block["type"]:
+        case "text":
+            return str(block["text"])
+        case "tool_use":
+            return f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
+        case "tool_result":
+            content = block["content"]
+            return content if isinstance(content, str) else "\n".join(map(text_of, content))
+    return ""
 
 
 @dataclass(frozen=True)
@@ -41,6 +67,14 @@ class Reply:
     content: list[Json]
     stop: str
     usage: Usage = field(default_factory=Usage)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block["text"] for block in self.content if block["type"] == "text")
+
+    @property
+    def calls(self) -> list[Json]:
+        return [block for block in self.content if block["type"] == "tool_use"]
 
 
 class Provider(Protocol):

@@ -1,1 +1,44 @@
-"""Long multi-agent tasks on LangGraph."""
+"""Long multi-agent tasks on LangGraph: isolated, bounded, lossless, paid once, capped.
+
+These names are the whole public API. All else may change.
+"""
+
+from jitney.agents.agent import Agent
+from jitney.agents.models.model import Model
+from jitney.agents.models.prices import Price
+from jitney.agents.models.scripted import ScriptedModel
+from jitney.agents.settings import Compression, Limits
+from jitney.agents.tools.function import tool
+from jitney.agents.tools.tool import ToolContext, ToolError
+from jitney.graphs.finding import Finding
+from jitney.graphs.workflow import AgentFailed, Context, Rejected, workflow
+from jitney.memory_store.errors import JitneyError, StoreError, UsageError
+from jitney.memory_store.inbox import Approval
+from jitney.orchestrator.feed import Event
+from jitney.orchestrator.handle import AsyncRun, Run
+from jitney.orchestrator.runtime import Runtime
+
+__all__ = [
+    "Agent",
+    "AgentFailed",
+    "Approval",
+    "AsyncRun",
+    "Compression",
+    "Context",
+    "Event",
+    "Finding",
+    "JitneyError",
+    "Limits",
+    "Model",
+    "Price",
+    "Rejected",
+    "Run",
+    "Runtime",
+    "ScriptedModel",
+    "StoreError",
+    "ToolContext",
+    "ToolError",
+    "UsageError",
+    "tool",
+    "workflow",
+]

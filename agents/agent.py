@@ -1,0 +1,130 @@
+"""The definition of an agent."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from jitney.agents.models.model import Model, ModelLike
+from jitney.agents.settings import Compression, Limits, check_lists
+from jitney.memory_store.errors import UsageError
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+DEFAULT_NAME = "agent"
+BUILTIN_TOOLS = ("ls", "grep", "search", "outline", "read", "write", "edit", "fold", "delegate")
+
+
+@dataclass(frozen=True)
+class Agent:
+    """What an agent is told and what it may use. It holds no state, so one serves many runs."""
+
+    name: str = DEFAULT_NAME
+    """What a worker finds it by, and a lead picks it by."""
+    _: KW_ONLY
+    instructions: str = ""
+    description: str = ""
+    """Tells a lead when to pick it."""
+    model: ModelLike | None = None
+    """By default its parent's, or else the runtime's."""
+    output: "type[BaseModel] | None" = None
+    tools: Sequence[object] = ()
+    """Typed functions, LangChain tools or retrievers, beside the built-in tools."""
+    builtin_tools: Sequence[str] = BUILTIN_TOOLS
+    mcp: str | os.PathLike[str] | Mapping[str, Any] | None = None
+    """An `mcpServers` configuration, or the file that holds one."""
+    approve: Sequence[str] = ()
+    """Names or globs of tools that wait for a person, here and in all its sub-agents."""
+    sub_agents: Sequence["Agent"] = ()
+    sub_model: ModelLike | None = None
+    preload: Sequence[str] = ()
+    """Files whose text is pinned, here and in all its sub-agents."""
+    skills: Sequence[str] = ()
+    """Folders that hold skills."""
+    compression: Compression = field(default_factory=Compression)
+    limits: Limits = field(default_factory=Limits)
+
+    def __post_init__(self) -> None:
+        name = self.name
+        if not (isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= 64):
+            raise UsageError(
+                f"An agent's name is a short word or two, not {name!r:.60}. "
+                "What it should do goes in instructions=."
+            )
+        check_lists(self, "tools", "builtin_tools", "approve", "sub_agents", "preload", "skills")
+        if unknown := set(self.builtin_tools) - set(BUILTIN_TOOLS):
+            known = ", ".join(BUILTIN_TOOLS)
+            raise UsageError(f"There is no built-in tool {min(unknown)!r}. There are: {known}.")
+        if self.output and not hasattr(self.output, "model_validate_json"):
+            raise UsageError(f"output takes a pydantic model class, not {self.output!r}.")
+        for twice, count in Counter(agent.name for agent in self.sub_agents).items():
+            if count > 1:
+                raise UsageError(f"Two sub-agents are named {twice!r}. Give each its own name.")
+
+
+def sub_agent_of(parent: Agent, name: str | None) -> Agent:
+    """The named sub-agent, or else one with the parent's tools. Either inherits its bounds."""
+    limits = parent.limits
+    general = replace(
+        parent,
+        instructions="",
+        output=None,
+        model=None,
+        limits=replace(limits, turns=None, timeout=None),
+    )
+    child = next((agent for agent in parent.sub_agents if agent.name == name), general)
+    if name and child is general:
+        raise UsageError(
+            f"The run has a sub-agent {name!r}, which {parent.name!r} no longer lists."
+        )
+    return replace(
+        child,
+        model=child.model or parent.sub_model or parent.model,
+        approve=_union(parent.approve, child.approve),
+        preload=_union(parent.preload, child.preload),
+        compression=parent.compression if child.compression == Compression() else child.compression,
+        limits=replace(
+            child.limits,
+            turns=child.limits.turns or limits.sub_turns,
+            timeout=child.limits.timeout or limits.sub_timeout,
+            depth=max(limits.depth - 1, 0),
+            sub_agents=limits.sub_agents,
+        ),
+    )
+
+
+def family(agent: Agent) -> Iterator[Agent]:
+    """The agent, and each kind of sub-agent that it could start."""
+    yield agent
+    if agent.limits.depth:
+        yield sub_agent_of(agent, None)
+        for named in agent.sub_agents:
+            yield from family(sub_agent_of(agent, named.name))
+
+
+def to_data(agent: Agent) -> dict[str, Any] | None:
+    """The agent as JSON, if it holds no code and no secret, so that any worker can rebuild it."""
+    models = [agent.model, agent.sub_model, agent.compression.summary_model]
+    has_code = agent.tools or agent.output or agent.mcp or agent.sub_agents
+    if has_code or not all(Model.of(model).is_data for model in models if model):
+        return None
+    return asdict(
+        replace(agent, preload=[*map(str, agent.preload)], skills=[*map(str, agent.skills)])
+    )
+
+
+def from_data(data: dict[str, Any]) -> Agent:
+    def with_models(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+        return fields | {
+            n: Model.from_data(fields[n]) for n in names if isinstance(fields[n], dict)
+        }
+
+    compression = Compression(**with_models(data["compression"], "summary_model"))
+    settings: dict[str, Any] = {"compression": compression, "limits": Limits(**data["limits"])}
+    return Agent(**{**with_models(data, "model", "sub_model"), **settings})
+
+
+def _union(first: Sequence[str], second: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*first, *second]))

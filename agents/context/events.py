@@ -1,0 +1,213 @@
+"""What can happen to an agent. These are stored, so a field is only ever added, with a default."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeAlias, get_args
+
+from jitney.agents.models.protocol import Json
+
+
+@dataclass(frozen=True)
+class Configured:
+    """The part of every request that comes before the messages."""
+
+    kind: ClassVar[str] = "setup"
+    model: str
+    prompt: str
+    rules: str
+    tools: list[Json]
+
+
+@dataclass(frozen=True)
+class Tasked:
+    """The agent begins, or begins again. `references` are what it starts out with."""
+
+    kind: ClassVar[str] = "task"
+    text: str
+    references: str = ""
+    turn: int = 0
+    """The turns that earlier attempts took."""
+
+
+@dataclass(frozen=True)
+class Budgeted:
+    kind: ClassVar[str] = "budget"
+    tokens: int
+    window: int | None = None
+    """Set when an overflow has shown the model's window."""
+
+
+@dataclass(frozen=True)
+class Messaged:
+    """The user sent this, as the run's message `number`, after the agent's turn `turn`."""
+
+    kind: ClassVar[str] = "message"
+    text: str
+    number: int
+    turn: int
+
+
+@dataclass(frozen=True)
+class Noticed:
+    """The runtime told the agent this."""
+
+    kind: ClassVar[str] = "notice"
+    text: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Briefed:
+    """The agent was shown the rules of a subfolder."""
+
+    kind: ClassVar[str] = "rules"
+    text: str
+    path: str
+
+
+@dataclass(frozen=True)
+class Replied:
+    kind: ClassVar[str] = "reply"
+    turn: int
+    content: list[Json]
+    max_tokens: int
+    prompt: int
+    output: int
+    estimate: int
+    """Our estimate of `prompt`, the size of the request by the provider's count."""
+
+
+@dataclass(frozen=True)
+class Discarded:
+    """A reply was paid for, but cannot enter the view: it was cut off, empty or refused."""
+
+    kind: ClassVar[str] = "discard"
+    text: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Began:
+    """A call that may have side effects is about to run."""
+
+    kind: ClassVar[str] = "begin"
+    call: str
+
+
+@dataclass(frozen=True)
+class Returned:
+    kind: ClassVar[str] = "result"
+    call: str
+    text: str
+    error: bool = False
+    images: list[Any] = field(default_factory=list)
+    shown: list[Any] = field(default_factory=list)
+    """The path, first line and last line of each piece of a file that `text` holds."""
+    digest: str = ""
+    """Of what the call gave, leaving out dates."""
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """No piece of the last turn enters the view with more than `share` tokens."""
+
+    kind: ClassVar[str] = "admit"
+    share: int
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """Up to and including turn `through`, large results and arguments become placeholders."""
+
+    kind: ClassVar[str] = "clear"
+    through: int
+    spared: list[str]
+    plan: str
+    index: str
+
+
+@dataclass(frozen=True)
+class Summarised:
+    """`text` stands for all turns up to and including `through`."""
+
+    kind: ClassVar[str] = "summary"
+    through: int
+    text: str
+    by: str
+    """model, agent (it folded them) or rule (the model failed to)."""
+    resume_at: int
+    """Where in the journal the first turn that is kept begins."""
+    plan: str
+    index: str
+
+
+@dataclass(frozen=True)
+class Shelved:
+    """A summary too long for the view, kept whole for /history."""
+
+    kind: ClassVar[str] = "shelf"
+    text: str
+
+
+@dataclass(frozen=True)
+class Stripped:
+    """The service refused the thinking blocks, so they are left out from here on."""
+
+    kind: ClassVar[str] = "strip"
+
+
+@dataclass(frozen=True)
+class Ended:
+    kind: ClassVar[str] = "end"
+    status: str
+    cause: str = ""
+
+
+Event: TypeAlias = (
+    Configured
+    | Tasked
+    | Budgeted
+    | Messaged
+    | Noticed
+    | Briefed
+    | Replied
+    | Discarded
+    | Began
+    | Returned
+    | Admitted
+    | Cleared
+    | Summarised
+    | Shelved
+    | Stripped
+    | Ended
+)
+_BY_KIND: dict[str, type[Event]] = {event.kind: event for event in get_args(Event)}
+
+
+def revive(kind: str, data: Json) -> Event:
+    return _BY_KIND[kind](**data)
+
+
+def file_name(seq: int, kind: str) -> str:
+    return f"{seq:05}-{kind}.txt"
+
+
+def history_path(seq: int, kind: str) -> str:
+    return f"/history/{file_name(seq, kind)}"
+
+
+def as_file(event: Event) -> str:
+    """The event's text under /history, verbatim. An event with none has no file."""
+    if isinstance(event, Replied):
+        return "\n".join(filter(None, map(_block_text, event.content)))
+    return str(getattr(event, "text", ""))
+
+
+def _block_text(block: Json) -> str:
+    if block["type"] != "tool_use":
+        return str(block.get("text") or block.get("thinking") or "")
+    arguments = (
+        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in block["input"].items()
+    )
+    return "\n".join([f"[call {block['name']}]", *arguments])

@@ -1,0 +1,174 @@
+"""Which compression is due, cheapest first. It decides from the view alone."""
+
+import bisect
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from jitney.agents.context import events, sizes
+from jitney.agents.context.turn import SMALL, Turn
+from jitney.agents.context.view import View
+from jitney.agents.settings import Compression
+from jitney.memory_store.errors import UsageError
+
+HEADROOM = 600
+"""Tokens of the budget kept for the request for a summary, or for a warning."""
+LEAST_TURN = 1_000
+FOLD = "fold"
+
+
+class BudgetTooSmall(UsageError):
+    """What is pinned leaves no room to work in."""
+
+
+@dataclass(frozen=True)
+class Admit:
+    share: int
+
+
+@dataclass(frozen=True)
+class Warn:
+    pass
+
+
+@dataclass(frozen=True)
+class Clear:
+    through: int
+
+
+@dataclass(frozen=True)
+class Summarise:
+    through: int
+    learned: str | None = None
+    """Set when the agent has folded these turns, so that no model need be asked."""
+
+
+Step: TypeAlias = Admit | Warn | Clear | Summarise
+
+
+@dataclass(frozen=True)
+class Room:
+    """How a view's budget is shared out, in estimated tokens."""
+
+    total: int
+
+    @classmethod
+    def of(cls, view: View) -> "Room":
+        return cls(int((view.budget.tokens - HEADROOM) / view.scale))
+
+    @property
+    def summary(self) -> int:
+        return min(self.total // 8, 6_000)
+
+    @property
+    def plan(self) -> int:
+        return min(self.total // 10, 4_000)
+
+    @property
+    def index(self) -> int:
+        return min(self.total // 20, 600)
+
+    @property
+    def reserved(self) -> int:
+        """The most that a compression adds to the pinned part, with the tags around it."""
+        return self.summary + self.plan + self.index + 150
+
+
+def due(view: View, settings: Compression, *, cache_is_cold: bool = False) -> Step | None:
+    """The next step to take before a request, if any. Taking each in turn always ends."""
+    room, size = Room.of(view), view.size
+    is_over = size > view.budget.tokens - HEADROOM
+    if admit := _admit(view, room):
+        return admit
+    worthwhile = min(settings.clear_at_least or room.total // 2, room.total)
+    if fold := _fold(view, room, 0 if is_over else worthwhile // 2):
+        return fold
+    if is_over:
+        check_pinned(view)
+        return _make_room(view, settings, room, worthwhile)
+    old = view.turns[1 : -settings.hot_turns]
+    if not old:
+        return None
+    # With the cache gone, the whole view is written again anyway, so an edit costs nothing.
+    if cache_is_cold and _freed(old, settings) >= worthwhile:
+        return Clear(old[-1].number)
+    growth = max(turn.tokens for turn in view.turns[-settings.hot_turns - 1 :])
+    if size + 1.25 * growth * view.scale > view.budget.tokens - HEADROOM and not view.is_warned:
+        return Warn()
+    return None
+
+
+def check_pinned(view: View) -> None:
+    """Raise unless the text that is never compressed leaves room for a summary and a turn."""
+    asides = [aside for turn in view.turns for aside in turn.asides]
+    messages = view.messages + [aside for aside in asides if isinstance(aside, events.Messaged)]
+    parts = {
+        "the task": sizes.tokens(view.task.text + view.task.references) if view.task else 0,
+        "the instructions": sizes.tokens(view.setup.prompt),
+        "the preloaded rules": sizes.tokens(view.setup.rules),
+        "the tools": sizes.json_tokens(view.setup.tools),
+        "the messages sent": sum(sizes.tokens(message.text) + 20 for message in messages),
+    }
+    room, pinned = Room.of(view), sum(parts.values())
+    if pinned + room.reserved + LEAST_TURN > room.total:
+        largest = max(parts, key=lambda part: parts[part])
+        enough = int((pinned + 150 + LEAST_TURN) * 1.4 * view.scale + HEADROOM) // 1000 + 1
+        cure = "Use a model with a larger window" if view.budget.window else "Raise it"
+        raise BudgetTooSmall(
+            f"The context budget of {view.budget.tokens:,} tokens is too small: {pinned:,} are "
+            f"pinned, {parts[largest]:,} of them for {largest}. {cure} ({enough * 1000:,} would "
+            "do), or move long text to a file."
+        )
+
+
+def spared(settings: Compression) -> list[str]:
+    return [*settings.never_clear, FOLD]
+
+
+def _admit(view: View, room: Room) -> Admit | None:
+    last = view.turns[-1]
+    fixed = view.head_tokens + view.turns[0].tokens
+    allowance = min(room.total * 3 // 5, room.total - fixed - room.summary)
+    if not last.reply or last.tokens <= allowance:
+        return None
+    shares = range(SMALL, max(min(last.share or allowance, allowance), SMALL + 1))
+    fitting = bisect.bisect(shares, allowance, key=lambda s: replace(last, share=s).tokens)
+    share = shares[max(fitting - 1, 0)]
+    return Admit(share) if share != last.share else None
+
+
+def _fold(view: View, room: Room, worthwhile: int) -> Summarise | None:
+    folds = [
+        (turn.number, str(call["input"].get("learned", "")))
+        for turn in view.turns[:-1]
+        for call in turn.calls
+        if call["name"] == FOLD and not turn.results[call["id"]].event.error
+    ]
+    if not folds:
+        return None
+    through = folds[-1][0]
+    learned = "\n\n".join([*([view.summary.text] if view.summary else []), *(f[1] for f in folds)])
+    freed = sum(turn.tokens for turn in view.turns if turn.number <= through)
+    fits = sizes.tokens(learned) <= room.summary
+    return Summarise(through, learned) if fits and freed >= worthwhile else None
+
+
+def _make_room(view: View, settings: Compression, room: Room, worthwhile: int) -> Step:
+    """Keep as many hot turns as fit, and clear or summarise all before them."""
+    turns, estimate = view.turns, view.estimate
+    summary = sizes.tokens(view.summary.text) if view.summary else 0
+    for hot in range(min(settings.hot_turns, len(turns) - 2), 0, -1):
+        old = turns[1:-hot]
+        freed = _freed(old, settings)
+        residue = sum(turn.tokens for turn in old) - freed
+        clearing_fits = freed > 0 and estimate - freed <= room.total
+        summary_fits = estimate - freed - residue - summary + room.summary <= room.total
+        summary_helps = freed < worthwhile and residue > room.summary
+        if clearing_fits and not (summary_fits and summary_helps):
+            return Clear(old[-1].number)
+        if summary_fits:
+            return Summarise(old[-1].number)
+    return Summarise(turns[-2].number if len(turns) > 2 else view.turn)
+
+
+def _freed(turns: list[Turn], settings: Compression) -> int:
+    return sum(turn.tokens - turn.cleared(spared(settings)).tokens for turn in turns)

@@ -1,0 +1,159 @@
+"""One turn as the model sees it: a reply, its results, and what the agent was told after it."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from jitney.agents.context import sizes
+from jitney.agents.context.events import Briefed, Messaged, Noticed, Returned, history_path
+from jitney.agents.models.protocol import Json
+from jitney.memory_store.codec import digest, encode
+
+THINKING = ("thinking", "redacted_thinking")
+SMALL = 80
+"""Tokens below which a placeholder would save next to nothing."""
+WARNING = "warning"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+Aside = Messaged | Noticed | Briefed
+
+
+class Result(NamedTuple):
+    seq: int
+    event: Returned
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Immutable, so that its messages and size are worked out once."""
+
+    number: int
+    seq: int
+    reply: list[Json]
+    """Empty in the turn that stands for the time before the first reply."""
+    thought: int = 0
+    """Tokens of thinking, which a reply may hold without showing them."""
+    results: Mapping[str, Result] = field(default_factory=dict)
+    asides: tuple[Aside, ...] = ()
+    share: int | None = None
+    is_cleared: bool = False
+
+    @cached_property
+    def calls(self) -> list[Json]:
+        return [block for block in self.reply if block["type"] == "tool_use"]
+
+    @property
+    def pending(self) -> list[Json]:
+        return [call for call in self.calls if call["id"] not in self.results]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block["text"] for block in self.reply if block["type"] == "text")
+
+    @cached_property
+    def signature(self) -> str:
+        """Equal for two turns that made the same calls and got the same results."""
+        outcomes = sorted(result.event.digest for result in self.results.values())
+        return digest([[(call["name"], call["input"]) for call in self.calls], outcomes])
+
+    @cached_property
+    def assistant(self) -> list[Json]:
+        share, path = self.share, history_path(self.seq, "reply")
+        blocks = (
+            [_shorten_block(block, share, path) for block in self.reply] if share else self.reply
+        )
+        return [block if block["type"] in THINKING else clean(block) for block in blocks]
+
+    @cached_property
+    def user(self) -> list[Json]:
+        results = [self.results[call["id"]] for call in self.calls if call["id"] in self.results]
+        return [*map(self._result_block, results), *map(aside_block, self.asides)]
+
+    @cached_property
+    def tokens(self) -> int:
+        return self.thought + sum(map(sizes.block_tokens, self.assistant + self.user))
+
+    def without_thinking(self) -> "Turn":
+        reply = [block for block in self.reply if block["type"] not in THINKING]
+        return self if len(reply) == len(self.reply) else replace(self, reply=reply, thought=0)
+
+    def without_warning(self) -> "Turn":
+        asides = tuple(a for a in self.asides if not (isinstance(a, Noticed) and a.why == WARNING))
+        return self if asides == self.asides else replace(self, asides=asides)
+
+    def cleared(self, spared: Collection[str]) -> "Turn":
+        """The turn with placeholders for its large results and arguments."""
+        if self.is_cleared:
+            return self
+        turn, results = self.without_thinking(), dict(self.results)
+        calls = {call["id"]: call for call in turn.calls if call["name"] not in spared}
+        for id in calls.keys() & results.keys():
+            results[id] = _placeholder(calls[id], results[id])
+        path = history_path(self.seq, "reply")
+        reply = [_shorten_block(b, SMALL, path) if b.get("id") in calls else b for b in turn.reply]
+        return replace(turn, reply=reply, results=results, is_cleared=True)
+
+    def _result_block(self, result: Result) -> Json:
+        event = result.event
+        text, images = event.text if event.text.strip() else "(no output)", event.images
+        if self.share:
+            if len(images) * sizes.IMAGE_TOKENS > self.share:
+                text, images = f"{text}\n[no room for images; ask for fewer at a time]", []
+            text = sizes.shorten(text, self.share, history_path(result.seq, "result"))
+        block: Json = {"type": "tool_result", "tool_use_id": event.call, "content": clean(text)}
+        if images:
+            block["content"] = [text_block(text), *(_image_block(*image) for image in images)]
+        return block | {"is_error": True} if event.error else block
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": clean(text)}
+
+
+def aside_block(aside: Aside) -> Json:
+    if isinstance(aside, Briefed):
+        return text_block(f'<rules path="{aside.path}">\n{aside.text}\n</rules>')
+    return text_block(f"<{aside.kind}>\n{aside.text}\n</{aside.kind}>")
+
+
+def clean(value: Any) -> Any:
+    """The value without lone surrogates, which no request can carry."""
+    if isinstance(value, str):
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {clean(key): clean(item) for key, item in value.items()}
+    return [clean(item) for item in value] if isinstance(value, list) else value
+
+
+def _image_block(media_type: str, data: str) -> Json:
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+
+
+def _placeholder(call: Json, result: Result) -> Result:
+    seq, event = result
+    if sizes.tokens(event.text) <= SMALL and not event.images:
+        return result
+    arguments = " ".join(str(value) for value in call["input"].values())[:60]
+    size = sizes.human_size(len(encode(event.text)))
+    text = f"[cleared: {call['name']} {arguments}, {size}, {history_path(seq, 'result')}]"
+    return Result(seq, replace(event, text=text, images=[], shown=[]))
+
+
+def _shorten_block(block: Json, limit: int, path: str) -> Json:
+    if block["type"] == "text":
+        return block | {"text": sizes.shorten(block["text"], limit, path)}
+    if block["type"] != "tool_use" or sizes.json_tokens(block["input"]) <= limit:
+        return block
+    kept = {name: _argument(value, limit // 2, path) for name, value in block["input"].items()}
+    fits = sizes.json_tokens(kept) <= 2 * limit
+    return block | {"input": kept if fits else {"arguments": _argument(block["input"], 0, path)}}
+
+
+def _argument(value: object, limit: int, path: str) -> object:
+    if sizes.json_tokens(value) <= limit:
+        return value
+    size = len(encode(json.dumps(value, ensure_ascii=False)))
+    return f"[cleared: {sizes.human_size(size)}, {path}]"

@@ -1,0 +1,202 @@
+"""The view: what the model is sent. It is a fold over the journal, with no clock and no I/O."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from jitney.agents.context import events, sizes
+from jitney.agents.context.turn import (
+    THINKING,
+    WARNING,
+    Result,
+    Turn,
+    aside_block,
+    clean,
+    text_block,
+)
+from jitney.agents.models.protocol import Json, Request
+
+CACHED = {"cache_control": {"type": "ephemeral"}}
+PROVIDER_TOKENS = 1_000
+"""Above what a provider adds to a request on its own."""
+
+
+@dataclass
+class View:
+    setup: events.Configured = field(default_factory=lambda: events.Configured("", "", "", []))
+    budget: events.Budgeted = field(default_factory=lambda: events.Budgeted(0))
+    last_message: int = 0
+    turn: int = 0
+    since: int = 0
+    """The turn after which it was last given a task or a message."""
+
+    task: events.Tasked | None = None
+    messages: list[events.Messaged] = field(default_factory=list)
+    """The user's messages from turns that have been summarised."""
+    plan: str = ""
+    index: str = ""
+    summary: events.Summarised | None = None
+    turns: list[Turn] = field(default_factory=lambda: [Turn(0, 0, [])])
+    """The first has no reply: it holds what the agent was told before any of the others."""
+    cold: tuple[int, int] = (0, 0)
+    """The last turn of the cold part, at the clearing before last and at the last."""
+
+    rules_shown: list[str] = field(default_factory=list)
+    begun: set[str] = field(default_factory=set)
+    discards: list[events.Discarded] = field(default_factory=list)
+    """Since the last reply that was kept."""
+    notices: Counter[str] = field(default_factory=Counter)
+    """How often each kind of notice was given since the agent was last set to work."""
+    ending: events.Ended | None = None
+
+    scale: float = 1.0
+    """How far the provider's count was above our estimate, when it last gave one."""
+    measured: tuple[int, int] | None = None
+    """The provider's count of the view and our estimate of it, until an edit voids them."""
+    _head: tuple[list[Json], int] | None = field(default=None, compare=False)
+
+    def apply(self, seq: int, event: events.Event) -> None:
+        last = self.turns[-1]
+        match event:
+            case events.Configured():
+                self.setup = event
+                self._edit()
+            case events.Budgeted():
+                self.budget = event
+            case events.Tasked():
+                fresh = View(
+                    self.setup, self.budget, self.last_message, event.turn, event.turn, event
+                )
+                vars(self).update(vars(fresh))
+            case events.Messaged() | events.Noticed() | events.Briefed():
+                self.turns[-1] = replace(last, asides=(*last.asides, event))
+                self._note(event)
+            case events.Replied():
+                self._add_turn(seq, event)
+            case events.Discarded():
+                self.discards.append(event)
+            case events.Began():
+                self.begun.add(event.call)
+            case events.Returned():
+                results = {**last.results, event.call: Result(seq, event)}
+                self.turns[-1] = replace(last, results=results)
+            case events.Admitted():
+                self.turns[-1] = replace(last, share=event.share)
+                if self.turns[-1].assistant != last.assistant:
+                    self._edit()
+            case events.Cleared():
+                self.cold = (self.cold[1], event.through)
+                self._compress(event, lambda turn: turn.cleared(event.spared))
+            case events.Summarised():
+                self._summarise(event)
+            case events.Stripped():
+                self._edit()
+            case events.Ended():
+                self.ending = event
+
+    def request(self, max_tokens: int, turns: Sequence[Turn] | None = None) -> Request:
+        """The request for the whole view, or for the part that ends with `turns`."""
+        turns = self.turns if turns is None else turns
+        messages: list[Json] = []
+        for turn in turns:
+            user = turn.user if turn.reply else self._pinned()[0] + turn.user
+            if user and (turn is turns[-1] or turn.number in self.cold):
+                user = [*user[:-1], user[-1] | CACHED]
+            for role, content in (("assistant", turn.assistant), ("user", user)):
+                if content:
+                    messages.append({"role": role, "content": content})
+        system = [text_block(self.system) | CACHED]
+        return Request(system, clean(self.setup.tools), messages, max_tokens, turn=self.turn + 1)
+
+    @property
+    def system(self) -> str:
+        return f"{self.setup.prompt}\n\n{self.setup.rules}".strip()
+
+    @property
+    def head_tokens(self) -> int:
+        """The estimate for all that comes before the turns."""
+        return self._pinned()[1]
+
+    @property
+    def estimate(self) -> int:
+        return self.head_tokens + sum(turn.tokens for turn in self.turns)
+
+    @property
+    def size(self) -> int:
+        """The provider's last count, plus an estimate of what has come since."""
+        return self._size(self.scale)
+
+    @property
+    def most_tokens(self) -> int:
+        """A size that the request cannot pass, as no token is shorter than a byte."""
+        return self._size(max(self.scale, sizes.BYTES_PER_TOKEN)) + PROVIDER_TOKENS
+
+    @property
+    def is_warned(self) -> bool:
+        return any(turn.without_warning() is not turn for turn in self.turns if turn.asides)
+
+    def _size(self, scale: float) -> int:
+        counted, estimated = self.measured or (0, 0)
+        return counted + math.ceil(scale * (self.estimate - estimated))
+
+    def _pinned(self) -> tuple[list[Json], int]:
+        if self._head is None:
+            blocks = []
+            if self.task:
+                blocks = [
+                    text_block(
+                        f"{self.task.references}\n<task>\n{self.task.text}\n</task>".lstrip()
+                    )
+                ]
+            blocks += map(aside_block, self.messages)
+            summary = self.summary.text if self.summary else ""
+            parts = {"plan": self.plan, "index": self.index, "summary": summary}
+            blocks += [
+                text_block(f"<{tag}>\n{text}\n</{tag}>") for tag, text in parts.items() if text
+            ]
+            setup = sizes.tokens(self.system) + sizes.json_tokens(self.setup.tools)
+            self._head = blocks, setup + sum(map(sizes.block_tokens, blocks))
+        return self._head
+
+    def _note(self, event: events.Messaged | events.Noticed | events.Briefed) -> None:
+        if isinstance(event, events.Briefed):
+            self.rules_shown.append(event.path)
+            return
+        if self.ending:
+            self.ending, self.discards, self.notices = None, [], Counter()
+        if isinstance(event, events.Messaged):
+            self.last_message, self.since = event.number, event.turn
+        elif event.why != WARNING:
+            self.notices[event.why] += 1
+
+    def _add_turn(self, seq: int, event: events.Replied) -> None:
+        turn = Turn(event.turn, seq, event.content)
+        if any(block["type"] in THINKING for block in event.content):
+            thinking = sum(sizes.tokens(block.get("thinking", "")) for block in event.content)
+            turn = replace(turn, thought=max(thinking, event.output - turn.tokens))
+        self.turns.append(turn)
+        self.turn, self.discards, self.begun = event.turn, [], set()
+        if event.prompt:
+            self.scale = max(1.0, event.prompt / event.estimate)
+            self.measured = (event.prompt + event.output, event.estimate + turn.tokens)
+
+    def _summarise(self, event: events.Summarised) -> None:
+        gone = [turn for turn in self.turns if turn.number <= event.through]
+        self.messages += [a for t in gone for a in t.asides if isinstance(a, events.Messaged)]
+        self.turns = [Turn(0, 0, []), *self.turns[len(gone) :]]
+        self.summary, self.cold = event, (0, 0)
+        self._compress(event, lambda turn: turn)
+
+    def _compress(
+        self, event: events.Cleared | events.Summarised, change: Callable[[Turn], Turn]
+    ) -> None:
+        self.plan, self.index = event.plan, event.index
+        turns = (turn.without_warning() for turn in self.turns)
+        self.turns = [change(turn) if turn.number <= event.through else turn for turn in turns]
+        self._edit()
+
+    def _edit(self) -> None:
+        """An edit voids the signature of all later thinking, and the provider's count."""
+        self.turns = [turn.without_thinking() for turn in self.turns]
+        self.measured = self._head = None

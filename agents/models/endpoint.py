@@ -1,0 +1,101 @@
+"""A model made ready to call: its provider, its price and its window."""
+
+import os
+from dataclasses import dataclass
+
+from jitney.agents.models import prices
+from jitney.agents.models.model import Model
+from jitney.agents.models.prices import Listing, Price
+from jitney.agents.models.protocol import Provider
+from jitney.agents.settings import check_positive
+from jitney.memory_store.errors import UsageError
+
+
+@dataclass
+class Endpoint:
+    name: str
+    provider: Provider
+    listing: Listing | None
+    max_output: int
+    window: int | None
+    """As listed, or as an overflow has shown it to be."""
+    can_warm: bool = False
+    """It takes a request for no tokens, which only renews the cache."""
+
+    def price_at(self, prompt: int) -> Price:
+        """A model with no listing is bounded by the run's token cap instead."""
+        return self.listing.price_at(prompt) if self.listing else prices.FREE
+
+    def room(self, budget: int) -> int:
+        """How much of `budget` a request may use, leaving space in the window for the reply."""
+        if self.window is None:
+            return budget
+        return min(budget, self.window - min(self.max_output, self.window // 4))
+
+    def narrow(self, stated: int | None, refused: int) -> None:
+        """Learn from a request of about `refused` tokens that did not fit."""
+        self.window = min(size for size in (stated, self.window, refused) if size)
+
+
+def connect(model: Model) -> Endpoint:
+    """Check the model's settings. Nothing is sent."""
+    check_positive(model, "window", "max_output")
+    if model.base_url and not model.base_url.startswith(("http://", "https://")):
+        raise UsageError("A base URL begins with http:// or https://.")
+    name, provider, window = _provider(model)
+    listing = prices.look_up(name) if ":" in name else prices.flat(prices.FREE)
+    window = model.window or window or (listing.window if listing else None)
+    if model.price:
+        listing = prices.flat(model.price)
+    can_warm = isinstance(model.source, str) and name.startswith("anthropic:")
+    return Endpoint(name, provider, listing, model.max_output, window, can_warm)
+
+
+def has_anthropic_key() -> bool:
+    return any(
+        os.environ.get(f"ANTHROPIC_{name}", "").strip() for name in ("API_KEY", "AUTH_TOKEN")
+    )
+
+
+def _provider(model: Model) -> tuple[str, Provider, int | None]:
+    from jitney.agents.models.offline import Offline
+    from jitney.agents.models.scripted import ScriptedModel
+
+    source = model.source
+    if isinstance(source, ScriptedModel):
+        return "scripted", source, None
+    if source == "offline":
+        return "offline", Offline(), None
+    if isinstance(source, str) and source.startswith("anthropic:") and source != "anthropic:":
+        return source, _anthropic(source.partition(":")[2], model), None
+    return _through_langchain(model)
+
+
+def _anthropic(name: str, model: Model) -> Provider:
+    from jitney.agents.models.anthropic import AnthropicProvider
+
+    if not (model.client or model.base_url or has_anthropic_key()):
+        raise UsageError(
+            f"The model anthropic:{name} needs a key. Set ANTHROPIC_API_KEY, "
+            "or use the model `offline`."
+        )
+    return AnthropicProvider(name, base_url=model.base_url, client=model.client)
+
+
+def _through_langchain(model: Model) -> tuple[str, Provider, int | None]:
+    from langchain_core.language_models import BaseChatModel
+
+    from jitney.agents.models.langchain import PROVIDERS, LangChainProvider, chat_model, describe
+
+    source = model.source
+    if isinstance(source, BaseChatModel):
+        name, window = describe(source)
+        return name, LangChainProvider(source), window
+    provider, _, name = str(source).partition(":")
+    if not isinstance(source, str) or provider not in PROVIDERS or not name:
+        raise UsageError(
+            f"Unknown model {source!r:.80}. Use `offline` or provider:name, "
+            f"with one of: anthropic, {', '.join(PROVIDERS)}."
+        )
+    chat = chat_model(provider, name, model.base_url)
+    return source, LangChainProvider(chat), describe(chat)[1]

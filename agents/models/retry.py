@@ -1,0 +1,43 @@
+"""The one retry policy for model calls."""
+
+from collections.abc import Awaitable, Callable
+
+import tenacity
+
+from jitney.agents.models.protocol import Transient
+
+ATTEMPTS = 10
+MAX_WAIT_SECONDS = 300
+"""A service that asks for a longer wait stops the run, which can be resumed."""
+backoff = tenacity.wait_exponential_jitter(initial=0.5, max=30, jitter=0.5)
+
+
+def retrying(
+    sleep: Callable[[float], Awaitable[None]], on_retry: Callable[[Transient, float], None]
+) -> tenacity.AsyncRetrying:
+    def before_sleep(state: tenacity.RetryCallState) -> None:
+        on_retry(_error(state), state.upcoming_sleep)
+
+    return tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(_is_worth_retrying),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=_wait,
+        sleep=sleep,
+        before_sleep=before_sleep,
+        reraise=True,
+    )
+
+
+def _is_worth_retrying(error: BaseException) -> bool:
+    return isinstance(error, Transient) and (error.wait or 0) <= MAX_WAIT_SECONDS
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    asked = _error(state).wait
+    return backoff(state) if asked is None else asked
+
+
+def _error(state: tenacity.RetryCallState) -> Transient:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, Transient)
+    return error

@@ -1,0 +1,67 @@
+"""The two small settings objects of an agent."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jitney.agents.models.model import ModelLike
+from jitney.memory_store.errors import UsageError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compression:
+    """How an agent's context is kept small. Sizes are in tokens."""
+
+    context_budget: int = 60_000
+    """No request is larger. A model with a small window lowers it."""
+    hot_turns: int = 3
+    """The latest turns, whose results stay whole unless the budget needs their room."""
+    clear_at_least: int | None = None
+    """A clearing that would free less gives way to a summary. By default, half the budget."""
+    never_clear: Sequence[str] = ()
+    """Tools whose results stay until they are summarised."""
+    summary_model: ModelLike | None = None
+    summary_instructions: str = ""
+    """What a summary must keep, in your words."""
+
+    def __post_init__(self) -> None:
+        check_positive(self, "context_budget", "hot_turns", "clear_at_least")
+        check_lists(self, "never_clear")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """An agent that reaches its `turns` or `timeout` ends as partial. Times are in seconds."""
+
+    turns: int | None = None
+    timeout: float | None = None
+    sub_turns: int | None = 500
+    sub_timeout: float | None = None
+    """`turns` and `timeout` for each sub-agent that has none of its own."""
+    tool_timeout: float | None = 600
+    depth: int = 1
+    """Levels of sub-agents below this agent. With 0 it does not delegate."""
+    sub_agents: int = 10_000
+    """Delegation is refused once the run has this many."""
+
+    def __post_init__(self) -> None:
+        check_positive(
+            self, "turns", "timeout", "sub_turns", "sub_timeout", "tool_timeout", "sub_agents"
+        )
+        if self.depth not in range(9):
+            raise UsageError(f"depth must be from 0 to 8, not {self.depth!r}.")
+
+
+def check_positive(settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+            raise UsageError(f"{name} must be a number above zero, not {value!r}.")
+
+
+def check_lists(settings: object, *names: str) -> None:
+    """A lone string would pass for a list of its letters."""
+    for name in names:
+        value = getattr(settings, name)
+        if value is not None and (isinstance(value, str) or not isinstance(value, Sequence)):
+            raise UsageError(f"{name} takes a list, as in {name}=[{value!r:.60}].")

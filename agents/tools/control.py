@@ -1,0 +1,28 @@
+"""The two tools that steer the loop itself."""
+
+from collections.abc import Sequence
+
+from jitney.agents.context.policy import FOLD
+from jitney.agents.tools.tool import Json, Output, Tool, ToolContext
+from jitney.agents.tools.toolbox import STRING, schema
+
+DELEGATE = "delegate"
+
+
+def delegate_tool(named: Sequence[str]) -> Tool:
+    """The graph carries this call out, as it must outlive the process."""
+    choice: Json = {"agent": {"type": "string", "enum": list(named)}} if named else {}
+    task = schema(["name", "brief"], name=STRING, brief=STRING, **choice)
+    tasks = schema(["tasks"], tasks={"type": "array", "items": task})
+    description = "Run a sub-agent for each task, in parallel. Returns their findings' paths."
+    return Tool(DELEGATE, description, tasks, _noted)
+
+
+def fold_tool() -> Tool:
+    """Compression finds this call in the view, so running it has nothing to do."""
+    description = "Close a finished piece of work: what you learned replaces all turns so far."
+    return Tool(FOLD, description, schema(["learned"], learned=STRING), _noted, read_only=True)
+
+
+async def _noted(arguments: Json, context: ToolContext) -> Output:
+    return Output("Noted.")

@@ -1,0 +1,176 @@
+"""Python functions as tools."""
+
+import asyncio
+import contextvars
+import inspect
+import re
+import threading
+import typing
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar, overload
+
+from jitney.agents.tools.tool import Json, Output, Tool, ToolContext, ToolError
+from jitney.memory_store.errors import UsageError
+
+F = TypeVar("F", bound=Callable[..., Any])
+_MARK = "__jitney_tool__"
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(
+    *, read_only: bool = ..., idempotent: bool = ..., approval: bool = ..., timeout: float = ...
+) -> Callable[[F], F]: ...
+def tool(
+    function: F | None = None,
+    /,
+    *,
+    read_only: bool = False,
+    idempotent: bool = False,
+    approval: bool = False,
+    timeout: float | None = None,
+) -> F | Callable[[F], F]:
+    """Say how a function behaves as a tool. It stays a plain function.
+
+    An unmarked tool is taken to have side effects: it runs alone, and never twice. A `read_only`
+    tool runs beside others, and again after a crash. An `idempotent` one runs again after a
+    crash, with the same idempotency key. One with `approval` waits for a person.
+    """
+    traits = {"read_only": read_only, "idempotent": idempotent, "approval": approval}
+
+    def mark(function: F) -> F:
+        setattr(function, _MARK, traits | {"timeout": timeout})
+        return function
+
+    return mark(function) if function else mark
+
+
+def as_tool(source: object) -> Tool:
+    """Whatever `Agent(tools=...)` takes."""
+    if isinstance(source, Tool):
+        return source
+    if hasattr(source, "ainvoke"):
+        from jitney.agents.tools.langchain import from_langchain
+
+        return from_langchain(source)
+    if not callable(source):
+        raise UsageError(f"A tool is a typed function or a LangChain tool, not {source!r:.80}.")
+    return replace(_from_function(source), **getattr(source, _MARK, {}))
+
+
+async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function, sync or async, without blocking the event loop."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    future: Future[Any] = Future()
+
+    def work() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(*args, **kwargs))
+            except (SystemExit, StopIteration) as error:  # asyncio cannot carry these
+                future.set_exception(RuntimeError(repr(error)))
+            except BaseException as error:
+                future.set_exception(error)
+
+    # A thread cannot be stopped; a daemon that hangs at least lets the process end.
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    result = await asyncio.wrap_future(future)
+    return await result if inspect.isawaitable(result) else result
+
+
+def type_hints(function: Callable[..., Any]) -> dict[str, Any]:
+    inner = _unwrapped(function)
+    try:
+        return typing.get_type_hints(
+            inner if inspect.isroutine(inner) else type(inner).__call__, include_extras=True
+        )
+    except NameError as error:
+        raise UsageError(
+            f"The annotations of {_name(function)} cannot be read: {error}. "
+            "Define or import that name at the top level of its module."
+        ) from error
+
+
+def context_arguments(hints: dict[str, Any], context: ToolContext) -> dict[str, ToolContext]:
+    return {name: context for name, hint in hints.items() if hint is ToolContext}
+
+
+def validation_problems(error: Any) -> str:
+    """A pydantic ValidationError in one line."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'the value'}: {problem['msg']}"
+        for problem in error.errors()[:8]
+    )
+
+
+def _from_function(function: Callable[..., Any]) -> Tool:
+    import docstring_parser
+    import pydantic
+    from pydantic_core import to_json
+
+    name, hints = _name(function), type_hints(function)
+    if not _NAME.fullmatch(name):
+        raise UsageError(f"{name!r} cannot be a tool's name. Use a function with a plain name.")
+    doc = docstring_parser.parse(inspect.getdoc(_unwrapped(function)) or "")
+    described = {parameter.arg_name: parameter.description for parameter in doc.params}
+    bound = function.keywords if isinstance(function, partial) else {}
+    parameters = [
+        parameter
+        for parameter in inspect.signature(function).parameters.values()
+        if hints.get(parameter.name) is not ToolContext and parameter.name not in bound
+    ]
+    if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters):
+        raise UsageError(f"The tool {name} must take its arguments by name, with no * or **.")
+    # Aliases let a parameter have a name that pydantic keeps for itself, such as `schema`.
+    fields: dict[str, Any] = {}
+    for parameter in parameters:
+        options: dict[str, Any] = {"alias": parameter.name}
+        if parameter.default is not parameter.empty:
+            options["default"] = parameter.default
+        if described.get(parameter.name):
+            options["description"] = described[parameter.name]
+        fields[f"field_{parameter.name}"] = (
+            hints.get(parameter.name, Any),
+            pydantic.Field(**options),
+        )
+    try:
+        model = pydantic.create_model(name, **fields)
+        schema = _without_titles(model.model_json_schema())
+    except pydantic.PydanticUserError as error:
+        raise UsageError(
+            f"The tool {name} has a parameter that JSON cannot fill. For your own objects, "
+            "take a ToolContext and use its deps."
+        ) from error
+
+    async def run(arguments: Json, context: ToolContext) -> Output:
+        try:
+            values = {k.removeprefix("field_"): v for k, v in model.model_validate(arguments)}
+        except pydantic.ValidationError as error:
+            raise ToolError(f"Invalid arguments. {validation_problems(error)}") from error
+        result = await invoke(function, **values, **context_arguments(hints, context))
+        return Output(result if isinstance(result, str) else to_json(result, fallback=str).decode())
+
+    return Tool(name, (doc.description or name).strip(), schema, run)
+
+
+def _unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function.func if isinstance(function, partial) else function
+
+
+def _name(function: Callable[..., Any]) -> str:
+    inner = _unwrapped(function)
+    return str(getattr(inner, "__name__", type(inner).__name__))
+
+
+def _without_titles(schema: Json) -> Json:
+    """pydantic's titles only repeat the names, and each costs tokens in every request."""
+    for part in (schema, *schema.get("$defs", {}).values()):
+        for holder in (part, *part.get("properties", {}).values()):
+            holder.pop("title", None)
+    return schema

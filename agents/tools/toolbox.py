@@ -1,0 +1,88 @@
+"""An agent's tools. When they are many, their definitions are looked up just in time."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from jitney.agents.context import sizes
+from jitney.agents.tools.arguments import checked
+from jitney.agents.tools.tool import Json, Output, Tool, ToolContext, ToolError
+from jitney.memory_store.errors import UsageError
+
+SHOWN_TOKENS = 2_400
+"""When the definitions of the user's tools take more than this, an index takes their place."""
+INDEX_TOKENS = 1_600
+FOUND = 5
+STRING = {"type": "string"}
+
+
+def schema(required: Sequence[str], **properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+CALL_TOOL = {
+    "name": "call_tool",
+    "description": "Call a tool that find_tool showed.",
+    "input_schema": schema(["name", "arguments"], name=STRING, arguments={"type": "object"}),
+}
+
+
+class Toolbox:
+    def __init__(self, builtin: list[Tool], added: list[Tool], approve: Sequence[str]) -> None:
+        is_indexed = sizes.json_tokens([tool.spec for tool in added]) > SHOWN_TOKENS
+        self._indexed = added if is_indexed else []
+        if is_indexed:
+            description = "Show the definitions of the tools that match a name or a few words."
+            query = schema(["query"], query=STRING)
+            builtin = [*builtin, Tool("find_tool", description, query, self._find, read_only=True)]
+        self.specs = [tool.spec for tool in builtin]
+        self.specs += [CALL_TOOL] if is_indexed else [tool.spec for tool in added]
+        self.tools = {
+            tool.name: replace(tool, approval=True)
+            if any(fnmatchcase(tool.name, glob) for glob in approve)
+            else tool
+            for tool in builtin + added
+        }
+        for name, count in Counter(tool.name for tool in builtin + added).items():
+            if count > 1:
+                raise UsageError(
+                    f"Two tools are named {name!r}. Rename one, or leave the built-in one out "
+                    "of builtin_tools."
+                )
+
+    @property
+    def index(self) -> str:
+        """With a few words on each tool if they fit; else only names."""
+        described = [f"{t.name}: {' '.join(t.description.split())[:70]}" for t in self._indexed]
+        if sizes.tokens("\n".join(described)) <= INDEX_TOKENS:
+            return "\n".join(described)
+        return sizes.listed([tool.name for tool in self._indexed], INDEX_TOKENS, "use find_tool")
+
+    def resolve(self, name: str, arguments: Json) -> tuple[Tool, Json]:
+        """The tool that a call means, and its checked arguments. Raises ToolError."""
+        if name == "call_tool" and self._indexed:
+            inner = checked(arguments, CALL_TOOL["input_schema"])  # type: ignore[arg-type]
+            name, arguments = inner["name"], inner["arguments"]
+        if name not in self.tools:
+            names = [spec["name"] for spec in self.specs]
+            names += get_close_matches(name, [tool.name for tool in self._indexed])
+            raise ToolError(f"There is no tool {name!r:.80}. There are: {', '.join(names)}.")
+        return self.tools[name], checked(arguments, self.tools[name].schema)
+
+    async def _find(self, arguments: Json, _: ToolContext) -> Output:
+        query = arguments["query"].strip().lower()
+        words = set(re.findall(r"[^\W_]+", query))
+
+        def score(tool: Tool) -> int:
+            name, description = tool.name.lower(), tool.description.lower()
+            return sum(3 * (word in name) + (word in description) for word in words)
+
+        exact = [tool for tool in self._indexed if tool.name.lower() == query]
+        found = exact or sorted(filter(score, self._indexed), key=score, reverse=True)[:FOUND]
+        if not found:
+            raise ToolError("No tool matches. Try other words, or a name from the index.")
+        return Output("\n".join(json.dumps(tool.spec, ensure_ascii=False) for tool in found))

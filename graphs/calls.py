@@ -1,0 +1,116 @@
+"""Every model call of a run passes here: a slot, a reservation, retries, and the bill."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+
+from jitney.agents.log import log
+from jitney.agents.models import prices
+from jitney.agents.models.endpoint import Endpoint
+from jitney.agents.models.protocol import Denied, ModelError, Reply, Request, Transient
+from jitney.agents.models.retry import retrying
+from jitney.graphs import telemetry
+from jitney.graphs.execution import Execution, Halt
+from jitney.memory_store.ledger import Refusal
+
+POLL_SECONDS = 0.1
+"""Calls in other processes end without telling this one."""
+
+
+class Unavailable(Halt):
+    """The model cannot be reached, or will not serve this key."""
+
+
+@dataclass(frozen=True)
+class Call:
+    endpoint: Endpoint
+    request: Request
+    purpose: str
+    """turn, summary or warm."""
+    most_tokens: int
+    """A size that the prompt cannot pass."""
+    keep: Callable[[Reply], None] = lambda reply: None
+    """Records the reply, in the transaction that pays for it."""
+    on_text: Callable[[str], None] = lambda text: None
+
+
+class Calls:
+    def __init__(self, execution: Execution) -> None:
+        self._execution, self._ledger = execution, execution.record.ledger
+        self._slots = asyncio.Semaphore(execution.run.max_parallel)
+        self._one_ended = asyncio.Event()
+
+    async def make(self, call: Call) -> Reply:
+        """Raises ModelError for what is wrong with this request, and Halt for all else."""
+
+        def on_retry(error: Transient, wait: float) -> None:
+            log.warning("retry", agent=call.request.agent, cause=str(error), wait=round(wait, 1))
+
+        # A warm-up is late if it queues. The ledger still counts it among the calls in flight.
+        async with nullcontext() if call.purpose == "warm" else self._slots:
+            try:
+                return await retrying(self._sleep, on_retry)(self._attempt, call)
+            except Denied as error:
+                raise Unavailable(f"{call.endpoint.name} refused: {error}") from error
+            except Transient as error:
+                raise Unavailable(f"{call.endpoint.name} is not answering: {error}") from error
+
+    async def _attempt(self, call: Call) -> Reply:
+        id = await self._reserve(call)
+        try:
+            reply = await self._send(call)
+        except BaseException as error:
+            was_refused = isinstance(error, ModelError) and not getattr(error, "billed", False)
+            (self._ledger.refund if was_refused else self._ledger.lose)(id)
+            raise
+        else:
+            price = call.endpoint.price_at(reply.usage.prompt)
+            with self._execution.record.scope.write():
+                self._ledger.pay(id, prices.bill(reply.usage, price))
+                call.keep(reply)
+            return reply
+        finally:
+            self._one_ended.set()
+            self._one_ended.clear()
+
+    async def _send(self, call: Call) -> Reply:
+        provider, _, model = call.endpoint.name.partition(":")
+        attributes = {"provider.name": provider, "request.model": model or provider}
+        attributes |= {"agent.id": call.request.agent}
+        with telemetry.span("chat", model or provider, self._execution.run.id, attributes) as span:
+            reply = await call.endpoint.provider.reply(call.request, call.on_text)
+            telemetry.describe_call(span, call.request, reply)
+            return reply
+
+    async def _reserve(self, call: Call) -> str:
+        """Wait until the call's worst case fits beside the calls in flight."""
+        prompt, output = call.most_tokens, call.request.max_tokens
+        cost = prices.worst_case(prompt, output, call.endpoint.price_at(prompt))
+        while True:
+            self._execution.raise_if_halted()
+            answer = self._ledger.reserve(
+                call.request.agent, call.purpose, call.endpoint.name, cost, prompt + output
+            )
+            if not isinstance(answer, Refusal):
+                return answer
+            if answer.limit == "max_cost":
+                raise Halt(
+                    f"It has used ${answer.used:.2f} of its ${answer.cap:.2f}, and the next call "
+                    f"could cost ${cost:.2f}. Raise max_cost (--max-cost) to go on."
+                )
+            if answer.limit == "max_tokens":
+                raise Halt(
+                    f"It has used {answer.used:,} of its {answer.cap:,} tokens, and the next call "
+                    f"could take {prompt + output:,}. Raise max_tokens (--max-tokens) to go on."
+                )
+            await _wait(self._one_ended, POLL_SECONDS)
+
+    async def _sleep(self, seconds: float) -> None:
+        await _wait(self._execution.halting, seconds)
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,0 +1,47 @@
+"""What crosses between agents: a brief goes down, and a path, a status and a size come back."""
+
+from jitney.agents.context.sizes import human_size
+from jitney.agents.tools.tool import Json, Output, ToolError
+from jitney.graphs.active import ActiveAgent
+from jitney.memory_store.roster import Member
+
+
+async def delegate(agent: ActiveAgent, origin: str, arguments: Json) -> Output | None:
+    """Enrol a sub-agent for each task. The result is None until all of them have ended."""
+    tasks, roster = arguments["tasks"], agent.record.roster
+    with agent.record.scope.write():
+        if not roster.from_origin(f"{origin}:0"):
+            _check(agent, tasks)
+        members = [
+            roster.enrol(
+                f"{origin}:{index}",
+                task["name"],
+                {"brief": task["brief"], "agent": task.get("agent")},
+                agent.member,
+            )
+            for index, task in enumerate(tasks)
+        ]
+    if not all(member.ended for member in members):
+        return None
+    return Output("\n".join(map(status_line, members)))
+
+
+def status_line(member: Member) -> str:
+    """Every word of it is the runtime's; none is the sub-agent's."""
+    line = f"/findings/{member.finding} {member.status} {human_size(member.result['size'])}"
+    return f"{line}: {member.result['cause']}" if member.result["cause"] else line
+
+
+def _check(agent: ActiveAgent, tasks: list[Json]) -> None:
+    if not tasks or not all(task["brief"].strip() for task in tasks):
+        raise ToolError("Give at least one task, and a brief for each.")
+    names = [named.name for named in agent.definition.sub_agents]
+    for name in {task.get("agent") for task in tasks} - {None, *names}:
+        raise ToolError(f"There is no agent {name!r:.80}. There are: {', '.join(names)}.")
+    most = agent.definition.limits.sub_agents
+    left = most - (agent.record.roster.count() - 1)
+    if len(tasks) > left:
+        raise ToolError(
+            f"The run may have {most:,} sub-agents, and has room for {max(left, 0):,} more. "
+            "Delegate fewer tasks, or do the work yourself."
+        )

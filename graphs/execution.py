@@ -1,0 +1,69 @@
+"""One process's work on one run."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from jitney.agents.agent import Agent, sub_agent_of
+from jitney.agents.equipment import Equipment
+from jitney.agents.tools.tool import ToolContext
+from jitney.memory_store.codec import digest
+from jitney.memory_store.record import Record, RunState
+from jitney.memory_store.roster import Member
+from jitney.memory_store.store import Store
+
+LIVE_PER_SLOT = 4
+"""Enough sub-agents to keep each slot busy, and few enough that none's cache expires waiting."""
+
+
+class Halt(Exception):
+    """The run must stop for a cause that is no agent's. All its work is kept."""
+
+    def __init__(self, reason: str, status: str = "stopped") -> None:
+        super().__init__(reason)
+        self.reason, self.status = reason, status
+
+
+@dataclass
+class Execution:
+    store: Store
+    record: Record
+    run: RunState
+    """As it stood when this process took it."""
+    equipment: Equipment
+    deps: Any = None
+    is_spread: bool = False
+    """Other workers run the sub-agents, so whoever needs one only names it in `needed`."""
+
+    roots: dict[str, Agent] = field(default_factory=dict)
+    """The definitions of the agents that have no parent, by id."""
+    parked: set[str] = field(default_factory=set)
+    """Agents that can go no further until a person or another worker acts."""
+    needed: list[str] = field(default_factory=list)
+    halted: Halt | None = None
+    halting: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def __post_init__(self) -> None:
+        live = LIVE_PER_SLOT * self.run.max_parallel
+        # One for each depth, so that parents who wait never keep their children out.
+        self.live: dict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(live))
+
+    def halt(self, halt: Halt) -> None:
+        """Let calls in flight end and be recorded, and start no more."""
+        self.halted = self.halted or halt
+        self.halting.set()
+
+    def raise_if_halted(self) -> None:
+        if self.halted:
+            raise Halt(self.halted.reason, self.halted.status)
+
+    def definition(self, member: Member) -> Agent:
+        if not member.parent:
+            return self.roots[member.id]
+        parent = self.definition(self.record.roster.get(member.parent))
+        return sub_agent_of(parent, member.task.get("agent"))
+
+    def tool_context(self, agent: str, origin: str) -> ToolContext:
+        key = digest([self.run.id, self.run.created, origin])
+        return ToolContext(self.run.id, agent, key, self.deps)

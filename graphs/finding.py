@@ -1,0 +1,51 @@
+"""A sub-agent's result, as code sees it."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jitney.memory_store.record import Record
+from jitney.memory_store.roster import Member
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+
+@dataclass(frozen=True)
+class Finding:
+    agent: str
+    path: str
+    """Where agents find it, under /findings."""
+    status: str
+    """done, partial or failed."""
+    text: str = field(repr=False)
+    value: Any = None
+    """The typed result: an instance of the agent's `output` where that is known, else JSON."""
+    cause: str = ""
+    """Why it is not done."""
+    file: Path | None = None
+    """The real file, in a store that is a folder."""
+
+
+def finding_of(record: Record, member: Member, output: "type[BaseModel] | None" = None) -> Finding:
+    mirror = record.findings.mirror
+    return Finding(
+        member.id,
+        f"/findings/{member.finding}",
+        member.status,
+        record.findings.read(member.finding) or "",
+        value_of(member, output),
+        cause_of(member),
+        mirror and mirror / member.finding,
+    )
+
+
+def value_of(member: Member, output: "type[BaseModel] | None") -> Any:
+    if (text := member.result.get("value")) is None:
+        return None
+    return output.model_validate_json(text) if output else json.loads(text)
+
+
+def cause_of(member: Member) -> str:
+    return ": ".join(filter(None, (member.result.get("cause"), member.result.get("detail"))))

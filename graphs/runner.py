@@ -1,0 +1,102 @@
+"""Runs agents on the graph, and turns whatever goes wrong into the outcome that it calls for."""
+
+import asyncio
+import sys
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.errors import GraphBubbleUp
+
+from jitney.agents.context.policy import BudgetTooSmall
+from jitney.agents.log import log, log_traceback
+from jitney.graphs import telemetry
+from jitney.graphs.active import ActiveAgent
+from jitney.graphs.cache import SharedPrefixes
+from jitney.graphs.calls import Calls
+from jitney.graphs.execution import Execution, Halt
+from jitney.graphs.finish import Verdict, end, latest_text
+from jitney.graphs.loop import Live, State, agent_graph
+from jitney.memory_store.errors import StoreError, UsageError
+from jitney.memory_store.roster import LEAD
+
+
+class Runner:
+    def __init__(self, execution: Execution, checkpointer: BaseCheckpointSaver[Any]) -> None:
+        self.execution, self.checkpointer = execution, checkpointer
+        self._live = Live({}, partial(self.advance, nested=True))
+        self._calls, self._prefixes = Calls(execution), SharedPrefixes()
+        self._graph = agent_graph().copy({"checkpointer": checkpointer})
+
+    async def advance(self, id: str, *, nested: bool = False) -> None:
+        """Work on an agent until it has ended, or is parked, or the run halts."""
+        execution = self.execution
+        member = execution.record.roster.get(id)
+        async with execution.live[member.depth]:
+            if execution.halted or (member.ended and id != LEAD):
+                return
+            try:
+                definition = execution.definition(member)
+                tools = await execution.equipment.mcp_tools(definition)
+                agent = ActiveAgent(
+                    execution, self._calls, self._prefixes, member, definition, tools
+                )
+                agent.start()
+                await agent.count_children()
+            except UsageError as error:
+                return execution.halt(Halt(str(error)))
+            log.info("agent started" if member.status == "pending" else "agent resumed", agent=id)
+            attributes = {"agent.id": id, "agent.name": definition.name}
+            with telemetry.span(
+                "invoke_agent", definition.name, execution.run.id, attributes
+            ) as span:
+                await self._guarded(agent, nested)
+                if agent.view.ending and agent.view.ending.status == "failed":
+                    telemetry.mark_failed(span, "AgentFailed")
+
+    def config(self, thread: str) -> RunnableConfig:
+        """For a graph that stands alone, even when it is started inside another."""
+        var_child_runnable_config.set(None)
+        thread_id = f"{self.execution.run.id}/{thread}"
+        return {"configurable": {"thread_id": thread_id}, "recursion_limit": sys.maxsize}
+
+    async def _guarded(self, agent: ActiveAgent, nested: bool) -> None:
+        self._live.agents[agent.id] = agent
+        try:
+            async with asyncio.timeout(agent.definition.limits.timeout) as timeout:
+                await self._invoke(agent, nested)
+        except Halt as halt:
+            self.execution.halt(halt)
+        except (GraphBubbleUp, StoreError):
+            raise
+        except BudgetTooSmall as error:
+            if agent.is_lead:
+                self.execution.halt(Halt(str(error)))
+            else:
+                end(
+                    agent, Verdict("failed", "its brief does not fit its budget", detail=str(error))
+                )
+        except Exception as error:
+            if timeout.expired():
+                end(agent, Verdict("partial", "it ran out of time", latest_text(agent.view)))
+            else:
+                log_traceback()
+                detail = f"{type(error).__name__}: {error}"
+                end(agent, Verdict("failed", "it raised an error", detail=detail))
+        finally:
+            del self._live.agents[agent.id]
+            await agent.warmth.let_go()
+
+    async def _invoke(self, agent: ActiveAgent, nested: bool) -> None:
+        start = State(agent=agent.id, cursor=agent.journal.cursor)
+        if nested:
+            await agent_graph().ainvoke(start, context=self._live)
+            return
+        config = self.config(agent.id)
+        if agent.view.turn and (await self._graph.aget_state(config)).next:
+            await self._graph.ainvoke(None, config, context=self._live, durability="sync")
+        execution = self.execution
+        if not (agent.view.ending or execution.halted or agent.id in execution.parked):
+            await self._graph.ainvoke(start, config, context=self._live, durability="sync")

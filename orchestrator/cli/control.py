@@ -1,0 +1,126 @@
+"""The verbs of a run's handle, as commands."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+import click
+
+from jitney.memory_store.errors import UsageError
+from jitney.orchestrator.cli import flags, terminal
+from jitney.orchestrator.cli.outcome import attend, tell
+from jitney.orchestrator.handle import Run
+from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.targets import target_of
+
+of_a_run = flags.together(click.argument("id"), flags.store, flags.temporal, flags.as_json)
+
+
+def continuing(verb: Callable[..., object]) -> Callable[..., int]:
+    """After the verb, go on with the run here if it needs no code and nobody else is at it."""
+
+    @wraps(verb)
+    def command(id: str, store: str, temporal: str | None, as_json: bool, **given: Any) -> int:
+        with Runtime(store, temporal=temporal) as runtime:
+            verb(runtime.get(id), **given)
+            state = runtime._store.get(id)
+            is_free = state.status == "queued" or (
+                state.status == "running" and runtime._store.is_abandoned(id)
+            )
+            if is_free and (target := target_of(state, {})):
+                return attend(runtime, id, runtime._host.finish(id, target), as_json)
+            status = tell(runtime, id, as_json)
+            return terminal.DONE if state.status in ("queued", "running") else status
+
+    return command
+
+
+@click.command()
+@of_a_run
+@click.option("--timeout", type=float, metavar="SECONDS", help="Give up, with exit status 3.")
+def wait(id: str, store: str, temporal: str | None, as_json: bool, timeout: float | None) -> int:
+    """Wait for a run, and print its answer."""
+
+    async def waiting() -> None:
+        try:
+            await (await runtime.aget(id)).wait(timeout)
+        except TimeoutError as error:
+            terminal.say(str(error))
+
+    with Runtime(store, temporal=temporal) as runtime:
+        return attend(runtime, id, waiting(), as_json)
+
+
+@click.command()
+@of_a_run
+@click.argument("text")
+@continuing
+def send(run: Run, text: str) -> None:
+    """Tell a run's lead something, or continue a run that has ended."""
+    run.send(text)
+
+
+@click.command()
+@of_a_run
+@click.argument("approval")
+@click.option("--edit", metavar="JSON", help="The call's new arguments, or ctx.approve's result.")
+@continuing
+def approve(run: Run, approval: str, edit: str | None) -> None:
+    """Approve what a run waits for."""
+    try:
+        value = None if edit is None else json.loads(edit)
+    except ValueError as error:
+        raise UsageError(f"--edit takes JSON: {error}.") from error
+    run.approve(approval, edit=value)
+
+
+@click.command()
+@of_a_run
+@click.argument("approval")
+@click.option("--reason", default="", metavar="TEXT", help="What the agent is told.")
+@continuing
+def reject(run: Run, approval: str, reason: str) -> None:
+    """Reject what a run waits for."""
+    run.reject(approval, reason=reason)
+
+
+@click.command()
+@of_a_run
+@flags.caps
+@continuing
+def resume(run: Run, **caps: Any) -> None:
+    """Go on with a run that has stopped."""
+    run.resume(**caps)
+
+
+@click.command()
+@of_a_run
+@continuing
+def retry(run: Run) -> None:
+    """Run a run's failed sub-agents again."""
+    run.retry()
+
+
+@click.command()
+@of_a_run
+def cancel(id: str, store: str, temporal: str | None, as_json: bool) -> None:
+    """Stop a run, with its work kept."""
+    with Runtime(store, temporal=temporal) as runtime:
+        run = runtime.get(id).cancel()
+        with suppress(TimeoutError):
+            run.wait(timeout=10)
+        tell(runtime, id, as_json)
+
+
+@click.command()
+@click.argument("id")
+@flags.store
+@flags.as_json
+def delete(id: str, store: str, as_json: bool) -> None:
+    """Delete a run and its findings."""
+    with Runtime(store) as runtime:
+        runtime.get(id).delete()
+    if as_json:
+        terminal.print_json({"id": id, "status": "deleted"})

@@ -1,0 +1,92 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from jitney.agents.models.endpoint import has_anthropic_key
+from jitney.agents.models.model import DEFAULT_MODEL, Model
+from jitney.agents.models.prices import Price
+from jitney.memory_store.errors import UsageError
+from jitney.memory_store.location import DEFAULT_STORE
+from jitney.orchestrator.cli.terminal import say, start_logging
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
+    def add(command: F) -> F:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return add
+
+
+store = together(
+    click.option(
+        "--store",
+        default=DEFAULT_STORE,
+        envvar="JITNEY_STORE",
+        metavar="STORE",
+        help=f"A folder or a PostgreSQL URL.  [default: $JITNEY_STORE or {DEFAULT_STORE}]",
+    ),
+    click.option(
+        "--verbose",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda _, __, verbose: start_logging(verbose),
+        help="Log each turn, and show tracebacks.",
+    ),
+)
+temporal = click.option(
+    "--temporal", metavar="ADDRESS", help="Leave the work to workers, through Temporal."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+embeddings = click.option(
+    "--embeddings", metavar="NAME", help="Search by meaning too, with this ONNX model."
+)
+caps = together(
+    click.option(
+        "--max-cost", type=float, metavar="DOLLARS", help="Stop before passing this.  [default: 10]"
+    ),
+    click.option(
+        "--max-tokens", type=int, metavar="N", help="The same in tokens, for a model with no price."
+    ),
+    click.option(
+        "--max-parallel", type=int, metavar="N", help="Model calls in flight.  [default: 8]"
+    ),
+    click.option("--deadline", type=float, metavar="SECONDS", help="Stop after this long."),
+)
+model = together(
+    click.option(
+        "--model",
+        metavar="PROVIDER:NAME",
+        help=f"[default: {DEFAULT_MODEL}, or offline with no key]",
+    ),
+    click.option("--base-url", metavar="URL", help="The server of the model."),
+    click.option(
+        "--price",
+        metavar="IN,OUT[,READ,WRITE]",
+        help="Of the model, in dollars per million tokens.",
+    ),
+)
+
+
+def chosen_model(name: str | None, base_url: str | None, price: str | None) -> Model:
+    if name is None and not base_url and not has_anthropic_key():
+        say(
+            "No ANTHROPIC_API_KEY and no --model: using `offline`, which only quotes what it finds."
+        )
+        name = "offline"
+    return Model(DEFAULT_MODEL if name is None else name, base_url=base_url, price=_price(price))
+
+
+def _price(text: str | None) -> Price | None:
+    try:
+        return None if text is None else Price(*map(float, text.split(",")))
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"--price takes dollars per million tokens, as in 2,10, not {text!r}."
+        ) from error

@@ -1,0 +1,107 @@
+"""Seeing a run as far as it goes, and telling how it stands."""
+
+import gc
+import json
+import shlex
+from collections.abc import Coroutine
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from jitney.memory_store.errors import StoreError
+from jitney.memory_store.location import DEFAULT_STORE, without_password
+from jitney.memory_store.record import RunState
+from jitney.orchestrator.cli import terminal
+from jitney.orchestrator.cli.progress import showing_progress
+from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.sync import run_sync
+from jitney.orchestrator.watch import Signals
+
+
+def attend(runtime: Runtime, id: str, work: Coroutine[Any, Any, object], as_json: bool) -> int:
+    """Do `work` under a display of progress, then print the outcome. Returns the exit status."""
+    runtime._host.signals = signals = Signals("stopped")
+    # Most objects come from imports and live to the end, so looking them over is wasted.
+    gc.set_threshold(100_000)
+    try:
+        with signals.handled(), showing_progress(runtime._store, id):
+            run_sync(work, instead="")
+    except StoreError as error:
+        raise StoreError(f"{error} To go on: {command(runtime, 'resume', id)}") from error
+    return tell(runtime, id, as_json)
+
+
+def tell(runtime: Runtime, id: str, as_json: bool) -> int:
+    state = runtime._store.get(id)
+    if as_json:
+        terminal.print_json(describe(runtime, state))
+    elif state.status == "done":
+        is_text = isinstance(state.answer, str)
+        terminal.print_text(
+            state.answer if is_text else json.dumps(state.answer, indent=2, ensure_ascii=False)
+        )
+    terminal.say(headline(state))
+    for line in next_steps(runtime, state):
+        terminal.say(line)
+    return {"done": terminal.DONE, "failed": terminal.FAILED}.get(state.status, terminal.STOPPED)
+
+
+def headline(state: RunState) -> str:
+    unconfirmed = f", and up to ${state.unconfirmed:.2f} unconfirmed" if state.unconfirmed else ""
+    line = f"Run {state.id}: {state.status}, ${state.cost:.2f}{unconfirmed}."
+    return f"{line} {state.reason}" if state.reason else line
+
+
+def next_steps(runtime: Runtime, state: RunState) -> list[str]:
+    if state.status == "waiting":
+        return [
+            f"{approval.question} {json.dumps(approval.arguments) if approval.tool else ''}\n"
+            f"  {command(runtime, 'approve', state.id, approval.id)}"
+            for approval in runtime.get(state.id).approvals
+        ]
+    if state.status == "done":
+        findings = runtime._store.record(state.id).findings.mirror
+        return [f"Findings: {findings}"] if findings and findings.exists() else []
+    if state.status in ("queued", "running"):
+        return [f"To follow it: {command(runtime, 'wait', state.id)}"]
+    verb = "retry" if state.status == "failed" else "resume"
+    needs_its_flags = verb == "resume" and not state.spec["agent"]
+    if needs_its_flags and click.get_current_context().info_name == "run":
+        return [f"To go on, give the same command with --id {state.id}"]
+    return [f"To go on: {command(runtime, verb, state.id)}"]
+
+
+def command(runtime: Runtime, *words: str) -> str:
+    store = without_password(runtime._store.location)
+    flags = [] if store == DEFAULT_STORE else ["--store", store]
+    if address := click.get_current_context().params.get("temporal"):
+        flags += ["--temporal", address]
+    return shlex.join(["jitney", *words, *flags])
+
+
+def brief(state: RunState) -> dict[str, Any]:
+    return {
+        "id": state.id,
+        "name": state.spec["target"],
+        "arguments": state.spec["arguments"],
+        "status": state.status,
+        "reason": state.reason,
+        "cost": state.cost,
+        "unconfirmed_cost": state.unconfirmed,
+        "created": state.created,
+        "updated": state.updated,
+    }
+
+
+def describe(runtime: Runtime, state: RunState) -> dict[str, Any]:
+    """The fields of a Run, by the same names. A finding's text is left to its file."""
+    run = runtime.get(state.id)
+    return brief(state) | {
+        "answer": state.answer,
+        "cost_by_agent": run.cost_by_agent,
+        "findings": [
+            {k: v for k, v in asdict(f).items() if k != "text" or not f.file} for f in run.findings
+        ],
+        "approvals": run.approvals,
+    }

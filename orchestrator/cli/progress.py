@@ -1,0 +1,74 @@
+"""A live tree of a run's agents, on a terminal."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from jitney.memory_store.errors import JitneyError
+from jitney.memory_store.roster import Member
+from jitney.memory_store.store import Store
+from jitney.orchestrator.cli.terminal import one_line
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+SHOWN = 16
+_MARKS = {
+    "pending": ("·", "dim"),
+    "running": ("●", "cyan"),
+    "done": ("✓", "green"),
+    "partial": ("◐", "yellow"),
+    "failed": ("✗", "red"),
+}
+
+
+@contextmanager
+def showing_progress(store: Store, id: str) -> Iterator[None]:
+    """Anywhere but on a terminal, the log's lines are the progress."""
+    logger = logging.getLogger("jitney")
+    if not sys.stderr.isatty() or logger.isEnabledFor(logging.DEBUG):
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+
+    logger.setLevel(logging.WARNING)
+    with Live(
+        console=Console(stderr=True), get_renderable=lambda: _tree(store, id), redirect_stdout=False
+    ):
+        yield
+
+
+def _tree(store: Store, id: str) -> "RenderableType":
+    from rich.text import Text
+    from rich.tree import Tree
+
+    with suppress(JitneyError):
+        run, record = store.get(id), store.record(id)
+        members, costs = record.roster.all(), record.ledger.cost_by_agent()
+        ended = sum(bool(member.ended) for member in members)
+        title = f"{id}  ${run.cost:.2f} of ${run.max_cost:.2f}  {ended}/{len(members)} agents ended"
+        nodes = {"": Tree(Text(title, "bold"), guide_style="dim")}
+        shown = _most_telling(members)
+        width = max(
+            (len(one_line(member.id, 40)) + 4 * member.depth for member in shown), default=0
+        )
+        for member in shown:
+            name = one_line(member.id, 40).ljust(width - 4 * member.depth)
+            cost = costs.get(member.id, 0)
+            figures = f"turn {member.turns:<4} {member.context:>7,} tokens  ${cost:.2f}"
+            line = Text.assemble(_MARKS[member.status], f" {name}  ", (figures, "dim"))
+            nodes[member.id] = nodes.get(member.parent, nodes[""]).add(line)
+        if len(members) > len(shown):
+            nodes[""].add(Text(f"and {len(members) - len(shown)} more", "dim"))
+        return nodes[""]
+    return ""
+
+
+def _most_telling(members: list[Member]) -> list[Member]:
+    def urgency(member: Member) -> tuple[bool, bool, float]:
+        return member.id != "lead", member.status != "running", -(member.ended or 0)
+
+    return sorted(sorted(members, key=urgency)[:SHOWN], key=lambda member: member.position)

@@ -1,0 +1,60 @@
+"""Writing to people and to pipes. Text from files and models never steers the terminal."""
+
+import json
+import logging
+import re
+import sys
+from dataclasses import asdict, is_dataclass
+from typing import Any
+
+import click
+
+DONE, FAILED, WRONG_CALL, STOPPED = 0, 1, 2, 3
+# Control codes, the marks that reorder text, and what stands for bytes that are not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int) -> str:
+    line = printable(" ".join(text.split()))
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def say(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def print_text(text: str) -> None:
+    click.echo(printable(text))
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, default=_plain))
+
+
+def print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print_text("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def start_logging(verbose: bool) -> None:
+    handler = logging.StreamHandler(_Stderr())
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logger = logging.getLogger("jitney")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+
+
+class _Stderr:
+    """Whatever stderr is now, as a live display takes it over for a while."""
+
+    def write(self, text: str) -> None:
+        sys.stderr.write(printable(text))
+
+
+def _plain(value: Any) -> Any:
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)

@@ -1,0 +1,65 @@
+"""`jitney worker`."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from jitney.memory_store.errors import UsageError
+from jitney.orchestrator.cli import flags
+from jitney.orchestrator.runtime import Runtime
+
+
+@click.command()
+@click.argument("source", metavar="[MODULE[:ATTRIBUTE]]", required=False)
+@click.option(
+    "--concurrency",
+    type=int,
+    default=4,
+    show_default=True,
+    metavar="N",
+    help="Runs at a time; with Temporal, agents.",
+)
+@click.option("--until-idle", is_flag=True, help="Exit when no run is left to take.")
+@flags.store
+@flags.temporal
+def worker(
+    source: str | None, concurrency: int, until_idle: bool, store: str, temporal: str | None
+) -> None:
+    """Serve the runs of a module's agents and workflows, and of the built-in agent.
+
+    ATTRIBUTE is the module's Runtime, for its store and factory, or else the agent, workflow or
+    list of them to serve. SIGTERM drains.
+    """
+    module, attribute = _load(source)
+    if isinstance(attribute, Runtime):
+        if (
+            temporal
+            or click.get_current_context().get_parameter_source("store")
+            is ParameterSource.COMMANDLINE
+        ):
+            raise UsageError(
+                f"{source} is a Runtime, with a store of its own. Leave out --store and --temporal."
+            )
+        runtime, served = attribute, module
+    else:
+        runtime, served = Runtime(store, temporal=temporal), attribute or module or []
+    with runtime:
+        runtime.work(served, concurrency=concurrency, until_idle=until_idle)
+
+
+def _load(source: str | None) -> tuple[Any, Any]:
+    if source is None:
+        return None, None
+    name, _, attribute = source.partition(":")
+    sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(name.removesuffix(".py").replace("/", "."))
+        return module, getattr(module, attribute) if attribute else None
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise UsageError(
+            f"Cannot load {source}: {error}. Name a module that imports from here."
+        ) from error

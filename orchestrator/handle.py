@@ -1,0 +1,229 @@
+"""A run's handle. It holds no state: each look reads the store."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from jitney.agents.agent import Agent
+from jitney.agents.tools.function import type_hints
+from jitney.graphs.finding import Finding, finding_of, value_of
+from jitney.graphs.values import from_stored
+from jitney.memory_store.errors import JitneyError
+from jitney.memory_store.inbox import Approval, Decision
+from jitney.memory_store.record import ACTIVE
+from jitney.memory_store.roster import LEAD
+from jitney.orchestrator import verbs
+from jitney.orchestrator.feed import Event, public
+from jitney.orchestrator.options import Caps, Target, stored_caps
+from jitney.orchestrator.sync import run_sync
+
+if TYPE_CHECKING:
+    from jitney.orchestrator.host import Host
+
+POLL_SECONDS = 0.05
+
+
+class _Handle:
+    def __init__(
+        self, host: "Host", id: str, target: Target | None = None, drives: bool = False
+    ) -> None:
+        self.id = id
+        self._host, self._target, self._drives = host, target, drives
+        self._store = host.resources.store
+        self._record = self._store.record(id)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    @property
+    def status(self) -> str:
+        """queued, running, waiting (for approval), stopped, cancelled, done or failed."""
+        return self._record.state().status
+
+    @property
+    def reason(self) -> str | None:
+        """Why it is not done, and what to do about it."""
+        return self._record.state().reason
+
+    @property
+    def answer(self) -> Any:
+        """The lead's text or typed value, or what the workflow returned. Raises unless done."""
+        state, target = self._record.state(), self._target
+        if state.status != "done":
+            raise JitneyError(
+                f"Run {self.id} has no answer: it is {state.status}. {state.reason or ''}".strip()
+            )
+        if isinstance(target, Agent):
+            return (
+                value_of(self._record.roster.get(LEAD), target.output)
+                if target.output
+                else state.answer
+            )
+        with suppress(ValueError, TypeError):  # an annotation that does not fit leaves it as JSON
+            if target:
+                return from_stored(state.answer, type_hints(target.function).get("return", Any))
+        return state.answer
+
+    @property
+    def cost(self) -> float:
+        """Dollars, for every call whose reply arrived."""
+        return self._record.state().cost
+
+    @property
+    def unconfirmed_cost(self) -> float:
+        """The worst case of the calls whose replies were lost. It counts against `max_cost`."""
+        return self._record.state().unconfirmed
+
+    @property
+    def cost_by_agent(self) -> dict[str, float]:
+        return self._record.ledger.cost_by_agent()
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Of the sub-agents that have ended, in the order in which they were started."""
+        named = self._target.sub_agents if isinstance(self._target, Agent) else ()
+        outputs = {agent.name: agent.output for agent in named}
+        return [
+            finding_of(
+                self._record,
+                member,
+                outputs.get(member.task["agent"]) if member.depth == 1 else None,
+            )
+            for member in self._record.roster.all()
+            if member.ended and member.id != LEAD
+        ]
+
+    @property
+    def approvals(self) -> list[Approval]:
+        """What it waits for a person to decide."""
+        return self._record.inbox.waiting()
+
+    def _send(self, text: str) -> None:
+        verbs.send(self._record, text)
+        self._host.dispatch(self.id)
+
+    def _decide(self, approval: str, decision: Decision) -> None:
+        verbs.decide(self._record, approval, decision)
+        self._host.dispatch(self.id)
+
+    def _resume(self, caps: Caps) -> None:
+        verbs.resume(self._record, stored_caps(caps))
+        self._host.dispatch(self.id)
+
+    def _retry(self) -> None:
+        verbs.retry(self._store, self.id)
+        self._host.dispatch(self.id)
+
+    def _delete(self) -> None:
+        verbs.delete(self._store, self.id)
+        self._host.resources.searcher.forget(f"{self.id}/")
+
+    def _page(self, after: int) -> tuple[list[Event], int | None]:
+        """Some events, and the cursor to go on from, or None if no more will come."""
+        is_active = self.status in ACTIVE
+        page = self._record.journals.after(after)
+        more = page[-1].cursor if page else after if is_active else None
+        return [event for event in map(public, page) if event], more
+
+    async def _wait(self, timeout: float | None) -> None:
+        try:
+            async with asyncio.timeout(timeout):
+                await self._host.finish(self.id, self._target if self._drives else None)
+        except TimeoutError:
+            raise TimeoutError(f"Run {self.id} is {self.status} after {timeout:g} s.") from None
+
+
+class Run(_Handle):
+    """`send`, `approve`, `reject`, `resume` and `retry` queue the run if it can then go on.
+
+    A worker takes it from there; or `wait` does, on the handle that `Runtime.run` gave.
+    """
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Until it is neither queued nor running. Raises TimeoutError."""
+        run_sync(self._wait(timeout), instead="(await runtime.aget(id)).wait()")
+        return self
+
+    def events(self, after: int = 0) -> Iterator[Event]:
+        """What has happened since a cursor, and what happens until it is no longer active."""
+        cursor: int | None = after
+        while cursor is not None:
+            before, (events, cursor) = cursor, self._page(cursor)
+            yield from events
+            time.sleep(POLL_SECONDS if cursor == before else 0)
+
+    def send(self, text: str) -> Self:
+        """Tell the lead something at its next turn, or continue a run that has ended."""
+        self._send(text)
+        return self
+
+    def approve(self, approval: str, *, edit: Any = None) -> Self:
+        """`edit` is a tool call's new arguments, or what `ctx.approve` returns."""
+        self._decide(approval, Decision(True, edit))
+        return self
+
+    def reject(self, approval: str, *, reason: str = "") -> Self:
+        self._decide(approval, Decision(False, reason=reason))
+        return self
+
+    def cancel(self) -> Self:
+        """Stop it promptly, with its work kept."""
+        verbs.cancel(self._store, self.id)
+        return self
+
+    def resume(self, **caps: Unpack[Caps]) -> Self:
+        self._resume(caps)
+        return self
+
+    def retry(self) -> Self:
+        """Run the failed sub-agents again, and what depends on them."""
+        self._retry()
+        return self
+
+    def delete(self) -> None:
+        self._delete()
+
+
+class AsyncRun(_Handle):
+    """A Run whose verbs are awaited."""
+
+    async def wait(self, timeout: float | None = None) -> Self:
+        await self._wait(timeout)
+        return self
+
+    async def events(self, after: int = 0) -> AsyncIterator[Event]:
+        cursor: int | None = after
+        while cursor is not None:
+            before, (events, cursor) = cursor, await asyncio.to_thread(self._page, cursor)
+            for event in events:
+                yield event
+            await asyncio.sleep(POLL_SECONDS if cursor == before else 0)
+
+    async def send(self, text: str) -> Self:
+        await asyncio.to_thread(self._send, text)
+        return self
+
+    async def approve(self, approval: str, *, edit: Any = None) -> Self:
+        await asyncio.to_thread(self._decide, approval, Decision(True, edit))
+        return self
+
+    async def reject(self, approval: str, *, reason: str = "") -> Self:
+        await asyncio.to_thread(self._decide, approval, Decision(False, reason=reason))
+        return self
+
+    async def cancel(self) -> Self:
+        await asyncio.to_thread(verbs.cancel, self._store, self.id)
+        return self
+
+    async def resume(self, **caps: Unpack[Caps]) -> Self:
+        await asyncio.to_thread(self._resume, caps)
+        return self
+
+    async def retry(self) -> Self:
+        await asyncio.to_thread(self._retry)
+        return self
+
+    async def delete(self) -> None:
+        await asyncio.to_thread(self._delete)

@@ -1,0 +1,73 @@
+"""Where a runtime's runs are worked on."""
+
+import asyncio
+from collections.abc import Mapping
+
+from jitney.memory_store.errors import UsageError
+from jitney.memory_store.record import ACTIVE
+from jitney.orchestrator import verbs
+from jitney.orchestrator.driver import drive_or_follow
+from jitney.orchestrator.options import INLINE, Order, Target, check_same
+from jitney.orchestrator.resources import Resources
+from jitney.orchestrator.watch import Signals
+from jitney.orchestrator.worker import Worker
+
+POLL_SECONDS = 0.05
+
+
+class Host:
+    """This process, or any worker that polls the same store."""
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+        self.signals: Signals | None = None
+        """Set by a program that lets a signal stop the run that it waits for."""
+
+    async def run(self, target: Target, order: Order) -> None:
+        """Start the run or resume it, and see it as far as it goes."""
+        known = self.resources.store.find(order.id)
+        if known:
+            check_same(order, known.spec)
+            if known.status == "done":
+                return
+        caps = {"max_tokens": known and known.max_tokens, **order.caps}
+        equipment = self.resources.checked_equipment(target, order._replace(caps=caps))
+        self.queue(order, resume=True)
+        await drive_or_follow(self.resources, order.id, target, equipment, self.signals)
+
+    def submit(self, order: Order, *, resume: bool = False) -> None:
+        if order.name == INLINE:
+            raise UsageError(
+                "Code is never stored, so a worker must find this agent by name. Give it one, "
+                "as in Agent('reviewer', ...), in a module that the worker serves."
+            )
+        self.queue(order, resume=resume)
+        self.dispatch(order.id)
+
+    def queue(self, order: Order, *, resume: bool) -> None:
+        store = self.resources.store
+        if not store.create(*order):
+            record = store.record(order.id)
+            check_same(order, record.state().spec)
+            if resume:
+                verbs.resume(record, {**order.caps, "name": order.name}, order.spec)
+
+    def dispatch(self, id: str) -> None:
+        """Tell the workers that a run may be queued. These find out for themselves."""
+
+    async def finish(self, id: str, target: Target | None) -> None:
+        """Wait until the run is no longer active. With its `target`, do the work here."""
+        if target:
+            return await drive_or_follow(self.resources, id, target, signals=self.signals)
+        record = self.resources.store.record(id)
+        while record.state().status in ACTIVE and not (self.signals and self.signals.stop):
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def work(
+        self, targets: Mapping[str, Target], concurrency: int, until_idle: bool, signals: Signals
+    ) -> None:
+        await Worker(self.resources, targets, concurrency, signals).work(until_idle)
+
+    def close(self) -> None:
+        self.resources.searcher.close()
+        self.resources.store.close()

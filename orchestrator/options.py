@@ -1,0 +1,167 @@
+"""What a caller may ask of a run, checked and turned into what is stored."""
+
+import inspect
+import json
+import os
+import secrets
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias, TypedDict
+
+from jitney.agents.access import PERMISSIONS, Access
+from jitney.agents.agent import DEFAULT_NAME, Agent, to_data
+from jitney.agents.settings import check_lists, check_positive
+from jitney.graphs.workflow import Workflow
+from jitney.memory_store.errors import UsageError
+from jitney.memory_store.store import check_id
+
+Target: TypeAlias = Agent | Workflow[..., Any]
+INLINE = "(inline)"
+"""The name of a run whose agent holds code but has no name, so that no worker can find it."""
+MAX_ARGUMENT_BYTES = 10_000_000
+
+
+class Caps(TypedDict, total=False):
+    """A run keeps these until they are given again."""
+
+    max_cost: float | None
+    """Dollars, 10 by default."""
+    max_tokens: int | None
+    max_parallel: int | None
+    """Model calls in flight, 8 by default."""
+    deadline: float | datetime | None
+    """A time, or seconds from now."""
+
+
+class Options(Caps, total=False):
+    id: str | None
+    dir: str | os.PathLike[str] | None
+    allow: Sequence[str]
+    """Any of write, shell and secrets."""
+    allow_hosts: Sequence[str]
+    memory: str | None
+    """The namespace of /memories."""
+    reuse: str | None
+    """The id of an earlier run, whose findings are kept where their evidence is unchanged."""
+    deps: Any
+    """JSON, for the runtime's `deps` factory."""
+
+
+class Order(NamedTuple):
+    """A run, as it is stored."""
+
+    id: str
+    name: str
+    spec: dict[str, Any]
+    caps: dict[str, Any]
+
+
+def order_of(target: Target, arguments: Sequence[object], options: Options) -> Order:
+    if not isinstance(target, Agent | Workflow):
+        raise UsageError(f"A run takes an Agent or a @workflow function first, not {target!r:.60}.")
+    _check_names(options, Options)
+    id = options.get("id")
+    id = new_id() if id is None else id
+    check_id(id)
+    data = to_data(target) if isinstance(target, Agent) else None
+    spec = {
+        "target": target.name,
+        "is_workflow": isinstance(target, Workflow),
+        "arguments": _arguments(target, arguments),
+        "access": vars(_access(options)),
+        "deps": _json(options.get("deps"), "deps"),
+        "reuse": options.get("reuse"),
+        "agent": data,
+    }
+    name = INLINE if target.name == DEFAULT_NAME and data is None else target.name
+    caps: Any = {key: value for key, value in options.items() if key in Caps.__annotations__}
+    return Order(id, name, spec, stored_caps(caps))
+
+
+def new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
+
+
+def stored_caps(caps: Caps) -> dict[str, Any]:
+    _check_names(caps, Caps)
+    given: dict[str, Any] = {name: value for name, value in caps.items() if value is not None}
+    moment = given.pop("deadline") if isinstance(given.get("deadline"), datetime) else None
+    check_positive(SimpleNamespace(**given), *given)
+    for name in {"max_tokens", "max_parallel"} & given.keys():
+        if given[name] != int(given[name]) or given[name] >= 2**62:
+            raise UsageError(f"{name} must be a whole number below 2**62, not {given[name]}.")
+        given[name] = int(given[name])
+    if moment or "deadline" in given:
+        given["deadline"] = moment.timestamp() if moment else time.time() + given["deadline"]
+    return given
+
+
+def check_same(order: Order, stored: dict[str, Any]) -> None:
+    """An id stands for one piece of work. Its settings may change from one start to the next."""
+    for what, ours, theirs in (
+        ("agent or workflow", order.spec["target"], stored["target"]),
+        ("task", order.spec["arguments"], stored["arguments"]),
+        ("workspace", order.spec["access"]["dir"], stored["access"]["dir"]),
+        ("deps", order.spec["deps"], stored["deps"]),
+    ):
+        if ours != theirs:
+            raise UsageError(
+                f"Run {order.id} exists, with another {what}: {theirs!r:.80}. "
+                "Give the same to resume it, or use a new id."
+            )
+
+
+def _check_names(given: Caps, known: type) -> None:
+    if unknown := given.keys() - known.__annotations__.keys():
+        raise UsageError(
+            f"There is no option {min(unknown)!r}. There are: {', '.join(known.__annotations__)}."
+        )
+
+
+def _arguments(target: Target, arguments: Sequence[object]) -> Any:
+    if isinstance(target, Workflow):
+        try:
+            inspect.signature(target.function).bind(None, *arguments)
+        except TypeError as error:
+            raise UsageError(f"The arguments do not fit {target.name}: {error}.") from error
+    elif len(arguments) != 1 or not isinstance(arguments[0], str) or not arguments[0].strip():
+        raise UsageError("The task is empty. Say, in one string, what the agent is to do.")
+    return _json(arguments, "arguments")
+
+
+def _json(value: object, what: str) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    try:
+        text = json.dumps(value, default=to_jsonable_python)
+    except (ValueError, TypeError) as error:
+        raise UsageError(
+            f"A run's {what} are stored, so they must be JSON: {error}. "
+            "For live objects, give the Runtime a deps factory."
+        ) from error
+    if len(text) > MAX_ARGUMENT_BYTES:
+        raise UsageError(f"A run's {what} may take up to 10 MB. Put the rest in the workspace.")
+    return json.loads(text)
+
+
+def _access(options: Options) -> Access:
+    dir, memory = options.get("dir"), options.get("memory")
+    access = Access(
+        None if dir is None else str(Path(dir).expanduser().resolve()),
+        options.get("allow") or (),
+        options.get("allow_hosts") or (),
+        memory,
+    )
+    check_lists(access, "allow", "allow_hosts")
+    if access.dir and not os.path.isdir(access.dir):
+        raise UsageError(f"The workspace {dir} is not a folder. Name one that exists.")
+    if unknown := set(access.allow) - set(PERMISSIONS):
+        raise UsageError(
+            f"{min(unknown)!r} cannot be allowed. These can: {', '.join(PERMISSIONS)}."
+        )
+    if memory is not None and not (isinstance(memory, str) and memory.strip()):
+        raise UsageError(f"memory is the name of a namespace, such as 'team', not {memory!r}.")
+    return access

@@ -1,0 +1,77 @@
+"""What a runtime lends to each run that it works on."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from jitney.agents.access import Access
+from jitney.agents.agent import Agent
+from jitney.agents.equipment import Equipment
+from jitney.agents.log import log_traceback
+from jitney.agents.models.model import ModelLike
+from jitney.agents.search.searcher import Searcher
+from jitney.graphs.execution import Execution
+from jitney.memory_store.errors import UsageError
+from jitney.memory_store.record import Record
+from jitney.memory_store.store import Store
+from jitney.orchestrator.options import Order, Target
+
+if TYPE_CHECKING:
+    from jitney.graphs.runner import Runner
+
+
+@dataclass(frozen=True)
+class Resources:
+    store: Store
+    searcher: Searcher
+    model: ModelLike | None
+    deps: Callable[[Any], Any] | None
+
+    def equip(self, id: str, spec: dict[str, Any]) -> Equipment:
+        return Equipment(
+            Access(**spec["access"]),
+            self.searcher,
+            default_model=self.model,
+            store=self.store.folder,
+            scratch=self.store.run_folder(id) / "scratch",
+        )
+
+    def checked_equipment(self, target: Target, order: Order) -> Equipment:
+        """Raise UsageError, with nothing written or spent, if the run could not start."""
+        equipment = self.equip(order.id, order.spec)
+        if isinstance(target, Agent):
+            has_token_cap = order.caps.get("max_tokens") is not None
+            equipment.check(target, order.spec["arguments"][0], has_token_cap=has_token_cap)
+        return equipment
+
+    @asynccontextmanager
+    async def runner(
+        self, record: Record, equipment: Equipment, *, is_spread: bool = False
+    ) -> AsyncIterator["Runner"]:
+        from jitney.graphs.checkpoints import checkpointer
+        from jitney.graphs.runner import Runner
+
+        run = record.state()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(equipment.aclose)
+            deps = await self._make_deps(run.spec["deps"], stack)
+            execution = Execution(self.store, record, run, equipment, deps, is_spread)
+            yield Runner(execution, stack.enter_context(checkpointer(self.store, run.id)))
+
+    async def _make_deps(self, data: Any, stack: AsyncExitStack) -> Any:
+        """A factory that yields is resumed, to clean up, when this process is done with the run."""
+        if self.deps is None:
+            return data
+        factory = inspect.unwrap(self.deps)
+        try:
+            if inspect.isasyncgenfunction(factory):
+                return await stack.enter_async_context(asynccontextmanager(factory)(data))
+            if inspect.isgeneratorfunction(factory):
+                return stack.enter_context(contextmanager(factory)(data))
+            made = self.deps(data)
+            return await made if inspect.iscoroutine(made) else made
+        except Exception as error:
+            log_traceback()
+            raise UsageError(f"The deps factory raised {type(error).__name__}: {error}") from error

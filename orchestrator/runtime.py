@@ -1,0 +1,125 @@
+"""The runtime: where runs are started, submitted, found and served."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, Self, Unpack
+
+from jitney.agents.models.model import ModelLike
+from jitney.agents.search.searcher import Searcher
+from jitney.memory_store.errors import UsageError
+from jitney.memory_store.location import DEFAULT_STORE, cache_folder
+from jitney.memory_store.store import Store
+from jitney.orchestrator.handle import AsyncRun, Run
+from jitney.orchestrator.host import Host
+from jitney.orchestrator.options import Options, Target, order_of
+from jitney.orchestrator.resources import Resources
+from jitney.orchestrator.sync import run_sync
+from jitney.orchestrator.targets import by_name
+from jitney.orchestrator.watch import Signals
+
+
+class Runtime:
+    """One may be shared by threads, tasks and forked processes. It opens nothing until used.
+
+    `model` serves the agents that name none. `deps` turns a run's JSON `deps` into live objects
+    for its tools; it may be async, and may yield, to clean up afterwards. `embeddings` lets search
+    rank by meaning. With `temporal`, the address of a Temporal server, workers do all the work.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] = DEFAULT_STORE,
+        *,
+        model: ModelLike | None = None,
+        deps: Callable[[Any], Any] | None = None,
+        embeddings: object | None = None,
+        temporal: str | None = None,
+    ) -> None:
+        location = os.fspath(store)
+        self._store = Store(location)
+        searcher = Searcher(cache_folder(location), embeddings)
+        self._host = Host(Resources(self._store, searcher, model, deps))
+        self._submitted: dict[str, Target] = {}
+
+    def run(self, target: Target, /, *arguments: Any, **options: Unpack[Options]) -> Run:
+        """Run an agent on a task, or a workflow on its arguments, as far as it can go.
+
+        The same call with the same id resumes the run, or gives its stored answer at no cost.
+        """
+        run = run_sync(self.arun(target, *arguments, **options), instead="runtime.arun(...)")
+        return Run(self._host, run.id, target, drives=True)
+
+    async def arun(
+        self, target: Target, /, *arguments: Any, **options: Unpack[Options]
+    ) -> AsyncRun:
+        order = order_of(target, arguments, options)
+        await self._host.run(target, order)
+        return AsyncRun(self._host, order.id, target, drives=True)
+
+    def submit(self, target: Target, /, *arguments: Any, **options: Unpack[Options]) -> Run:
+        """Queue a run for a worker, and return at once. An id that exists is left as it is."""
+        order = order_of(target, arguments, options)
+        self._host.submit(order)
+        self._submitted[target.name] = target
+        return Run(self._host, order.id, target)
+
+    async def asubmit(
+        self, target: Target, /, *arguments: Any, **options: Unpack[Options]
+    ) -> AsyncRun:
+        run = await asyncio.to_thread(self.submit, target, *arguments, **options)
+        return AsyncRun(self._host, run.id, target)
+
+    def get(self, id: str) -> Run:
+        return Run(self._host, self._store.get(id).id)
+
+    async def aget(self, id: str) -> AsyncRun:
+        return AsyncRun(self._host, (await asyncio.to_thread(self.get, id)).id)
+
+    def runs(self, *, status: str | None = None, limit: int = 100) -> list[Run]:
+        """Newest first."""
+        return [Run(self._host, run.id) for run in self._store.runs(status, limit)]
+
+    def work(
+        self, *targets: Target | ModuleType, concurrency: int = 4, until_idle: bool = False
+    ) -> None:
+        """Serve the runs of these agents, workflows and modules, `concurrency` at a time.
+
+        With none, serve those of the main module, and those submitted here. SIGTERM drains.
+        """
+        signals = Signals("queued")
+        with signals.handled():
+            run_sync(
+                self._work(targets, concurrency, until_idle, signals), instead="runtime.awork()"
+            )
+
+    async def awork(
+        self, *targets: Target | ModuleType, concurrency: int = 4, until_idle: bool = False
+    ) -> None:
+        """As `work`, but it leaves signals alone: cancel it, and its runs return to the queue."""
+        await self._work(targets, concurrency, until_idle, Signals("queued"))
+
+    def close(self) -> None:
+        self._host.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    async def _work(
+        self, sources: tuple[object, ...], concurrency: int, until_idle: bool, signals: Signals
+    ) -> None:
+        if concurrency < 1:
+            raise UsageError("A worker's concurrency must be 1 or more.")
+        targets = by_name(sources or [sys.modules["__main__"], list(self._submitted.values())])
+        await self._host.work(targets, concurrency, until_idle, signals)

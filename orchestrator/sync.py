@@ -1,0 +1,20 @@
+"""The sync API's way into the async core."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from jitney.memory_store.errors import UsageError
+
+T = TypeVar("T")
+
+
+def run_sync(work: Coroutine[Any, Any, T], *, instead: str) -> T:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        work.close()
+        raise UsageError(f"This call would block the running event loop. Use `await {instead}`.")
+    return asyncio.run(work)

@@ -1,0 +1,85 @@
+"""What anyone may do to a run, from any process."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from jitney.agents.context.sizes import tokens
+from jitney.memory_store.errors import JitneyError, UsageError
+from jitney.memory_store.inbox import Decision
+from jitney.memory_store.record import Record
+from jitney.memory_store.store import Store
+
+MAX_MESSAGE_TOKENS = 20_000
+RESUMABLE = ("waiting", "stopped", "cancelled", "failed")
+
+
+class RunBusy(JitneyError):
+    """A live process holds the run."""
+
+
+def send(record: Record, text: str) -> None:
+    if record.state().spec["is_workflow"]:
+        raise UsageError(
+            f"Run {record.id} is a workflow, which has no lead to send to. Use ctx.approve."
+        )
+    if not isinstance(text, str) or not text.strip():
+        raise UsageError("The message is empty. Say what the lead should know.")
+    if tokens(text) > MAX_MESSAGE_TOKENS:
+        raise UsageError("A message is pinned, so it may take up to 50 KB. Put the rest in a file.")
+    with record.scope.write():
+        record.inbox.send(text)
+        record.wake("done", "failed")
+
+
+def decide(record: Record, approval: str, decision: Decision) -> None:
+    with record.scope.write():
+        try:
+            record.inbox.decide(approval, decision)
+        except TypeError as error:
+            raise UsageError(f"An edit must be JSON: {error}") from error
+        record.wake("waiting")
+
+
+def resume(record: Record, caps: dict[str, Any], spec: dict[str, Any] | None = None) -> None:
+    with record.scope.write():
+        record.amend(spec, caps)
+        if record.state().status in RESUMABLE:
+            record.wake(*RESUMABLE)
+
+
+def cancel(store: Store, id: str) -> None:
+    store.record(id).cancel()
+    # If its owner has died, nobody else will see the request.
+    if store.record(id).state().status == "running" and store.is_abandoned(id):
+        with suppress(RunBusy), _owned(store, id) as record:
+            if record.state().status == "running":
+                record.settle("cancelled", "It was cancelled.")
+
+
+def retry(store: Store, id: str) -> None:
+    from jitney.graphs.retry import retry_failed
+
+    with _owned(store, id) as record, record.scope.write():
+        retry_failed(record)
+        record.wake("done", *RESUMABLE)
+
+
+def delete(store: Store, id: str) -> None:
+    with _owned(store, id) as record:
+        store.delete(record)
+
+
+@contextmanager
+def _owned(store: Store, id: str) -> Iterator[Record]:
+    # An owner records the run's end a moment before it lets go.
+    give_up = time.monotonic() + (0 if store.record(id).state().status == "running" else 5)
+    while not (lease := store.leases.acquire(id)):
+        if time.monotonic() > give_up:
+            raise RunBusy(f"A live process holds run {id}. Wait for it, or cancel it first.")
+        time.sleep(0.02)
+    try:
+        yield store.record(id, lease)
+    finally:
+        store.leases.release(lease)
