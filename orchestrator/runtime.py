@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, Self, Unpack
 
+from jitney.agents.agent import Agent
 from jitney.agents.models.model import ModelLike
 from jitney.agents.search.searcher import Searcher
 from jitney.memory_store.errors import UsageError
@@ -100,6 +101,12 @@ class Runtime:
     ) -> None:
         """As `work`, but it leaves signals alone: cancel it, and its runs return to the queue."""
         await self._work(targets, concurrency, until_idle, Signals("queued"))
+
+    def as_graph(self, agent: Agent, /, **options: Unpack[Options]) -> Any:
+        """The agent as a compiled LangGraph graph, with `messages` in and out."""
+        from jitney.orchestrator.embed import as_graph
+
+        return as_graph(self, agent, options)
 
     def close(self) -> None:
         self._host.close()

@@ -1,42 +1,54 @@
 """The command line. Answers go to stdout, and all else to stderr."""
 
 import sys
+from importlib import import_module
 
 import click
 
 from jitney.agents.log import log_traceback
 from jitney.memory_store.errors import JitneyError, StoreError, UsageError
-from jitney.orchestrator.cli import control, inspect, run, search, worker
 from jitney.orchestrator.cli.terminal import FAILED, STOPPED, WRONG_CALL, say
 from jitney.orchestrator.verbs import RunBusy
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+_MODULES = {
+    "run": ["run"],
+    "inspect": ["runs", "show", "events"],
+    "control": ["wait", "send", "approve", "reject", "cancel", "resume", "retry", "delete"],
+    "worker": ["worker"],
+    "search": ["search"],
+    "report": ["report"],
+    "check": ["check"],
+    "move": ["export", "import", "prune"],
+    "eval": ["eval"],
+    "mcp": ["mcp"],
+}
+_COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
+
+
+class _Commands(click.Group):
+    """Loads only the command that is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            return None
+        members = vars(import_module(f"{__name__}.{_COMMANDS[name]}")).values()
+        return next(m for m in members if isinstance(m, click.Command) and m.name == name)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="jitney")
 def jitney() -> None:
     """Long multi-agent tasks that resume after a crash.
 
     Exit status: 0 done, 1 failed, 2 wrong call, 3 stopped and resumable.
     """
-
-
-for command in (
-    run.run,
-    inspect.runs,
-    inspect.show,
-    inspect.events,
-    control.wait,
-    control.send,
-    control.approve,
-    control.reject,
-    control.cancel,
-    control.resume,
-    control.retry,
-    control.delete,
-    worker.worker,
-    search.search,
-):
-    jitney.add_command(command)
 
 
 def main() -> None:

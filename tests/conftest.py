@@ -1,0 +1,85 @@
+import logging
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from server import Referee
+
+from jitney import Runtime
+
+JITNEY = str(Path(sys.executable).with_name("jitney"))
+
+
+@pytest.fixture(autouse=True)
+def no_inherited_settings(monkeypatch):
+    """No test may reach a real service, or a developer's own store."""
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "JITNEY_", "LANGSMITH_", "LANGCHAIN_")):
+            monkeypatch.delenv(name)
+    yield
+    logger = logging.getLogger("jitney")  # a command run in this process sets it up for itself
+    logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def runtime(tmp_path):
+    with Runtime(tmp_path / "store") as runtime:
+        yield runtime
+
+
+@pytest.fixture
+def start_referee(monkeypatch):
+    """Starts a loopback Messages API, and points this process and its children at it."""
+    started = []
+
+    def start(**settings):
+        referee = Referee(**settings)
+        threading.Thread(target=referee.serve_forever, args=(0.01,), daemon=True).start()
+        started.append(referee)
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", referee.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key-for-tests")
+        return referee
+
+    yield start
+    for referee in started:
+        referee.shutdown()
+        referee.server_close()
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts `jitney ...`, or a Python script, as a process that ends with the test."""
+    children = []
+
+    def start(*words, **options):
+        program = sys.executable if str(words[0]).endswith(".py") else JITNEY
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        command = [program, *map(str, words)]
+        children.append(subprocess.Popen(command, **{"cwd": tmp_path, **pipes, **options}))
+        return children[-1]
+
+    yield start
+    for child in children:
+        with child:
+            child.kill()
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command line in this process, which is far quicker than starting one."""
+    from jitney.orchestrator.cli import main
+
+    def run(*words):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["jitney", *map(str, words)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit:
+            main()
+        out, err = capsys.readouterr()
+        return subprocess.CompletedProcess(words, exit.value.code or 0, out, err)
+
+    return run
