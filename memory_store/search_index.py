@@ -170,7 +170,7 @@ def using(folder: Path, key: str, version: int, work: Callable[[Index], T]) -> T
             os.pwrite(lock, os.fsencode(key), 0)  # for `forget`; it also dates the last use
             try:
                 return attempt()
-            except sqlite3.DatabaseError:
+            except (sqlite3.DatabaseError, KeyError):  # a KeyError: its tables disagree
                 _unlink(path)
                 return attempt()
     except (OSError, sqlite3.Error) as error:
@@ -210,9 +210,9 @@ def _create(db: sqlite3.Connection) -> None:
 
     schema = Database(db, execute_plugins=False)
     columns = {"id": int, "path": bytes, "stamp": str, "digest": str}
-    schema.create_table("files", columns, pk="id", replace=True)
+    schema.create_table("files", columns, pk="id")
     columns = {"chunk": int, "model": str, "vector": bytes}
-    schema.create_table("vectors", columns, pk=("chunk", "model"), replace=True)
+    schema.create_table("vectors", columns, pk=("chunk", "model"))
     for table, names in COLUMNS.items():
         # The terms arrive ready, so the tokenizer only has to split at spaces.
         schema.execute(f"create virtual table {table} using fts5({names}, tokenize=ascii)")

@@ -34,6 +34,7 @@ class Call(NamedTuple):
     tool: str
     input: Json
     result: str = ""
+    failed: bool = False
 
 
 class Offline:
@@ -92,16 +93,27 @@ def _next(question: str, done: list[Call], tools: set[str]) -> str | list[Call]:
         for call in done
         for path, start, end in spans(call.result)
     ]
-    return reads or _answer(parts, [])
+    return reads or _answer(parts, done)
 
 
-def _answer(parts: list[str], reads: list[Call]) -> str:
+def _answer(parts: list[str], done: list[Call]) -> str:
     sections = [PREFACE]
     for index, part in enumerate(parts):
-        own = [call for call in reads if call.part == index]
-        quotes = [text for call in own if (text := quote(_span(call.input), call.result))]
-        sections += [f"## {part}", *(quotes or [UNREAD if own else NOTHING])]
+        own = [call for call in done if call.part == index]
+        quotes = [quote(_span(call.input), call.result) for call in own if call.step == "quote"]
+        sections += [f"## {part}", *(list(filter(None, quotes)) or [_why_nothing(own)])]
     return "\n\n".join(sections)
+
+
+def _why_nothing(calls: list[Call]) -> str:
+    match calls:
+        case [Call(failed=True) as call, *_]:
+            return f"{NOTHING} The {call.tool} failed: {call.result}"
+        case [Call(step="gather") as call]:
+            return f"{NOTHING} See {call.input.get('path', '/findings')}."
+        case [Call(step="quote"), *_]:
+            return UNREAD
+    return NOTHING
 
 
 def _span(read: Json) -> Span:
@@ -136,13 +148,13 @@ def _last_calls(messages: list[Json], mark: str) -> list[Call]:
     """The calls of the last turn, with their results, if they were made for this question."""
     last = next((m for m in reversed(messages) if m["role"] == "assistant"), {})
     results = {
-        block["tool_use_id"]: "" if block.get("is_error") else text_of(block)
+        block["tool_use_id"]: (text_of(block), bool(block.get("is_error")))
         for message in messages
         for block in _blocks(message)
         if block["type"] == "tool_result"
     }
     return [
-        Call(id[1], int(id[2]), block["name"], block["input"], results.get(block["id"], ""))
+        Call(id[1], int(id[2]), block["name"], block["input"], *results.get(block["id"], ()))
         for block in _blocks(last)
         if (id := re.fullmatch(rf"{mark}_([a-z]+)_(\d+)_\d+", block.get("id", "")))
     ]

@@ -18,14 +18,14 @@ _MODIFIER = (
     r"(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|final|abstract|async)"
 )
 _KEYWORD = r"(?:def|class|function\*?|func|fun|fn|struct|enum|trait|interface|type|module|impl)"
-_DEFINITION = (
-    rf"(?P<indent>\s*)(?:{_MODIFIER} )*{_KEYWORD} (?:\([^()]*\) )?(?P<name>\w+)(?! \w+ \w+ \w)"
-)
+# What follows a name in code, and does not in a comment that starts with "function" or "type".
+_AFTER = r"(?= *(?:[(:<{=;\[]|$)| (?:extends|implements|struct|interface|for|do)\b)"
+_DEFINITION = rf"\s*(?:{_MODIFIER} )*{_KEYWORD} (?:\([^()]*\) )?(?P<name>\w+){_AFTER}"
 _BINDING = r"(?:export )?(?:const|let|var) (?P<bound>\w+)|(?P<constant>[A-Z_][A-Z\d_]{2,}) ?[:=]"
 # A C or Java function: a type, a name and a bracket, on a line that is not a statement.
 _TYPED = (
-    r"(?!\s*(?:return|else|new|throw|await|case)\b)"
-    r"(?P<inset> {0,4}|\t)(?:[\w:<>\[\],*&]+ +)+[*&]*(?:\w+::)*(?P<typed>\w+)\([^;]*$"
+    r"(?!\s*(?:\*|(?:return|else|new|throw|await|case)\b))"
+    r"(?: {0,4}|\t)(?:[\w:<>\[\],*&]+ +)+[*&]*(?:\w+::)*(?P<typed>\w+)\([^;]*$"
 )
 _PATTERNS = {
     ".py .pyi .pyx .js .jsx .mjs .cjs .ts .tsx .go .rs .rb .php .kt .swift .scala .lua .ex .sh": (

@@ -14,7 +14,7 @@ from jitney.agents.search.scope import Scope, mount_key
 from jitney.agents.search.snippet import snippet
 from jitney.memory_store import search_index
 
-VERSION = 2
+VERSION = 1
 """Raise it when terms, chunks or tables change: every index is then built again."""
 
 
@@ -52,6 +52,7 @@ class Searcher:
     def forget(self, prefix: str) -> None:
         """Drop what is cached for the mounts whose key starts with `prefix`."""
         search_index.forget(self._folder, mount_key(prefix))
+        self._seen = {key for key in self._seen.copy() if not key.startswith(mount_key(prefix))}
 
     def close(self) -> None:
         """Stop any build that is under way. What it has indexed is kept."""

@@ -22,6 +22,8 @@ def snippet(lines: list[str], start: int, query: Query) -> dict[int, str]:
     chosen: list[int] = []
     while found and len(chosen) < LINES:
         scores = {n: sum(sorted(worth[term] for term in matched)) for n, matched in found.items()}
+        if start in scores:  # most often a definition or a heading, which says what follows
+            scores[start] *= 2
         number = max(scores, key=scores.__getitem__)
         if chosen and not scores[number]:
             break

@@ -141,6 +141,7 @@ def run_sql(sql):
         lambda path: path.write_bytes(b"not a database" * 99),
         lambda path: os.truncate(path, 9000),
         run_sql("drop table names"),
+        run_sql("update files set id = id + 9"),
         run_sql("delete from chunks; pragma user_version = 999"),
     ],
 )
