@@ -26,10 +26,7 @@ REPEAT = 0.8
 
 # Kinds of file that are seldom the answer, and the terms by which a query asks for them.
 _ASIDES = [
-    (
-        r"(^|/)(tests?|__tests__|spec)/|(^|/)(test_|conftest)|[._](test|spec)\.",
-        {"test"},
-    ),
+    (r"(^|/)(tests?|__tests__|spec)/|(^|/)(test_|conftest)|[._](test|spec)\.", {"test"}),
     (r"\.(po|pot|xlf)$|(^|/)(locales?|i18n)/", {"translat", "local", "i18n"}),
     (r"(^|/)(_?vendor(ed)?|third_party|node_modules|extern)/", {"vendor"}),
     (r"\.(min\.\w+|map|lock|svg)$|-lock\.\w+$", {"lock", "svg"}),
