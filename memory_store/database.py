@@ -12,14 +12,24 @@ class Database(Protocol):
     def query(self, sql: str, *params: object) -> list[Row]:
         """Run one statement with `?` placeholders, inside this thread's transaction if any."""
 
-    def transaction(self) -> AbstractContextManager[None]:
-        """All or nothing. One inside another joins it."""
+    def transaction(self, lock: str | None = None) -> AbstractContextManager[None]:
+        """All or nothing. One inside another joins it.
 
-    def lock(self, name: str) -> None:
-        """Until this transaction ends, keep out every other that locks the same name."""
+        Until it ends, it keeps out every other with the same `lock`. So that none deadlock, a
+        transaction locks at most one run, and after it at most one other name.
+        """
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """A transaction that only reads, sees one moment, and holds up no other process."""
+
+    def delete_checkpoints(self, run: str) -> None:
+        """Drop what LangGraph's checkpointer keeps of a run in this database."""
 
     def now(self) -> float:
         """Unix time by the database's clock."""
+
+    def compact(self) -> None:
+        """Free the space of deleted rows."""
 
     def close(self) -> None:
         """Drop the connections. The next query opens them again."""

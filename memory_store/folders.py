@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jitney.memory_store.codec import encode, pack, unpack
 from jitney.memory_store.database import Row, insert
+from jitney.memory_store.errors import UsageError
 from jitney.memory_store.scope import Scope
 from jitney.memory_store.sqlite import reporting_failures
 
@@ -40,9 +41,9 @@ class Folder:
 
     def update(self, path: str, change: Callable[[str | None], str]) -> str:
         """Replace a file's text with `change(old)`, with no other writer in between."""
-        with self.scope.write():
-            if not self.owner:
-                self.scope.db.lock(self.key)
+        if not path.isprintable():
+            raise UsageError(f"{path!r:.80} cannot be a file's name. Use printable characters.")
+        with self.scope.write(), self.scope.db.transaction(None if self.owner else self.key):
             text = change(self.read(path))
             row: Row = {"run": self.owner, "folder": self.name, "path": path, "data": pack(text)}
             row |= {"size": len(encode(text)), "modified": time.time()}

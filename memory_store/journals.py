@@ -46,10 +46,11 @@ class Journals:
         return self._first("agent = ? AND seq = ?", agent, seq)
 
     def last(self, agent: str, kind: str) -> StoredEvent | None:
-        return self._first("agent = ? AND kind = ? ORDER BY seq DESC LIMIT 1", agent, kind)
+        where = "agent = ? AND kind = ? AND seq > 0 ORDER BY seq DESC LIMIT 1"
+        return self._first(where, agent, kind)
 
     def of_kinds(self, agent: str, kinds: Sequence[str]) -> list[StoredEvent]:
-        where = "agent = ? AND kind = ? ORDER BY seq"
+        where = "agent = ? AND kind = ? AND seq > 0 ORDER BY seq"
         rows = [row for kind in kinds for row in self.scope.select("events", where, agent, kind)]
         return sorted(map(_event, rows))
 

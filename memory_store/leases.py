@@ -7,7 +7,7 @@ import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jitney.memory_store.database import Database, insert
+from jitney.memory_store.database import Database
 from jitney.memory_store.sqlite import reporting_failures
 
 LEASE_SECONDS = 10.0
@@ -31,15 +31,19 @@ class Leases:
 
     def acquire(self, run: str, name: str = WHOLE_RUN, *, steal: bool = False) -> Lease | None:
         """Become the owner, unless a live process is."""
-        with self.db.transaction():
-            self.db.lock(run)
-            if not steal and self.is_held(run, name):
-                return None
-            lease = Lease(run, name)
-            expires = self.db.now() + LEASE_SECONDS
-            row = {"run": run, "name": name, "token": lease.token, "expires": expires}
-            insert(self.db, "leases", row, replacing="run, name")
-            return lease
+        if not steal and self.is_held(run, name):
+            return None  # without the run's lock, which its owner needs
+        # A renewal takes no lock, so the test and the change are one statement.
+        sql = (
+            "INSERT INTO leases (run, name, token, expires) VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (run, name) DO UPDATE"
+            " SET token = excluded.token, expires = excluded.expires"
+            " WHERE ? OR leases.expires <= ? RETURNING 1"
+        )
+        with self.db.transaction(run):
+            lease, now = Lease(run, name), self.db.now()
+            is_won = self.db.query(sql, run, name, lease.token, now + LEASE_SECONDS, steal, now)
+            return lease if is_won else None
 
     def is_held(self, run: str, name: str = WHOLE_RUN) -> bool:
         sql = "SELECT 1 FROM leases WHERE run = ? AND name = ? AND expires > ?"

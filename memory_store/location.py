@@ -1,11 +1,11 @@
 """What a store's name means: a folder, or a PostgreSQL URL."""
 
-import hashlib
 import os
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote
 
+from jitney.memory_store.codec import digest
 from jitney.memory_store.errors import UsageError
 
 DEFAULT_STORE = ".jitney"
@@ -13,6 +13,8 @@ DEFAULT_STORE = ".jitney"
 
 def is_postgres(store: str) -> bool:
     scheme, separator, _ = store.partition("://")
+    if re.search(r"(^|\s)password\s*=|^postgres(ql)?:(?!//)", store):
+        raise UsageError("Write a PostgreSQL store as postgresql://USER@HOST:PORT/DATABASE.")
     if separator and scheme not in ("postgres", "postgresql"):
         raise UsageError(f"A store is a folder or a postgresql:// URL, not a {scheme}:// URL.")
     return bool(separator)
@@ -22,8 +24,7 @@ def local_folder(store: str) -> Path:
     """Where this machine keeps its files for the store: the store itself, if it is a folder."""
     if not is_postgres(store):
         return Path(store).expanduser().resolve()
-    url = urlsplit(store)
-    name = hashlib.sha256(f"{url.netloc.rpartition('@')[2]}{url.path}".encode()).hexdigest()[:16]
+    name = digest(without_password(store))[:16]
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jitney" / name
 
 
@@ -36,4 +37,10 @@ def without_password(store: str) -> str:
     """The store's name, fit to be shown."""
     if "://" not in store:
         return store
-    return re.sub(r"(?<=[?&])password=[^&]*&?", "", re.sub(r"(://[^:/@]*):.*@", r"\1@", store))
+    # The query begins at the first `?name=`: any other `?` is a part of the password.
+    place, *query = re.split(r"\?(?=[\w%]+=)", store, maxsplit=1)
+    settings = [pair for text in query for pair in text.split("&")]
+    shown = [
+        pair for pair in settings if not re.match(r"\w*(password|_secret|_key)=", unquote(pair))
+    ]
+    return re.sub(r"(://[^:/@]*):.*@", r"\1@", place) + (f"?{'&'.join(shown)}" if shown else "")

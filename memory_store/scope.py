@@ -1,5 +1,6 @@
 """One run's part of the database, and the fence around writing to it."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,14 @@ from jitney.memory_store.errors import LeaseLost, UsageError
 from jitney.memory_store.leases import Lease
 
 
+class _Writing(threading.local):
+    scope: "Scope | None" = None
+
+
+_writing = _Writing()
+"""The scope whose fence this thread has passed, so that a write inside a write costs nothing."""
+
+
 @dataclass(frozen=True)
 class Scope:
     db: Database
@@ -22,13 +31,20 @@ class Scope:
     @contextmanager
     def write(self) -> Iterator[None]:
         """A transaction that has the run to itself, and fails if the lease has been lost."""
-        with self.db.transaction():
-            self.db.lock(self.run)
+        outer = _writing.scope
+        if outer is self:
+            yield
+            return
+        with self.db.transaction(self.run):
             if self.lease:
                 held = self.select("leases", "name = ?", self.lease.name, columns="token")
                 if held != [{"token": self.lease.token}]:
                     raise LeaseLost(f"Another process has taken over run {self.run}.")
-            yield
+            _writing.scope = self
+            try:
+                yield
+            finally:
+                _writing.scope = outer
 
     def select(
         self, table: str, where: str = "TRUE", *params: object, columns: str = "*"

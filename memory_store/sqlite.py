@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from jitney.memory_store import schema
@@ -28,12 +28,12 @@ class Sqlite:
             return [dict(row) for row in self._connect().execute(sql, params)]
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def _transaction(self, begin: str) -> Iterator[None]:
         with self.mutex:
             if self._connection and self._connection.in_transaction:
                 yield
                 return
-            self.query("BEGIN IMMEDIATE")
+            self.query(begin)
             try:
                 yield
                 self.query("COMMIT")
@@ -41,8 +41,18 @@ class Sqlite:
                 if self._connection and self._connection.in_transaction:
                     self.query("ROLLBACK")
 
-    def lock(self, name: str) -> None:
-        """SQLite has one writer at a time already."""
+    def transaction(self, lock: str | None = None) -> AbstractContextManager[None]:
+        return self._transaction("BEGIN IMMEDIATE")  # one writer at a time, whatever the lock
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return self._transaction("BEGIN")
+
+    def delete_checkpoints(self, run: str) -> None:
+        """They are in the run's folder."""
+
+    def compact(self) -> None:
+        self.query("VACUUM")
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def now(self) -> float:
         return time.time()

@@ -31,8 +31,10 @@ class Store:
         self.folder = local_folder(location)
         if self.folder.exists() and not self.folder.is_dir():
             raise UsageError(f"The store {self.folder} is a file. Name a folder.")
-        self.db: Database = Sqlite(self.folder / "store.db")
-        self.leases: Leases = LocalLeases(self.db, self.folder / "runs")
+        self.db = Sqlite(self.folder / "store.db") if self.is_local else _postgres(location)
+        self.leases = (
+            LocalLeases(self.db, self.folder / "runs") if self.is_local else Leases(self.db)
+        )
 
     @property
     def exists(self) -> bool:
@@ -58,8 +60,7 @@ class Store:
     def create(self, id: str, name: str, spec: Row, limits: Row) -> bool:
         """Queue a new run. False if the id is taken."""
         check_id(id)
-        with self.db.transaction():
-            self.db.lock(id)
+        with self.db.transaction(id):
             if self.find(id):
                 return False
             now = time.time()
@@ -89,6 +90,7 @@ class Store:
             for table in RUN_TABLES:
                 self.db.query(f"DELETE FROM {table} WHERE run = ?", record.id)
             self.db.query("DELETE FROM runs WHERE id = ?", record.id)
+            self.db.delete_checkpoints(record.id)
         shutil.rmtree(self.run_folder(record.id), ignore_errors=True)
 
     def close(self) -> None:
@@ -97,6 +99,16 @@ class Store:
     def _select(self, where: str, *params: object) -> list[RunState]:
         rows = self.db.query(f"SELECT * FROM runs WHERE {where}", *params) if self.exists else []
         return list(map(RunState.of, rows))
+
+
+def _postgres(url: str) -> Database:
+    try:
+        from jitney.memory_store.postgres import Postgres
+    except ImportError as error:
+        raise UsageError(
+            "psycopg is not installed. In a clone of jitney, run: pip install '.[postgres]'"
+        ) from error
+    return Postgres(url)
 
 
 def check_id(id: str) -> None:

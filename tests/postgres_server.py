@@ -1,0 +1,94 @@
+"""A real PostgreSQL on loopback, for tests and benchmarks."""
+
+import atexit
+import functools
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+from needs import missing
+
+PASSWORD = "hunter2-of-the-tests"
+
+
+class PostgresServer:
+    """Use it in a `with`. `shared()` gives one that lasts as long as the process."""
+
+    def __init__(self):
+        self._programs = _programs()
+        self._numbers = itertools.count(1)
+        self._process = None
+        # Not under pytest's folder, which only its owner may enter: root must run it as another.
+        self._folder = Path(tempfile.mkdtemp(prefix="jitney-postgres-"))
+        self._as_user = {"cwd": self._folder}
+        if os.geteuid() == 0:
+            user = pwd.getpwnam("nobody")
+            os.chown(self._folder, user.pw_uid, user.pw_gid)
+            self._as_user |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+
+    def __enter__(self):
+        (self._folder / "password").write_text(PASSWORD)
+        (self._folder / "password").chmod(0o644)
+        flags = "-D data -U jitney --pwfile=password -A password -E UTF8 --no-locale --no-sync"
+        command = [self._programs / "initdb", *flags.split()]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._as_user)
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def url(self, database="postgres"):
+        return f"postgresql://jitney:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self, options=""):
+        """The URL of an empty database."""
+        name = f"test_{next(self._numbers)}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} {options}")
+        return self.url(name)
+
+    def start(self):
+        flags = f"-D data -h 127.0.0.1 -p {self.port} -c unix_socket_directories= -c fsync=off"
+        with (self._folder / "log").open("a") as log:
+            command = [self._programs / "postgres", *flags.split()]
+            self._process = subprocess.Popen(command, stdout=log, stderr=log, **self._as_user)
+        while self._process.poll() is None:
+            try:
+                return psycopg.connect(self.url()).close()
+            except psycopg.OperationalError:
+                time.sleep(0.02)
+        raise RuntimeError((self._folder / "log").read_text())
+
+    def stop(self):
+        """Cut off every client, as `pg_ctl stop` does."""
+        self._process.send_signal(signal.SIGINT)
+        self._process.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+
+@functools.cache
+def shared():
+    server = PostgresServer().__enter__()
+    atexit.register(server.__exit__)
+    return server
+
+
+def _programs():
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    initdb = shutil.which("initdb") or (debian and debian[-1])
+    return Path(initdb or missing("PostgreSQL is not installed; .ci/run installs it")).parent
