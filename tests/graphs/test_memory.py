@@ -1,0 +1,66 @@
+import asyncio
+
+from support import Strict, call
+
+from jitney import Agent
+
+
+def remember(runtime, text, memory):
+    model = Strict([call("write", path="/memories/style.md", text=text), lambda r: r.results[0]])
+    return runtime.run(Agent(model=model), "Learn", memory=memory)
+
+
+def test_a_second_run_starts_with_an_index_and_uses_what_the_first_saved(runtime):
+    remember(runtime, "Tabs, not spaces.", "team").delete()
+    model = Strict([call("read", path="/memories/style.md"), lambda request: request.results[0]])
+
+    assert "Tabs, not spaces." in runtime.run(Agent(model=model), "Recall", memory="team").answer
+    assert "/memories/style.md 17 B" in model.requests[0].text
+    assert "Tabs" not in model.requests[0].text
+
+
+def test_memory_is_off_by_default_and_namespaces_never_see_each_other(runtime):
+    remember(runtime, "Tabs, not spaces.", "team")
+    looks = [call("grep", pattern="Tabs", path="/memories"), call("search", query="spaces", path="/memories")]
+
+    for memory in (None, "Team", "team/", "../team", "%"):
+        model = Strict([looks, "Done."])
+        runtime.run(Agent(model=model), "Recall", memory=memory)
+        assert "style.md" not in model.requests[-1].text
+
+
+def test_the_index_is_bounded(runtime):
+    writes = [call("write", path=f"/memories/fact-{n}.md", text="x") for n in range(150)]
+    runtime.run(Agent(model=Strict([writes, "Done."])), "Learn", memory="team")
+    model = Strict(["Done."])
+    runtime.run(Agent(model=model), "Recall", memory="team")
+
+    assert "more: ls /memories" in model.requests[0].text
+    assert len(model.requests[0].text) < 1_200
+
+
+def test_two_runs_that_write_at_once_lose_nothing(runtime):
+    remember(runtime, "first", "team")
+
+    async def both():
+        barrier = asyncio.Barrier(2)
+
+        def adding(line):
+            async def move(request):
+                if request.turn == 2:
+                    await barrier.wait()  # each has read the file before either writes
+                if request.turn == 1 or "have not read" in request.results[0]:
+                    return call("read", path="/memories/style.md")
+                if "\t" not in request.results[0]:
+                    return "Done."
+                known = [row.partition("\t")[2] for row in request.results[0].splitlines()]
+                return call("write", path="/memories/style.md", text="\n".join([*known, line]))
+
+            return runtime.arun(Agent(model=Strict(move)), "Add", memory="team")
+
+        return await asyncio.gather(adding("second"), adding("third"))
+
+    run, _ = asyncio.run(both())
+
+    lines = run._record.memories("team").read("style.md").split()
+    assert sorted(lines) == ["first", "second", "third"]

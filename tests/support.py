@@ -1,0 +1,80 @@
+"""What many tests share: a model that enforces the API's rules, and ways to look into a run."""
+
+import time
+from dataclasses import replace
+
+import wire
+
+from jitney import ScriptedModel
+from jitney.agents.models.protocol import ModelError, Overflow, Reply, StaleThinking, Usage
+
+call = ScriptedModel.call
+
+
+def body_of(request):
+    parts = ("max_tokens", "system", "tools", "messages")
+    return {"model": "strict", **{part: getattr(request, part) for part in parts}}
+
+
+def size_of(request):
+    """By the referee's count."""
+    return wire.lay_out(body_of(request), "")[0][-1].tokens
+
+
+class Strict(ScriptedModel):
+    """Refuses what the referee refuses, signs its thinking, and counts tokens as it does."""
+
+    def __init__(self, script, *, window=1_000_000, **settings):
+        super().__init__(script, **settings)
+        self.window, self.rejected = window, []
+
+    async def reply(self, request, on_text):
+        try:
+            wire.check(body_of(request))
+            positions, signature = wire.lay_out(body_of(request), "")
+        except wire.BadRequest as error:
+            self.rejected.append(str(error))
+            raise (StaleThinking if "bound" in str(error) else ModelError)(str(error)) from error
+        if positions[-1].tokens > self.window:
+            self.rejected.append("too long")
+            raise Overflow("prompt is too long", self.window)
+        reply = await super().reply(request, on_text)
+        thinking = {"type": "thinking", "thinking": wire.THOUGHT, "signature": signature}
+        content = [thinking, *reply.content]
+        output = sum(len(wire.text_of(b).encode(errors="replace")) // 3 + 1 for b in content)
+        usage = Usage(input=positions[-1].tokens, output=min(output, request.max_tokens))
+        return replace(reply, content=content, usage=usage)
+
+    def of(self, agent):
+        """An agent's requests, leaving out those for a summary."""
+        return [r for r in self.requests if r.agent == agent and r.turn]
+
+    @property
+    def summaries(self):
+        return [request for request in self.requests if not request.turn]
+
+
+def reply(text="", stop="end_turn", **usage):
+    return Reply([{"type": "text", "text": text}] if text else [], stop, Usage(**usage))
+
+
+def delegate(**briefs):
+    return call("delegate", tasks=[{"name": name, "brief": b} for name, b in briefs.items()])
+
+
+def journal(run, agent="lead", kind=None):
+    """The data of an agent's stored events."""
+    return [e.data for e in run._record.journals.read(agent) if kind in (None, e.kind)]
+
+
+def filler(label, size):
+    """Text of about `size` bytes, in lines that can each be told apart."""
+    return "\n".join(f"{label} line {n} of plain words and more" for n in range(size // 38))
+
+
+def eventually(condition, seconds=60):
+    give_up = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < give_up, "it never came true"
+        time.sleep(0.02)
+    return found
