@@ -7,11 +7,13 @@ from jitney.agents.context.mounts import PLAN
 from jitney.agents.context.turn import WARNING, Turn
 from jitney.agents.context.view import PROVIDER_TOKENS
 from jitney.agents.log import log
-from jitney.agents.models.protocol import ModelError, Overflow, Reply
+from jitney.agents.models.protocol import Overflow, Reply
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.calls import Call, Unavailable
 from jitney.graphs.delegate import status_line
+from jitney.graphs.execution import Halt
+from jitney.memory_store.errors import StoreError
 
 SUMMARY_TRIES = 3
 
@@ -64,7 +66,9 @@ async def _summarise(agent: ActiveAgent, old: list[Turn]) -> None:
             )
         except Overflow as error:
             endpoint.narrow(error.window, size)
-        except (ModelError, Unavailable) as error:
+        except Exception as error:
+            if isinstance(error, Halt | StoreError) and not isinstance(error, Unavailable):
+                raise
             log.warning("summary failed", agent=agent.id, cause=str(error))
             if isinstance(error, Unavailable):
                 break

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from jitney.agents.context.sizes import tokens
+from jitney.memory_store.codec import encode
 from jitney.memory_store.errors import JitneyError, UsageError
 from jitney.memory_store.inbox import Decision
 from jitney.memory_store.record import Record
 from jitney.memory_store.store import Store
 
-MAX_MESSAGE_TOKENS = 20_000
+MAX_MESSAGE_BYTES = 50_000
 RESUMABLE = ("waiting", "stopped", "cancelled", "failed")
 
 
@@ -26,7 +26,7 @@ def send(record: Record, text: str) -> None:
         )
     if not isinstance(text, str) or not text.strip():
         raise UsageError("The message is empty. Say what the lead should know.")
-    if tokens(text) > MAX_MESSAGE_TOKENS:
+    if len(encode(text)) > MAX_MESSAGE_BYTES:
         raise UsageError("A message is pinned, so it may take up to 50 KB. Put the rest in a file.")
     with record.scope.write():
         record.inbox.send(text)

@@ -13,9 +13,11 @@ IMAGE_TOKENS = 3_300
 
 
 def tokens(text: str) -> int:
-    """An estimate. Bytes beyond ASCII count for more, as other scripts take more tokens."""
-    size = len(text) if text.isascii() else 1.4 * len(encode(text)) - 0.4 * len(text)
-    return math.ceil(size / BYTES_PER_TOKEN)
+    """An estimate. Other scripts count for more than ASCII, and a digit for a whole token."""
+    data = encode(text)
+    digits = len(data) - len(data.translate(None, b"0123456789"))
+    wide = 0.4 * (len(data) - len(text))
+    return digits + math.ceil((len(data) - digits + wide) / BYTES_PER_TOKEN)
 
 
 def block_tokens(block: Json) -> int:

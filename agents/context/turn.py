@@ -40,6 +40,8 @@ class Turn:
     asides: tuple[Aside, ...] = ()
     share: int | None = None
     is_cleared: bool = False
+    signature: str = ""
+    """Equal for two turns that made the same calls and got the same results."""
 
     @cached_property
     def calls(self) -> list[Json]:
@@ -52,12 +54,6 @@ class Turn:
     @property
     def text(self) -> str:
         return "\n".join(block["text"] for block in self.reply if block["type"] == "text")
-
-    @cached_property
-    def signature(self) -> str:
-        """Equal for two turns that made the same calls and got the same results."""
-        outcomes = sorted(result.event.digest for result in self.results.values())
-        return digest([[(call["name"], call["input"]) for call in self.calls], outcomes])
 
     @cached_property
     def assistant(self) -> list[Json]:
@@ -75,6 +71,13 @@ class Turn:
     @cached_property
     def tokens(self) -> int:
         return self.thought + sum(map(sizes.block_tokens, self.assistant + self.user))
+
+    def with_result(self, result: Result) -> "Turn":
+        turn = replace(self, results={**self.results, result.event.call: result})
+        if turn.pending:
+            return turn
+        outcomes = [_outcome(call, turn.results[call["id"]].event) for call in turn.calls]
+        return replace(turn, signature=digest(outcomes))
 
     def without_thinking(self) -> "Turn":
         reply = [block for block in self.reply if block["type"] not in THINKING]
@@ -130,6 +133,12 @@ def clean(value: Any) -> Any:
 
 def _image_block(media_type: str, data: str) -> Json:
     return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+
+
+def _outcome(call: Json, result: Returned) -> object:
+    """Looking at /history adds to it, so that result differs each time and is left out."""
+    is_echo = call["name"] in ("ls", "grep", "search") and "/history" in result.text
+    return call["name"], call["input"], None if is_echo else result.digest
 
 
 def _placeholder(call: Json, result: Result) -> Result:

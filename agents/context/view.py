@@ -79,8 +79,7 @@ class View:
             case events.Began():
                 self.begun.add(event.call)
             case events.Returned():
-                results = {**last.results, event.call: Result(seq, event)}
-                self.turns[-1] = replace(last, results=results)
+                self.turns[-1] = last.with_result(Result(seq, event))
             case events.Admitted():
                 self.turns[-1] = replace(last, share=event.share)
                 if self.turns[-1].assistant != last.assistant:
@@ -107,7 +106,8 @@ class View:
                 if content:
                     messages.append({"role": role, "content": content})
         system = [text_block(self.system) | CACHED]
-        return Request(system, clean(self.setup.tools), messages, max_tokens, turn=self.turn + 1)
+        number = self.turn + 1 - (self.task.turn if self.task else 0)
+        return Request(system, clean(self.setup.tools), messages, max_tokens, turn=number)
 
     @property
     def system(self) -> str:

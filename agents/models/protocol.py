@@ -21,7 +21,7 @@ class Request:
     max_tokens: int
     agent: str = field(default="", compare=False)
     turn: int = field(default=0, compare=False)
-    """The id of the agent that asks, and its turn from 1 (0 for a summary). Neither is sent."""
+    """Who asks, and in which turn of its attempt, from 1 (0 for a summary). Neither is sent."""
 
     @property
     def text(self) -> str:

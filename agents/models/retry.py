@@ -9,7 +9,7 @@ from jitney.agents.models.protocol import Transient
 ATTEMPTS = 10
 MAX_WAIT_SECONDS = 300
 """A service that asks for a longer wait stops the run, which can be resumed."""
-backoff = tenacity.wait_exponential_jitter(initial=0.5, max=30, jitter=0.5)
+backoff = tenacity.wait_exponential_jitter(multiplier=0.5, max=30, jitter=0.5)
 
 
 def retrying(

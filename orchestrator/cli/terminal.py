@@ -47,6 +47,8 @@ def start_logging(verbose: bool) -> None:
     logger = logging.getLogger("jitney")
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+    # The MCP SDK logs a traceback for each stray line that a server prints.
+    logging.getLogger("mcp").handlers = [handler if verbose else logging.NullHandler()]
 
 
 class _Stderr:

@@ -18,7 +18,9 @@ def fetch(n: int, size: int = 4_000) -> str:
 
 def reading(turns, *then, talk=0):
     """Fetch a page a turn. With `talk`, say enough that clearing alone cannot keep up."""
-    return [[f"Turn {n}. " + "Thinking aloud. " * talk, call("fetch", n=n)] for n in range(turns)] + list(then)
+    return [
+        [f"Turn {n}. " + "Thinking aloud. " * talk, call("fetch", n=n)] for n in range(turns)
+    ] + list(then)
 
 
 def work(runtime, model, task="The task", tools=(fetch,), options=None, **settings):
@@ -37,14 +39,14 @@ def unmarked(request):
 
 def test_clearing_leaves_placeholders_that_lead_to_the_original(runtime):
     def follow_placeholder(request):
-        [path] = re.findall(r"\[cleared: fetch 0, 3\.\d KB, (/history/\S+)\]", request.text)
+        [path] = re.findall(r"\[cleared: fetch 0, [\d.]+ KB, (/history/\S+)\]", request.text)
         return call("read", path=path)
 
-    model = Strict(reading(12, follow_placeholder, "Done."))
-    work(runtime, model)
+    model = Strict(reading(16, follow_placeholder, "Done."))
+    work(runtime, model, context_budget=20_000)
 
     assert re.sub(r"(?m)^\d+\t", "", model.requests[-1].results[0]).strip() == fetch(0)
-    for n, request in enumerate(model.requests[3:13], 3):
+    for n, request in enumerate(model.requests[3:17], 3):
         assert all(fetch(hot) in request.text for hot in range(n - 3, n))
 
 
@@ -89,7 +91,10 @@ def test_the_plan_is_shown_as_last_written_and_notes_are_indexed(runtime):
 
     assert "Move the detail to other notes" in model.of("lead")[1].results[3]
     assert "<plan>\n- [x] one\n</plan>" in model.requests[-1].text
-    assert "<index>\n/notes/facts.md\n/findings/helper.md done 8 B\n</index>" in model.requests[-1].text
+    assert (
+        "<index>\n/notes/facts.md\n/findings/helper.md done 8 B\n</index>"
+        in model.requests[-1].text
+    )
 
 
 def fails(error):
@@ -131,9 +136,14 @@ def test_a_summary_that_is_too_long_is_cut_and_kept_whole_in_history(runtime):
 
 
 def test_every_request_fits_a_summary_model_with_half_the_window(runtime):
-    summariser = Strict([], summary=lambda r: f"Up to {re.findall('## Turn (.*)', r.text)[-1]}", window=3_000)
+    summariser = Strict(
+        [], summary=lambda r: f"Up to {re.findall('## Turn (.*)', r.text)[-1]}", window=3_000
+    )
     model = Strict(reading(30, "Done.", talk=40))
-    settings = {"summary_model": Model(summariser, window=3_000), "summary_instructions": "Keep ids."}
+    settings = {
+        "summary_model": Model(summariser, window=3_000),
+        "summary_instructions": "Keep ids.",
+    }
     run = work(runtime, model, **settings)
 
     assert not model.summaries and not summariser.rejected
@@ -179,7 +189,9 @@ def test_ten_results_that_are_together_over_the_budget_each_enter_as_a_preview(r
     for n, preview in enumerate(model.requests[1].results):
         assert preview.startswith(f"page-{n} line 0") and preview.endswith(fetch(n)[-60:])
         assert re.search(r"are in /history/\d+-result.txt", preview)
-    assert sorted(e["text"] for e in journal(run, kind="result")[:10]) == [fetch(n) for n in range(10)]
+    assert sorted(e["text"] for e in journal(run, kind="result")[:10]) == [
+        fetch(n) for n in range(10)
+    ]
 
 
 def test_a_turn_too_large_even_as_previews_is_still_in_history(runtime):
@@ -207,7 +219,10 @@ def test_a_history_wholly_in_chinese_keeps_to_the_budget(runtime):
     def fetch(n: int) -> str:
         return f"第{n}页。" + "会话在过期之后被清除。" * 150
 
-    model = Strict([["继续阅读。" * 40, call("fetch", n=n)] for n in range(25)] + ["完。"], summary="摘要。" * 900)
+    model = Strict(
+        [["继续阅读。" * 40, call("fetch", n=n)] for n in range(25)] + ["完。"],
+        summary="摘要。" * 900,
+    )
     assert journal(work(runtime, model, "阅读", [fetch]), kind="summary")
 
 
@@ -233,12 +248,17 @@ def test_each_clearing_is_announced_once_and_the_warning_goes_with_it(runtime):
 
 
 def test_a_fold_replaces_the_stretch_before_it_once_that_is_worthwhile(runtime):
-    early, late = call("fold", learned="Too little to fold."), call("fold", learned="The door is blue.")
+    early, late = (
+        call("fold", learned="Too little to fold."),
+        call("fold", learned="The door is blue."),
+    )
     model = Strict([early, *reading(5, late, call("ls"), "Done.")])
     run = work(runtime, model, context_budget=20_000)
 
     assert [(e["by"], e["through"]) for e in journal(run, kind="summary")] == [("agent", 7)]
-    assert "<summary>\nToo little to fold.\n\nThe door is blue.\n</summary>" in model.requests[-1].text
+    assert (
+        "<summary>\nToo little to fold.\n\nThe door is blue.\n</summary>" in model.requests[-1].text
+    )
     assert "page-" not in model.requests[-1].text and not model.summaries
 
 
@@ -258,7 +278,9 @@ def test_changed_instructions_on_resume_do_not_replay_void_thinking(runtime):
     model = Strict(reading(2, "First.", "Second."))
     runtime.run(Agent(model=model, tools=[fetch]), "Go", id="r").send("More")
 
-    assert runtime.run(Agent(model=model, instructions="Be brief."), "Go", id="r").answer == "Second."
+    assert (
+        runtime.run(Agent(model=model, instructions="Be brief."), "Go", id="r").answer == "Second."
+    )
     assert not model.rejected
 
 

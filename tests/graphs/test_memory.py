@@ -21,7 +21,10 @@ def test_a_second_run_starts_with_an_index_and_uses_what_the_first_saved(runtime
 
 def test_memory_is_off_by_default_and_namespaces_never_see_each_other(runtime):
     remember(runtime, "Tabs, not spaces.", "team")
-    looks = [call("grep", pattern="Tabs", path="/memories"), call("search", query="spaces", path="/memories")]
+    looks = [
+        call("grep", pattern="Tabs", path="/memories"),
+        call("search", query="spaces", path="/memories"),
+    ]
 
     for memory in (None, "Team", "team/", "../team", "%"):
         model = Strict([looks, "Done."])

@@ -70,7 +70,12 @@ def test_a_reply_that_is_no_result_is_never_done(runtime, move, status, requests
 
 
 def test_a_reply_that_was_cut_off_is_tried_with_more_room_and_its_call_does_not_run(runtime):
-    half = {"type": "tool_use", "id": "x", "name": "write", "input": {"path": "/notes/n", "text": ""}}
+    half = {
+        "type": "tool_use",
+        "id": "x",
+        "name": "write",
+        "input": {"path": "/notes/n", "text": ""},
+    }
     cut = reply("Half", "max_tokens")
     cut.content.append(half)
     moves = [lambda r: cut if r.max_tokens == 16_000 else call("ls", path="/notes"), "Whole."]

@@ -90,7 +90,9 @@ def test_a_tool_that_raises_exits_or_hangs_is_an_error_result(runtime):
         release.wait()
 
     tools = [refuse, crash, leave, hang]
-    got = results(runtime, *(call(t.__name__) for t in tools), tools=tools, limits=Limits(tool_timeout=0.3))
+    got = results(
+        runtime, *(call(t.__name__) for t in tools), tools=tools, limits=Limits(tool_timeout=0.3)
+    )
     release.set()
 
     assert got[:2] == ["Try the other one.", "crash raised KeyError: 'k'"]
@@ -176,7 +178,9 @@ def test_with_200_tools_the_first_request_is_small_and_any_can_be_called(runtime
             return f"{n}:{record}"
 
         function.__name__ = f"warehouse__fetch_records_of_kind_{n}"
-        function.__doc__ = f"Fetch the records of kind {n}. {'zebra ' * (n == 199)}" + "Detail. " * 30
+        function.__doc__ = (
+            f"Fetch the records of kind {n}. {'zebra ' * (n == 199)}" + "Detail. " * 30
+        )
         return function
 
     def call_what_was_found(request):
@@ -188,7 +192,10 @@ def test_with_200_tools_the_first_request_is_small_and_any_can_be_called(runtime
 
     assert run.answer == "199:r"
     assert size_of(model.requests[0]) < 4_000
-    assert all((r.tools, r.system) == (model.requests[0].tools, model.requests[0].system) for r in model.requests)
+    assert all(
+        (r.tools, r.system) == (model.requests[0].tools, model.requests[0].system)
+        for r in model.requests
+    )
 
 
 def read(path: str) -> str:
