@@ -26,6 +26,14 @@ class Halt(Exception):
 
 
 @dataclass
+class Batch:
+    """Agents that are waited for together."""
+
+    agents: list[str] = field(default_factory=list)
+    at_once: int = 0
+
+
+@dataclass
 class Execution:
     store: Store
     record: Record
@@ -40,7 +48,7 @@ class Execution:
     """The definitions of the agents that have no parent, by id."""
     parked: set[str] = field(default_factory=set)
     """Agents that can go no further until a person or another worker acts."""
-    needed: list[str] = field(default_factory=list)
+    needed: dict[str, Batch] = field(default_factory=dict)
     halted: Halt | None = None
     halting: asyncio.Event = field(default_factory=asyncio.Event)
 

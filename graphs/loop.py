@@ -13,6 +13,7 @@ from langgraph.types import Command, Send
 from jitney.graphs.act import act
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.compress import compress, due
+from jitney.graphs.execution import Batch
 from jitney.graphs.finish import finish, verdict
 from jitney.graphs.think import think
 
@@ -91,6 +92,7 @@ def _fan_out(agent: ActiveAgent) -> Destination:
     ready = [child for child in agent.children if child not in execution.parked]
     if ready and not execution.is_spread:
         return [Send("sub_agent", State(agent=child, cursor=0)) for child in ready[:SEND_BATCH]]
-    execution.needed += ready
+    if ready:
+        execution.needed[agent.id] = Batch(ready, len(ready))
     execution.parked.add(agent.id)
     return END

@@ -24,10 +24,15 @@ from jitney.memory_store.roster import LEAD
 
 
 class Runner:
-    def __init__(self, execution: Execution, checkpointer: BaseCheckpointSaver[Any]) -> None:
+    def __init__(
+        self,
+        execution: Execution,
+        checkpointer: BaseCheckpointSaver[Any],
+        prefixes: SharedPrefixes | None = None,
+    ) -> None:
         self.execution, self.checkpointer = execution, checkpointer
         self._live = Live({}, partial(self.advance, nested=True))
-        self._calls, self._prefixes = Calls(execution), SharedPrefixes()
+        self._calls, self._prefixes = Calls(execution), prefixes or SharedPrefixes()
         self._graph = agent_graph().copy({"checkpointer": checkpointer})
 
     async def advance(self, id: str, *, nested: bool = False) -> None:

@@ -158,7 +158,8 @@ class Context:
         replay, full = self._replay, self._claim(key)
         record, arguments = replay.execution.record, fingerprint(question)
         if not replay.recorded(full, arguments):
-            record.steps.record(full, arguments)
+            async with replay.working():
+                record.steps.record(full, arguments)
         decision = record.inbox.ask(json.dumps([full, arguments]), "", question)
         if decision is None:
             await replay.park()

@@ -30,7 +30,11 @@ class Leases:
         self.db = db
 
     def acquire(self, run: str, name: str = WHOLE_RUN, *, steal: bool = False) -> Lease | None:
-        """Become the owner, unless a live process is."""
+        """Become the owner, unless a live process is.
+
+        The whole run's lease and those of its agents keep each other out. To `steal` an agent
+        takes it from another worker, but never from the live owner of the whole run.
+        """
         if not steal and self.is_held(run, name):
             return None  # without the run's lock, which its owner needs
         # A renewal takes no lock, so the test and the change are one statement.
@@ -42,11 +46,16 @@ class Leases:
         )
         with self.db.transaction(run):
             lease, now = Lease(run, name), self.db.now()
+            rivals = f"FROM leases WHERE run = ? AND name {'=' if name else '<>'} ''"
+            self.db.query(f"DELETE {rivals} AND (? OR expires <= ?)", run, steal and not name, now)
+            if self.db.query(f"SELECT 1 {rivals} LIMIT 1", run):
+                return None
             is_won = self.db.query(sql, run, name, lease.token, now + LEASE_SECONDS, steal, now)
             return lease if is_won else None
 
     def is_held(self, run: str, name: str = WHOLE_RUN) -> bool:
-        sql = "SELECT 1 FROM leases WHERE run = ? AND name = ? AND expires > ?"
+        """A run is held while any of its agents is."""
+        sql = "SELECT 1 FROM leases WHERE run = ? AND ? IN ('', name) AND expires > ? LIMIT 1"
         return bool(self.db.query(sql, run, name, self.db.now()))
 
     def renew(self, lease: Lease) -> bool:

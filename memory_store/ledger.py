@@ -81,8 +81,8 @@ class Ledger:
         self._lose("id = ?", call)
 
     def lose_open(self) -> None:
-        """Close the calls that an earlier holder of this lease left open."""
-        self._lose("? IN ('', lease)", self._lease_name)
+        """Close the calls that an earlier holder of this lease, or of the whole run, left open."""
+        self._lose("(lease = '' OR ? IN ('', lease))", self._lease_name)
 
     def charges(self) -> list[Charge]:
         rows = self.scope.select("calls", "state = 'paid' ORDER BY time")

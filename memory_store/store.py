@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from jitney.memory_store.codec import pack
+from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.database import Database, Row, insert
 from jitney.memory_store.errors import UsageError
 from jitney.memory_store.leases import Lease, Leases, LocalLeases
@@ -39,6 +39,11 @@ class Store:
     @property
     def exists(self) -> bool:
         return not self.is_local or (self.folder / "store.db").exists()
+
+    def identity(self) -> str:
+        """Of a store in PostgreSQL: the same by whichever URL it is reached, and not a copy's."""
+        columns = "system_identifier, current_database(), 'runs'::regclass::oid"
+        return digest(self.db.query(f"SELECT {columns} FROM pg_control_system()"))[:16]
 
     def run_folder(self, id: str) -> Path:
         """This machine's files for a run."""
