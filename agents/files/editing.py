@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from jitney.agents.files import documents
 from jitney.agents.files.encoding import Encoding, byte_size, detect, split_lines, unix_newlines
@@ -18,7 +19,9 @@ def write(tree: Tree, path: str, text: str) -> Output:
             return _encode(real, text, _encoding(real, b""))
         encoding = _encoding(real, old)
         new = _with_newlines(text, encoding.decode(old)) if "\r" not in text else text
-        return encoding.mark + _encode(real, new, encoding)
+        with suppress(UnicodeEncodeError):
+            return encoding.mark + new.encode(encoding.codec)
+        return _encode(real, new, Encoding("utf-8"))
 
     if path.endswith("/"):
         raise ToolError(f"{path} is a folder. Name a file.")
@@ -88,7 +91,7 @@ def _find(path: str, text: str, old: str) -> tuple[int, int]:
     old = re.sub("[\udc80-\udcff]", "\ufffd", unix_newlines(old))
     start = shown.find(old)
     if start < 0:
-        raise ToolError(f"old is not in {path}. {_hint(shown, old)}")
+        raise ToolError(f"old is not in {path}. {_hint(path, shown, old)}")
     if (second := shown.find(old, start + 1)) >= 0:
         lines = " and ".join(str(shown.count("\n", 0, at) + 1) for at in (start, second))
         raise ToolError(f"old occurs more than once, first at lines {lines}. Quote more around it.")
@@ -103,11 +106,13 @@ def _find(path: str, text: str, old: str) -> tuple[int, int]:
     return unshown(start), unshown(start + len(old))
 
 
-def _hint(text: str, old: str) -> str:
+def _hint(path: str, text: str, old: str) -> str:
     if re.match(r"\d+\t", old):
         return "Leave out the line numbers that read adds."
     if "".join(old.split()) in "".join(text.split()):
         return "It differs only in white space: copy it exactly as read shows it."
+    if suffix(path) in documents.HTML:
+        return f"Copy it from the markup: read {path}{SOURCE}."
     return "Read the file again, and copy the text exactly."
 
 

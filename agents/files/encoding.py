@@ -2,8 +2,9 @@
 
 import codecs
 import re
-from functools import lru_cache
 from typing import NamedTuple
+
+from jitney.agents.files import legacy
 
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
@@ -36,7 +37,7 @@ def detect(data: bytes) -> Encoding | None:
         return None
     if data.isascii() or _mostly_utf8(data):
         return Encoding("utf-8")
-    return None if b"\0" in head else Encoding(_legacy(_evidence(data)))
+    return None if b"\0" in head else Encoding(legacy.guess(data))
 
 
 def unix_newlines(text: str) -> str:
@@ -72,22 +73,3 @@ def _mostly_utf8(data: bytes) -> bool:
     bad = text.count("\ufffd") - data.count("\ufffd".encode())
     good = len(text) - len(text.encode("ascii", "ignore")) - bad
     return good >= 2 * bad
-
-
-def _evidence(data: bytes) -> bytes:
-    """The first lines that are not ASCII, for only they tell encodings apart."""
-    sample = bytearray()
-    for found in re.finditer(rb"[\x80-\xff][^\r\n]*", data):
-        lead = data[max(0, found.start() - 40) : found.start()].rpartition(b"\n")[2]
-        sample += lead + found[0][:_SAMPLE] + b"\n"
-        if len(sample) > _SAMPLE:
-            break
-    return bytes(sample[:_SAMPLE])
-
-
-@lru_cache(maxsize=256)
-def _legacy(sample: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(sample).best()
-    return best.encoding if best else "cp1252"

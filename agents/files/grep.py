@@ -1,13 +1,16 @@
 """`grep`: exact search, with the same lines and numbers as `read`."""
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import regex
 
-from jitney.agents.files import ripgrep
-from jitney.agents.files.encoding import byte_size, split_lines, unix_newlines
+from jitney.agents.files import ripgrep, web
+from jitney.agents.files.encoding import byte_size, split_lines
 from jitney.agents.files.paths import printable
 from jitney.agents.files.patterns import glob_matcher
 from jitney.agents.files.secrets import Withheld
@@ -33,6 +36,15 @@ _SKIPPED = {
 }
 
 
+class _Folded(NamedTuple):
+    """The matches in a file that are not shown, and the line of the first."""
+
+    path: str
+    matches: int
+    line: int
+    capped: bool
+
+
 @dataclass
 class _Results:
     context: int
@@ -40,41 +52,40 @@ class _Results:
     shown: list[Span] = field(default_factory=list)
     matches: int = 0
     size: int = 0
-    folded: list[tuple[str, int, int]] = field(default_factory=list)
-    """Of the matches that are not shown: path, count and first line."""
+    folded: list[_Folded] = field(default_factory=list)
 
     def add(self, path: str, text: str, hits: dict[int, int]) -> None:
         """`hits` maps each matching line to the column of its first match."""
         lines = [] if self.folded else split_lines(text)
-        done = 0
-        for index, number in enumerate(hits):
-            if self.folded or self.matches == MAX_MATCHES or self.size > MAX_BYTES:
-                self.folded.append((path, len(hits) - index, number))
+        numbers = list(hits)
+        last = 0
+        for index, (number, following) in enumerate(pairwise([*numbers, len(lines) + 1])):
+            if self.matches == MAX_MATCHES or self.size > MAX_BYTES:
+                self.folded.append(
+                    _Folded(path, len(hits) - index, number, len(hits) == MAX_COUNTED)
+                )
                 return
             self.matches += 1
-            first, last = max(done + 1, number - self.context), number + self.context
-            if self.context and self.rows and (not done or first > done + 1):
+            first = max(last + 1, number - self.context)
+            if self.context and self.rows and (not last or first > last + 1):
                 self.rows.append("--")
-            for done in range(first, min(last, len(lines)) + 1):
-                if done > number and done in hits:
-                    done -= 1
-                    break
-                mark = ":" if done == number else "-"
-                line = _window(lines[done - 1], hits.get(done, 0))
-                self.rows.append(f"{printable(path)}{mark}{done}{mark}{line}")
+            last = min(number + self.context, following - 1)
+            for at in range(first, last + 1):
+                mark = ":" if at == number else "-"
+                line = _window(lines[at - 1], hits.get(at, 0))
+                self.rows.append(f"{printable(path)}{mark}{at}{mark}{line}")
                 self.size += byte_size(self.rows[-1]) + 1
-            self.shown.append(Span(path, first, done))
+            self.shown.append(Span(path, first, last))
 
     def counts(self) -> list[str]:
         if not self.folded:
             return []
-        most = sorted(self.folded, key=lambda row: -row[1])[:30]
-        total = sum(count for _, count, _ in self.folded)
-        more = "+" * any(count > MAX_COUNTED - MAX_MATCHES for _, count, _ in most)
+        most = sorted(self.folded, key=lambda file: -file.matches)[:30]
+        total = f"{sum(file.matches for file in self.folded)}{'+' * any(f.capped for f in most)}"
         return [
-            f"[{total}{more} more matches in {len(self.folded)} files; narrow the pattern, path"
-            " or glob. Most are in:]",
-            *(f"{printable(path)}: {count} from line {line}" for path, count, line in most),
+            f"[{total} more matches; narrow the pattern, path or glob."
+            f" Counts for {len(most)} of {len(self.folded)} files:]",
+            *(f"{printable(f.path)}: {f.matches}{'+' * f.capped} from line {f.line}" for f in most),
         ]
 
 
@@ -83,19 +94,23 @@ def grep(tree: Tree, pattern: str, path: str = "", glob: str = "", context: int 
     results = _Results(min(max(context, 0), MAX_CONTEXT))
     skipped: dict[str, list[str]] = {}
     deadline = time.monotonic() + TOTAL_SECONDS
-    for place in tree.scope(path):
-        for name, text in _texts(place, glob, compiled.pattern, skipped):
-            try:
-                if hits := _hits(compiled, text):
-                    results.add(name, text, hits)
-            except TimeoutError:
-                raise ToolError(
-                    f"The pattern took more than {FILE_SECONDS:g} s on {printable(name)}."
-                    " Simplify it: avoid nested repeats."
-                ) from None
-            if time.monotonic() > deadline:
-                notes.append(f"[out of time after {printable(name)}; narrow the path or glob]")
-                break
+    texts: Iterable[tuple[str, str]]
+    if web.is_url(path):
+        texts = [(path, web.fetch(path, tree.hosts, fresh=True).text())]
+    else:
+        places = tree.scope(path)
+        texts = chain.from_iterable(_texts(p, glob, compiled.pattern, skipped) for p in places)
+    for name, text in texts:
+        try:
+            if hits := _hits(compiled, text):
+                results.add(name, text, hits)
+        except (TimeoutError, MemoryError):
+            raise ToolError(
+                f"The pattern timed out on {printable(name)}. Simplify it: avoid nested repeats."
+            ) from None
+        if time.monotonic() > deadline:
+            notes.append(f"[out of time after {printable(name)}; narrow the path or glob]")
+            break
     for why, message in _SKIPPED.items():
         # Beside matches, only what could hide more of them is worth its tokens.
         if (paths := skipped.get(why)) and (not results.rows or why in ("ignored", "unreadable")):
@@ -109,12 +124,11 @@ def grep(tree: Tree, pattern: str, path: str = "", glob: str = "", context: int 
 def _compile(pattern: str) -> tuple["regex.Pattern[str]", list[str]]:
     if not 0 < len(pattern) <= MAX_PATTERN:
         raise ToolError(f"A pattern must have 1 to {MAX_PATTERN} characters.")
-    repeats = 1  # regex unrolls counted repeats as it compiles, where no time-out holds
-    for count in regex.findall(r"(?<!\\)\{(\d+)(?:,\d*)?\}(?=(.*))", pattern):
-        nested = ")" in count[1] and "}" in count[1]
-        if max(int(count[0]), 1) * repeats > 100_000:
-            raise ToolError("The pattern's repeat counts are too large. Use + or *.")
-        repeats *= max(int(count[0]), 1) if nested else 1
+    # regex unrolls counted repeats as it compiles, where no time-out holds. Nested ones multiply.
+    counts = regex.findall(r"(\)?)(?<!\\)\{(\d+)(?:,\d*)?\}", pattern)
+    of_groups = math.prod(int(count) or 1 for group, count in counts if group)
+    if of_groups * (sum(int(count) for group, count in counts if not group) or 1) > 100_000:
+        raise ToolError("The pattern's repeat counts are too large. Use + or *.")
     try:
         compiled = regex.compile(pattern, regex.MULTILINE)
         if not compiled.flags & regex.REVERSE:
@@ -133,11 +147,11 @@ def _texts(
     wanted = glob_matcher(glob, inner) if glob else lambda _: True
     if not isinstance(owner, Workspace):
         if inner and (text := owner.read(inner)) is not None:
-            yield prefix + inner, unix_newlines(text)
+            yield prefix + inner, text
             return
         for path, text in owner.scan():
             if (not inner or path.startswith(f"{inner}/")) and wanted(path):
-                yield prefix + path, unix_newlines(text)
+                yield prefix + path, text
         return
     if not owner.is_folder(inner):
         yield prefix + inner, text_at(place)
@@ -161,8 +175,8 @@ def _texts(
 
 
 def _hits(pattern: "regex.Pattern[str]", text: str) -> dict[int, int]:
-    """Matching lines and columns. A match stays within a line unless the pattern names a newline."""
-    spans_lines = "\n" in pattern.pattern or r"\n" in pattern.pattern
+    """Matching lines and columns. A match stays in one line unless the pattern asks for more."""
+    spans_lines = any(sign in pattern.pattern for sign in ("\n", r"\n", r"\s\S", "(?s"))
     deadline = time.monotonic() + FILE_SECONDS
 
     def search(start: int, end: int) -> "regex.Match[str] | None":

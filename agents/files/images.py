@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 
 from jitney.agents.extras import require
 from jitney.agents.files.paths import printable
@@ -24,8 +23,7 @@ def show(path: str, data: bytes) -> Output:
         raise ToolError(f"{label} is an image, which needs the docs extra. {error}") from error
     too_large = ToolError(f"{label} has more than {MAX_PIXELS:,} pixels, which is the limit.")
     try:
-        with warnings.catch_warnings(action="ignore", category=pillow.DecompressionBombWarning):
-            picture = pillow.open(io.BytesIO(data), formats=(*_FORMATS, "BMP", "TIFF"))
+        picture = pillow.open(io.BytesIO(data), formats=(*_FORMATS, "BMP", "TIFF"))
         width, height = picture.size
         if width * height > MAX_PIXELS:
             raise too_large

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from jitney.agents.tools.tool import Output, ToolError
 MAX_ROWS = 100
 MAX_ENTRIES = 20_000
 """Of one folder."""
-COUNTING_WORK = 3000
+COUNTING_WORK = 4000
 """How many entries one listing looks at to count what its folders hold."""
 MAX_COUNTED_BYTES = 2**20
 
@@ -54,7 +54,8 @@ def workspace_map(workspace: Workspace, max_bytes: int = 600) -> str:
     folders.sort(key=lambda folder: folder.prefix.startswith("."))
     files.sort(key=lambda name: (not name.lower().startswith("readme"), name.startswith(".")))
     counted = folders[: max_bytes // 10]
-    labels = [f"{f.prefix} ({_count(workspace, f, len(counted))})" for f in counted]
+    counts = _counts(workspace, counted)
+    labels = [f"{folder.prefix} ({counts[folder.prefix]})" for folder in counted]
     room = max_bytes - 60  # for the last line
     shown_folders = _fitting(labels, room * 3 // 4 if files else room)
     shown_files = _fitting(files, room - byte_size(", ".join(shown_folders)))
@@ -74,20 +75,26 @@ def _fitting(labels: list[str], room: int) -> list[str]:
     return shown
 
 
-def _count(workspace: Workspace, folder: Folder, among: int) -> str:
-    """The files under a folder, with a plus where its share of the work ran out."""
-    work, files, pending = max(COUNTING_WORK // among, 20), 0, deque([folder])
-    while pending and work > 0:
-        items = workspace.children(pending.popleft(), work)
-        if len(items) == work and not files:  # a part of a folder, in the file system's order
-            return f"{work}+ entries"
-        work -= len(items) + 1
-        if work >= 0:
-            files += sum(isinstance(item, File) for item in items)
+def _counts(workspace: Workspace, folders: list[Folder]) -> dict[str, str]:
+    """The files under each folder. They take turns, and a plus says that the work ran out."""
+    turns = deque((folder.prefix, 0, [folder]) for folder in folders)
+    work, counts = COUNTING_WORK, {}
+    while turns:
+        top, files, pending = turns.popleft()
+        if not pending:
+            counts[top] = _files(files)
+        elif work <= 0 and pending[-1].prefix != top:
+            counts[top] = f"{files}+ files" if files else "has folders"
+        else:
+            limit = max(work // (len(turns) + 1), 100)
+            items = workspace.children(pending.pop(), limit)
+            work -= len(items) + 1
+            if len(items) == limit:  # a part, in the file system's order, so only its size is told
+                counts[top] = f"{files + limit}+ entries"
+                continue
             pending += (item for item in items if isinstance(item, Folder))
-    if pending or work < 0:
-        return f"{files}+ files" if files else "many folders"
-    return _files(files)
+            turns.append((top, files + sum(isinstance(item, File) for item in items), pending))
+    return counts
 
 
 def _files(count: int) -> str:
@@ -97,27 +104,22 @@ def _files(count: int) -> str:
 def _contents(place: Place) -> list[_Row]:
     owner, inner, prefix = place
     items: list[File | Folder | Other]
-    describe: Callable[[Folder], str]
+    counts: dict[str, str] = {}
     if not isinstance(owner, Workspace):
         start = len(inner) + 1 if inner else 0
         files = list(_mounted(owner, inner))
         below = Counter(f.path[: f.path.find("/", start) + 1] for f in files)
         items = [Folder(path, None) for path in below if path]
         items += [file for file in files if "/" not in file.path[start:]]
-
-        def describe(folder: Folder) -> str:
-            return _files(below[folder.prefix])
+        counts = {path: _files(count) for path, count in below.items()}
     elif owner.is_folder(inner):
         items = owner.children(owner.folder(inner), MAX_ENTRIES)
-        among = min(sum(isinstance(item, Folder) for item in items), MAX_ROWS)
-
-        def describe(folder: Folder) -> str:
-            return _count(owner, folder, among)
+        counts = _counts(owner, [item for item in items if isinstance(item, Folder)][:MAX_ROWS])
     else:
         items = list(owner.walk(inner.removesuffix(SOURCE)))
     items.sort(key=lambda item: isinstance(item, File))
     rows = [
-        _Row(f"{printable(prefix + item.prefix)} {describe(item)}")
+        _Row(f"{printable(prefix + item.prefix)} {counts[item.prefix]}")
         if isinstance(item, Folder)
         else _row(place, item)
         for item in items[:MAX_ROWS]
@@ -169,7 +171,7 @@ def _row(place: Place, item: File | Other) -> _Row:
             return _Row(f"{name} (a link that cannot be followed)")
         return _Row(f"{name} ({item.why})")
     lines = ""
-    if item.size <= MAX_COUNTED_BYTES and suffix(item.path) not in documents.KINDS:
+    if item.size <= MAX_COUNTED_BYTES and suffix(item.path) not in documents.KINDS | documents.HTML:
         try:
             count = len(split_lines(text_at((owner, item.path, prefix))))
             lines = f" {count} line{'s' * (count != 1)}"

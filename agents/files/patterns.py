@@ -1,8 +1,11 @@
 """Patterns of paths: the rules of .gitignore files, and the globs that agents give."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+
+import regex
 
 from jitney.agents.tools.tool import ToolError
 
@@ -17,11 +20,12 @@ Rules = tuple[tuple[str, Verdict], ...]
 def parse_ignore(text: str) -> Verdict:
     from pathspec import GitIgnoreSpec
 
-    patterns = []
+    lines = []
     for line in text.split("\n"):
-        with suppress(Exception):  # git skips a line that it cannot parse
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-    spec = GitIgnoreSpec(patterns)
+        with suppress(ValueError, re.error):  # git skips a line that it cannot parse
+            GitIgnoreSpec.from_lines([line])
+            lines.append(line)
+    spec = GitIgnoreSpec.from_lines(lines)
     return lru_cache(maxsize=2**17)(lambda path: spec.check_file(path).include)
 
 
@@ -35,8 +39,6 @@ def is_ignored(rules: Rules, path: str) -> bool:
 
 def glob_matcher(glob: str, folder: str) -> Callable[[str], bool]:
     """A test of paths under `folder`. A glob without a slash matches a name at any depth."""
-    import regex
-
     glob = glob.replace("\\", "/").removeprefix("./")
     excludes = glob.startswith("!")
     glob = glob.removeprefix("!")
@@ -59,8 +61,6 @@ def glob_matcher(glob: str, folder: str) -> Callable[[str], bool]:
 
 
 def _translate(glob: str) -> str:
-    import regex
-
     def piece(token: str) -> str:
         if token[0] == "{" and len(token) > 1:
             return f"(?:{'|'.join(map(_translate, token[1:-1].split(',')))})"

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import subprocess
-import warnings
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -53,11 +52,10 @@ def _batches(paths: list[str]) -> Iterator[list[str]]:
 
 
 def _sieve(pattern: str) -> str | None:
-    if re.search(r"\[:|(?<!\\)\{(?!\d+(,\d*)?\})", pattern):
-        return None  # POSIX classes and fuzzy matching, which re would take for literal text
+    if re.search(r"\[[^\]]*(\[|--|&&|\|\||~~)|\[:|(?<!\\)(\\\\)*\{(?!\d+(,\d*)?\})", pattern):
+        return None  # nested sets and fuzzy matching, which re would take for literal text
     try:
-        with warnings.catch_warnings(action="error", category=FutureWarning):
-            parsed = import_module("re._parser").parse(pattern)
+        parsed = import_module("re._parser").parse(pattern)
         needles = None if parsed.state.flags & re.VERBOSE else _needles(parsed)
     except Exception:  # syntax that only regex knows, or a Python whose parser has changed
         return None

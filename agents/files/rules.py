@@ -42,6 +42,7 @@ def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -
         except ToolError as error:
             raise UsageError(f"Cannot preload {path}: {error}") from error
 
+    sources = {path: source for path, source in sources.items() if source.text.strip()}
     blocks = {path: _reference(path, source) for path, source in sources.items()}
     room = max_bytes - sum(byte_size(block) + 1 for block in blocks.values())
     # What an agent cannot read for itself has the first claim on the room.

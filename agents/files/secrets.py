@@ -14,7 +14,7 @@ _NAME = re.compile(
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 # The header alone is not a key: code that parses keys holds it too.
-_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----(?:(?!-----).){0,200}?[A-Za-z0-9+/]{40}", re.DOTALL)
+_KEY = re.compile(r"(?s)BEGIN [A-Z\d ]{0,30}PRIVATE KEY(?: BLOCK)?-----.{0,200}?[A-Za-z\d+/]{60}")
 
 KEY_SUFFIXES = frozenset({"", ".asc", ".json", ".key", ".p8", ".pem", ".txt", ".yaml", ".yml"})
 """The files that are opened to look for a key when all secrets must be listed."""

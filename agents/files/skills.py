@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ CONVENTIONAL = (".agents/skills", ".claude/skills")
 MAX_INDEX_BYTES = 4000
 
 
-class Skills(NamedTuple):
+@dataclass(frozen=True)
+class Skills:
     index: str
     folders: Mapping[str, Path]
     """The skills outside the workspace, by name."""

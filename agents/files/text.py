@@ -9,11 +9,10 @@ SOURCE = "#source"
 """After the path of an HTML page, it asks for the markup."""
 
 IMAGES = frozenset({".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"})
-BINARY = IMAGES | frozenset(
-    ".7z .avi .bz2 .class .dll .dylib .eot .exe .gz .heic .ico .jar .mkv .mov .mp3 .mp4 .npy .ogg"
-    " .onnx .otf .parquet .pyc .rar .so .tar .tgz .ttf .wasm .wav .webm .whl .woff .woff2 .xz"
-    " .zip .zst".split()
-)
+_ARCHIVES = ".7z .bz2 .gz .jar .rar .tar .tgz .whl .xz .zip .zst"
+_MEDIA = ".avi .eot .heic .ico .mkv .mov .mp3 .mp4 .ogg .otf .ttf .wav .webm .woff .woff2"
+_BUILT = ".class .dll .dylib .exe .npy .onnx .parquet .pyc .so .wasm"
+BINARY = IMAGES.union(_ARCHIVES.split(), _MEDIA.split(), _BUILT.split())
 """Suffixes that are not worth opening for text."""
 
 _SIGNATURES = {

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 
-from jitney.agents.files.encoding import unix_newlines
 from jitney.agents.files.mount import Mount
 from jitney.agents.files.paths import check_path, missing
 from jitney.agents.files.text import SOURCE
+from jitney.agents.files.web import is_url
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.tools.tool import ToolError
 
@@ -37,6 +37,8 @@ class Tree:
     def route(self, path: str) -> Place:
         """Whose `path` is, whether or not it exists."""
         check_path(path)
+        if is_url(path):
+            raise ToolError("Only read, outline and grep take a URL.")
         slashed = path.replace("\\", "/")
         if slashed.startswith("/"):
             normal = posixpath.normpath("/" + slashed.lstrip("/"))
@@ -95,4 +97,4 @@ def text_at(place: Place) -> str:
     text = owner.read(inner) if inner else None
     if text is None:
         raise ToolError(f"{prefix}{inner} is a folder. Use ls, or name a file.")
-    return unix_newlines(text)
+    return text  # as it is, since /history must be verbatim

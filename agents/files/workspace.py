@@ -165,7 +165,7 @@ class Workspace:
         """Replace a file with `change(real path, old bytes)` atomically. Gives the real path."""
         if not self.writable:
             raise ToolError(
-                "The workspace is read-only. Write under /notes, or the user can pass --allow write."
+                "The workspace is read-only. Use /notes, or the user can pass --allow write."
             )
         with self._writing:
             self._check_root()
@@ -192,7 +192,7 @@ class Workspace:
             if isinstance(item, Folder):
                 pending += self.children(item)
             elif isinstance(item, Other):
-                if item.why == "withheld":
+                if item.why == "withheld" and not os.path.islink(self._base + item.path):
                     found.append(item.path)
             elif item.size <= 2**16 and suffix(item.path) in KEY_SUFFIXES:
                 with suppress(ToolError):
@@ -220,7 +220,7 @@ class Workspace:
         real = self._relative(os.path.realpath(os.path.join(self._base, path)))
         # realpath gives up at a link cycle, and leaves the links after it unresolved.
         if real is None or self._relative(os.path.realpath(self._base + real)) != real:
-            raise ToolError(f"{path} leads outside the workspace. Use a path inside it.")
+            raise ToolError(f"{path} leads outside the workspace. Use a path relative to it.")
         named = os.path.normpath(path).removeprefix(self._base)
         parts = f"{real}/{'' if os.path.isabs(named) else named}".split("/")
         if not self.secrets and any(map(is_secret, parts)):

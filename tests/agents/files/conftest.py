@@ -1,0 +1,74 @@
+import asyncio
+import threading
+
+import pytest
+
+from jitney.agents.files.mount import Entry
+from jitney.agents.files.tree import Tree
+from jitney.agents.files.workspace import Workspace
+from jitney.agents.tools.files import file_tools
+from jitney.agents.tools.tool import ToolContext, ToolError
+
+
+class MemoryMount:
+    key = "memory"
+
+    def __init__(self):
+        self.files = {}
+        self.lock = threading.Lock()
+
+    def entries(self):
+        return [Entry(path, len(text), 0) for path, text in self.scan()]
+
+    def read(self, path):
+        return self.files.get(path)
+
+    def scan(self):
+        return iter(sorted(self.files.items()))
+
+    def update(self, path, change):
+        with self.lock:
+            self.files[path] = change(self.files.get(path))
+
+
+class Tools:
+    """The file tools as an agent calls them."""
+
+    def __init__(self, tree):
+        self.tree = tree
+        self.workspace = tree.workspace
+        self.by_name = {tool.name: tool for tool in file_tools(tree)}
+
+    def start(self, name, **arguments):
+        return self.by_name[name].run(arguments, ToolContext("run", "agent", "key"))
+
+    def output(self, name, **arguments):
+        return asyncio.run(self.start(name, **arguments))
+
+    def __call__(self, name, **arguments):
+        return self.output(name, **arguments).text
+
+    def error(self, name, **arguments):
+        with pytest.raises(ToolError) as caught:
+            self(name, **arguments)
+        return str(caught.value)
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "root").mkdir()
+    return tmp_path / "root"
+
+
+@pytest.fixture
+def make(root):
+    """Write files into the workspace, and give the tools over it."""
+
+    def make(files=(), hosts=(), skills=(), **options):
+        for path, content in dict(files).items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_bytes(content.encode() if isinstance(content, str) else content)
+        mounts = {"/notes": MemoryMount(), "/history": MemoryMount()}
+        return Tools(Tree(Workspace(root, **options), mounts, hosts, dict(skills)))
+
+    return make

@@ -1,0 +1,89 @@
+import codecs
+import os
+import random
+
+import pytest
+
+from jitney.agents.files.text import MAX_BYTES
+
+ENCODED = [
+    ("gbk", b"", "员工每年享有十五天带薪年假。"),
+    ("gbk", b"", "# 初始化"),
+    ("big5", b"", "員工每年享有十五天帶薪年假。"),
+    ("shift_jis", b"", "有給休暇は年に十五日です。"),
+    ("shift_jis", b"", "ソフトの表示"),
+    ("euc_jp", b"", "有給休暇は年に十五日です。"),
+    ("euc_kr", b"", "연차 휴가는 십오 일입니다."),
+    ("cp1252", b"", "café"),
+    ("cp1252", b"", "Größe: 5 € – “naïve”, ação, 20°C"),
+    ("cp1254", b"", "Yıllık izin on beş gündür."),
+    ("cp1251", b"", "Каждый сотрудник имеет право на ежегодный оплачиваемый отпуск."),
+    ("utf-8", codecs.BOM_UTF8, "naïve 年假"),
+    ("utf-16-le", codecs.BOM_UTF16_LE, "naïve 年假 🙂"),
+    ("utf-16-be", codecs.BOM_UTF16_BE, "naïve 年假"),
+    ("utf-16-le", b"", "naïve 年假"),
+    ("utf-16-be", b"", "plain"),
+    ("utf-32-le", codecs.BOM_UTF32_LE, "naïve 年假"),
+]
+
+
+@pytest.mark.parametrize(("codec", "mark", "line"), ENCODED)
+def test_all_tools_see_one_text_and_edit_keeps_other_bytes(make, root, codec, mark, line):
+    tools = make({"a.txt": mark + f"first\r\n{line}\r\nlast\r\n".encode(codec)}, writable=True)
+    assert tools.workspace.text("a.txt") == f"first\n{line}\nlast\n"
+    assert tools("read", path="a.txt") == f"1\tfirst\n2\t{line}\n3\tlast"
+    assert tools("grep", pattern=f"{line[-3:]}$") == f"a.txt:2:{line}"
+    tools("edit", path="a.txt", old="last", new=line)
+    assert (root / "a.txt").read_bytes() == mark + f"first\r\n{line}\r\n{line}\r\n".encode(codec)
+
+
+def test_legacy_text_after_much_ascii(make):
+    tools = make({"a.py": b"x = 1\n" * 5000 + "# 读取配置文件\n".encode("gbk")})
+    assert tools("grep", pattern="配置") == "a.py:5001:# 读取配置文件"
+
+
+def test_a_bad_byte_does_not_change_the_encoding_and_survives_an_edit(make, root):
+    tools = make({"a.log": "年假 ".encode() + b"\xff one\ntwo"}, writable=True)
+    assert tools("read", path="a.log") == "1\t年假 \ufffd one\n2\ttwo"
+    tools("edit", path="a.log", old="two", new="2")
+    assert (root / "a.log").read_bytes() == "年假 ".encode() + b"\xff one\n2"
+
+
+def test_only_newlines_end_lines(make):
+    tools = make({"a": "a\fb\u2028c\rd\r\ne\0f\n\n"})
+    assert tools("read", path="a") == "1\ta\fb\u2028c\n2\td\n3\te\0f\n4\t"
+    assert tools("grep", pattern="^$") == "a:4:"
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "kind"),
+    [
+        ("a.zip", b"PK\x03\x04" + bytes(96), "zip, 100B"),
+        ("archive", b"PK\x03\x04" + bytes(96), "zip, 100B"),
+        ("a.dat", random.Random(1).randbytes(2048), "dat, 2.0KB"),
+        ("zeros", bytes(64), "unknown type, 64B"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_binary_gives_its_type_and_size(make, name, data, kind):
+    tools = make({name: data})
+    assert f"binary file ({kind})" in tools.error("read", path=name)
+    assert tools("grep", pattern=".") == "No matches."
+
+
+def test_a_pipe_never_blocks(make, root):
+    os.mkfifo(root / "pipe")
+    os.mkfifo(root / ".gitignore")
+    tools = make({"a": "x"}, writable=True)
+    assert "pipe, socket or device" in tools.error("read", path="pipe")
+    assert "pipe, socket or device" in tools.error("grep", pattern="x", path="pipe")
+    assert "pipe, socket or device" in tools.error("write", path="pipe", text="x")
+    assert tools("grep", pattern="x") == "a:1:x"
+    assert "pipe (special)" in tools("ls")
+
+
+def test_a_file_past_the_limit_is_refused_and_grep_says_so(make, root):
+    tools = make({"big.log": ""})
+    os.truncate(root / "big.log", MAX_BYTES * 2)
+    assert tools.error("read", path="big.log") == "big.log has 128MB; the limit is 64MB."
+    assert tools("grep", pattern="x").endswith("read one to see why: big.log]")
