@@ -3,6 +3,7 @@
 from jitney.agents.context.sizes import human_size
 from jitney.agents.tools.tool import Json, Output, ToolError
 from jitney.graphs.active import ActiveAgent
+from jitney.graphs.finding import citations_of, tally
 from jitney.memory_store.roster import Member
 
 
@@ -29,6 +30,8 @@ async def delegate(agent: ActiveAgent, origin: str, arguments: Json) -> Output |
 def status_line(member: Member) -> str:
     """Every word of it is the runtime's; none is the sub-agent's."""
     line = f"/findings/{member.finding} {member.status} {human_size(member.result['size'])}"
+    if citations := citations_of(member):
+        line += f", {tally(citations)}"
     return f"{line}: {member.result['cause']}" if member.result["cause"] else line
 
 

@@ -1,10 +1,12 @@
 """A sub-agent's result, as code sees it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jitney.agents.evidence.citations import OK, Citation
 from jitney.memory_store.record import Record
 from jitney.memory_store.roster import Member
 
@@ -26,6 +28,7 @@ class Finding:
     """Why it is not done."""
     file: Path | None = None
     """The real file, in a store that is a folder."""
+    citations: tuple[Citation, ...] = field(default=(), repr=False)
 
 
 def finding_of(record: Record, member: Member, output: "type[BaseModel] | None" = None) -> Finding:
@@ -38,7 +41,17 @@ def finding_of(record: Record, member: Member, output: "type[BaseModel] | None" 
         value_of(member, output),
         cause_of(member),
         mirror and mirror / member.finding,
+        citations_of(member),
     )
+
+
+def citations_of(member: Member) -> tuple[Citation, ...]:
+    return tuple(Citation(member.id, **stored) for stored in member.result.get("citations", ()))
+
+
+def tally(citations: Sequence[Citation]) -> str:
+    verified = sum(citation.status == OK for citation in citations)
+    return f"{verified} of {len(citations)} citations verified"
 
 
 def value_of(member: Member, output: "type[BaseModel] | None") -> Any:

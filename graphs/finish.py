@@ -1,13 +1,16 @@
 """The finish node: whether an agent is at its end, and saving what it leaves."""
 
+import asyncio
 from typing import NamedTuple
 
 from jitney.agents.context import events
 from jitney.agents.context.view import View
+from jitney.agents.evidence.citations import OK, Checker
 from jitney.agents.log import log
 from jitney.agents.output import REPAIRS, Misfit, valid_json
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
+from jitney.graphs.mend import ask_to_mend, mended, open_draft
 from jitney.graphs.retry import RETRIED
 from jitney.memory_store.codec import encode
 from jitney.memory_store.record import Record
@@ -36,14 +39,21 @@ async def finish(agent: ActiveAgent) -> None:
     found = verdict(agent)
     if found is None or agent.take_messages():
         return
+    is_mending = open_draft(agent) is not None
     if found.status == "done" and agent.definition.output:
         try:
             found = found._replace(value=valid_json(found.text, agent.definition.output))
         except Misfit as misfit:
-            if agent.view.notices["repair"] < REPAIRS:
+            if agent.view.notices["repair"] < REPAIRS and not is_mending:
                 return agent.tell(notice("repair", problems=str(misfit)), "repair")
             found = Verdict("failed", "its result did not fit its type", found.text, str(misfit))
-    end(agent, found)
+    checker = Checker(agent.record.journals, agent.id, agent.tree)
+    if found.status == "done" and not is_mending and turns_left(agent) != 0:
+        text = _whole(agent.record, agent.member, found)
+        _, citations = await asyncio.to_thread(checker.mark, text, found.value)
+        if any(citation.status != OK for citation in citations):
+            return ask_to_mend(agent, found.text, found.value, text, citations)
+    end(agent, found, checker)
 
 
 def verdict(agent: ActiveAgent) -> Verdict | None:
@@ -81,35 +91,48 @@ def latest_text(view: View) -> str:
     return next((turn.text for turn in reversed(view.turns) if turn.text), "")
 
 
-def end(agent: ActiveAgent, found: Verdict) -> None:
+def end(agent: ActiveAgent, found: Verdict, checker: Checker | None = None) -> None:
+    checker = checker or Checker(agent.record.journals, agent.id, agent.tree)
+    if (draft := open_draft(agent)) and found.value is None:
+        # It was done before it was asked to mend, and stays so however that went.
+        reply = found.text if found.status == "done" else ""
+        found = Verdict("done", text=mended(agent, draft, reply, checker), value=draft.value)
     with agent.record.scope.write():
         agent.journal.append(events.Ended(found.status, found.cause))
-        save(agent.record, agent.member, found)
+        _save(agent, agent.member, found, checker)
 
 
-def save(record: Record, member: Member, found: Verdict) -> None:
+def _save(agent: ActiveAgent, member: Member, found: Verdict, checker: Checker) -> None:
     """Write the finding, or the lead's answer, and close whatever the agent left open."""
+    record = agent.record
+    text, citations = checker.mark(_whole(record, member, found), found.value)
     result: dict[str, object] = {"cause": found.cause, "detail": found.detail, "value": found.value}
-    with record.scope.write():
-        if member.id == LEAD:
-            result["text"] = found.text
-        else:
-            finding = record.findings.update(member.finding, lambda old: _finding(old, found))
-            result["size"] = len(encode(finding))
-        record.roster.end(member.id, found.status, result)
-        record.inbox.withdraw(member.id)
-        for child in record.roster.unfinished(member.id):
-            save(record, record.roster.get(child), Verdict("partial", "its parent ended"))
+    result["citations"] = [{k: v for k, v in vars(c).items() if k != "agent"} for c in citations]
+    if member.id == LEAD:
+        result["text"] = text
+    else:
+        ending = f"[{found.status}: {'. '.join(_causes(found).values())}]" if found.cause else ""
+        finding = "\n\n".join(filter(None, (text, ending))) + "\n"
+        record.findings.write(member.finding, finding)
+        result["size"] = len(encode(finding))
+    record.roster.end(member.id, found.status, result)
+    record.inbox.withdraw(member.id)
+    for child in record.roster.unfinished(member.id):
+        cut_short = Verdict("partial", "its parent ended")
+        _save(
+            agent, record.roster.get(child), cut_short, Checker(record.journals, child, agent.tree)
+        )
     log.info("agent ended", agent=member.id, status=found.status, **_causes(found))
 
 
-def _finding(written: str | None, found: Verdict) -> str:
-    parts = [(written or "").strip("\n")]
+def _whole(record: Record, member: Member, found: Verdict) -> str:
+    """The answer; or what a sub-agent has written to its finding, and then its last message."""
+    if member.id == LEAD:
+        return found.text
+    parts = [(record.findings.read(member.finding) or "").strip("\n")]
     if found.text.strip() != parts[0].strip():
         parts.append(found.text.strip("\n"))
-    if found.cause:
-        parts.append(f"[{found.status}: {'. '.join(_causes(found).values())}]")
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return "\n\n".join(filter(None, parts))
 
 
 def _causes(found: Verdict) -> dict[str, str]:

@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from jitney.agents.agent import Agent
+from jitney.agents.evidence.citations import Citation
 from jitney.agents.tools.function import type_hints
-from jitney.graphs.finding import Finding, finding_of, value_of
+from jitney.graphs.finding import Finding, citations_of, finding_of, value_of
 from jitney.graphs.values import from_stored
 from jitney.memory_store.errors import JitneyError
 from jitney.memory_store.inbox import Approval, Decision
@@ -94,6 +95,11 @@ class _Handle:
             for member in self._record.roster.all()
             if member.ended and member.id != LEAD
         ]
+
+    @property
+    def citations(self) -> list[Citation]:
+        """Those of the answer and of each finding, and whether each was verified."""
+        return [c for member in self._record.roster.all() for c in citations_of(member)]
 
     @property
     def approvals(self) -> list[Approval]:

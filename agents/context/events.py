@@ -157,6 +157,17 @@ class Stripped:
 
 
 @dataclass(frozen=True)
+class Drafted:
+    """The agent's result had bad citations, and is kept while it mends them."""
+
+    kind: ClassVar[str] = "draft"
+    text: str
+    value: str | None
+    path: str
+    """The file in which to mend it. With none, the agent gives its result again."""
+
+
+@dataclass(frozen=True)
 class Ended:
     kind: ClassVar[str] = "end"
     status: str
@@ -179,6 +190,7 @@ Event: TypeAlias = (
     | Summarised
     | Shelved
     | Stripped
+    | Drafted
     | Ended
 )
 _BY_KIND: dict[str, type[Event]] = {event.kind: event for event in get_args(Event)}

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from jitney.graphs.finding import tally
 from jitney.memory_store.errors import StoreError
 from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.record import RunState
@@ -42,6 +43,8 @@ def tell(runtime: Runtime, id: str, as_json: bool) -> int:
             state.answer if is_text else json.dumps(state.answer, indent=2, ensure_ascii=False)
         )
     terminal.say(headline(state))
+    if citations := runtime.get(id).citations:
+        terminal.say(f"{tally(citations)}.")
     for line in next_steps(runtime, state):
         terminal.say(line)
     return {"done": terminal.DONE, "failed": terminal.FAILED}.get(state.status, terminal.STOPPED)
@@ -101,7 +104,9 @@ def describe(runtime: Runtime, state: RunState) -> dict[str, Any]:
         "answer": state.answer,
         "cost_by_agent": run.cost_by_agent,
         "findings": [
-            {k: v for k, v in asdict(f).items() if k != "text" or not f.file} for f in run.findings
+            {k: v for k, v in asdict(f).items() if k != "citations" and (k != "text" or not f.file)}
+            for f in run.findings
         ],
+        "citations": run.citations,
         "approvals": run.approvals,
     }

@@ -4,6 +4,7 @@ These names are the whole public API. All else may change.
 """
 
 from jitney.agents.agent import Agent
+from jitney.agents.evidence.citations import Citation
 from jitney.agents.models.model import Model
 from jitney.agents.models.prices import Price
 from jitney.agents.models.scripted import ScriptedModel
@@ -23,6 +24,7 @@ __all__ = [
     "AgentFailed",
     "Approval",
     "AsyncRun",
+    "Citation",
     "Compression",
     "Context",
     "Event",

@@ -1,0 +1,1 @@
+"""What an agent was shown, and whether what it cites is among that."""
