@@ -1,0 +1,34 @@
+// Cost, by the four kinds of token. A bill maps each kind to its tokens and dollars.
+
+const KINDS = { cache_read: "Cache read", cache_write: "Cache write", input: "Input", output: "Output" };
+const TOKENS = 0, DOLLARS = 1;
+
+const billed = (agents, kind, unit) => sum(agents, (agent) => agent.bill[kind]?.[unit] ?? 0);
+const billedInAll = (agents, unit) => sum(Object.keys(KINDS), (kind) => billed(agents, kind, unit));
+
+/** A bar in four colours, which is full when the bill comes to `whole`. */
+function stack(agents, unit, whole) {
+  return el("span", "stack", Object.keys(KINDS).map((kind) => {
+    const share = billed(agents, kind, unit) / whole;
+    return share > 0 && el("i", { class: kind, style: { width: percent(share) } });
+  }));
+}
+
+function costTable(agents) {
+  const cost = billedInAll(agents, DOLLARS), tokens = billedInAll(agents, TOKENS);
+  const line = (name, count, price, bar) => el("tr", {},
+    el("th", { scope: "row" }, name),
+    el("td", "share", bar),
+    el("td", "number", exact(count)),
+    el("td", "number", dollars(price)));
+  // With a model that has no price, the bars are of tokens.
+  const [unit, whole] = cost ? [DOLLARS, cost] : [TOKENS, tokens];
+  const kinds = Object.entries(KINDS).map(([kind, name]) => line(
+    [el("i", `swatch ${kind}`), name], billed(agents, kind, TOKENS), billed(agents, kind, DOLLARS),
+    stack([{ bill: { [kind]: [TOKENS, DOLLARS].map((u) => billed(agents, kind, u)) } }], unit, whole)));
+  return el("table", "bill",
+    el("thead", {}, el("tr", {},
+      el("td", { colspan: 2 }), el("th", "number", "Tokens"), el("th", "number", "Cost"))),
+    el("tbody", {}, kinds),
+    el("tfoot", {}, line("Total", tokens, cost, stack(agents, unit, whole))));
+}
