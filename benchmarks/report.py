@@ -50,6 +50,8 @@ CLAIMS = {
     "agents/context/journal.py": ("class Journal", "A resumed agent rebuilds its view from there"),
     "memory_store/scope.py": ("raise LeaseLost", "A process that lost its lease cannot write"),
 }
+WHEN_DRAWN = """new Promise((done) =>
+    requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"""
 call = ScriptedModel.call
 
 
@@ -62,10 +64,11 @@ class LifelikeModel(ScriptedModel):
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         reply = await super().reply(request, on_text)
-        pace = 0.05 if request.agent == "lead" else 0.6
+        pace = 0.08 if request.agent == "lead" else 0.4
         await asyncio.sleep(pace * random.Random(f"{request.agent}{request.turn}").uniform(0.5, 2))
         text = json.dumps([request.system, request.tools]) + request.text
-        shared = len(os.path.commonprefix([text, self._last.get(request.agent, "")]))
+        last = self._last.get(request.agent, "")
+        shared = len(os.path.commonprefix([text, last]))  # noqa: RUF071 (these are not paths)
         self._last[request.agent] = text
         read = reply.usage.input * shared // len(text)
         usage = Usage(0, read, reply.usage.input - read, reply.usage.output)
@@ -94,13 +97,15 @@ def lead() -> list[Move]:
         lines = (ROOT / path).read_text().splitlines()
         number = next(n for n, line in enumerate(lines, 1) if code in line)
         answer.append(f"1. {claim}: {path}:{number}")
-    sources = [*modules("agents/context"), *modules("graphs"), *modules("memory_store")]
+    findings = [f"/findings/{name}.md" for name in PARTS]
+    sources = [*modules("agents/context"), *modules("memory_store"), *modules("orchestrator")]
     return [
         call("ls"),
         call("grep", pattern="class (Journal|Ledger|Lease)", glob="*.py"),
-        call("delegate", tasks=tasks),
-        *(call("read", path=f"/findings/{name}.md") for name in PARTS),
-        *(call("read", path=path) for path in [*sources, *modules("orchestrator")]),
+        call("delegate", tasks=tasks[:6]),
+        *(call("read", path=path) for path in [*findings[:6], *modules("graphs")]),
+        call("delegate", tasks=tasks[6:]),
+        *(call("read", path=path) for path in [*findings[6:], *sources]),
         "\n".join(answer),
     ]
 
@@ -109,7 +114,8 @@ def demonstration(runtime: Runtime) -> str:
     """A survey of jitney's own source."""
     scripts: dict[str, Script] = {name: survey(folder) for name, folder in PARTS.items()}
     model = LifelikeModel({"lead": lead(), **scripts}, "Read the findings; checking the source.")
-    agent = Agent(model=Model(model, price=PRICE), compression=Compression(context_budget=16_000))
+    compression = Compression(context_budget=20_000, clear_at_least=14_000)
+    agent = Agent(model=Model(model, price=PRICE), compression=compression)
     task = "What survives when a run's process is killed?"
     return runtime.run(agent, task, dir=ROOT, id="crash-survey", max_cost=5, max_parallel=8).id
 
@@ -144,7 +150,7 @@ def chromium() -> Iterator[Browser]:
 def picture(runtime: Runtime, page: Path, out: Path) -> None:
     page.write_text(page_of(runtime._store, demonstration(runtime)), encoding="utf-8")
     with chromium() as browser:
-        tab = browser.new_page(viewport={"width": 1280, "height": 900}, device_scale_factor=1.5)
+        tab = browser.new_page(viewport={"width": 1280, "height": 880}, device_scale_factor=1.5)
         tab.goto(page.as_uri())
         tab.wait_for_selector(".plot svg")
         shot = Image.open(io.BytesIO(tab.screenshot()))
@@ -157,7 +163,6 @@ def timings(runtime: Runtime, page: Path) -> None:
         "1,000 sub-agents": wide_run(runtime, 1_000),
         "One agent, 3,000 turns": long_run(runtime, 3_000),
     }
-    drawn = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
     print("| Run | Page, MB | To write, s | To open, s | Elements drawn |\n|---|---|---|---|---|")
     with chromium() as browser:
         for name, id in runs.items():
@@ -167,7 +172,7 @@ def timings(runtime: Runtime, page: Path) -> None:
             for _ in range(5):
                 with browser.new_page() as tab:
                     tab.goto(page.as_uri())
-                    to_open.append(tab.evaluate(drawn) / 1e3)
+                    to_open.append(tab.evaluate(WHEN_DRAWN) / 1e3)
                     elements = tab.locator("main *").count()
             cells = f"{size / 1e6:.1f} | {to_write:.1f} | {median(to_open):.2f} | {elements}"
             print(f"| {name} | {cells} |")

@@ -155,7 +155,7 @@ def _document(
     is_prose = isinstance(value, str) and not value.lstrip().startswith(('{"', "{\n"))
     markdown = text if is_prose else textwrap.indent(text, "    ")
     return excerpt | {
-        "tree": tree_of(markdown, [citation["text"] for citation in citations]),
+        "tree": tree_of(markdown, citations),
         "citations": [
             citation | {"lines": lines.of(citation["lines"], citation["path"])}
             for citation in citations

@@ -1,14 +1,18 @@
 """Markdown as a tree of `[tag, attributes, *children]`, so that the page never parses HTML."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from jitney.agents.models.protocol import Json
+
 Node = list[Any]
 MAX_DEPTH = 40
+_UNVERIFIED = re.compile(r"\[unverified: ([a-z ]+)\]")
 _WEB = re.compile(r"https?://|mailto:", re.IGNORECASE)
 # A citation goes through the parser as a number between two noncharacters, or else the
 # underscores of `__init__.py:3` would be taken for emphasis.
@@ -28,7 +32,7 @@ class _Parser(MarkdownIt):
 _PARSER = _Parser("js-default", {"html": False, "maxNesting": MAX_DEPTH})
 
 
-def tree_of(markdown: str, citations: Sequence[str] = ()) -> Node:
+def tree_of(markdown: str, citations: Sequence[Json] = ()) -> Node:
     """Each of `citations` in the text becomes `["cite", {"index": its place in the list}]`."""
     root: Node = ["div", {}]
     open_nodes = [root]
@@ -46,14 +50,21 @@ def tree_of(markdown: str, citations: Sequence[str] = ()) -> Node:
     return root
 
 
-def _marked(markdown: str, citations: Sequence[str]) -> str:
+def _marked(markdown: str, citations: Sequence[Json]) -> str:
     markdown = markdown.replace(_OPEN, "\ufffd")
-    indexes = {text: index for index, text in enumerate(citations) if text}
-    if not indexes:
+    if not citations:
         return markdown
+    indexes: dict[str, dict[str, int]] = defaultdict(dict)
+    for index, citation in enumerate(citations):
+        indexes[citation["text"]].setdefault(citation["status"], index)
     any_one = "|".join(map(re.escape, sorted(indexes, key=len, reverse=True)))
-    whole = re.compile(rf"(?<![\w/.-])(?:{any_one})(?![0-9])", re.ASCII)
-    return whole.sub(lambda match: f"{_OPEN}{indexes[match[0]]}{_CLOSE}", markdown)
+    pieces = re.split(rf"(?<![\w/.-])({any_one})(?![0-9])", markdown, flags=re.ASCII)
+    for i in range(1, len(pieces), 2):
+        # The same lines may be quoted rightly here and wrongly there. The checker's mark tells.
+        by_status, mark = indexes[pieces[i]], _UNVERIFIED.search(pieces[i + 1])
+        index = by_status.get(mark[1] if mark else "ok", min(by_status.values()))
+        pieces[i] = f"{_OPEN}{index}{_CLOSE}"
+    return "".join(pieces)
 
 
 def _flat(blocks: list[Token]) -> Iterator[Token]:

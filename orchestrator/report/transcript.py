@@ -38,7 +38,9 @@ class Transcript:
                     self.waits[-1][1] = stored.time
             case _ if title := self._title(event):
                 text = self._share.of(events.as_file(event), path)
-                self.entries.append({"kind": event.kind, "after": self._turn, "title": title} | text)
+                self.entries.append(
+                    {"kind": event.kind, "after": self._turn, "title": title} | text
+                )
 
     def _reply(self, reply: events.Replied, time: float, path: str) -> None:
         def joined(kind: str) -> Json:
@@ -91,5 +93,7 @@ def _arguments(arguments: Json) -> str:
 
 
 def _gist(arguments: Json) -> str:
-    values = (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in arguments.values())
+    values = (
+        v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in arguments.values()
+    )
     return " ".join(value[:GIST_CHARACTERS] for value in values)[:GIST_CHARACTERS]

@@ -25,14 +25,14 @@ function showAgent(agent) {
   const compressions = [
     agent.clearings && counted(agent.clearings, "clearing"),
     agent.summaries && counted(agent.summaries, "summary", "summaries"),
-  ];
+  ].filter(Boolean);
   fill(byId("agent"),
     el("header", {}, el("h2", "mono", agent.id), badge(agent.status),
       agent.reused && badge("reused"), el("span", "muted end", agent.model)),
     agent.cause && el("p", `callout ${agent.status}`, agent.cause),
     agent.reused && el("p", "callout reused", `Its finding was reused from run ${agent.reused}, at no cost.`),
     el("dl", "figures",
-      figure("Turns", exact(agent.turns), compressions.filter(Boolean).join(", ")),
+      figure("Turns", exact(agent.turns), compressions.length && `with ${compressions.join(", ")}`),
       agent.peak > 0 && figure("Peak context", compact(agent.peak), `of ${compact(agent.budget)}`),
       agent.started && figure("Time", duration(agent.seconds)),
       figure("Cost", dollars(agent.cost)),

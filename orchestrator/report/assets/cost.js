@@ -6,9 +6,9 @@ const TOKENS = 0, DOLLARS = 1;
 const billed = (agents, kind, unit) => sum(agents, (agent) => agent.bill[kind]?.[unit] ?? 0);
 const billedInAll = (agents, unit) => sum(Object.keys(KINDS), (kind) => billed(agents, kind, unit));
 
-/** A bar in four colours, which is full when the bill comes to `whole`. */
-function stack(agents, unit, whole) {
-  return el("span", "stack", Object.keys(KINDS).map((kind) => {
+/** A bar with a colour for each kind, which is full when they come to `whole`. */
+function stack(agents, unit, whole, kinds = Object.keys(KINDS)) {
+  return el("span", "stack", kinds.map((kind) => {
     const share = billed(agents, kind, unit) / whole;
     return share > 0 && el("i", { class: kind, style: { width: percent(share) } });
   }));
@@ -25,7 +25,7 @@ function costTable(agents) {
   const [unit, whole] = cost ? [DOLLARS, cost] : [TOKENS, tokens];
   const kinds = Object.entries(KINDS).map(([kind, name]) => line(
     [el("i", `swatch ${kind}`), name], billed(agents, kind, TOKENS), billed(agents, kind, DOLLARS),
-    stack([{ bill: { [kind]: [TOKENS, DOLLARS].map((u) => billed(agents, kind, u)) } }], unit, whole)));
+    stack(agents, unit, whole, [kind])));
   return el("table", "bill",
     el("thead", {}, el("tr", {},
       el("td", { colspan: 2 }), el("th", "number", "Tokens"), el("th", "number", "Cost"))),

@@ -19,14 +19,14 @@ function prose(written) {
   };
   // Each bad one is listed too, as it may be in a part that was cut, or far down.
   const bad = citations.filter((citation) => citation.status !== "ok");
-  const listed = bad.length > 0 && el("p", "cut", "Failed the check: ", bad.map((c) => [cite(c), " "]));
+  const listed = bad.length > 0 && el("p", "cut", "Unverified: ",
+    bad.map((citation) => [cite(citation), ` ${citation.status}. `]));
   return el("div", { class: "prose", tabindex: 0 }, draw(tree), cutNote(written), listed);
 }
 
 function cite(citation) {
-  const isOk = citation.status === "ok";
-  const attributes = { class: isOk ? "cite" : "cite bad", onclick: () => openCitation(citation) };
-  return el("button", attributes, citation.text, !isOk && el("small", {}, citation.status));
+  const kind = citation.status === "ok" ? "cite" : "cite bad";
+  return el("button", { class: kind, onclick: () => openCitation(citation) }, citation.text);
 }
 
 function openCitation({ path, start, end, status, lines }) {
