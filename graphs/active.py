@@ -8,9 +8,11 @@ from jitney.agents.context import events, mounts, policy, sizes
 from jitney.agents.context.journal import Journal
 from jitney.agents.files.mount import Mount
 from jitney.agents.prompts import prompt
+from jitney.agents.tools.control import DELEGATE, allow_names_alone
 from jitney.agents.tools.tool import Tool
 from jitney.graphs.cache import SharedPrefixes, Warmth
 from jitney.graphs.calls import Calls
+from jitney.graphs.earlier import Earlier
 from jitney.graphs.execution import Execution
 from jitney.memory_store.roster import LEAD, Member
 
@@ -26,6 +28,7 @@ class ActiveAgent:
         member: Member,
         definition: Agent,
         mcp_tools: list[Tool],
+        earlier: Earlier | None = None,
     ) -> None:
         self.execution, self.calls, self.record = execution, calls, execution.record
         self.id, self.member, self.definition = member.id, member, definition
@@ -35,13 +38,16 @@ class ActiveAgent:
         self.endpoint = execution.equipment.endpoint(definition.model)
         self.tree = execution.equipment.tree(definition, self._mounts())
         self.toolbox = execution.equipment.toolbox(definition, self.tree, mcp_tools)
+        self.earlier = earlier
+        if execution.run.spec.get("reuse") and self.is_lead and DELEGATE in self.toolbox.tools:
+            allow_names_alone(self.toolbox.tools[DELEGATE])
         self.children: list[str] = []
         """Those of its sub-agents that have yet to end."""
         last = self.record.journals.last(self.id, events.Replied.kind)
         self.prefixes, self.warmth = prefixes, Warmth(last.time if last else time.time())
 
-    def start(self) -> None:
-        """Bring the journal up to date with the code and the store."""
+    def start(self, offer: str = "") -> None:
+        """Bring the journal up to date with the code and the store. `offer` is of reuse."""
         view, equipment = self.view, self.execution.equipment
         setup = equipment.setup(self.definition, self.toolbox, has_finding=not self.is_lead)
         is_new = self.member.status == "pending"
@@ -52,7 +58,7 @@ class ActiveAgent:
             if is_new or replace(setup, rules=view.setup.rules) != view.setup:
                 self.journal.append(setup)
             if is_new:
-                self.journal.append(self._task())
+                self.journal.append(self.task(offer))
                 self.record.roster.start(self.id)
             self.fit_budget()
             self.take_messages()
@@ -98,7 +104,7 @@ class ActiveAgent:
             found["/memories"] = mounts.Memories(record.memories(memory))
         return found
 
-    def _task(self) -> events.Tasked:
+    def task(self, offer: str = "") -> events.Tasked:
         is_root, memories = not self.member.parent, self.tree.mounts.get("/memories")
         entries = (
             sorted(memories.entries(), key=lambda e: -e.modified) if memories and is_root else []
@@ -109,6 +115,7 @@ class ActiveAgent:
             map=self.execution.equipment.map if is_root else "",
             memories=sizes.listed(remembered, INDEX_TOKENS, "ls /memories"),
             inputs=self.member.task.get("inputs", ""),
+            earlier=offer,
             finding="" if self.is_lead else f"/findings/{self.member.finding}",
         )
         return events.Tasked(self.member.task["brief"], references, self.view.turn)

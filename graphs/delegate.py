@@ -10,6 +10,8 @@ from jitney.memory_store.roster import Member
 async def delegate(agent: ActiveAgent, origin: str, arguments: Json) -> Output | None:
     """Enrol a sub-agent for each task. The result is None until all of them have ended."""
     tasks, roster = arguments["tasks"], agent.record.roster
+    if agent.earlier and agent.is_lead:
+        tasks = list(map(agent.earlier.with_brief, tasks))
     with agent.record.scope.write():
         if not roster.from_origin(f"{origin}:0"):
             _check(agent, tasks)
@@ -17,7 +19,7 @@ async def delegate(agent: ActiveAgent, origin: str, arguments: Json) -> Output |
             roster.enrol(
                 f"{origin}:{index}",
                 task["name"],
-                {"brief": task["brief"], "agent": task.get("agent")},
+                {"brief": task.get("brief"), "agent": task.get("agent")},
                 agent.member,
             )
             for index, task in enumerate(tasks)
@@ -30,13 +32,18 @@ async def delegate(agent: ActiveAgent, origin: str, arguments: Json) -> Output |
 def status_line(member: Member) -> str:
     """Every word of it is the runtime's; none is the sub-agent's."""
     line = f"/findings/{member.finding} {member.status} {human_size(member.result['size'])}"
+    if member.result.get("reused"):
+        line += ", reused"
     if citations := citations_of(member):
         line += f", {tally(citations)}"
     return f"{line}: {member.result['cause']}" if member.result["cause"] else line
 
 
 def _check(agent: ActiveAgent, tasks: list[Json]) -> None:
-    if not tasks or not all(task["brief"].strip() for task in tasks):
+    unbriefed = [task["name"] for task in tasks if not task.get("brief", "").strip()]
+    if unbriefed and agent.earlier and agent.is_lead:
+        raise ToolError(f"The earlier run had no task {unbriefed[0]!r:.80}. Give it a brief.")
+    if unbriefed or not tasks:
         raise ToolError("Give at least one task, and a brief for each.")
     names = [named.name for named in agent.definition.sub_agents]
     for name in {task.get("agent") for task in tasks} - {None, *names}:

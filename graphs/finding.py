@@ -29,6 +29,8 @@ class Finding:
     file: Path | None = None
     """The real file, in a store that is a folder."""
     citations: tuple[Citation, ...] = field(default=(), repr=False)
+    reused: bool = False
+    """It was kept from an earlier run, as its evidence had not changed."""
 
 
 def finding_of(record: Record, member: Member, output: "type[BaseModel] | None" = None) -> Finding:
@@ -42,6 +44,7 @@ def finding_of(record: Record, member: Member, output: "type[BaseModel] | None" 
         cause_of(member),
         mirror and mirror / member.finding,
         citations_of(member),
+        "reused" in member.result,
     )
 
 

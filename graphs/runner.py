@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -16,9 +16,11 @@ from jitney.graphs import telemetry
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.cache import SharedPrefixes
 from jitney.graphs.calls import Calls
+from jitney.graphs.earlier import Earlier
 from jitney.graphs.execution import Execution, Halt
 from jitney.graphs.finish import Verdict, end, latest_text
 from jitney.graphs.loop import Live, State, agent_graph
+from jitney.graphs.reuse import offer, reuse
 from jitney.memory_store.errors import StoreError, UsageError
 from jitney.memory_store.roster import LEAD
 
@@ -46,9 +48,15 @@ class Runner:
                 definition = execution.definition(member)
                 tools = await execution.equipment.mcp_tools(definition)
                 agent = ActiveAgent(
-                    execution, self._calls, self._prefixes, member, definition, tools
+                    execution, self._calls, self._prefixes, member, definition, tools, self._earlier
                 )
-                agent.start()
+                offered = ""
+                if agent.earlier and member.status == "pending":
+                    if agent.is_lead:
+                        offered = await offer(agent, agent.earlier)
+                    elif await reuse(agent, agent.earlier):
+                        return
+                agent.start(offered)
                 await agent.count_children()
             except UsageError as error:
                 return execution.halt(Halt(str(error)))
@@ -66,6 +74,10 @@ class Runner:
         var_child_runnable_config.set(None)
         thread_id = f"{self.execution.run.id}/{thread}"
         return {"configurable": {"thread_id": thread_id}, "recursion_limit": sys.maxsize}
+
+    @cached_property
+    def _earlier(self) -> Earlier | None:
+        return Earlier.of(self.execution)
 
     async def _guarded(self, agent: ActiveAgent, nested: bool) -> None:
         self._live.agents[agent.id] = agent

@@ -20,7 +20,7 @@ _FRAME = re.compile(
     r"\s+(?:at|from) \S.*:\d+(?:\)|:in .*)?$"  # JavaScript, Java, Ruby
     r"|\s*\S+:\d+(?:: in \S+|:in .*| \+0x\w+|: \w*(?:Error|Exception|Warning)(?::.*)?)$"
 )
-_QUOTE = r"``.+?``|`[^`]+`|\"(?:[^\"\\]|\\.)+\"|\u201c[^\u201d]+\u201d"
+_QUOTE = r"``.+?``|`[^`]+`|(?<!\\)\"(?:[^\"\\]|\\.)+\"|\u201c[^\u201c\u201d]+\u201d"
 _QUOTED = re.compile(_QUOTE)
 _LEADS_ON = r"\**(?:\)?\**:\**|,? (?:says|reads|states|has|is):?| ?[-\u2013\u2014])?"
 _QUOTE_AFTER = re.compile(rf"{_LEADS_ON} *\(?({_QUOTE})")
@@ -59,7 +59,9 @@ def mentions(
                 del quoted[0]
             if any(q.start() + 2 < at < q.end() for q in quoted[:3]):
                 continue
-            quote, length = _quote_after(line[found.end() : found.end() + MAX_QUOTE], block)
+            rest = line[found.end() : found.end() + MAX_QUOTE]
+            closes_a_string = line[at - 1 : at] == rest[:1] == '"'
+            quote, length = ("", 0) if closes_a_string else _quote_after(rest, block)
             quote = quote or _quote_before(line, at, [q for q in quoted[:3] if q.start() >= done])
             done, start = found.end() + length, int(found["start"])
             mark = slice(offset + found.end("tick"), offset + found.end())

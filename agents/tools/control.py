@@ -18,6 +18,11 @@ def delegate_tool(named: Sequence[str]) -> Tool:
     return Tool(DELEGATE, description, tasks, _noted)
 
 
+def allow_names_alone(delegate: Tool) -> None:
+    """For the lead of a run with reuse, whose tasks may leave their briefs to the earlier run."""
+    delegate.schema["properties"]["tasks"]["items"]["required"] = ["name"]
+
+
 def fold_tool() -> Tool:
     """Compression finds this call in the view, so running it has nothing to do."""
     description = "Close a finished piece of work: what you learned replaces all turns so far."

@@ -9,10 +9,11 @@ from typing import Any
 
 import click
 
-from jitney.graphs.finding import tally
+from jitney.graphs.finding import citations_of, tally
 from jitney.memory_store.errors import StoreError
 from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.record import RunState
+from jitney.memory_store.roster import LEAD
 from jitney.orchestrator.cli import terminal
 from jitney.orchestrator.cli.progress import showing_progress
 from jitney.orchestrator.runtime import Runtime
@@ -43,8 +44,12 @@ def tell(runtime: Runtime, id: str, as_json: bool) -> int:
             state.answer if is_text else json.dumps(state.answer, indent=2, ensure_ascii=False)
         )
     terminal.say(headline(state))
-    if citations := runtime.get(id).citations:
+    members = runtime._store.record(id).roster.all()
+    if citations := [citation for member in members for citation in citations_of(member)]:
         terminal.say(f"{tally(citations)}.")
+    if state.spec.get("reuse"):
+        kept = ["reused" in member.result for member in members if member.id != LEAD]
+        terminal.say(f"{sum(kept)} of {len(kept)} findings reused.")
     for line in next_steps(runtime, state):
         terminal.say(line)
     return {"done": terminal.DONE, "failed": terminal.FAILED}.get(state.status, terminal.STOPPED)

@@ -23,6 +23,7 @@ CASES = {
     "src/app.py:1\n```python\nimport os\nTIMEOUT = 30\n```": ["ok"],
     "src/app.py:1-4:\n\n> import os\n> ...\n> def main():": ["ok"],
     "`App.main()` (src/app.py:5), `src/app.py:1` `src/app.py:2`": ["ok"] * 3,
+    'Both "src/app.py:1" and "src/app.py:2".': ["ok", "ok"],
     "src/app.py:2 [unverified: never read]": ["ok"],
     "src/gone.py:1, gone.py:1, src/x.odd:1, /findings/x.md:1": ["no such file"] * 4,
     "not_Makefile.py:1": ["no such file"],

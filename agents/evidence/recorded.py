@@ -1,0 +1,58 @@
+"""The evidence in a journal: what an agent was told, and what each of its calls gave."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jitney.agents.context import events
+from jitney.agents.tools.tool import Json
+from jitney.memory_store.journals import StoredEvent
+
+
+class RecordedCall(NamedTuple):
+    tool: str
+    arguments: Json
+    result: events.Returned
+    had_effects: bool
+    """Its tool was neither read-only nor idempotent at the time."""
+
+
+def without_finding(references: str) -> tuple[str, str]:
+    """What is the same whatever an agent's name, and the path of its finding, if it has one."""
+    rest, _, last = references.rpartition("\n")
+    path = last.rpartition(" ")[2]
+    return (rest, path) if path.startswith("/findings/") else (references, "")
+
+
+@dataclass
+class Evidence:
+    setups: list[events.Configured] = field(default_factory=list)
+    references: str = ""
+    finding: str = ""
+    """The path that it knew its finding by. Reuse may have given it another since."""
+    calls: list[RecordedCall] = field(default_factory=list)
+    rules: dict[str, str] = field(default_factory=dict)
+    """Those of subfolders, by path, as they were shown."""
+
+    @classmethod
+    def of(cls, journal: Iterable[StoredEvent]) -> "Evidence":
+        evidence = cls()
+        calls: dict[str, Json] = {}
+        begun: set[str] = set()
+        for stored in journal:
+            match event := events.revive(stored.kind, stored.data):
+                case events.Configured():
+                    evidence.setups.append(event)
+                case events.Tasked():
+                    evidence.references, evidence.finding = without_finding(event.references)
+                case events.Replied():
+                    calls = {b["id"]: b for b in event.content if b["type"] == "tool_use"}
+                    begun = set()
+                case events.Began():
+                    begun.add(event.call)
+                case events.Returned(call=id):
+                    name, arguments = calls[id]["name"], calls[id]["input"]
+                    evidence.calls.append(RecordedCall(name, arguments, event, id in begun))
+                case events.Briefed():
+                    evidence.rules[event.path] = event.text
+        return evidence
