@@ -37,7 +37,8 @@ def measure(folder: Path, repeats: int) -> dict[str, float]:
     workspace = Workspace(folder)
     tree = Tree(workspace, {})
     timed = partial(milliseconds, repeats=repeats)
-    sample = max((f for f in workspace.walk() if f.size < 8000), key=lambda f: f.size).path
+    sources = (file for file in workspace.walk() if file.path.endswith((".py", ".js", ".md")))
+    sample = min(sources, key=lambda file: abs(file.size - 8000)).path
     figures = {
         "files": float(sum(1 for _ in workspace.walk())),
         "walk, ms": timed(lambda: list(workspace.walk())),

@@ -97,6 +97,7 @@ def test_results_are_the_same_with_and_without_ripgrep(make, root, monkeypatch):
             "--files": text,
             "-": "other",
             "kelvin": "to\u212aen",
+            **{c: "\ufeffto\u212aen".encode(c) for c in ("utf-16-le", "utf-16-be", "utf-32-be")},
             "typo": "tokem",
             "none": "other",
             "page.html": "<html><body>tok<span>en</span></body></html>",
@@ -106,7 +107,7 @@ def test_results_are_the_same_with_and_without_ripgrep(make, root, monkeypatch):
     )
     files = list(tools.workspace.walk())
     assert {f.path for f in set(files) - set(ripgrep.candidates(root, files, r"token\b"))} == {
-        *("kelvin", "typo", "none")
+        *("kelvin", "typo", "none", "utf-16-le", "utf-16-be", "utf-32-be")
     }
     patterns = [
         *("token", "(?i)TOKEN", "(?i:TOK)en", r"\):$", "年假", "年假 t", r"def \w+\(|other"),
