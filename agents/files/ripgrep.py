@@ -64,13 +64,14 @@ def _sieve(pattern: str) -> str | None:
     any_case = bool(re.search(r"\(\?[a-zA-Z]*i", pattern))
 
     def spell(letter: str) -> str:
-        if any_case and letter in "iksIKS":  # these have other cases: U+0130, 0131, 017F, 212A
-            return rf"(?:{letter}|[\x80-\xff].{{0,3}}|\x00*[01*\x7f\x01!]{{2}}\x00*)"
+        if any_case and letter in "iksIKS":  # these have other cases outside ASCII
+            return rf"(?:{letter}|[\x80-\xff].{{0,3}})"
         return rf"\x{ord(letter):02x}"
 
-    # UTF-16 and UTF-32 put NULs between ASCII letters. The signature keeps a PDF of any name.
-    gaps = ("", r"\x00", r"\x00" * 3)
-    choices = [gap.join(map(spell, needle)) for needle in needles for gap in gaps] + ["%PDF-"]
+    # UTF-16 and UTF-32 put NULs between ASCII letters. When case is ignored, any NUL will do.
+    gaps = ("",) if any_case else ("", r"\x00", r"\x00" * 3)
+    choices = [gap.join(map(spell, needle)) for needle in needles for gap in gaps]
+    choices += ["%PDF-", r"\x00"] if any_case else ["%PDF-"]  # a PDF may have any name
     return "(?i)" * any_case + "|".join(choices)
 
 
