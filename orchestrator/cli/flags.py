@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
@@ -76,11 +77,16 @@ model = together(
 
 def chosen_model(name: str | None, base_url: str | None, price: str | None) -> Model:
     if name is None and not base_url and not has_anthropic_key():
-        say(
-            "No ANTHROPIC_API_KEY and no --model: using `offline`, which only quotes what it finds."
-        )
+        click.get_current_context().with_resource(_saying_offline())
         name = "offline"
     return Model(DEFAULT_MODEL if name is None else name, base_url=base_url, price=_price(price))
+
+
+@contextmanager
+def _saying_offline() -> Iterator[None]:
+    """At the end, so that a wrong call gets its one line and no other."""
+    yield
+    say("No ANTHROPIC_API_KEY and no --model, so `offline` was used. It only quotes what it finds.")
 
 
 def _price(text: str | None) -> Price | None:
