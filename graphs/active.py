@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from jitney.agents.agent import Agent
-from jitney.agents.context import events, mounts, policy, sizes
+from jitney.agents.context import events, mounts, sizes
 from jitney.agents.context.journal import Journal
 from jitney.agents.files.mount import Mount
 from jitney.agents.prompts import prompt
@@ -97,7 +97,7 @@ class ActiveAgent:
             "/findings": mounts.Findings(
                 record.findings, None if self.is_lead else self.member.finding
             ),
-            "/notes": mounts.Notes(record.notes(self.id), lambda: policy.Room.of(self.view).plan),
+            "/notes": mounts.Notes(record.notes(self.id), self.view),
             "/history": mounts.History(record.journals, self.id),
         }
         if memory is not None:

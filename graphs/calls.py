@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
-from jitney.agents.log import log
 from jitney.agents.models import prices
 from jitney.agents.models.endpoint import Endpoint
 from jitney.agents.models.protocol import Denied, ModelError, Reply, Request, Transient
@@ -43,18 +42,17 @@ class Calls:
 
     async def make(self, call: Call) -> Reply:
         """Raises ModelError for what is wrong with this request, and Halt for all else."""
-
-        def on_retry(error: Transient, wait: float) -> None:
-            log.warning("retry", agent=call.request.agent, cause=str(error), wait=round(wait, 1))
-
         # A warm-up is late if it queues. The ledger still counts it among the calls in flight.
         async with nullcontext() if call.purpose == "warm" else self._slots:
             try:
-                return await retrying(self._sleep, on_retry)(self._attempt, call)
+                async for attempt in retrying(call.request.agent, self._sleep):
+                    with attempt:
+                        reply = await self._attempt(call)
             except Denied as error:
                 raise Unavailable(f"{call.endpoint.name} refused: {error}") from error
             except Transient as error:
                 raise Unavailable(f"{call.endpoint.name} is not answering: {error}") from error
+        return reply
 
     async def _attempt(self, call: Call) -> Reply:
         id = await self._reserve(call)

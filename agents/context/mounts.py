@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from jitney.agents.context import events, sizes
+from jitney.agents.context.policy import Room
+from jitney.agents.context.view import View
 from jitney.agents.files.mount import Entry
 from jitney.agents.tools.tool import ToolError
 from jitney.memory_store.folders import Folder
@@ -53,14 +55,15 @@ class Findings(Files):
 
 
 class Notes(Files):
-    def __init__(self, folder: Folder, plan_room: Callable[[], int]) -> None:
+    def __init__(self, folder: Folder, view: View) -> None:
         super().__init__(folder)
-        self.plan_room = plan_room
+        self.view = view
 
     def check(self, path: str, old: str, new: str) -> None:
-        if path == PLAN and sizes.tokens(new) > self.plan_room():
+        room = Room.of(self.view).plan
+        if path == PLAN and sizes.tokens(new) > room:
             raise ToolError(
-                f"plan.md stays in your context, so it holds about {2 * self.plan_room():,} bytes. "
+                f"plan.md stays in your context, so it holds about {2 * room:,} bytes. "
                 "Move the detail to other notes, and name them in the plan."
             )
 

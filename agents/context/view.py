@@ -12,7 +12,6 @@ from jitney.agents.context.turn import (
     Result,
     Turn,
     aside_block,
-    clean,
     text_block,
 )
 from jitney.agents.models.protocol import Json, Request
@@ -107,7 +106,7 @@ class View:
                     messages.append({"role": role, "content": content})
         system = [text_block(self.system) | CACHED]
         number = self.turn + 1 - (self.task.turn if self.task else 0)
-        return Request(system, clean(self.setup.tools), messages, max_tokens, turn=number)
+        return Request(system, self.setup.tools, messages, max_tokens, turn=number)
 
     @property
     def system(self) -> str:

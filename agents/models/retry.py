@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 import tenacity
 
+from jitney.agents.log import log
 from jitney.agents.models.protocol import Transient
 
 ATTEMPTS = 10
@@ -12,11 +13,10 @@ MAX_WAIT_SECONDS = 300
 backoff = tenacity.wait_exponential_jitter(multiplier=0.5, max=30, jitter=0.5)
 
 
-def retrying(
-    sleep: Callable[[float], Awaitable[None]], on_retry: Callable[[Transient, float], None]
-) -> tenacity.AsyncRetrying:
+def retrying(agent: str, sleep: Callable[[float], Awaitable[None]]) -> tenacity.AsyncRetrying:
     def before_sleep(state: tenacity.RetryCallState) -> None:
-        on_retry(_error(state), state.upcoming_sleep)
+        wait = round(state.upcoming_sleep, 1)
+        log.warning("retry", agent=agent, cause=str(_error(state)), wait=wait)
 
     return tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(_is_worth_retrying),

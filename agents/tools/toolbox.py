@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from jitney.agents.context import sizes
+from jitney.agents.context.turn import clean
 from jitney.agents.tools.arguments import checked
 from jitney.agents.tools.tool import Json, Output, Tool, ToolContext, ToolError
 from jitney.memory_store.errors import UsageError
@@ -40,7 +41,7 @@ class Toolbox:
             query = schema(["query"], query=STRING)
             builtin = [*builtin, Tool("find_tool", description, query, self._find, read_only=True)]
         self.specs = [tool.spec for tool in builtin]
-        self.specs += [CALL_TOOL] if is_indexed else [tool.spec for tool in added]
+        self.specs += [CALL_TOOL] if is_indexed else [clean(tool.spec) for tool in added]
         self.tools = {
             tool.name: replace(tool, approval=True)
             if any(fnmatchcase(tool.name, glob) for glob in approve)
