@@ -7,9 +7,9 @@ import click
 
 from jitney.agents.log import log_traceback
 from jitney.memory_store.errors import JitneyError, StoreError, UsageError
+from jitney.orchestrator.cli import collector
 from jitney.orchestrator.cli.terminal import FAILED, STOPPED, WRONG_CALL, say
 from jitney.orchestrator.verbs import RunBusy
-
 
 _MODULES = {
     "run": ["run"],
@@ -52,6 +52,7 @@ def jitney() -> None:
 
 
 def main() -> None:
+    collector.tune()
     try:
         sys.exit(jitney(standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

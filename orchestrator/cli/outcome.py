@@ -1,6 +1,5 @@
 """Seeing a run as far as it goes, and telling how it stands."""
 
-import gc
 import json
 import shlex
 from collections.abc import Coroutine
@@ -24,8 +23,6 @@ from jitney.orchestrator.watch import Signals
 def attend(runtime: Runtime, id: str, work: Coroutine[Any, Any, object], as_json: bool) -> int:
     """Do `work` under a display of progress, then print the outcome. Returns the exit status."""
     runtime._host.signals = signals = Signals("stopped")
-    # Most objects come from imports and live to the end, so looking them over is wasted.
-    gc.set_threshold(100_000)
     try:
         with signals.handled(), showing_progress(runtime._store, id):
             run_sync(work, instead="")
