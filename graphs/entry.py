@@ -2,20 +2,25 @@
 
 import inspect
 import traceback
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
 from jitney.agents.agent import Agent
+from jitney.agents.context import events
+from jitney.agents.context.journal import Journal
 from jitney.agents.log import log_traceback
 from jitney.agents.tools.function import type_hints
 from jitney.graphs import telemetry
 from jitney.graphs.finding import cause_of, value_of
-from jitney.graphs.replay import Parked, Replay
+from jitney.graphs.finish import Verdict, save
+from jitney.graphs.replay import Parked, Rehearsal, Replay
 from jitney.graphs.runner import Runner
 from jitney.graphs.values import from_stored
 from jitney.graphs.workflow import Context, Workflow
-from jitney.memory_store.errors import JitneyError, StoreError
+from jitney.memory_store.errors import JitneyError, StoreError, UsageError
+from jitney.memory_store.record import Record
 from jitney.memory_store.roster import LEAD
 
 
@@ -29,14 +34,13 @@ async def advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Out
     execution = runner.execution
     execution.parked.clear()
     execution.needed.clear()
-    arguments = execution.run.spec["arguments"]
     with telemetry.span(
         "invoke_workflow", target.name, execution.run.id, {"workflow.name": target.name}
     ) as span:
         if isinstance(target, Agent):
-            outcome = await _lead(runner, target, arguments[0])
+            outcome = await _lead(runner, target, execution.run.spec["arguments"][0])
         else:
-            outcome = await _workflow(runner, target, arguments)
+            outcome = await _workflow(runner, target)
         if outcome and outcome.status == "failed":
             telemetry.mark_failed(span, "RunFailed")
     if outcome:
@@ -44,6 +48,40 @@ async def advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Out
     if execution.halted:
         return Outcome(execution.halted.status, execution.halted.reason)
     return Outcome("waiting", "It waits for approval.")
+
+
+async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) -> None:
+    """Have at hand the definition of an agent that another process enrolled."""
+    execution, roster = runner.execution, runner.execution.record.roster
+    if isinstance(target, Agent):
+        execution.roots[LEAD] = target
+        return
+    while id not in execution.roots and (parent := roster.get(id).parent):
+        id = parent
+    if id in execution.roots:
+        return
+    rehearsal, cause = Rehearsal(runner, id), ""
+    try:
+        await rehearsal.play(partial(_call, target, rehearsal))
+    except Parked:
+        pass
+    except StoreError:
+        raise
+    except Exception as error:
+        cause = f": {_describe(error)}"
+    if id not in execution.roots:
+        raise UsageError(
+            f"On this worker, {target.name} does not come to its agent {id!r}{cause}. Give all "
+            "workers the same code, and keep in steps whatever may differ between them."
+        )
+
+
+def give_up(record: Record, id: str, cause: str) -> None:
+    """End a sub-agent as failed, without working on it."""
+    with record.scope.write():
+        if not (member := record.roster.get(id)).ended:
+            Journal(record.journals, id).append(events.Ended("failed", cause))
+            save(record, member, Verdict("failed", cause))
 
 
 async def _lead(runner: Runner, agent: Agent, task: str) -> Outcome | None:
@@ -59,25 +97,10 @@ async def _lead(runner: Runner, agent: Agent, task: str) -> Outcome | None:
     return Outcome("done", answer=value_of(lead, None) if agent.output else lead.result["text"])
 
 
-async def _workflow(
-    runner: Runner, target: Workflow[..., Any], stored: list[Any]
-) -> Outcome | None:
-    replay, hints = Replay(runner), type_hints(target.function)
-
-    async def body() -> Any:
-        names = list(inspect.signature(target.function).parameters)[1:]
-        names += names[-1:] * len(stored)  # *args
-        arguments = [
-            from_stored(v, hints.get(name, Any)) for v, name in zip(stored, names, strict=False)
-        ]
-        answer = await target.function(Context(replay), *arguments)
-        try:
-            return answer if isinstance(answer, str) else to_jsonable_python(answer)
-        except ValueError as error:
-            raise JitneyError(f"What {target.name} returned cannot be stored: {error}") from error
-
+async def _workflow(runner: Runner, target: Workflow[..., Any]) -> Outcome | None:
+    replay = Replay(runner)
     try:
-        return Outcome("done", answer=await replay.play(body))
+        return Outcome("done", answer=await replay.play(partial(_call, target, replay)))
     except Parked:
         return None
     except StoreError:
@@ -85,6 +108,20 @@ async def _workflow(
     except Exception as error:
         log_traceback()
         return Outcome("failed", str(error) if isinstance(error, JitneyError) else _describe(error))
+
+
+async def _call(target: Workflow[..., Any], replay: Replay) -> Any:
+    stored, hints = replay.execution.run.spec["arguments"], type_hints(target.function)
+    names = list(inspect.signature(target.function).parameters)[1:]
+    names += names[-1:] * len(stored)  # *args
+    arguments = [
+        from_stored(v, hints.get(name, Any)) for v, name in zip(stored, names, strict=False)
+    ]
+    answer = await target.function(Context(replay), *arguments)
+    try:
+        return answer if isinstance(answer, str) else to_jsonable_python(answer)
+    except ValueError as error:
+        raise JitneyError(f"What {target.name} returned cannot be stored: {error}") from error
 
 
 def _describe(error: BaseException) -> str:

@@ -9,11 +9,13 @@ from typing import Any, NoReturn, TypeVar
 from langgraph.func import entrypoint
 
 from jitney.agents.agent import Agent
+from jitney.graphs.execution import Batch
 from jitney.graphs.finding import Finding, finding_of
 from jitney.graphs.inputs import as_references
 from jitney.graphs.retry import restart
 from jitney.graphs.runner import Runner
 from jitney.graphs.values import fingerprint
+from jitney.memory_store.codec import digest
 from jitney.memory_store.errors import StoreError, UsageError
 from jitney.memory_store.roster import Member
 from jitney.memory_store.steps import Step
@@ -21,6 +23,8 @@ from jitney.memory_store.steps import Step
 T = TypeVar("T")
 QUIET_SECONDS = 0.05
 """How long the workflow's own code gets to start more work, once all else is parked."""
+REHEARSAL_SECONDS = 10.0
+"""How long it gets to come to an agent that it is known to have started."""
 
 
 class Parked(Exception):
@@ -110,24 +114,35 @@ class Replay:
         execution, record = self.execution, self.execution.record
         member = self._enrol(key, name, agent, brief, inputs)
         execution.roots[member.id] = agent
-        async with slots or nullcontext():
-            while not member.ended or (member.status == "failed" and member.attempts <= retries):
+        if execution.is_spread and _has_work(member, retries):
+            await self._leave_to_others(key, member, slots)
+        async with nullcontext() if slots is None or execution.is_spread else slots:
+            while _has_work(member, retries):
                 if member.ended:
                     restart(record, member)
-                if execution.is_spread:
-                    execution.needed.append(member.id)
-                if execution.is_spread or member.id in execution.parked:
+                if member.id in execution.parked:
                     await self.park()
                 async with self.working():
                     await asyncio.create_task(self.runner.advance(member.id))
                 member = record.roster.get(member.id)
         return finding_of(record, member, agent.output)
 
+    async def _leave_to_others(
+        self, key: str, member: Member, slots: asyncio.Semaphore | None
+    ) -> NoReturn:
+        """Name the whole of a map, and how many it has room for, so that one pass serves it."""
+        if member.ended:
+            restart(self.execution.record, member)
+        batch = self.execution.needed.setdefault(digest(key)[:12], Batch())
+        batch.agents.append(member.id)
+        async with slots or nullcontext():
+            batch.at_once += 1
+            await self.park()
+
     def _enrol(
         self, key: str, name: str | None, agent: Agent, brief: str, inputs: object
     ) -> Member:
-        record, origin = self.execution.record, json.dumps([key, name])
-        label = key if name is None else f"{key}[{name}]"
+        record, origin, label = self.execution.record, _origin(key, name), _label(key, name)
         arguments = fingerprint([agent.name, brief, inputs])
         member = record.roster.from_origin(origin)
         if self.recorded(label, arguments) and member:
@@ -155,17 +170,17 @@ class Replay:
         self._working, self._parked = self._working + working, self._parked + parked
         self._changed.set()
 
+    def _patience(self) -> float | None:
+        return QUIET_SECONDS if self._parked and not self._working else None
+
     async def _supervise(self, main: asyncio.Task[T]) -> T:
         main.add_done_callback(lambda _: self._changed.set())
         try:
             # Work that is in flight when a branch raises is let finish, as it is being paid for.
             while not self._fault and (self._working or not main.done()):
                 self._changed.clear()
-                is_quiet = self._parked and not self._working
                 try:
-                    await asyncio.wait_for(
-                        self._changed.wait(), QUIET_SECONDS if is_quiet else None
-                    )
+                    await asyncio.wait_for(self._changed.wait(), self._patience())
                 except TimeoutError:
                     if not self._changed.is_set():
                         raise Parked from None
@@ -177,3 +192,56 @@ class Replay:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class Rehearsal(Replay):
+    """A pass that runs and records nothing. It is made to learn how the agents are defined."""
+
+    def __init__(self, runner: Runner, wanted: str) -> None:
+        super().__init__(runner)
+        self._wanted = wanted
+
+    async def play(self, body: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        return await self._supervise(asyncio.create_task(body()))
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        await self.park()
+        yield
+
+    async def run_agent(
+        self,
+        key: str,
+        name: str | None,
+        agent: Agent,
+        brief: str,
+        inputs: object,
+        retries: int,
+        slots: asyncio.Semaphore | None = None,
+    ) -> Finding:
+        record = self.execution.record
+        try:
+            if member := record.roster.from_origin(_origin(key, name)):
+                self.execution.roots[member.id] = agent
+                if not _has_work(member, retries) and self.recorded(
+                    _label(key, name), fingerprint([agent.name, brief, inputs])
+                ):
+                    return finding_of(record, member, agent.output)
+        except StoreError as error:
+            self._fault = error
+        await self.park()
+
+    def _patience(self) -> float | None:
+        return 0 if self._wanted in self.execution.roots else REHEARSAL_SECONDS
+
+
+def _origin(key: str, name: str | None) -> str:
+    return json.dumps([key, name])
+
+
+def _label(key: str, name: str | None) -> str:
+    return key if name is None else f"{key}[{name}]"
+
+
+def _has_work(member: Member, retries: int) -> bool:
+    return not member.ended or (member.status == "failed" and member.attempts <= retries)

@@ -18,6 +18,9 @@ POLL_SECONDS = 0.05
 class Host:
     """This process, or any worker that polls the same store."""
 
+    concurrency = 4
+    """Of a worker that names none."""
+
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
         self.signals: Signals | None = None

@@ -47,18 +47,21 @@ class Resources:
         return equipment
 
     @asynccontextmanager
-    async def runner(
-        self, record: Record, equipment: Equipment, *, is_spread: bool = False
-    ) -> AsyncIterator["Runner"]:
+    async def runner(self, record: Record, equipment: Equipment) -> AsyncIterator["Runner"]:
         from jitney.graphs.checkpoints import checkpointer
         from jitney.graphs.runner import Runner
 
         run = record.state()
+        async with self.opened(equipment, run.spec["deps"]) as deps:
+            with checkpointer(self.store, run.id, record.scope.lease) as saver:
+                yield Runner(Execution(self.store, record, run, equipment, deps), saver)
+
+    @asynccontextmanager
+    async def opened(self, equipment: Equipment, data: Any) -> AsyncIterator[Any]:
+        """Yields a run's live deps, and afterwards closes them and its equipment."""
         async with AsyncExitStack() as stack:
             stack.push_async_callback(equipment.aclose)
-            deps = await self._make_deps(run.spec["deps"], stack)
-            execution = Execution(self.store, record, run, equipment, deps, is_spread)
-            yield Runner(execution, stack.enter_context(checkpointer(self.store, run.id)))
+            yield await self._make_deps(data, stack)
 
     async def _make_deps(self, data: Any, stack: AsyncExitStack) -> Any:
         """A factory that yields is resumed, to clean up, when this process is done with the run."""

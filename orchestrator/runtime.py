@@ -19,6 +19,7 @@ from jitney.orchestrator.options import Options, Target, order_of
 from jitney.orchestrator.resources import Resources
 from jitney.orchestrator.sync import run_sync
 from jitney.orchestrator.targets import by_name
+from jitney.orchestrator.temporal.host import TemporalHost
 from jitney.orchestrator.watch import Signals
 
 
@@ -42,7 +43,8 @@ class Runtime:
         location = os.fspath(store)
         self._store = Store(location)
         searcher = Searcher(cache_folder(location), embeddings)
-        self._host = Host(Resources(self._store, searcher, model, deps))
+        resources = Resources(self._store, searcher, model, deps)
+        self._host = Host(resources) if temporal is None else TemporalHost(resources, temporal)
         self._submitted: dict[str, Target] = {}
 
     def run(self, target: Target, /, *arguments: Any, **options: Unpack[Options]) -> Run:
@@ -84,11 +86,15 @@ class Runtime:
         return [Run(self._host, run.id) for run in self._store.runs(status, limit)]
 
     def work(
-        self, *targets: Target | ModuleType, concurrency: int = 4, until_idle: bool = False
+        self,
+        *targets: Target | ModuleType,
+        concurrency: int | None = None,
+        until_idle: bool = False,
     ) -> None:
-        """Serve the runs of these agents, workflows and modules, `concurrency` at a time.
+        """Serve the runs of these agents, workflows and modules.
 
-        With none, serve those of the main module, and those submitted here. SIGTERM drains.
+        With none, serve those of the main module, and those submitted here. `concurrency` counts
+        runs, 4 by default; with Temporal it counts agents, 16 by default. SIGTERM drains.
         """
         signals = Signals("queued")
         with signals.handled():
@@ -97,7 +103,10 @@ class Runtime:
             )
 
     async def awork(
-        self, *targets: Target | ModuleType, concurrency: int = 4, until_idle: bool = False
+        self,
+        *targets: Target | ModuleType,
+        concurrency: int | None = None,
+        until_idle: bool = False,
     ) -> None:
         """As `work`, but it leaves signals alone: cancel it, and its runs return to the queue."""
         await self._work(targets, concurrency, until_idle, Signals("queued"))
@@ -124,8 +133,13 @@ class Runtime:
         self.close()
 
     async def _work(
-        self, sources: tuple[object, ...], concurrency: int, until_idle: bool, signals: Signals
+        self,
+        sources: tuple[object, ...],
+        concurrency: int | None,
+        until_idle: bool,
+        signals: Signals,
     ) -> None:
+        concurrency = self._host.concurrency if concurrency is None else concurrency
         if concurrency < 1:
             raise UsageError("A worker's concurrency must be 1 or more.")
         targets = by_name(sources or [sys.modules["__main__"], list(self._submitted.values())])

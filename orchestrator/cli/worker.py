@@ -18,16 +18,14 @@ from jitney.orchestrator.runtime import Runtime
 @click.option(
     "--concurrency",
     type=int,
-    default=4,
-    show_default=True,
     metavar="N",
-    help="Runs at a time; with Temporal, agents.",
+    help="Runs at a time; with Temporal, agents.  [default: 4; with Temporal, 16]",
 )
 @click.option("--until-idle", is_flag=True, help="Exit when no run is left to take.")
 @flags.store
 @flags.temporal
 def worker(
-    source: str | None, concurrency: int, until_idle: bool, store: str, temporal: str | None
+    source: str | None, concurrency: int | None, until_idle: bool, store: str, temporal: str | None
 ) -> None:
     """Serve the runs of a module's agents and workflows, and of the built-in agent.
 

@@ -1,0 +1,49 @@
+"""All that passes through Temporal: ids and counts, never a task, a result or a reason."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jitney.graphs.execution import Batch
+
+WORKFLOW, NEWS = "jitney-run", "news"
+ADVANCE, RECLAIM, SETTLE = "advance", "reclaim", "settle"
+
+State = Literal["ended", "parked", "unfinished", "stopped", "failed", "left"]
+"""Of the agent: it has ended; it waits for sub-agents or a person; or any worker may go on with it.
+
+Of the run: it must stop, or fail, for the reason that is in the store; or it is no longer the
+workers' to work on.
+"""
+
+
+@dataclass(frozen=True)
+class Job:
+    run: str
+    agent: str
+    """`lead` stands for a workflow's own code, too."""
+    is_alone: bool = False
+    """None of its sub-agents is being worked on."""
+    deaths: int = 0
+    """Workers in a row that died on it, with no progress between."""
+    progress: int = -1
+    """How far it had come when the last of them died."""
+
+
+@dataclass(frozen=True)
+class Report:
+    state: State
+    needed: dict[str, Batch] = field(default_factory=dict)
+    claim: int = 0
+    """Tells this spell of the run's work from those before and after it."""
+    live: int = 1
+    """How many agents of one depth may be live."""
+    deaths: int = 0
+    progress: int = -1
+    """Both as in the agent's next Job."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    run: str
+    status: str
+    claim: int

@@ -1,0 +1,173 @@
+"""The Temporal workflow of a run: an activity for each agent that is needed, until none is.
+
+It knows nothing that the store does not, so it can begin again from the run's id at any time.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import Priority, RetryPolicy
+from temporalio.exceptions import ActivityError, TimeoutError, is_cancelled_exception
+
+from jitney.graphs.execution import Batch
+from jitney.memory_store.roster import LEAD
+from jitney.orchestrator.temporal.messages import (
+    ADVANCE,
+    NEWS,
+    RECLAIM,
+    SETTLE,
+    WORKFLOW,
+    Ending,
+    Job,
+    Report,
+)
+
+T = TypeVar("T")
+HEARTBEAT_SECONDS = 6.0
+"""A worker that is silent for this long is taken for dead."""
+MAX_PENDING = 1_000
+"""Temporal refuses a workflow more than 2,000 activities at a time."""
+_UNTIL_TAKEN = RetryPolicy(
+    initial_interval=timedelta(seconds=0.05),
+    maximum_interval=timedelta(seconds=2),
+    non_retryable_error_types=["TemporalTimeout:Heartbeat"],
+)
+_UNTIL_STORED = RetryPolicy(maximum_interval=timedelta(seconds=5))
+_TOO_LONG = "too long"
+
+
+@workflow.defn(name=WORKFLOW, sandboxed=False)
+class Schedule:
+    @workflow.init
+    def __init__(self, run: str) -> None:
+        self._run, self._has_news = run, False
+        self._claim: int | None = None
+        self._most_live = 1
+        self._live: dict[int, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(self._most_live)
+        )
+        self._room = asyncio.Semaphore(MAX_PENDING)
+        self._pending: dict[str, asyncio.Task[Any]] = {}
+        self._finished = 0
+        self._parked: set[str] = set()
+        self._cause_to_stop: str | None = None
+
+    @workflow.signal(name=NEWS)
+    def news(self) -> None:
+        """Temporal lets no workflow end with a signal unseen, so a verb is never lost."""
+        self._has_news = True
+
+    @workflow.run
+    async def run(self, run: str) -> None:
+        self._has_news = False
+        await self._see_through(LEAD, 0)
+        status = self._cause_to_stop or "waiting"
+        is_over = status == "left"
+        if status not in ("left", _TOO_LONG):
+            is_over = await _in_store(SETTLE, Ending(run, status, self._claim or 0), bool)
+        if self._has_news or not is_over:
+            workflow.continue_as_new(run)
+
+    async def _see_through(self, agent: str, depth: int) -> None:
+        """Take an agent as far as it goes. Only the store tells it that a sub-agent has ended."""
+        batches: dict[str, asyncio.Task[None]] = {}
+        is_begun = False
+        while True:
+            batches = {key: task for key, task in batches.items() if not task.done()}
+            report = await self._advance(Job(self._run, agent, not batches), is_begun)
+            for key, batch in report.needed.items():
+                ready = [child for child in batch.agents if child not in self._parked]
+                if ready and key not in batches:
+                    work = self._see_batch_through(replace(batch, agents=ready), depth + 1)
+                    batches[key] = asyncio.create_task(work)
+            if not batches:
+                if report.state == "parked":
+                    self._parked.add(agent)
+                return
+            await workflow.wait(batches.values(), return_when=asyncio.FIRST_COMPLETED)
+            is_begun = True
+
+    async def _see_batch_through(self, batch: Batch, depth: int) -> None:
+        async def one_by_one(agents: Iterator[str]) -> None:
+            while not self._cause_to_stop and (agent := next(agents, None)):
+                async with self._live[depth]:
+                    await self._see_through(agent, depth)
+
+        agents, width = iter(batch.agents), min(batch.at_once, self._most_live)
+        await asyncio.gather(*(one_by_one(agents) for _ in range(width)))
+
+    async def _advance(self, job: Job, is_begun: bool) -> Report:
+        """Until the agent has ended or is parked, on as many workers as that takes."""
+        while True:
+            async with self._room:
+                if self._cause_to_stop:
+                    return Report("unfinished")
+                report = await self._attempt(job, is_begun)
+            self._finished += 1
+            if report.state in ("stopped", "failed", "left"):
+                self._stop(report.state)
+            elif self._is_too_long():
+                self._stop(_TOO_LONG)
+            if self._claim is None and report.claim:
+                self._claim, self._most_live = report.claim, min(report.live, MAX_PENDING)
+            if report.state != "unfinished":
+                return report
+            job, is_begun = replace(job, deaths=report.deaths, progress=report.progress), True
+
+    async def _attempt(self, job: Job, is_begun: bool) -> Report:
+        activity = self._pending[job.agent] = workflow.start_activity(
+            ADVANCE,
+            job,
+            result_type=Report,
+            summary=job.agent,
+            start_to_close_timeout=timedelta(days=365),
+            heartbeat_timeout=timedelta(seconds=HEARTBEAT_SECONDS),
+            retry_policy=_UNTIL_TAKEN,
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+            priority=Priority(priority_key=1 if is_begun else None),  # its cache is expiring
+        )
+        try:
+            report: Report = await activity
+            return report
+        except (ActivityError, asyncio.CancelledError) as error:
+            if is_cancelled_exception(error):
+                if not self._cause_to_stop:
+                    raise
+                return Report("unfinished")
+            if isinstance(error.__cause__, TimeoutError):
+                job = replace(job, deaths=job.deaths + 1)
+            else:
+                await workflow.sleep(1)  # a store that fails should not be asked again at once
+        finally:
+            del self._pending[job.agent]
+        # Its open calls fill the run's slots, and those who wait for them may fill every worker.
+        return await _in_store(RECLAIM, job, Report)
+
+    def _is_too_long(self) -> bool:
+        """Beginning again recalls all that are live, so more than those must have been done."""
+        is_worth_it = self._finished >= 2 * self._most_live
+        return is_worth_it and workflow.info().is_continue_as_new_suggested()
+
+    def _stop(self, cause: str) -> None:
+        """Recall the activities. Each lets its call in flight end, and records it."""
+        if not self._cause_to_stop:
+            self._cause_to_stop = cause
+            for activity in self._pending.values():
+                activity.cancel()
+
+
+async def _in_store(name: str, argument: object, result_type: type[T]) -> T:
+    """A short write, which needs neither an agent's slot nor its code."""
+    result: T = await workflow.execute_local_activity(
+        name,
+        argument,
+        result_type=result_type,
+        start_to_close_timeout=timedelta(minutes=1),
+        retry_policy=_UNTIL_STORED,
+    )
+    return result

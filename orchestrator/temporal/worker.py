@@ -1,0 +1,164 @@
+"""A worker that takes agents from Temporal.
+
+Temporal's side has a thread and an event loop of its own. So a tool or an import that blocks the
+agents' loop stops no heartbeat, and costs no agent its place.
+"""
+
+import asyncio
+import math
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from datetime import timedelta
+
+from temporalio import activity, worker
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from jitney.agents.agent import DEFAULT_NAME
+from jitney.agents.log import log
+from jitney.memory_store.errors import StoreError
+from jitney.memory_store.record import ACTIVE
+from jitney.orchestrator.options import Target
+from jitney.orchestrator.resources import Resources
+from jitney.orchestrator.temporal import ownership
+from jitney.orchestrator.temporal.activity import Activities, Declined
+from jitney.orchestrator.temporal.messages import ADVANCE, RECLAIM, SETTLE, Ending, Job, Report
+from jitney.orchestrator.temporal.schedule import HEARTBEAT_SECONDS, Schedule
+from jitney.orchestrator.temporal.server import ANSWER_SECONDS, Server, Unreachable
+from jitney.orchestrator.watch import DRAIN_SECONDS, INTERRUPT_SECONDS, POLL_SECONDS, Signals
+
+SWEEP_SECONDS = 5.0
+SWEEP_RUNS = 100
+
+
+class Worker:
+    def __init__(
+        self,
+        resources: Resources,
+        server: Server,
+        targets: Mapping[str, Target],
+        concurrency: int,
+        signals: Signals,
+    ) -> None:
+        self._store, self._server, self._names = resources.store, server, [DEFAULT_NAME, *targets]
+        self._activities = Activities(resources, targets)
+        self._concurrency, self._signals = concurrency, signals
+        self._loop, self._busy = asyncio.get_running_loop(), 0
+
+    async def work(self, until_idle: bool) -> None:
+        log.info("worker started", serves=", ".join(self._names), queue=self._server.queue)
+        polling = _on_own_thread(lambda: asyncio.run(self._poll(until_idle)))
+        try:
+            await asyncio.wait([polling])
+        finally:
+            if not self._signals.stop:
+                self._signals.stop_within(INTERRUPT_SECONDS)
+            await asyncio.wait([polling])
+            await self._activities.aclose()
+        polling.result()
+
+    async def _poll(self, until_idle: bool) -> None:
+        poller = worker.Worker(
+            await self._server.client(),
+            task_queue=self._server.queue,
+            workflows=[Schedule],
+            activities=[self._advance, self._reclaim, self._settle],
+            workflow_runner=worker.UnsandboxedWorkflowRunner(),
+            max_concurrent_activities=self._concurrency,
+            disable_eager_activity_execution=True,
+            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS / 6),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=HEARTBEAT_SECONDS / 6),
+            graceful_shutdown_timeout=timedelta(seconds=DRAIN_SECONDS),
+        )
+        running, sweeping = asyncio.create_task(poller.run()), asyncio.create_task(self._sweep())
+        try:
+            while not (self._signals.stop or running.done()):
+                await asyncio.wait([running], timeout=POLL_SECONDS)
+                if until_idle and not self._busy and await asyncio.to_thread(self._is_idle):
+                    break
+        finally:
+            sweeping.cancel()
+            shutdown = asyncio.create_task(poller.shutdown())
+            while self._busy:
+                await asyncio.sleep(POLL_SECONDS / 4)
+            # The store has all that was done, so a server that is down is not waited for.
+            await asyncio.wait([running, shutdown], timeout=ANSWER_SECONDS)
+        if running.done() and (error := running.exception()):
+            raise Unreachable(f"Temporal has turned this worker away: {error}") from error
+
+    async def _sweep(self) -> None:
+        """Start what nobody told Temporal of, as when it was down, or has lost its own state."""
+        while True:
+            try:
+                await self._server.check()
+                for run in await asyncio.to_thread(self._store.unowned, self._names, SWEEP_RUNS):
+                    await self._server.start(run.id, has_news=False)
+            except StoreError as error:
+                log.warning("sweep failed", cause=str(error))
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    def _is_idle(self) -> bool:
+        active = (run for status in ACTIVE for run in self._store.runs(status))
+        return not any(run.name in self._names for run in active)
+
+    @activity.defn(name=ADVANCE)
+    async def _advance(self, job: Job) -> Report:
+        signals = Signals("queued")
+        with _told_without_words(job.run):
+            if self._signals.stop:
+                raise Declined
+            work = self._activities.advance(job, activity.info().attempt, signals)
+            done = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+            self._busy += 1
+            while not done.done():
+                try:
+                    await asyncio.wait([done], timeout=POLL_SECONDS)
+                except asyncio.CancelledError:  # it is recalled
+                    signals.stop_within(math.inf)
+                signals.stop = self._signals.stop or signals.stop
+                if not done.done():
+                    activity.heartbeat()
+            self._busy -= 1
+            return done.result()
+
+    @activity.defn(name=RECLAIM)
+    async def _reclaim(self, job: Job) -> Report:
+        log.warning("taking over", run=job.run, agent=job.agent)
+        with _told_without_words(job.run, is_final=False):
+            return await asyncio.to_thread(ownership.reclaim, self._store, job)
+
+    @activity.defn(name=SETTLE)
+    async def _settle(self, ending: Ending) -> bool:
+        with _told_without_words(ending.run, is_final=False):
+            return await asyncio.to_thread(ownership.settle, self._store, ending)
+
+
+@contextmanager
+def _told_without_words(run: str, *, is_final: bool = True) -> Iterator[None]:
+    """Temporal learns an error's type. Its words go to this worker's log."""
+    try:
+        yield
+        return
+    except Declined:
+        kind, is_final = Declined.__name__, False
+    except Exception as error:
+        kind = type(error).__name__
+        log.warning("attempt failed", run=run, cause=str(error))
+    raise ApplicationError(
+        kind, type=kind, non_retryable=is_final, category=ApplicationErrorCategory.BENIGN
+    )
+
+
+def _on_own_thread(work: Callable[[], None]) -> asyncio.Future[None]:
+    future: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            work()
+            future.set_result(None)
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="jitney-temporal", daemon=True).start()
+    return asyncio.wrap_future(future)
