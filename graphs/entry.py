@@ -14,11 +14,11 @@ from jitney.agents.log import log_traceback
 from jitney.agents.tools.function import type_hints
 from jitney.graphs import telemetry
 from jitney.graphs.finding import cause_of, value_of
-from jitney.graphs.finish import Verdict, save
 from jitney.graphs.replay import Parked, Rehearsal, Replay
 from jitney.graphs.runner import Runner
 from jitney.graphs.values import from_stored
 from jitney.graphs.workflow import Context, Workflow
+from jitney.memory_store.codec import encode
 from jitney.memory_store.errors import JitneyError, StoreError, UsageError
 from jitney.memory_store.record import Record
 from jitney.memory_store.roster import LEAD
@@ -77,11 +77,17 @@ async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) ->
 
 
 def give_up(record: Record, id: str, cause: str) -> None:
-    """End a sub-agent as failed, without working on it."""
+    """End a sub-agent as failed, and those below it, with none of their code or tools touched."""
     with record.scope.write():
-        if not (member := record.roster.get(id)).ended:
-            Journal(record.journals, id).append(events.Ended("failed", cause))
-            save(record, member, Verdict("failed", cause))
+        if (member := record.roster.get(id)).ended:
+            return
+        finding = f"{record.findings.read(member.finding) or ''}\n[failed: {cause}]\n".lstrip()
+        record.findings.write(member.finding, finding)
+        Journal(record.journals, id).append(events.Ended("failed", cause))
+        record.roster.end(id, "failed", {"cause": cause, "size": len(encode(finding))})
+        record.inbox.withdraw(id)
+        for child in record.roster.unfinished(id):
+            give_up(record, child, "its parent ended")
 
 
 async def _lead(runner: Runner, agent: Agent, task: str) -> Outcome | None:

@@ -41,15 +41,16 @@ class TemporalServer:
     def start(self):
         log, env = self._folder / "log", {"PATH": os.environ["PATH"], "HOME": str(self._folder)}
         command = [self._program, "server", "start-dev", *self._flags]
-        with log.open("w") as out:
-            self._process = subprocess.Popen(
-                command, cwd=self._folder, env=env, stdout=out, stderr=out
-            )
-        while self._process.poll() is None:
-            if "Metrics:" in log.read_text():  # the last line of its banner
-                return
-            time.sleep(0.02)
-        raise RuntimeError(log.read_text())
+        for _ in range(3):  # it picks ports for itself, which another may take before it does
+            with log.open("w") as out:
+                self._process = subprocess.Popen(
+                    command, cwd=self._folder, env=env, stdout=out, stderr=out
+                )
+            while self._process.poll() is None:
+                if "Metrics:" in log.read_text():  # the last line of its banner
+                    return
+                time.sleep(0.02)
+        raise RuntimeError(log.read_text()[:2000])
 
     def stop(self):
         self._process.kill()
