@@ -1,0 +1,194 @@
+"""jitney as an MCP server. A run outlives the call that started it, and the server too."""
+
+import asyncio
+import shlex
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+from functools import wraps
+from importlib.metadata import version
+from inspect import getdoc
+from typing import Any, ParamSpec
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+from jitney.agents.agent import Agent
+from jitney.agents.context.turn import clean
+from jitney.memory_store.errors import JitneyError, UsageError
+from jitney.memory_store.location import without_password
+from jitney.memory_store.record import ACTIVE, RunState
+from jitney.orchestrator.options import Options, check_same, new_id, order_of
+from jitney.orchestrator.runtime import Runtime
+
+P = ParamSpec("P")
+Json = dict[str, Any]
+MAX_LIVE_RUNS = 8
+LISTED_RUNS = 20
+LISTED_FINDINGS = 100
+PAGE_CHARACTERS = 24_000
+PROGRESS_SECONDS = 2.0
+
+
+class Explorations:
+    """The tools of the server. Their docstrings are what the client's model reads."""
+
+    def __init__(self, runtime: Runtime, agent: Agent, options: Options, patience: float) -> None:
+        self._runtime, self._agent, self._options = runtime, agent, options
+        self._store, self._patience = runtime._store, patience
+        self._live: dict[str, asyncio.Task[object]] = {}
+        order = order_of(agent, ["task"], options)
+        runtime._host.resources.checked_equipment(agent, order)
+        self.workspace = order.spec["access"]["dir"]
+
+    async def explore(self, task: str, context: Context, id: str | None = None) -> Json:
+        """Hand over a question that takes much reading of the workspace. Agents explore in their
+        own contexts; you get the answer, and the paths of their findings. They see only `task`, so
+        say in it what you want to know, where to look and what form the answer should take.
+
+        A long run comes back as `running`: call `wait` with its id. If you choose the `id`, the
+        same call resumes that run, or gives its stored answer at no cost.
+        """
+        id = new_id() if id is None else id
+        if known := self._store.find(id):
+            check_same(order_of(self._agent, [task], self._options), known.spec)
+        self._start(id, task)
+        return await self._follow(id, context)
+
+    async def wait(self, id: str, context: Context) -> Json:
+        """Wait a while longer for a run, and get its answer. One that was interrupted goes on."""
+        run = self._get(id)
+        if run.status in (*ACTIVE, "stopped"):
+            self._start(id, run.spec["arguments"][0])
+        return await self._follow(id, context)
+
+    async def read_finding(self, id: str, path: str, offset: int = 0) -> Json:
+        """Read a finding of a run, from a character on. The path /findings lists them all."""
+        findings = self._runtime.get(self._get(id).id).findings
+        texts = {name: f.text for f in findings for name in (f.path, str(f.file))}
+        texts["/findings"] = "".join(f"{f.path} {f.status}\n" for f in findings)
+        if path not in texts:
+            raise UsageError(f"Run {id} has no finding {path!r:.200}. Read /findings for the list.")
+        text, end = texts[path], offset + PAGE_CHARACTERS
+        if not 0 <= offset <= len(text):
+            raise UsageError(f"The offset must be from 0 to {len(text)}.")
+        return {"text": text[offset:end], "next_offset": end if end < len(text) else None}
+
+    async def runs(self) -> Json:
+        """The latest runs in this workspace. Find one here whose call timed out."""
+        ours = [run for run in self._store.runs(limit=1000) if self._is_ours(run)]
+        return {
+            "runs": [
+                {"id": run.id, "status": run.status, "task": run.spec["arguments"][0][:200]}
+                for run in ours[:LISTED_RUNS]
+            ]
+        }
+
+    async def cancel(self, id: str, context: Context) -> Json:
+        """Stop a run, so that it spends no more. Its work is kept."""
+        self._runtime.get(self._get(id).id).cancel()
+        return await self._follow(id, context)
+
+    async def close(self) -> None:
+        for task in self._live.values():
+            task.cancel()
+        await asyncio.gather(*self._live.values(), return_exceptions=True)
+
+    def _is_ours(self, run: RunState) -> bool:
+        spec = run.spec
+        is_same_agent = spec["target"] == self._agent.name and not spec["is_workflow"]
+        return is_same_agent and spec["access"]["dir"] == self.workspace
+
+    def _get(self, id: str) -> RunState:
+        run = self._store.find(id)
+        if not (run and self._is_ours(run)):
+            raise UsageError(f"This workspace has no run {id!r}. The tool `runs` lists them.")
+        return run
+
+    def _start(self, id: str, task: str) -> None:
+        self._live = {id: work for id, work in self._live.items() if not work.done()}
+        if id in self._live:
+            return
+        if len(self._live) >= MAX_LIVE_RUNS:
+            raise UsageError(
+                f"{MAX_LIVE_RUNS} runs are under way: {', '.join(self._live)}. Wait for one."
+            )
+        options = self._options | {"id": id}
+        self._live[id] = asyncio.create_task(self._runtime.arun(self._agent, task, **options))
+
+    async def _follow(self, id: str, context: Context) -> Json:
+        """If the client gives up, this is cancelled and the run is not."""
+        work, waited = self._live.get(id), 0.0
+        while work and not work.done() and waited < self._patience:
+            seconds = min(PROGRESS_SECONDS, self._patience - waited)
+            await asyncio.wait([work], timeout=seconds)
+            waited += seconds
+            await context.report_progress(waited, message=f"Run {id}")
+        if work and work.done():
+            self._live.pop(id, None)
+            work.result()
+        return self._describe(id)
+
+    def _describe(self, id: str) -> Json:
+        run, state = self._runtime.get(id), self._store.get(id)
+        findings = run.findings
+        described = {
+            "id": id,
+            "status": state.status,
+            "answer": state.answer if state.status == "done" else None,
+            "reason": state.reason,
+            "cost": round(state.cost, 4),
+            "findings": [
+                {"path": f.path, "status": f.status, "file": f.file and str(f.file)}
+                for f in findings[:LISTED_FINDINGS]
+            ],
+            "more_findings": len(findings[LISTED_FINDINGS:]) or None,
+            "approvals": [*map(asdict, run.approvals)] or None,
+            "next": self._next_step(state),
+        }
+        return {name: value for name, value in described.items() if value is not None}
+
+    def _next_step(self, run: RunState) -> str | None:
+        if run.status == "waiting":
+            store = without_password(self._store.location)
+            where = str(self._store.folder) if self._store.is_local else store
+            command = shlex.join(["jitney", "approve", run.id, "APPROVAL", "--store", where])
+            return f"Ask the user to decide, with `{command}` or `reject`. Then call wait."
+        return "It goes on. Call wait with this id." if run.status in ACTIVE else None
+
+
+def server_of(explorations: Explorations) -> MCPServer:
+    @asynccontextmanager
+    async def lifespan(_: MCPServer) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await explorations.close()
+
+    server = MCPServer(
+        "jitney",
+        instructions=f"Explores {clean(explorations.workspace)} for you, outside your context.",
+        version=version("jitney"),
+        lifespan=lifespan,
+        log_level=None,
+    )
+    for name in ("explore", "wait", "read_finding", "runs", "cancel"):
+        method = getattr(explorations, name)
+        hints = ToolAnnotations(read_only_hint=name in ("read_finding", "runs"))
+        server.add_tool(_for_the_wire(method), description=getdoc(method), annotations=hints)
+    return server
+
+
+def _for_the_wire(method: Callable[P, Awaitable[Json]]) -> Callable[P, Awaitable[Json]]:
+    """The SDK hides the text of errors that are not its own, and cannot send a lone surrogate."""
+
+    @wraps(method)
+    async def tool(*args: P.args, **kwargs: P.kwargs) -> Json:
+        try:
+            result: Json = clean(await method(*args, **kwargs))
+        except JitneyError as error:
+            raise ToolError(clean(str(error))) from error
+        return result
+
+    return tool
