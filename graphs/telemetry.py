@@ -11,13 +11,35 @@ from jitney.agents.context.turn import clean
 from jitney.agents.models.protocol import Json, Reply, Request, text_of
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-_tracer = trace.get_tracer("jitney")
+SCHEMA = "https://opentelemetry.io/schemas/1.41.0"
+_tracer = trace.get_tracer("jitney", schema_url=SCHEMA)
+
+# Where the conventions have a word of their own, it must be used.
+_PROVIDERS = {
+    "azure_openai": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "google_genai": "gcp.gemini",
+    "mistralai": "mistral_ai",
+    "xai": "x_ai",
+}
+_FINISH_REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "content_filter",
+    "tool_use": "tool_call",
+}
 
 
 @contextmanager
 def span(operation: str, name: str, run: str, attributes: Json) -> Iterator[trace.Span]:
     """An error is recorded by type alone, as its message may quote a prompt."""
     attributes = {"operation.name": operation, "conversation.id": run, **attributes}
+    if provider := attributes.get("provider.name"):
+        attributes["provider.name"] = _PROVIDERS.get(provider, provider)
+    if operation == "execute_tool":
+        attributes["tool.type"] = "function"
     with _tracer.start_as_current_span(
         f"{operation} {name}",
         kind=trace.SpanKind.CLIENT if operation == "chat" else trace.SpanKind.INTERNAL,
@@ -42,6 +64,7 @@ def describe_call(current: trace.Span, request: Request, reply: Reply) -> None:
         return
     current.set_attributes(
         {
+            "gen_ai.request.max_tokens": request.max_tokens,
             "gen_ai.response.finish_reasons": [reply.stop],
             "gen_ai.usage.input_tokens": reply.usage.prompt,
             "gen_ai.usage.output_tokens": reply.usage.output,
@@ -49,18 +72,23 @@ def describe_call(current: trace.Span, request: Request, reply: Reply) -> None:
             "gen_ai.usage.cache_creation.input_tokens": reply.usage.cache_write,
         }
     )
-    answer = {"role": "assistant", "parts": _parts(reply.content), "finish_reason": reply.stop}
-    asked = [{"role": m["role"], "parts": _parts(m["content"])} for m in request.messages]
-    content = {"input.messages": asked, "output.messages": [answer]}
-    capture(current, content | {"system_instructions": _parts(request.system)})
+    if _is_content_wanted():
+        reason = _FINISH_REASONS.get(reply.stop, reply.stop)
+        answer = {"role": "assistant", "parts": _parts(reply.content), "finish_reason": reason}
+        asked = [{"role": m["role"], "parts": _parts(m["content"])} for m in request.messages]
+        content = {"input.messages": asked, "output.messages": [answer]}
+        capture(current, content | {"system_instructions": _parts(request.system)})
 
 
 def capture(current: trace.Span, content: Json) -> None:
     """Add prompt text to a span, only if the user has asked for it."""
-    wanted = os.environ.get(CAPTURE, "").lower() in ("true", "span_only", "span_and_event")
-    if wanted and current.is_recording():
+    if _is_content_wanted() and current.is_recording():
         for key, value in content.items():
             current.set_attribute(f"gen_ai.{key}", json.dumps(clean(value), ensure_ascii=False))
+
+
+def _is_content_wanted() -> bool:
+    return os.environ.get(CAPTURE, "").lower() in ("true", "span_only", "span_and_event")
 
 
 def _parts(blocks: list[Json]) -> list[Json]:
