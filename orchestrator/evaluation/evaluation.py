@@ -1,0 +1,134 @@
+"""The workflow of an eval.
+
+The agents of one run share /findings, so each question under each setting is a run of its own.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from jitney.agents.agent import Agent
+from jitney.agents.log import log
+from jitney.agents.models.model import Model
+from jitney.graphs.workflow import Context, workflow
+from jitney.memory_store.codec import digest
+from jitney.memory_store.errors import UsageError
+from jitney.orchestrator.evaluation.grading import case_for_judge, is_exact
+from jitney.orchestrator.evaluation.purse import Purse, Stopped
+from jitney.orchestrator.evaluation.questions import Question
+from jitney.orchestrator.evaluation.scores import Mark, Result
+from jitney.orchestrator.handle import AsyncRun
+from jitney.orchestrator.options import Options, order_of
+from jitney.orchestrator.runtime import Runtime
+
+
+@dataclass
+class Evaluation:
+    runtime: Runtime
+    id: str
+    questions: Sequence[Question]
+    agents: Sequence[Agent]
+    """One for each setting."""
+    judge: Agent | None
+    access: Options
+    concurrency: int
+    results: list[Result] = field(default_factory=list)
+    """Those that are in, even if the eval stops."""
+
+    async def run(self, caps: Options) -> AsyncRun:
+        """Start the eval or resume it, and see it as far as it goes."""
+
+        @workflow
+        async def evaluate(ctx: Context, plan: str) -> list[Result]:
+            purse = Purse(self.runtime, ctx.run_id, self._run_ids(), self.concurrency)
+            slots = asyncio.Semaphore(self.concurrency)
+
+            async def attempt(agent: Agent, question: Question) -> None:
+                async def step() -> Result:
+                    return await self._attempt(purse, agent, question)
+
+                async with slots:
+                    with suppress(Stopped):  # the steps that were recorded still count
+                        self.results.append(await ctx.step(f"{agent.name}.{question.line}", step))
+
+            await asyncio.gather(*(attempt(a, q) for q in self.questions for a in self.agents))
+            if purse.stopped:
+                raise purse.stopped
+            return self.results
+
+        self._check(caps)
+        options = caps | {"id": self.id, "dir": self.access.get("dir")}
+        run = await self.runtime.arun(evaluate, self._plan, **options)
+        if run.status == "done":
+            self.results = run.answer
+        return run
+
+    def spent(self) -> tuple[float, float]:
+        """Confirmed and unconfirmed dollars, with the judge and the questions left unfinished."""
+        runs = list(filter(None, map(self.runtime._store.find, self._run_ids())))
+        return sum(run.cost for run in runs), sum(run.unconfirmed for run in runs)
+
+    async def _attempt(self, purse: Purse, agent: Agent, question: Question) -> Result:
+        run = await purse.run(agent, question.input, self._run_id(agent, question), self.access)
+        answer = run.answer if run.status == "done" else ""
+        mark, reason = await self._mark(purse, run, question)
+        peak = max([0] + [e.data["context"] async for e in run.events() if e.kind == "reply"])
+        log.info("question ended", setting=agent.name, line=question.line, mark=mark)
+        return Result(agent.name, question.line, run.id, mark, answer, reason, run.cost, peak)
+
+    async def _mark(self, purse: Purse, run: AsyncRun, question: Question) -> tuple[Mark, str]:
+        if run.status != "done":
+            return "failed", run.reason or ""
+        if self.judge is None:
+            return "correct" if is_exact(run.answer, question.ground_truth) else "wrong", ""
+        case = case_for_judge(question, run.answer)
+        judged = await purse.run(self.judge, case, f"{run.id}.judge", {})
+        if judged.status != "done":
+            return "ungraded", judged.reason or ""
+        return "correct" if judged.answer.correct else "wrong", judged.answer.reason
+
+    def _check(self, caps: Options) -> None:
+        """Raise UsageError, with nothing spent, for what would spoil the eval part-way."""
+        resources = self.runtime._host.resources
+        known = resources.store.find(self.id)
+        if known and known.spec["arguments"] != [self._plan]:
+            raise UsageError(
+                f"Run {self.id} exists, with other questions, models or settings. "
+                "Give the same to resume it, or use a new id."
+            )
+        max_tokens = caps.get("max_tokens") or (known.max_tokens if known else None)
+        last_id = (
+            f"{max((self._run_id(a, self.questions[-1]) for a in self.agents), key=len)}.judge"
+        )
+        options = self.access | {"id": last_id, "max_tokens": max_tokens}
+        longest = max(
+            self.questions, key=lambda question: len(question.input.encode(errors="replace"))
+        )
+        for agent in [*self.agents, *filter(None, [self.judge])]:
+            resources.checked_equipment(agent, order_of(agent, ["task"], options))
+            try:
+                resources.checked_equipment(agent, order_of(agent, [longest.input], options))
+            except UsageError as error:
+                raise UsageError(f"Line {longest.line}, under {agent.name}: {error}") from error
+
+    @cached_property
+    def _plan(self) -> str:
+        """Results may be added up only if they share this."""
+        settings = [_traits(agent) for agent in [*self.agents, *filter(None, [self.judge])]]
+        return digest([self.questions, settings, sorted(self.access.get("allow", ()))])[:8]
+
+    def _run_id(self, agent: Agent, question: Question) -> str:
+        return f"{self.id}.{self._plan}.{agent.name}.{question.line}"
+
+    def _run_ids(self) -> list[str]:
+        ids = [self._run_id(a, q) for q in self.questions for a in self.agents]
+        return ids + [f"{id}.judge" for id in ids if self.judge]
+
+
+def _traits(agent: Agent) -> list[object]:
+    models = [agent.model, agent.sub_model, agent.compression.summary_model]
+    names = [model and str(Model.of(model).source) for model in models]
+    files = [agent.preload, agent.skills, agent.mcp]
+    return [agent.name, names, files, agent.compression.context_budget]

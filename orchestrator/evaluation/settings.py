@@ -1,0 +1,36 @@
+"""The settings that an eval puts side by side."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from jitney.agents.agent import Agent
+from jitney.agents.prompts import prompt
+from jitney.memory_store.errors import UsageError
+
+WHOLE_WINDOW = 1_000_000_000
+"""The model's window lowers a budget that is larger."""
+
+
+def agents_for(base: Agent, others: Sequence[str]) -> list[Agent]:
+    """The base agent, then each other setting of it. An agent's name is its setting's."""
+    base = replace(base, name="default", instructions=prompt("question"))
+    agents = [base, *(_changed(base, setting) for setting in others)]
+    return list({agent.name: agent for agent in agents}.values())
+
+
+def _changed(base: Agent, setting: str) -> Agent:
+    def with_budget(name: str, tokens: int) -> Agent:
+        compression = replace(base.compression, context_budget=tokens)
+        return replace(base, name=name, compression=compression)
+
+    if setting == "no-delegation":
+        return replace(base, name=setting, limits=replace(base.limits, depth=0))
+    if setting == "no-compression":
+        return with_budget(setting, WHOLE_WINDOW)
+    if budget := re.fullmatch(r"budget-([0-9]{1,9})", setting):
+        return with_budget(setting, int(budget[1]))
+    raise UsageError(
+        f"There is no setting {setting!r:.60}. There are: no-delegation, no-compression, "
+        "and budget-TOKENS, as in budget-30000."
+    )
