@@ -24,7 +24,7 @@ SCHEMA = "jitney"
 POOL_SIZE = 4
 SILENCE_SECONDS = LEASE_SECONDS * 0.7
 """The server ends a transaction that is silent this long, so a frozen owner holds no lock."""
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "connect_timeout": 4,
     "keepalives_idle": 10,
     "tcp_user_timeout": 30_000,

@@ -49,7 +49,8 @@ class Folder:
             row |= {"size": len(encode(text)), "modified": time.time()}
             insert(self.scope.db, "files", row, replacing="run, folder, path")
             if self.mirror:
-                _write_atomically(self.mirror / path, text)
+                with reporting_failures(self.mirror):
+                    copy_to_disk(self.mirror / path, text)
             return text
 
     def write(self, path: str, text: str) -> None:
@@ -60,9 +61,9 @@ class Folder:
         return self.scope.db.query(sql, self.owner, self.name, *params)
 
 
-def _write_atomically(path: Path, text: str) -> None:
+def copy_to_disk(path: Path, text: str) -> None:
+    """For people to open: whole or not at all, and in valid UTF-8."""
     draft = path.with_name(f".{path.name}.tmp")
-    with reporting_failures(path.parent):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(text.encode(errors="replace"))
-        os.replace(draft, path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft.write_bytes(text.encode(errors="replace"))
+    os.replace(draft, path)

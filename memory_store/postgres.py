@@ -91,7 +91,9 @@ class Postgres:
 
     def compact(self) -> None:
         tables = self._existing(("runs", *schema.RUN_TABLES, *CHECKPOINT_TABLES))
-        self.query(f"VACUUM {', '.join(tables)}")
+        # FULL gives the space back to the disk, but stops all work on a table meanwhile.
+        is_in_use = self.query("SELECT 1 FROM leases WHERE expires > ? LIMIT 1", self.now())
+        self.query(f"VACUUM (FULL {not is_in_use}, SKIP_LOCKED) {', '.join(tables)}")
 
     def close(self) -> None:
         self._own()[0].close()

@@ -5,7 +5,7 @@ A released migration never changes: a new format is a new entry in MIGRATIONS. C
 """
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from jitney.memory_store.errors import UsageError
 
@@ -66,6 +66,29 @@ def _first(db: Builder) -> None:
 MIGRATIONS: list[Callable[[Builder], None]] = [_first]
 RUN_TABLES = ("leases", "agents", "events", "calls", "files", "steps", "approvals", "messages")
 """The tables whose rows belong to a run, by their `run` column."""
+
+
+class Table(NamedTuple):
+    columns: dict[str, type]
+    unique: list[Sequence[str]]
+    """Its key, then the columns of each unique index."""
+
+
+class _Description(dict[str, Table]):
+    def table(self, name: str, key: Sequence[str], /, **columns: type) -> None:
+        self[name] = Table(columns, [key])
+
+    def index(self, table: str, *columns: str, unique: bool = False) -> None:
+        if unique:
+            self[table].unique.append(columns)
+
+
+def tables() -> dict[str, Table]:
+    """What the migrations add up to."""
+    description = _Description()
+    for migration in MIGRATIONS:
+        migration(description)
+    return description
 
 
 def pending(version: int) -> list[Callable[[Builder], None]]:

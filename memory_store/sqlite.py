@@ -51,7 +51,8 @@ class Sqlite:
         """They are in the run's folder."""
 
     def compact(self) -> None:
-        self.query("VACUUM")
+        with self.mutex, reporting_failures(self.path.parent):
+            self._connect().executescript("PRAGMA incremental_vacuum")  # `execute` frees one page
         self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def now(self) -> float:
@@ -81,6 +82,7 @@ class Sqlite:
         # Turning WAL on does not wait for other processes, so take turns.
         with self.path.with_suffix(".lock").open("a") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.execute("PRAGMA journal_mode = WAL")
             builder = _Builder(connection)
             with builder.db.atomic():

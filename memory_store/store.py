@@ -18,6 +18,7 @@ from jitney.memory_store.sqlite import Sqlite
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 DEFAULT_LIMITS = {"max_cost": 10.0, "max_parallel": 8}
+_IDLE = "status IN ('stopped', 'cancelled', 'done', 'failed') AND updated < ?"
 _COUNTERS = ("cursor", "generation", "cancelling", "news", "crashes", "claimed")
 _TOTALS = ("cost", "tokens", "unconfirmed", "unconfirmed_tokens")
 
@@ -98,8 +99,32 @@ class Store:
             self.db.delete_checkpoints(record.id)
         shutil.rmtree(self.run_folder(record.id), ignore_errors=True)
 
+    def idle_since(self, moment: float) -> list[str]:
+        """The runs that have stood still since then, and that nobody works on or waits for."""
+        sql = f"SELECT id FROM runs WHERE {_IDLE} ORDER BY updated"
+        return [row["id"] for row in self.db.query(sql, moment)] if self.exists else []
+
+    def prune(self, before: float) -> list[str]:
+        """Delete the runs that are idle since `before`, free their space, and return their ids."""
+        deleted = [id for id in self.idle_since(before) if self._delete_if_idle(id, before)]
+        if self.exists:
+            self.db.compact()
+        return deleted
+
     def close(self) -> None:
         self.db.close()
+
+    def _delete_if_idle(self, id: str, since: float) -> bool:
+        if not (lease := self.leases.acquire(id)):
+            return False
+        try:
+            record = self.record(id, lease)
+            with record.scope.write():  # it may have been resumed since it was listed
+                if is_idle := bool(self._select(f"id = ? AND {_IDLE}", id, since)):
+                    self.delete(record)
+            return is_idle
+        finally:
+            self.leases.release(lease)
 
     def _select(self, where: str, *params: object) -> list[RunState]:
         rows = self.db.query(f"SELECT * FROM runs WHERE {where}", *params) if self.exists else []

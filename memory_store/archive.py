@@ -1,0 +1,201 @@
+"""A run as plain files, which either kind of store can take in.
+
+The manifest is written last and holds each table's checksum. Checkpoints are left out, as the
+journals alone say what comes next.
+"""
+
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from jitney.memory_store import schema
+from jitney.memory_store.codec import encode, pack, unpack
+from jitney.memory_store.database import Database, Row, insert
+from jitney.memory_store.errors import UsageError
+from jitney.memory_store.folders import copy_to_disk
+from jitney.memory_store.record import ACTIVE, STATUSES, RunState
+from jitney.memory_store.sqlite import reporting_failures
+from jitney.memory_store.store import Store, check_id
+
+MANIFEST = "manifest.json"
+PAGE = 200
+_TABLES = {name: table for name, table in schema.tables().items() if name != "leases"}
+_AGENT_ID = re.compile(r"[\w-]{1,80}(/[\w-]{1,80})*")
+_OPTIONAL = {"reason", "answer", "max_tokens", "deadline", "result", "started", "ended"}
+_OPTIONAL |= {"seq", "data", "bill", "value", "decision"}
+
+
+def export_run(store: Store, id: str, folder: Path) -> RunState:
+    """Write the run as it stands at one moment, even while its owner goes on."""
+    store.get(id)
+    with _writing(folder), store.db.snapshot():
+        run = store.get(id)
+        for name in _TABLES:
+            with (folder / f"{name}.jsonl").open("wb") as file:
+                for row in _stored_rows(store.db, name, id):
+                    file.write(encode(json.dumps(row, ensure_ascii=False)) + b"\n")
+        for path, text in store.record(id).findings.scan():
+            copy_to_disk(folder / "findings" / path, text)
+        manifest = {"format": len(schema.MIGRATIONS), "sha256": _checksums(folder)}
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2))
+    return run
+
+
+class Archive:
+    """An exported run. All of it is checked on opening, before any store is touched."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        if not (folder / MANIFEST).is_file():
+            raise UsageError(f"{folder} has no {MANIFEST}. Name a folder from `jitney export`.")
+        with self.reading():
+            manifest = json.loads((folder / MANIFEST).read_bytes())
+            version = int(manifest["format"])
+        if version > len(schema.MIGRATIONS):
+            raise UsageError(
+                f"The archive has format {version}, and this jitney reads up to "
+                f"{len(schema.MIGRATIONS)}. Upgrade jitney."
+            )
+        with self.reading():
+            for file, checksum in _checksums(folder).items():
+                _expect(manifest["sha256"][file] == checksum, f"{file} has changed")
+            for name in _TABLES:
+                self._check_keys(name)
+            [self.run] = map(RunState.of, self._rows("runs"))
+            check_id(self.run.id)
+            _expect(self.run.status in STATUSES, "the run has no known status")
+
+    def import_into(self, store: Store) -> RunState:
+        """A run that was active comes in stopped, so that no worker takes it unasked."""
+        record = store.record(self.run.id)
+        with record.scope.write():
+            if store.find(record.id):
+                raise UsageError(
+                    f"The store has a run {record.id} already. Delete it, or use another store."
+                )
+            with self.reading():
+                for name in _TABLES:
+                    owner = {} if name == "runs" else {"run": record.id}
+                    for row in self._rows(name):
+                        insert(store.db, name, row | owner)
+            if self.run.status in ACTIVE:
+                record.settle("stopped", f"It was exported while {self.run.status}.")
+            if mirror := record.findings.mirror:
+                with reporting_failures(mirror):
+                    for path, text in record.findings.scan():
+                        copy_to_disk(mirror / path, text)
+            return record.state()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Whatever is not as an export leaves it is damage."""
+        try:
+            yield
+        except (
+            OSError,
+            ValueError,
+            LookupError,
+            TypeError,
+            OverflowError,
+            RecursionError,
+        ) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+            raise UsageError(
+                f"The archive {self.folder} is damaged: {cause:.200}. Export the run again."
+            ) from error
+
+    def _rows(self, name: str) -> Iterator[Row]:
+        """The names of the columns are ours, never the archive's."""
+        columns = {c: kind for c, kind in _TABLES[name].columns.items() if c != "run"}
+        with (self.folder / f"{name}.jsonl").open("rb") as file:
+            for line in file:
+                given = json.loads(line.decode(errors="surrogatepass"))
+                _expect(set(given) == set(columns), f"{name}.jsonl has the wrong columns")
+                row = {c: _stored(c, kind, given[c]) for c, kind in columns.items()}
+                if name == "agents":
+                    _expect(_AGENT_ID.fullmatch(row["id"]), f"{row['id']!r} is no agent's id")
+                if name == "files" and row["folder"] == "findings":
+                    agent, dot, ending = row["path"].rpartition(".")
+                    is_finding = _AGENT_ID.fullmatch(agent) and dot + ending == ".md"
+                    _expect(is_finding, f"{row['path']!r} is no finding's path")
+                if name == "files":
+                    _expect(isinstance(given["data"], str), f"{row['path']!r} holds no text")
+                yield row
+
+    def _check_keys(self, name: str) -> None:
+        seen = set()
+        for row in self._rows(name):
+            for number, columns in enumerate(_TABLES[name].unique):
+                key = (number, *(row[column] for column in columns if column != "run"))
+                _expect(None in key or key not in seen, f"{name}.jsonl has a row twice")
+                seen.add(key)
+
+
+def _stored(column: str, kind: type, value: object) -> object:
+    if value is None and column in _OPTIONAL:
+        return None
+    if kind is bytes and value is not None:
+        return pack(value)
+    if isinstance(value, str):
+        fits = kind is str and not re.search("[\0\ud800-\udfff]", value)
+    else:
+        fits = type(value) is kind is float or (
+            type(value) is int and kind in (int, float) and abs(value) < 2**63
+        )
+    _expect(fits, f"{column} cannot be {value!r:.40}")
+    return value
+
+
+def _stored_rows(db: Database, name: str, run: str) -> Iterator[Row]:
+    table = _TABLES[name]
+    owner, *key = table.unique[0]
+    order = ", ".join(table.unique[0])
+    where, last = f"{owner} = ?", [run]
+    while True:
+        rows = db.query(f"SELECT * FROM {name} WHERE {where} ORDER BY {order} LIMIT {PAGE}", *last)
+        for row in rows:
+            yield {
+                column: unpack(row[column]) if kind is bytes else row[column]
+                for column, kind in table.columns.items()
+                if column != "run"
+            }
+        if len(rows) < PAGE:
+            return
+        where = f"{owner} = ? AND ({', '.join(key)}) > ({', '.join('?' * len(key))})"
+        last = [run, *(rows[-1][column] for column in key)]
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    checksums = {}
+    for path in (folder / f"{name}.jsonl" for name in _TABLES):
+        _expect(path.is_file(), f"{path.name} is missing")
+        with path.open("rb") as file:
+            checksums[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return checksums
+
+
+def _expect(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    """Fill a folder that is new or empty, and leave nothing in it on a failure."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise UsageError(f"{folder} is not empty. Name a new folder.")
+        try:
+            yield
+        except BaseException:
+            shutil.rmtree(folder / "findings", ignore_errors=True)
+            for path in folder.iterdir():
+                path.unlink()
+            raise
+    except OSError as error:
+        raise UsageError(f"{folder} cannot be written: {error}. Name another folder.") from error

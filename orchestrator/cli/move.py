@@ -1,0 +1,101 @@
+"""Taking runs out of a store, into one, and away."""
+
+import os
+import re
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jitney.agents.access import Access
+from jitney.memory_store.archive import Archive, export_run
+from jitney.memory_store.errors import UsageError
+from jitney.memory_store.record import RunState
+from jitney.memory_store.store import Store
+from jitney.orchestrator.cli import flags, terminal
+from jitney.orchestrator.cli.outcome import brief, headline, next_steps
+from jitney.orchestrator.runtime import Runtime
+
+SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+@click.command()
+@click.argument("id")
+@click.option("--out", metavar="DIR", help="A new or empty folder.  [default: ./ID]")
+@flags.store
+@flags.as_json
+def export(id: str, out: str | None, store: str, as_json: bool) -> None:
+    """Write a run, with its findings, as plain files."""
+    folder = Path(out or id).expanduser().absolute()
+    with closing(Store(store)) as source:
+        run = export_run(source, id, folder)
+    if as_json:
+        terminal.print_json(brief(run) | {"archive": folder})
+    else:
+        terminal.print_text(str(folder))
+    terminal.say(headline(run))
+
+
+@click.command("import")
+@click.argument("dir")
+@flags.store
+@flags.as_json
+def import_(dir: str, store: str, as_json: bool) -> None:
+    """Take an exported run into a store, where it can resume."""
+    archive = Archive(Path(dir).expanduser())
+    with archive.reading():
+        permissions = _permissions(archive.run)
+    with Runtime(store) as runtime:
+        run = archive.import_into(runtime._store)
+        if as_json:
+            terminal.print_json(brief(run) | {"permissions": permissions})
+        else:
+            terminal.print_text(run.id)
+        terminal.say(f"{headline(run)}\nIt carries these permissions, and uses them if it goes on:")
+        for name, values in permissions.items():
+            terminal.say(f"  {name}: {', '.join(map(repr, values)) or 'none'}")
+        if not all(map(os.path.isdir, permissions["dir"])):
+            terminal.say("Its workspace is not on this machine. To go on, put it at the same path.")
+        for line in next_steps(runtime, run):
+            terminal.say(line)
+
+
+@click.command()
+@click.option("--older-than", required=True, metavar="AGE", help="Such as 30d, 12h or 2w.")
+@click.option("--dry-run", is_flag=True, help="List the runs, and delete nothing.")
+@flags.store
+@flags.as_json
+def prune(older_than: str, dry_run: bool, store: str, as_json: bool) -> None:
+    """Delete old runs that are not running, queued or waiting."""
+    age = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhdw])", older_than)
+    if not age:
+        raise UsageError(
+            f"--older-than takes a number and one of s, m, h, d, w, as in 30d, not {older_than!r}."
+        )
+    before = time.time() - float(age[1]) * SECONDS[age[2]]
+    with closing(Store(store)) as source:
+        ids = source.idle_since(before) if dry_run else source.prune(before)
+    if as_json:
+        terminal.print_json({"runs": ids, "dry_run": dry_run})
+    elif ids:
+        terminal.print_text("\n".join(ids))
+    runs = "1 run" if len(ids) == 1 else f"{len(ids)} runs"
+    terminal.say(f"{'Would delete' if dry_run else 'Deleted'} {runs}.")
+
+
+def _permissions(run: RunState) -> dict[str, list[str]]:
+    """All that the run's settings let it reach, by the names of the options that grant it."""
+    if missing := {"target", "is_workflow", "arguments", "deps", "reuse"} - set(run.spec):
+        raise KeyError(min(missing))
+    access, agent = Access(**run.spec["access"]), run.spec["agent"]
+    found: dict[str, Any] = dict(vars(access))
+    if agent:
+        models = [agent["model"], agent["sub_model"], agent["compression"]["summary_model"]]
+        found["base_url"] = [model["base_url"] for model in models if isinstance(model, dict)]
+        found |= {name: agent[name] for name in ("preload", "skills")}
+    return {
+        name: [str(item) for item in ([value] if isinstance(value, str) else value or []) if item]
+        for name, value in found.items()
+    }
