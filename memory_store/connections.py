@@ -20,7 +20,8 @@ from jitney.memory_store.errors import UsageError
 from jitney.memory_store.leases import LEASE_SECONDS
 
 Connection = psycopg.Connection[Row]
-SCHEMA = "jitney"
+SCHEMA = "jitney_store"
+"""Not `jitney`: for a role of that name, it would hide the tables of the same names in public."""
 POOL_SIZE = 4
 SILENCE_SECONDS = LEASE_SECONDS * 0.7
 """The server ends a transaction that is silent this long, so a frozen owner holds no lock."""
@@ -82,7 +83,7 @@ def _parse(url: str) -> dict[str, Any]:
     with suppress(psycopg.Error, UnicodeError):
         settings = conninfo_to_dict(url)
         place = f"{settings.get('host')}{settings.get('dbname')}"
-        has_query_as_user = re.match(r"\w+://[^/@]*\?\w+=[^/@]*@", url)
+        has_query_as_user = re.match(r"\w+://[^/@]*\?[\w%]+=[^/@]*@", url)
         has_port = re.fullmatch(r"[\d,]*", str(settings.get("port", "")))
         if has_port and "@" not in place and not has_query_as_user:
             return settings

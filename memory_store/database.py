@@ -12,11 +12,14 @@ class Database(Protocol):
     def query(self, sql: str, *params: object) -> list[Row]:
         """Run one statement with `?` placeholders, inside this thread's transaction if any."""
 
-    def transaction(self, lock: str | None = None) -> AbstractContextManager[None]:
+    def transaction(
+        self, lock: str | None = None, sql: str = "", *params: object
+    ) -> AbstractContextManager[list[Row]]:
         """All or nothing. One inside another joins it.
 
         Until it ends, it keeps out every other with the same `lock`. So that none deadlock, a
-        transaction locks at most one run, and after it at most one other name.
+        transaction locks at most one run, and after it at most one other name. It gives the rows
+        of `sql`, which runs once the lock is held, in the same round trip.
         """
 
     def snapshot(self) -> AbstractContextManager[None]:

@@ -40,18 +40,20 @@ class Postgres:
                 return rows
 
     @contextmanager
-    def transaction(self, lock: str | None = None) -> Iterator[None]:
+    def transaction(
+        self, lock: str | None = None, sql: str = "", *params: object
+    ) -> Iterator[list[Row]]:
         thread = self._thread
+        # Each statement sees what was committed as it began, so `sql` is one of its own.
+        opening = "; ".join(filter(None, [lock and _locking(lock), sql]))
         if thread.transaction:
-            if lock is not None:
-                self.query(_locking(lock))
-            yield
+            yield self.query(opening, *params) if opening else []
             return
-        begin = "BEGIN" if lock is None else f"BEGIN; {_locking(lock)}"
-        with self._reporting_failures(), self._begun(begin) as (connection, _):
+        begun = self._begun(f"BEGIN; {opening}", params)
+        with self._reporting_failures(), begun as (connection, rows):
             thread.transaction = connection
             try:
-                yield
+                yield rows
                 # After a failure that the caller swallowed, the server rolls back in silence.
                 if connection.execute("COMMIT", prepare=False).statusmessage != "COMMIT":
                     raise psycopg.OperationalError("the transaction was rolled back")
@@ -202,5 +204,9 @@ def _locking(name: str) -> str:
 
 
 def _execute(connection: Connection, sql: str, params: Sequence[object] = ()) -> list[Row]:
-    cursor = connection.execute(sql.replace("?", "%s"), params or None)
+    """The rows of the last statement. Only a single one can have its values sent apart."""
+    cursor = psycopg.ClientCursor(connection) if ";" in sql else connection.cursor()
+    cursor.execute(sql.replace("?", "%s"), params or None)
+    while cursor.nextset():
+        pass
     return cursor.fetchall() if cursor.rownumber is not None else []

@@ -13,6 +13,9 @@ from jitney.memory_store.errors import LeaseLost, UsageError
 from jitney.memory_store.leases import Lease
 
 
+_FENCE = "SELECT token FROM leases WHERE run = ? AND name = ?"
+
+
 class _Writing(threading.local):
     scope: "Scope | None" = None
 
@@ -35,11 +38,10 @@ class Scope:
         if outer is self:
             yield
             return
-        with self.db.transaction(self.run):
-            if self.lease:
-                held = self.select("leases", "name = ?", self.lease.name, columns="token")
-                if held != [{"token": self.lease.token}]:
-                    raise LeaseLost(f"Another process has taken over run {self.run}.")
+        fence = (_FENCE, self.run, self.lease.name) if self.lease else ("",)
+        with self.db.transaction(self.run, *fence) as held:
+            if self.lease and held != [{"token": self.lease.token}]:
+                raise LeaseLost(f"Another process has taken over run {self.run}.")
             _writing.scope = self
             try:
                 yield

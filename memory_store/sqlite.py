@@ -41,8 +41,12 @@ class Sqlite:
                 if self._connection and self._connection.in_transaction:
                     self.query("ROLLBACK")
 
-    def transaction(self, lock: str | None = None) -> AbstractContextManager[None]:
-        return self._transaction("BEGIN IMMEDIATE")  # one writer at a time, whatever the lock
+    @contextmanager
+    def transaction(
+        self, lock: str | None = None, sql: str = "", *params: object
+    ) -> Iterator[list[Row]]:
+        with self._transaction("BEGIN IMMEDIATE"):  # one writer at a time, whatever the lock
+            yield self.query(sql, *params) if sql else []
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self._transaction("BEGIN")

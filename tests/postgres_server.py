@@ -59,7 +59,15 @@ class PostgresServer:
             connection.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
+    def clean_database(self):
+        """The URL of a database with no store in it: always the same one, which is quicker."""
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute("DROP SCHEMA IF EXISTS jitney_store CASCADE")
+        return self.url()
+
     def start(self):
+        if self._process and self._process.poll() is None:
+            return None
         flags = f"-D data -h 127.0.0.1 -p {self.port} -c unix_socket_directories= -c fsync=off"
         with (self._folder / "log").open("a") as log:
             command = [self._programs / "postgres", *flags.split()]

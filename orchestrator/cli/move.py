@@ -3,7 +3,6 @@
 import os
 import re
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from jitney.agents.access import Access
 from jitney.memory_store.archive import Archive, export_run
 from jitney.memory_store.errors import UsageError
 from jitney.memory_store.record import RunState
-from jitney.memory_store.store import Store
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.outcome import brief, headline, next_steps
 from jitney.orchestrator.runtime import Runtime
@@ -29,8 +27,8 @@ SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 def export(id: str, out: str | None, store: str, as_json: bool) -> None:
     """Write a run, with its findings, as plain files."""
     folder = Path(out or id).expanduser().absolute()
-    with closing(Store(store)) as source:
-        run = export_run(source, id, folder)
+    with Runtime(store) as runtime:
+        run = export_run(runtime._store, id, folder)
     if as_json:
         terminal.print_json(brief(run) | {"archive": folder})
     else:
@@ -75,8 +73,10 @@ def prune(older_than: str, dry_run: bool, store: str, as_json: bool) -> None:
             f"--older-than takes a number and one of s, m, h, d, w, as in 30d, not {older_than!r}."
         )
     before = time.time() - float(age[1]) * SECONDS[age[2]]
-    with closing(Store(store)) as source:
-        ids = source.idle_since(before) if dry_run else source.prune(before)
+    with Runtime(store) as runtime:
+        ids = runtime._store.idle_since(before) if dry_run else runtime._store.prune(before)
+        for id in [] if dry_run else ids:
+            runtime._host.resources.searcher.forget(f"{id}/")
     if as_json:
         terminal.print_json({"runs": ids, "dry_run": dry_run})
     elif ids:

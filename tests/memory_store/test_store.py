@@ -1,0 +1,333 @@
+"""What every store does, on both kinds of database."""
+
+import os
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import psycopg
+import pytest
+from postgres_server import shared
+
+from jitney.memory_store import leases, schema
+from jitney.memory_store.connections import SCHEMA
+from jitney.memory_store.errors import LeaseLost, StoreError, UsageError
+from jitney.memory_store.inbox import Decision
+from jitney.memory_store.ledger import Refusal
+from jitney.memory_store.roster import LEAD
+from jitney.memory_store.store import Store
+
+ODD = "a\0b \ud800 \udfff\ud83d\ude00 \U0001f600 %s ? '; -- \\u0000 漢字"
+
+
+@pytest.fixture(params=["folder", "postgres"])
+def open_store(request, tmp_path):
+    """Each call opens the same store anew, as another process would."""
+    location = str(tmp_path / "store") if request.param == "folder" else shared().clean_database()
+    opened = []
+
+    def open():
+        opened.append(Store(location))
+        return opened[-1]
+
+    yield open
+    for store in opened:
+        store.close()
+
+
+@pytest.fixture
+def store(open_store):
+    return open_store()
+
+
+@pytest.fixture
+def record(store):
+    store.create("r", "agent", {"task": ODD}, {"max_cost": 1.0, "max_parallel": 3})
+    lease = store.leases.acquire("r")
+    yield store.record("r", lease)
+    store.leases.release(lease)
+
+
+def at_once(work, count=6):
+    barrier = threading.Barrier(count)
+
+    def start(number):
+        barrier.wait()
+        return work(number)
+
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(start, range(count)))
+
+
+def contents(store):
+    return {table: store.db.query(f"SELECT * FROM {table}") for table in schema.tables()}
+
+
+def test_a_journal_reads_back_in_order_past_one_page(record):
+    with record.scope.write():
+        for seq in range(1, 251):
+            record.journals.append("a", seq, "reply" if seq % 2 else "result", [seq], seq % 3)
+        record.scope.emit("reply", "of no journal", "a")
+    journals = record.journals
+    assert [event.data for event in journals.read("a", 10)] == [[n] for n in range(10, 251)]
+    assert journals.last("a", "reply").seq == 249
+    assert [event.seq for event in journals.of_kinds("a", ["result", "reply"])] == [*range(1, 251)]
+    assert [row["seq"] for row in journals.listing("a")[:3]] == [1, 2, 4]
+    assert [event.cursor for event in journals.after(249)] == [250, 251]
+    assert journals.at("a", 7).data == [7]
+    assert journals.at("b", 7) is None
+
+
+def test_a_place_in_a_journal_is_written_once(record):
+    record.journals.append("a", 1, "reply", "first", 1)
+    with pytest.raises(LeaseLost):
+        record.journals.append("a", 1, "reply", "second", 1)
+    assert [event.data for event in record.journals.read("a")] == ["first"]
+
+
+def test_a_failed_write_leaves_nothing(store, record):
+    before = contents(store)
+    with pytest.raises(ZeroDivisionError), record.scope.write():
+        record.journals.append("a", 1, "reply", "text", 1)
+        record.notes("a").write("plan.md", str(1 / 0))
+    assert contents(store) == before
+
+
+def test_a_former_owner_can_write_nothing(store, record, open_store):
+    record.roster.enrol(LEAD, LEAD, {})
+    call = record.ledger.reserve(LEAD, "turn", "m", 0.1, 1)
+    assert open_store().leases.acquire("r") is None
+    leases.Leases(open_store().db).acquire("r", steal=True)
+    before = contents(store)
+    for write in (
+        lambda: record.journals.append(LEAD, 1, "reply", "text", 1),
+        lambda: record.ledger.reserve(LEAD, "turn", "m", 0.1, 1),
+        lambda: record.ledger.pay(call, {"input": (1, 0.1)}),
+        lambda: record.roster.end(LEAD, "done", {}),
+        lambda: record.findings.write("a.md", "text"),
+        lambda: record.memories("team").write("a.md", "text"),
+        lambda: record.steps.record("key", "arguments"),
+        lambda: record.inbox.ask("origin", LEAD, "May I?"),
+        lambda: record.settle("done"),
+        lambda: store.delete(record),
+    ):
+        with pytest.raises(LeaseLost):
+            write()
+    assert not store.leases.renew(record.scope.lease)
+    store.leases.release(record.scope.lease)
+    assert contents(store) == before
+    assert not (store.run_folder("r") / "findings").exists()
+
+
+def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
+    member = record.roster.enrol(ODD, ODD, {"brief": ODD})
+    record.roster.end(member.id, "done", {"text": ODD})
+    record.journals.append(member.id, 1, "result", {ODD: ODD}, 1)
+    record.steps.record(ODD, "arguments", ODD)
+    record.inbox.send(ODD)
+    record.inbox.ask(ODD, member.id, ODD, tool="t", arguments={ODD: ODD})
+    [approval] = record.inbox.waiting()
+    record.inbox.decide(approval.id, Decision(False, {ODD: ODD}, ODD))
+    record.settle("failed", ODD, [ODD])
+
+    run, member = store.get("r"), record.roster.get(member.id)
+    assert (run.spec, run.reason, run.answer) == ({"task": ODD}, ODD, [ODD])
+    assert (member.task, member.result) == ({"brief": ODD}, {"text": ODD})
+    assert record.journals.at(member.id, 1).data == {ODD: ODD}
+    assert record.steps.get(ODD).value == ODD
+    assert record.inbox.messages(0) == [(1, ODD)]
+    assert (approval.question, approval.arguments) == (ODD, {ODD: ODD})
+    assert record.inbox.ask(ODD, member.id, ODD) == Decision(False, {ODD: ODD}, ODD)
+    for folder in (record.findings, record.notes(member.id), record.memories(ODD)):
+        folder.write("漢 %s?.md", ODD)
+        assert list(folder.scan()) == [("漢 %s?.md", ODD)]
+        assert folder.read(ODD) is None
+        with pytest.raises(UsageError, match="printable"):
+            folder.write(ODD, "text")
+    with pytest.raises(UsageError, match="no agent"):
+        record.roster.get(ODD)
+
+
+def test_the_ledger_holds_each_limit_and_sums_in_plain_numbers(record):
+    ledger = record.ledger
+    first, second = (ledger.reserve(agent, "turn", "m", 0.375, 2**40) for agent in "ab")
+    assert ledger.reserve("c", "turn", "m", 0.375, 1) == Refusal("busy")
+    ledger.pay(first, {"input": (10, 0.125), "output": (5, 0.125)})
+    ledger.lose(second)
+    assert ledger.reserve("c", "turn", "m", 0.5, 1) == Refusal("max_cost", 0.625, 1.0)
+    ledger.refund(ledger.reserve("c", "turn", "m", 0.25, 1))
+    record.amend(None, {"max_tokens": 2**40 + 20})
+    assert ledger.reserve("c", "turn", "m", 0, 6) == Refusal("max_tokens", 2**40 + 15, 2**40 + 20)
+
+    run = record.state()
+    assert (run.cost, run.tokens, run.unconfirmed) == (0.25, 15, 0.375)
+    assert ledger.cost_by_agent() == {"a": 0.25}
+    assert ledger.charges()[0].bill == {"input": [10, 0.125], "output": [5, 0.125]}
+    [sums] = record.scope.select("calls", columns="sum(cost) AS cost, sum(tokens) AS tokens")
+    assert (type(sums["cost"]), type(sums["tokens"])) == (float, int)
+
+
+@pytest.mark.parametrize(("cost", "admitted"), [(0.0, 3), (0.5, 2)])
+def test_calls_reserved_at_once_keep_to_the_caps(record, open_store, cost, admitted):
+    ledgers = [open_store().record("r", record.scope.lease).ledger for _ in range(6)]
+    calls = at_once(lambda n: ledgers[n].reserve("a", "turn", "m", cost, 1))
+    assert sum(isinstance(call, str) for call in calls) == admitted
+
+
+def test_the_roster_gives_each_origin_one_agent_with_an_id_of_its_own(record):
+    roster = record.roster
+    lead = roster.enrol(LEAD, LEAD, {})
+    members = at_once(lambda n: roster.enrol(f"origin {n % 3}", "../Ünï", {}, lead))
+    assert sorted(member.id for member in members[:3]) == ["ünï", "ünï-2", "ünï-3"]
+    assert members[:3] == members[3:]
+    roster.end("ünï-2", "failed", {"cause": "why"})
+    assert roster.unfinished(LEAD) == ["ünï", "ünï-3"]
+    [ended] = roster.latest_ended(LEAD, 5)
+    roster.reset(ended)
+    assert [(m.position, m.attempts) for m in roster.all()] == [(1, 1), (2, 1), (3, 2), (4, 1)]
+
+
+def test_runs_that_share_memories_lose_no_line(open_store):
+    def add_lines(number):
+        store = open_store()
+        store.create(f"r{number}", "agent", {}, {})
+        folder = store.record(f"r{number}").memories("team")
+        for line in range(5):
+            folder.update("log.md", lambda old, line=line: f"{old or ''}{number}.{line}\n")
+        return folder
+
+    folder = at_once(add_lines)[0]
+    assert len(set(folder.read("log.md").split())) == 30
+
+
+def test_messages_sent_at_once_are_numbered_without_a_gap(record, open_store):
+    at_once(lambda n: open_store().record("r").inbox.send(str(n)))
+    assert [number for number, _ in record.inbox.messages(2)] == [3, 4, 5, 6]
+
+
+def test_each_decision_reaches_its_own_question(record):
+    inbox = record.inbox
+    assert [inbox.ask(origin, origin, "May I?") for origin in "abca"] == [None] * 4
+    first, second, _ = inbox.waiting()
+    with pytest.raises(UsageError, match=first.id):
+        inbox.decide("typo\0", Decision(True))
+    inbox.decide(second.id, Decision(False, reason="no"))
+    inbox.withdraw("c")
+    assert inbox.waiting() == [first]
+    assert inbox.ask("b", "b", "May I?") == Decision(False, reason="no")
+
+
+def test_a_step_is_outdated_by_a_retry(record):
+    assert record.steps.get("key") is None
+    record.steps.record("key", "old", 1)
+    assert record.steps.get("key") == ("old", False, 1)
+    record.next_generation()
+    assert record.steps.get("key") == ("old", True, 1)
+    record.steps.record("key", "new")
+    assert record.steps.get("key") == ("new", False, None)
+
+
+def test_many_open_a_new_store_at_once_and_one_gets_the_run(open_store):
+    stores = [open_store() for _ in range(6)]
+    assert sum(at_once(lambda n: stores[n].create("r", "agent", {}, {}))) == 1
+    [lease] = filter(None, at_once(lambda n: stores[n].leases.acquire("r")))
+    assert stores[0].unowned(["agent"], 5) == []
+    stores[0].leases.release(lease)
+    assert [run.id for run in stores[0].unowned(["agent"], 5)] == ["r"]
+
+
+def test_a_snapshot_sees_one_moment_and_holds_up_no_writer(record, open_store):
+    reader = open_store()
+    with reader.db.snapshot():
+        before = contents(reader)
+        record.journals.append("a", 1, "reply", "text", 1)
+        assert contents(reader) == before
+    assert contents(reader) != before
+
+
+def test_deleting_a_run_keeps_other_runs_and_memories(store, record):
+    store.create("r2", "agent", {}, {})
+    store.record("r2").findings.write("a.md", "kept")
+    record.memories("team").write("a.md", "kept")
+    record.findings.write("a.md", "gone")
+    record.journals.append("a", 1, "reply", "gone", 1)
+    store.delete(record)
+    left = {table: len(rows) for table, rows in contents(store).items() if rows}
+    assert left == {"runs": 1, "files": 2}
+    assert not store.run_folder("r").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_and_its_parent_both_go_on(store, record):
+    child = os.fork()
+    try:
+        for number in range(20):
+            store.record("r").inbox.send(str(number))
+        if not child:
+            store.close()
+    finally:
+        if not child:
+            os._exit(0)
+    os.waitpid(child, 0)
+    assert len(record.inbox.messages(0)) == 40
+
+
+def test_a_newer_format_is_refused_untouched(store, open_store):
+    store.create("r", "agent", {}, {})
+    store.db.query(
+        "PRAGMA user_version = 99" if store.is_local else "UPDATE format SET version = 99"
+    )
+    store.close()
+
+    def every_byte():
+        if store.is_local:
+            return {path: path.read_bytes() for path in store.folder.rglob("*") if path.is_file()}
+        with psycopg.connect(store.location) as connection:  # xmin changes with any write to a row
+            sources = [f"{SCHEMA}.{table} t" for table in ["format", *schema.tables()]]
+            sources.append(f"pg_class t WHERE relnamespace = '{SCHEMA}'::regnamespace")
+            return [list(connection.execute(f"SELECT xmin, t::text FROM {s}")) for s in sources]
+
+    before = every_byte()
+    for use in (lambda s: s.runs(), lambda s: s.create("new", "agent", {}, {})):
+        with pytest.raises(UsageError, match=r"format 99.*Upgrade jitney"):
+            use(open_store())
+    assert every_byte() == before
+
+
+def test_a_store_of_an_older_format_gains_what_it_lacks_once(store, open_store, monkeypatch):
+    store.create("r", "agent", {}, {})
+    later = [*schema.MIGRATIONS, lambda db: db.table("later", ["id"], id=str)]
+    monkeypatch.setattr(schema, "MIGRATIONS", later)
+    assert at_once(lambda _: open_store().db.query("SELECT * FROM later")) == [[]] * 6
+    assert open_store().get("r").name == "agent"
+
+
+def test_a_full_disk_is_a_store_error_and_loses_nothing(store, record):
+    record.journals.append("a", 1, "reply", "kept", 1)
+    before = contents(store)
+    if store.is_local:
+        fill, free = "PRAGMA max_page_count = 1", "PRAGMA max_page_count = 100000"
+    else:
+        fill = (
+            "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+            " RAISE 'the disk is full' USING ERRCODE = 'disk_full'; END $$;"
+            " CREATE TRIGGER no_room BEFORE INSERT ON events EXECUTE FUNCTION no_room()"
+        )
+        free = "DROP TRIGGER no_room ON events"
+    store.db.query(fill)
+    large = os.urandom(50_000).hex()
+    with pytest.raises(StoreError, match=r"disk is full.*free space"):
+        record.journals.append("a", 2, "reply", large, 1)
+    assert contents(store) == before
+    store.db.query(free)
+    record.journals.append("a", 2, "reply", large, 1)
+    assert [event.data for event in record.journals.read("a")] == ["kept", large]
+
+
+def test_a_file_that_is_no_database_is_reported_and_kept(tmp_path):
+    (tmp_path / "store.db").write_text("Not a database. " * 100)
+    with closing(Store(str(tmp_path))) as store, pytest.raises(StoreError) as raised:
+        store.runs()
+    assert isinstance(raised.value.__cause__, sqlite3.DatabaseError)
+    assert (tmp_path / "store.db").read_text() == "Not a database. " * 100
