@@ -24,7 +24,7 @@ from jitney.memory_store.store import Store, check_id
 MANIFEST = "manifest.json"
 PAGE = 200
 _TABLES = {name: table for name, table in schema.tables().items() if name != "leases"}
-_AGENT_ID = re.compile(r"[\w-]{1,80}(/[\w-]{1,80})*")
+_AGENT_ID = r"[\w-]{1,80}(/[\w-]{1,80})*"
 _OPTIONAL = {"reason", "answer", "max_tokens", "deadline", "result", "started", "ended"}
 _OPTIONAL |= {"seq", "data", "bill", "value", "decision"}
 
@@ -115,15 +115,14 @@ class Archive:
             for line in file:
                 given = json.loads(line.decode(errors="surrogatepass"))
                 _expect(set(given) == set(columns), f"{name}.jsonl has the wrong columns")
-                row = {c: _stored(c, kind, given[c]) for c, kind in columns.items()}
-                if name == "agents":
-                    _expect(_AGENT_ID.fullmatch(row["id"]), f"{row['id']!r} is no agent's id")
-                if name == "files" and row["folder"] == "findings":
-                    agent, dot, ending = row["path"].rpartition(".")
-                    is_finding = _AGENT_ID.fullmatch(agent) and dot + ending == ".md"
-                    _expect(is_finding, f"{row['path']!r} is no finding's path")
+                row: Row = {c: _stored(c, kind, given[c]) for c, kind in columns.items()}
+                if name == "agents":  # its id becomes the path of its finding
+                    _expect(re.fullmatch(_AGENT_ID, row["id"]), f"{row['id']!r} is no agent's id")
                 if name == "files":
-                    _expect(isinstance(given["data"], str), f"{row['path']!r} holds no text")
+                    path, is_finding = row["path"], row["folder"] == "findings"
+                    is_safe = not is_finding or re.fullmatch(rf"{_AGENT_ID}\.md", path)
+                    _expect(is_safe, f"{path!r} is no finding's path")
+                    _expect(isinstance(given["data"], str), f"{path!r} holds no text")
                 yield row
 
     def _check_keys(self, name: str) -> None:

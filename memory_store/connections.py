@@ -25,7 +25,7 @@ SCHEMA = "jitney_store"
 POOL_SIZE = 4
 SILENCE_SECONDS = LEASE_SECONDS * 0.7
 """The server ends a transaction that is silent this long, so a frozen owner holds no lock."""
-_DEFAULTS: dict[str, Any] = {
+_DEFAULTS = {
     "connect_timeout": 4,
     "keepalives_idle": 10,
     "tcp_user_timeout": 30_000,
@@ -35,7 +35,7 @@ _DEFAULTS: dict[str, Any] = {
 
 class Pool:
     def __init__(self, url: str) -> None:
-        self._settings = _DEFAULTS | _parse(url) | {"client_encoding": "utf8"}
+        self._settings: dict[str, Any] = {**_DEFAULTS, **_parse(url), "client_encoding": "utf8"}
         self._idle: list[Connection] = []
         self._places = threading.Semaphore(POOL_SIZE)
 
@@ -63,7 +63,7 @@ class Pool:
 
     def _connect(self) -> Connection:
         connection = psycopg.connect(autocommit=True, row_factory=dict_row, **self._settings)
-        connection.adapters.register_loader("numeric", IntLoader)  # only sums of integers are
+        connection.adapters.register_loader("numeric", IntLoader)  # a sum of integers
         silence = round(SILENCE_SECONDS * 1000)
         try:
             connection.execute(

@@ -12,7 +12,6 @@ from jitney.memory_store.database import Database, Row
 from jitney.memory_store.errors import LeaseLost, UsageError
 from jitney.memory_store.leases import Lease
 
-
 _FENCE = "SELECT token FROM leases WHERE run = ? AND name = ?"
 
 

@@ -97,7 +97,9 @@ def test_a_restart_is_waited_out_except_inside_a_transaction(store, monkeypatch)
     assert record.inbox.messages(0) == [(1, "sent")]
 
 
-def test_the_pool_is_bounded_replaces_the_dead_and_leaves_nothing(store, caplog):
+def test_the_pool_is_bounded_replaces_the_dead_and_leaves_nothing(caplog):
+    store = Store(shared().new_database())
+    store.create("r", "agent", {}, {})
     others = "FROM pg_stat_activity WHERE application_name = 'jitney' AND datname = %s"
     threads = threading.active_count()
     with psycopg.connect(store.location, autocommit=True) as admin:
