@@ -44,8 +44,8 @@ def tell(runtime: Runtime, id: str, as_json: bool) -> int:
     members = runtime._store.record(id).roster.all()
     if citations := [citation for member in members for citation in citations_of(member)]:
         terminal.say(f"{tally(citations)}.")
-    if state.spec.get("reuse"):
-        kept = ["reused" in member.result for member in members if member.id != LEAD]
+    kept = ["reused" in member.result for member in members if member.id != LEAD]
+    if kept and state.spec.get("reuse"):
         terminal.say(f"{sum(kept)} of {len(kept)} findings reused.")
     for line in next_steps(runtime, state):
         terminal.say(line)
