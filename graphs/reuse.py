@@ -123,8 +123,8 @@ async def _verify(agent: ActiveAgent, definition: Agent, work: _Work, top: _Work
             valid_json(work.member.result["value"], definition.output)
         except Misfit:
             raise _RunAgain("its result no longer fits its type") from None
-    for path in changed_rules(evidence, tree):
-        raise _RunAgain(f"{path} has changed")
+    if rules := next(changed_rules(evidence, tree), None):
+        raise _RunAgain(f"{rules} has changed")
     finding = evidence.finding or f"/findings/{work.member.finding}"
     own = [*PRIVATE, f"{finding}/"]
     if top.children:  # their findings are checked here too, and are not in this run yet
