@@ -114,7 +114,7 @@ def demonstration(runtime: Runtime) -> str:
     """A survey of jitney's own source."""
     scripts: dict[str, Script] = {name: survey(folder) for name, folder in PARTS.items()}
     model = LifelikeModel({"lead": lead(), **scripts}, "Read the findings; checking the source.")
-    compression = Compression(context_budget=20_000, clear_at_least=14_000)
+    compression = Compression(context_budget=20_000, clear_at_least=17_000)
     agent = Agent(model=Model(model, price=PRICE), compression=compression)
     task = "What survives when a run's process is killed?"
     return runtime.run(agent, task, dir=ROOT, id="crash-survey", max_cost=5, max_parallel=8).id
@@ -153,8 +153,8 @@ def picture(runtime: Runtime, page: Path, out: Path) -> None:
         tab = browser.new_page(viewport={"width": 1280, "height": 880}, device_scale_factor=1.5)
         tab.goto(page.as_uri())
         tab.wait_for_selector(".plot svg")
-        shot = Image.open(io.BytesIO(tab.screenshot()))
-    shot.save(out, optimize=True)
+        shot = Image.open(io.BytesIO(tab.screenshot())).convert("RGB")
+    shot.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1).save(out, optimize=True)
 
 
 def timings(runtime: Runtime, page: Path) -> None:

@@ -21,7 +21,7 @@ def page_of(store: Store, id: str, *, full: bool = False) -> str:
     run, details = contents_of(store, id, full=full)
     style = _asset("page.css")
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    template = jinja2.Template(
+    template: jinja2.Template = jinja2.Template(
         _asset("page.html"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     return template.render(

@@ -1,7 +1,7 @@
 // An answer or a finding, and the citations in it.
 
 const VERDICTS = {
-  ok: "These lines exist, and were read.",
+  ok: "The source was read; that does not prove the claim.",
   "no such file": "There is no such file.",
   "no such line": "The file has no such line.",
   "never read": "These lines were never shown to the agent.",
@@ -39,7 +39,7 @@ function openCitation({ path, start, end, status, lines }) {
       badge(status === "ok" ? "done" : "failed", status),
       el("button", { class: "control end", onclick: () => dialog.close() }, "Close")),
     el("div", "inset",
-      el("p", "muted", VERDICTS[status], lines.text && " Here they are, as they were read."),
+      el("p", "muted", VERDICTS[status], lines.text && " The lines, as they were then:"),
       lines.text && el("pre", "numbered", numbered),
       cutNote(lines)));
   dialog.onclick = (event) => event.target === dialog && dialog.close();

@@ -41,7 +41,7 @@ function showOutcome() {
     el("h3", {}, approval.agent && `${approval.agent}: `, approval.question),
     excerpt(approval), command("approve", run.id, approval.id)));
   fill(byId("outcome"),
-    el("header", {}, el("h2", {}, run.answer ? "Answer" : "No answer yet")),
+    el("header", {}, el("h2", {}, run.answer ? "Answer" : isAtRest ? "No answer" : "No answer yet")),
     run.answer && run.reason && el("p", "callout partial", run.reason),
     run.answer ? prose(run.answer) : el("div", "inset", el("p", "reason", why), approvals,
       isAtRest && command(run.status === "failed" ? "retry" : "resume", run.id)));

@@ -10,6 +10,11 @@ function inTreeOrder(agents) {
   return below("");
 }
 
+function labelsOf({ status, reused, citations }) {
+  const hasBad = Object.keys(citations).some((verdict) => verdict !== "ok");
+  return [status, reused && "reused", hasBad && "unverified"].filter(Boolean);
+}
+
 function showTimeline(now) {
   const agents = inTreeOrder(run.agents);
   const list = byId("lanes"), canvas = list.firstChild;
@@ -27,10 +32,10 @@ function showTimeline(now) {
     const isNested = shown === agents && agent.parent;
     const name = isNested ? agent.id.split("/").at(-1) : agent.id;
     const end = agent.started + agent.seconds;
-    const remark = agent.reused ? "reused" : agent.status === "done" ? "" : agent.status;
+    const [remark] = labelsOf(agent).filter((label) => label !== "done");
     const attributes = {
       id: `lane-${agent.position}`, class: `lane ${agent.reused ? "reused" : agent.status}`, role: "option",
-      title: `${agent.id}: ${remark || agent.status}, ${duration(agent.seconds)}`,
+      title: `${agent.id}: ${labelsOf(agent).join(", ")}, ${duration(agent.seconds)}`,
       "aria-selected": agent === chosen, "aria-posinset": index + 1, "aria-setsize": shown.length,
       style: { top: `${index * LANE_HEIGHT}px` }, onclick: () => choose(agent, true),
     };
@@ -63,14 +68,14 @@ function showTimeline(now) {
     const top = shown.indexOf(agent) * LANE_HEIGHT;
     list.scrollTop = clamp(list.scrollTop, top + LANE_HEIGHT - list.clientHeight, top);
     list.setAttribute("aria-activedescendant", `lane-${agent.position}`);
-    if (isByHand) history.replaceState(null, "", `#${new URLSearchParams({ agent: agent.id })}`);
     draw();
     showAgent(agent);
+    if (isByHand) history.replaceState(null, "", `#${new URLSearchParams({ agent: agent.id })}`);
   }
 
   function arrange() {
     const words = byId("filter").value.toLowerCase().trim(), order = byId("order").value;
-    const matches = (agent) => `${agent.id} ${agent.status} ${agent.reused ? "reused" : ""}`.includes(words);
+    const matches = (agent) => [agent.id, ...labelsOf(agent)].some((label) => label.includes(words));
     shown = words ? agents.filter(matches) : agents;
     if (order !== "position") shown = shown.toSorted((a, b) => b[order] - a[order]);
     fill(byId("shown"), words ? `${exact(shown.length)} of ${exact(agents.length)}` : "Agent");
@@ -105,7 +110,7 @@ function showTimeline(now) {
   };
   window.onhashchange = followAddress;
 
-  byId("agents").hidden = false;
+  byId("timeline").hidden = byId("agent").hidden = false;
   arrange();
   followAddress();
   new ResizeObserver(() => {

@@ -37,7 +37,7 @@ def aside(function, *arguments, **options):
 def run(runtime, tmp_path):
     (tmp_path / "code").mkdir()
     (tmp_path / "code/__init__.py").write_text("".join(f"x{n} = {n}\n" for n in range(1, 999)))
-    return lambda *arguments: aside(runtime.run, *arguments, dir=tmp_path / "code").id
+    return lambda *words, **options: aside(runtime.run, *words, dir=tmp_path / "code", **options).id
 
 
 def test_it_shows_the_answer_agents_findings_and_costs(run, open_report):
@@ -152,11 +152,21 @@ def test_a_citation_opens_the_lines_as_they_were_read(run, open_report, tmp_path
     page = open_report(id)
 
     expect(page.locator("#figures")).to_contain_text("1 of 21 no such file")
+    expect(page.locator("#lanes .name")).to_have_text("leadunverified")
     page.get_by_role("button", name="__init__.py:2-3").click()
     expect(page.locator("dialog [data-line='3']")).to_have_text("x3 = 3")
     page.keyboard.press("Escape")
     page.locator(".cite.bad").first.click()
     expect(page.get_by_role("dialog")).to_contain_text("There is no such file.")
+
+
+def test_a_reused_finding_is_marked(run, open_report):
+    script = {"lead": [delegate("part"), "Done."], "part": [call("ls"), "One file."]}
+    first = run(scripted(script), "Survey.")
+    page = open_report(run(scripted(script), "Survey.", reuse=first))
+    page.get_by_role("option", name="part reused").click()
+    expect(page.locator("#agent .callout")).to_contain_text(f"reused from run {first}")
+    expect(page.locator("#agent .prose")).to_have_text("One file.")
 
 
 def test_a_long_result_says_what_was_cut_and_full_keeps_it(run, open_report):
@@ -176,7 +186,7 @@ def test_a_long_result_says_what_was_cut_and_full_keeps_it(run, open_report):
 def test_queued_live_and_failed_runs(run, runtime, open_report):
     page = open_report(runtime.submit(Agent("queued"), "Wait.").id)
     expect(page.locator("#outcome")).to_contain_text("waiting for a worker")
-    expect(page.locator("#agents")).to_be_hidden()
+    expect(page.locator("#timeline")).to_be_hidden()
 
     failed = run(scripted([]), "Fail.")
     expect(open_report(failed).locator("#outcome")).to_contain_text(f"jitney retry {failed}")
