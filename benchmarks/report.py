@@ -122,8 +122,7 @@ def demonstration(runtime: Runtime) -> str:
 
 def wide_run(runtime: Runtime, count: int) -> str:
     tasks = [{"name": f"part-{n}", "brief": "Survey the referee."} for n in range(count)]
-    reads = [call("read", path=path) for path in modules("benchmarks/referee")[:2]]
-    script = [*reads, survey("graphs")[-1]]
+    script = survey("benchmarks/referee")
     return scripted_run(runtime, {"lead": [call("delegate", tasks=tasks), "Done."], "*": script})
 
 
@@ -137,7 +136,7 @@ def scripted_run(runtime: Runtime, scripts: dict[str, Script]) -> str:
     model = Model(ScriptedModel(scripts), price=PRICE)
     agent = Agent(model=model, compression=Compression(context_budget=16_000))
     run = runtime.run(agent, "Survey the source.", dir=ROOT, max_cost=1_000)
-    assert run.status == "done", run.reason
+    assert {run.status, *(finding.status for finding in run.findings)} == {"done"}, run.reason
     return run.id
 
 
@@ -157,25 +156,28 @@ def picture(runtime: Runtime, page: Path, out: Path) -> None:
     shot.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1).save(out, optimize=True)
 
 
-def timings(runtime: Runtime, page: Path) -> None:
-    runs = {
-        "10 sub-agents": wide_run(runtime, 10),
-        "1,000 sub-agents": wide_run(runtime, 1_000),
-        "One agent, 3,000 turns": long_run(runtime, 3_000),
-    }
-    print("| Run | Page, MB | To write, s | To open, s | Elements drawn |\n|---|---|---|---|---|")
+def opening(browser: Browser, page: Path) -> tuple[float, float, int]:
+    """Seconds to the first frame, CPU seconds of the page's process, and the elements drawn."""
+    with browser.new_page() as tab:
+        tools = tab.context.new_cdp_session(tab)
+        tools.send("Performance.enable")
+        tab.goto(page.as_uri())
+        seconds = tab.evaluate(WHEN_DRAWN) / 1e3
+        metrics = {m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]}
+        return seconds, metrics["ProcessTime"], tab.locator("main *").count()
+
+
+def timings(runtime: Runtime, page: Path, runs: dict[str, str]) -> None:
+    print("| Run | Page, MB | To write, CPU s | To open, s | To open, CPU s | Elements drawn |")
+    print("|---|---|---|---|---|---|")
     with chromium() as browser:
         for name, id in runs.items():
-            started = time.perf_counter()
+            started = time.process_time()
             size = page.write_bytes(page_of(runtime._store, id).encode())
-            to_write, to_open = time.perf_counter() - started, []
-            for _ in range(5):
-                with browser.new_page() as tab:
-                    tab.goto(page.as_uri())
-                    to_open.append(tab.evaluate(WHEN_DRAWN) / 1e3)
-                    elements = tab.locator("main *").count()
-            cells = f"{size / 1e6:.1f} | {to_write:.1f} | {median(to_open):.2f} | {elements}"
-            print(f"| {name} | {cells} |")
+            written = f"{size / 1e6:.1f} | {time.process_time() - started:.1f}"
+            trials = [opening(browser, page) for _ in range(5)]
+            seconds, cpu, elements = map(median, zip(*trials, strict=True))
+            print(f"| {name} | {written} | {seconds:.2f} | {cpu:.2f} | {elements} |")
 
 
 def main() -> None:
@@ -188,7 +190,12 @@ def main() -> None:
         if arguments.what == "picture":
             picture(runtime, page, arguments.out)
         else:
-            timings(runtime, page)
+            runs = {
+                "10 sub-agents": wide_run(runtime, 10),
+                "1,000 sub-agents": wide_run(runtime, 1_000),
+                "One agent, 3,000 turns": long_run(runtime, 3_000),
+            }
+            timings(runtime, page, runs)
 
 
 if __name__ == "__main__":

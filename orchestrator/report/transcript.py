@@ -18,7 +18,7 @@ class Transcript:
         self.budget: int | None = None
         self.waits: list[list[float | None]] = []
         """From when to when it waited for sub-agents. A wait that goes on has no end."""
-        self._share, self._turn = share, 0
+        self._share = share
         self._calls: dict[str, Json] = {}
         """Those of the last turn, by id."""
 
@@ -38,16 +38,14 @@ class Transcript:
                     self.waits[-1][1] = stored.time
             case _ if title := self._title(event):
                 text = self._share.of(events.as_file(event), path)
-                self.entries.append(
-                    {"kind": event.kind, "after": self._turn, "title": title} | text
-                )
+                self.entries.append({"kind": event.kind, "title": title} | text)
 
     def _reply(self, reply: events.Replied, time: float, path: str) -> None:
         def joined(kind: str) -> Json:
             texts = (block[kind] for block in reply.content if block["type"] == kind)
             return self._share.of("\n".join(texts), path)
 
-        self._turn, context = reply.turn, reply.prompt or reply.estimate
+        context = reply.prompt or reply.estimate
         self.peak = max(self.peak, context)
         self._calls = {
             block["id"]: {

@@ -74,7 +74,7 @@ function drawChart(entries, turns, width) {
   const stems = (kind) => path(`stem ${kind}`, marks[kind].map((at) => `M${at} 10V${floor}`).join(""));
   const cursor = svg("circle", { class: "cursor", r: 4, cx: -9 });
 
-  const node = svg("svg", { width, height, "aria-hidden": true },
+  const node = svg("svg", { class: isSparse ? "" : "dense", width, height, "aria-hidden": true },
     path("grid", levels.map((level) => `M${left} ${y(level)}h${span}`).join("")),
     levels.map((level) => label(compact(level), left - 8, y(level) + 4, "end")),
     [1, ...numbered].map((n) => label(exact(turns[n - 1].turn), x(n - 1), height - 5, n > last && last ? "end" : "middle")),

@@ -3,7 +3,7 @@ from needs import missing, program
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
     """Not for the session, as Playwright keeps an event loop running in this thread."""
     try:
         from playwright.sync_api import sync_playwright
@@ -11,20 +11,23 @@ def browser():
         missing("playwright is not installed; it is in the dev extra")
     path = program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        tab, faults = playwright.chromium.launch(executable_path=path).new_page(), []
+        tab.set_default_timeout(10_000)
+        tab.on("pageerror", faults.append)
+        tab.on("console", lambda message: faults.append(message.text))
+        tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        tab.on(
+            "request", lambda request: request.is_navigation_request() or faults.append(request.url)
+        )
+        tab.faults = faults
+        yield tab
 
 
 @pytest.fixture
-def open_report(browser, runtime, cli, tmp_path):
+def open_report(tab, runtime, cli, tmp_path):
     """Writes a run's report and opens it. No page may raise, log, alert or ask for anything."""
-    faults = []
-    tab = browser.new_page(viewport={"width": 1280, "height": 900})
-    tab.set_default_timeout(10_000)
-    tab.on("pageerror", faults.append)
-    tab.on("console", lambda message: faults.append(message.text))
-    tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    tab.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
-    tab.faults = faults
+    tab.set_viewport_size({"width": 1280, "height": 900})
+    tab.faults.clear()
 
     def open_(id, *flags):
         out = tmp_path / "run.html"
@@ -34,5 +37,4 @@ def open_report(browser, runtime, cli, tmp_path):
         return tab
 
     yield open_
-    tab.close()
-    assert not faults
+    assert not tab.faults

@@ -183,10 +183,12 @@ def test_a_long_result_says_what_was_cut_and_full_keeps_it(run, open_report):
     expect(page.locator(".result")).to_contain_text("the end")
 
 
-def test_queued_live_and_failed_runs(run, runtime, open_report):
-    page = open_report(runtime.submit(Agent("queued"), "Wait.").id)
+def test_queued_abandoned_failed_and_live_runs(run, runtime, open_report):
+    page = open_report(runtime.submit(Agent("queued"), "Wait.", id="q1").id)
     expect(page.locator("#outcome")).to_contain_text("waiting for a worker")
     expect(page.locator("#timeline")).to_be_hidden()
+    runtime._store.record("q1").begin()  # running, and no process holds it
+    expect(open_report("q1").locator("#status")).to_have_text("abandoned")
 
     failed = run(scripted([]), "Fail.")
     expect(open_report(failed).locator("#outcome")).to_contain_text(f"jitney retry {failed}")
