@@ -1,6 +1,7 @@
 """What the agents of one run share in one process: the workspace, models, rules and tools."""
 
 import asyncio
+import fnmatch
 import json
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from jitney.agents.access import Access
-from jitney.agents.agent import Agent, family
+from jitney.agents.agent import BUILTIN_TOOLS, Agent, family
 from jitney.agents.context import events, policy
 from jitney.agents.context.view import View
 from jitney.agents.files.listing import workspace_map
@@ -54,6 +55,8 @@ class Equipment:
         if access.dir is not None:
             if not Path(access.dir).is_dir():
                 raise UsageError(f"The workspace {access.dir} is not a folder on this machine.")
+            if Path(access.dir) == store:
+                raise UsageError(f"The store cannot be the workspace itself. Use {store}/.jitney.")
             self.workspace = Workspace(
                 Path(access.dir),
                 writable="write" in access.allow,
@@ -63,6 +66,7 @@ class Equipment:
 
     def check(self, agent: Agent, task: str, *, has_token_cap: bool) -> None:
         """Raise UsageError for whatever would keep the agent or its sub-agents from starting."""
+        self._check_approvals(agent)
         for member in family(agent):
             for model in (member.model, member.compression.summary_model or member.model):
                 endpoint = self.endpoint(model)
@@ -73,7 +77,7 @@ class Equipment:
                         "(Model(price=...), --price)."
                     )
             if member.mcp:
-                load_servers(member.mcp)  # type: ignore[arg-type]
+                load_servers(member.mcp)
             toolbox = self.toolbox(member, self.tree(member, {}), [])
             budget = self.endpoint(member.model).room(member.compression.context_budget)
             view = View(self.setup(member, toolbox, has_finding=True), events.Budgeted(budget))
@@ -135,6 +139,19 @@ class Equipment:
         for _, endpoint in self._endpoints:
             await endpoint.provider.aclose()
 
+    def _check_approvals(self, agent: Agent) -> None:
+        """A name that is mistyped would let the tool run with nobody asked."""
+        members = list(family(agent))
+        names = [*BUILTIN_TOOLS, "shell", *(self._tool(t).name for m in members for t in m.tools)]
+        has_mcp = any(member.mcp for member in members)
+        for glob in {glob for member in members for glob in member.approve}:
+            may_be_mcp = has_mcp and ("__" in glob or "*" in glob)
+            if not (may_be_mcp or fnmatch.filter(names, glob)):
+                raise UsageError(
+                    f"No tool matches {glob!r}, which is to need approval. There are: "
+                    f"{', '.join(dict.fromkeys(names))}; and an MCP tool is SERVER__TOOL."
+                )
+
     def _once(self, key: object, make: Callable[[], T], keep: object = None) -> T:
         """`keep` stays alive with the result, for a key that is an object's id."""
         if key not in self._made:
@@ -162,7 +179,7 @@ class Equipment:
         return prompt("rules", rules=rules, skills=self._skills(agent).index)
 
     async def _open_mcp(self, agent: Agent) -> list[Tool]:
-        servers = McpTools(load_servers(agent.mcp))  # type: ignore[arg-type]
+        servers = McpTools(load_servers(agent.mcp))
         self._mcp.append(servers)
         tools = await servers.open()
         for problem in servers.problems:

@@ -57,7 +57,7 @@ def next_node(agent: ActiveAgent) -> Destination:
 @cache
 def agent_graph() -> Graph:
     graph = StateGraph(State, context_schema=Live)
-    graph.add_conditional_edges(START, _enter, ["think", "act"])
+    graph.add_edge(START, "think")
     graph.add_node("think", _node(think), destinations=("act", "finish", "compress"))
     graph.add_node("act", _node(act), destinations=("think", "compress", "sub_agent", "finish"))
     graph.add_node("compress", _node(compress), destinations=("think",))
@@ -68,6 +68,8 @@ def agent_graph() -> Graph:
 
 
 def _node(work: Callable[[ActiveAgent], Awaitable[None]]) -> Any:
+    """A node does its work only if that is due. After a crash, it may have only to pass on."""
+
     async def node(state: State, runtime: Runtime[Live]) -> Command[Any]:
         agent = runtime.context.agents[state["agent"]]
         if agent.children:
@@ -77,10 +79,6 @@ def _node(work: Callable[[ActiveAgent], Awaitable[None]]) -> Any:
         return Command(update={"cursor": agent.journal.cursor}, goto=next_node(agent))
 
     return node
-
-
-async def _enter(state: State, runtime: Runtime[Live]) -> str:
-    return "act" if runtime.context.agents[state["agent"]].view.turns[-1].pending else "think"
 
 
 async def _sub_agent(state: State, runtime: Runtime[Live]) -> None:

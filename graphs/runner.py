@@ -22,7 +22,7 @@ from jitney.graphs.finish import Verdict, end, latest_text
 from jitney.graphs.loop import Live, State, agent_graph
 from jitney.graphs.reuse import offer, reuse
 from jitney.memory_store.errors import StoreError, UsageError
-from jitney.memory_store.roster import LEAD
+from jitney.memory_store.roster import LEAD, Member
 
 
 class Runner:
@@ -45,26 +45,14 @@ class Runner:
             if execution.halted or (member.ended and id != LEAD):
                 return
             try:
-                definition = execution.definition(member)
-                tools = await execution.equipment.mcp_tools(definition)
-                agent = ActiveAgent(
-                    execution, self._calls, self._prefixes, member, definition, tools, self._earlier
-                )
-                offered = ""
-                if agent.earlier and member.status == "pending":
-                    if agent.is_lead:
-                        offered = await offer(agent, agent.earlier)
-                    elif await reuse(agent, agent.earlier):
-                        return
-                agent.start(offered)
-                await agent.count_children()
+                agent = await self._activate(member)
             except UsageError as error:
                 return execution.halt(Halt(str(error)))
-            log.info("agent started" if member.status == "pending" else "agent resumed", agent=id)
-            attributes = {"agent.id": id, "agent.name": definition.name}
-            with telemetry.span(
-                "invoke_agent", definition.name, execution.run.id, attributes
-            ) as span:
+            if agent is None:
+                return
+            name = agent.definition.name
+            attributes = {"agent.id": id, "agent.name": name}
+            with telemetry.span("invoke_agent", name, execution.run.id, attributes) as span:
                 await self._guarded(agent, nested)
                 if agent.view.ending and agent.view.ending.status == "failed":
                     telemetry.mark_failed(span, "AgentFailed")
@@ -79,6 +67,25 @@ class Runner:
     def _earlier(self) -> Earlier | None:
         return Earlier.of(self.execution)
 
+    async def _activate(self, member: Member) -> ActiveAgent | None:
+        """None if an earlier run's finding has been kept in its place."""
+        execution, is_new = self.execution, member.status == "pending"
+        definition = execution.definition(member)
+        tools = await execution.equipment.mcp_tools(definition)
+        agent = ActiveAgent(
+            execution, self._calls, self._prefixes, member, definition, tools, self._earlier
+        )
+        offered = ""
+        if agent.earlier and is_new:
+            if agent.is_lead:
+                offered = await offer(agent, agent.earlier)
+            elif await reuse(agent, agent.earlier):
+                return None
+        agent.start(offered)
+        await agent.count_children()
+        log.info("agent started" if is_new else "agent resumed", agent=member.id)
+        return agent
+
     async def _guarded(self, agent: ActiveAgent, nested: bool) -> None:
         self._live.agents[agent.id] = agent
         try:
@@ -92,9 +99,7 @@ class Runner:
             if agent.is_lead:
                 self.execution.halt(Halt(str(error)))
             else:
-                end(
-                    agent, Verdict("failed", "its brief does not fit its budget", detail=str(error))
-                )
+                end(agent, Verdict("failed", "its brief is over its budget", detail=str(error)))
         except Exception as error:
             if timeout.expired():
                 end(agent, Verdict("partial", "it ran out of time", latest_text(agent.view)))

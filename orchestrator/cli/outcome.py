@@ -68,6 +68,8 @@ def next_steps(runtime: Runtime, state: RunState) -> list[str]:
     if state.status == "done":
         findings = runtime._store.record(state.id).findings.mirror
         return [f"Findings: {findings}"] if findings and findings.exists() else []
+    if state.status == "running" and runtime._store.is_abandoned(state.id):
+        return [f"Its process has died. To go on: {command(runtime, 'resume', state.id)}"]
     if state.status in ("queued", "running"):
         return [f"To follow it: {command(runtime, 'wait', state.id)}"]
     verb = "retry" if state.status == "failed" else "resume"

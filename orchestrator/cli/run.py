@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from jitney.agents.access import PERMISSIONS
-from jitney.agents.agent import Agent
+from jitney.agents.agent import Agent, from_data
+from jitney.agents.models.model import Model
 from jitney.agents.settings import Compression
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import attend
@@ -53,11 +54,11 @@ access_flags = flags.together(
 )
 
 
-def agent_from(given: dict[str, Any]) -> Agent:
+def agent_from(given: dict[str, Any], so_far: Model | None = None) -> Agent:
     """Take the `agent_flags` out of `given`. Workers elsewhere may have a key that we lack."""
     name, base_url, price = (given.pop(flag) for flag in ("model", "base_url", "price"))
-    is_left_to_workers = given.get("temporal") and not (name or base_url or price)
-    model = None if is_left_to_workers else flags.chosen_model(name, base_url, price)
+    is_settled = (so_far or given.get("temporal")) and not (name or base_url or price)
+    model = so_far if is_settled else flags.chosen_model(name, base_url, price)
 
     def beside(other: str | None) -> Any:
         """Another model of the same provider is on the same server."""
@@ -90,6 +91,15 @@ def run(
     task: str, id: str | None, store: str, embeddings: str | None, as_json: bool, **given: Any
 ) -> int:
     """Have an agent do TASK, and print its answer."""
-    agent, id = agent_from(given), new_id() if id is None else id
-    with Runtime(store, embeddings=embeddings, temporal=given.pop("temporal")) as runtime:
+    id = new_id() if id is None else id
+    with Runtime(store, embeddings=embeddings, temporal=given["temporal"]) as runtime:
+        agent = agent_from(given, _model_so_far(runtime, id))
+        del given["temporal"]
         return attend(runtime, id, runtime.arun(agent, task, id=id, **given), as_json)
+
+
+def _model_so_far(runtime: Runtime, id: str) -> Model | None:
+    """A run keeps its model, so that a shell with no key cannot finish it offline."""
+    known = runtime._store.find(id)
+    model = known and known.spec["agent"] and from_data(known.spec["agent"]).model
+    return Model.of(model) if model else None

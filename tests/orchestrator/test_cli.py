@@ -125,6 +125,8 @@ def test_send_approve_and_retry_go_on_in_this_process(cli, start_referee, tmp_pa
         (["run", "Go", "--preload", "missing.md"], "Cannot preload"),
         (["run", "Go", "--mcp", "missing.json"], "missing.json"),
         (["run", "Go", "--store", "mysql://x"], "postgresql://"),
+        (["run", "Go", "--store", "."], "cannot be the workspace"),
+        (["run", "Go", "--approve", "wirte"], "No tool matches 'wirte'"),
         (["run", "Go", "--max-cots", "1"], "--max-cost"),
         (["show", "nothing"], "no run 'nothing'"),
         (["resume", "nothing"], "no run 'nothing'"),
@@ -144,6 +146,16 @@ def test_without_a_key_it_says_that_it_is_offline(cli, tmp_path):
     done = cli("run", "What colour is the lighthouse?")
 
     assert "offline" in done.stderr and "The lighthouse is red." in done.stdout
+
+
+def test_a_run_that_is_resumed_without_its_key_does_not_turn_offline(cli, start_referee, monkeypatch):
+    start_referee(decide=saying("Answer."))
+    assert cli("run", "Go", "--id", "r", "--max-cost", 0.01).returncode == 3
+
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    resumed = cli("run", "Go", "--id", "r", "--max-cost", 1)
+
+    assert resumed.returncode == 2 and "Set ANTHROPIC_API_KEY" in resumed.stderr
 
 
 def test_text_from_a_model_cannot_steer_the_terminal(cli, start_referee):
