@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from jitney.agents.models.model import Model, ModelLike
+from jitney.agents.models.model import ModelLike, is_storable, stored_model
 from jitney.agents.settings import Compression, Limits, check_lists
 from jitney.memory_store.errors import UsageError
 
@@ -90,7 +90,7 @@ def sub_agent_of(parent: Agent, name: str | None) -> Agent:
             turns=child.limits.turns or limits.sub_turns,
             timeout=child.limits.timeout or limits.sub_timeout,
             depth=max(limits.depth - 1, 0),
-            sub_agents=limits.sub_agents,
+            agents=limits.agents,
         ),
     )
 
@@ -108,7 +108,7 @@ def to_data(agent: Agent) -> dict[str, Any] | None:
     """The agent as JSON, if it holds no code and no secret, so that any worker can rebuild it."""
     models = [agent.model, agent.sub_model, agent.compression.summary_model]
     has_code = agent.tools or agent.output or agent.mcp or agent.sub_agents
-    if has_code or not all(Model.of(model).is_data for model in models if model):
+    if has_code or not all(is_storable(model) for model in models if model):
         return None
     return asdict(
         replace(agent, preload=[*map(str, agent.preload)], skills=[*map(str, agent.skills)])
@@ -117,9 +117,7 @@ def to_data(agent: Agent) -> dict[str, Any] | None:
 
 def from_data(data: dict[str, Any]) -> Agent:
     def with_models(fields: dict[str, Any], *names: str) -> dict[str, Any]:
-        return fields | {
-            n: Model.from_data(fields[n]) for n in names if isinstance(fields[n], dict)
-        }
+        return fields | {n: stored_model(fields[n]) for n in names if isinstance(fields[n], dict)}
 
     compression = Compression(**with_models(data["compression"], "summary_model"))
     settings: dict[str, Any] = {"compression": compression, "limits": Limits(**data["limits"])}

@@ -20,7 +20,7 @@ from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.log import log
 from jitney.agents.models.endpoint import Endpoint, connect
-from jitney.agents.models.model import DEFAULT_MODEL, Model, ModelLike
+from jitney.agents.models.model import DEFAULT_MODEL, Model, ModelLike, as_model
 from jitney.agents.prompts import prompt
 from jitney.agents.search.searcher import Searcher
 from jitney.agents.tools.control import DELEGATE, delegate_tool, fold_tool
@@ -85,7 +85,7 @@ class Equipment:
             policy.check_pinned(view)
 
     def endpoint(self, model: ModelLike | None) -> Endpoint:
-        wanted = Model.of(model or self._default_model)
+        wanted = as_model(model or self._default_model)
         for known, endpoint in self._endpoints:
             if known == wanted:
                 return endpoint

@@ -41,12 +41,12 @@ class Limits:
     tool_timeout: float | None = 600
     depth: int = 1
     """Levels of sub-agents below this agent. With 0 it does not delegate."""
-    sub_agents: int = 10_000
-    """Delegation is refused once the run has this many."""
+    agents: int = 10_000
+    """Delegation is refused once the run has this many sub-agents."""
 
     def __post_init__(self) -> None:
         check_positive(
-            self, "turns", "timeout", "sub_turns", "sub_timeout", "tool_timeout", "sub_agents"
+            self, "turns", "timeout", "sub_turns", "sub_timeout", "tool_timeout", "agents"
         )
         if self.depth not in range(9):
             raise UsageError(f"depth must be from 0 to 8, not {self.depth!r}.")

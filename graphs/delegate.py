@@ -48,7 +48,7 @@ def _check(agent: ActiveAgent, tasks: list[Json]) -> None:
     names = [named.name for named in agent.definition.sub_agents]
     for name in {task.get("agent") for task in tasks} - {None, *names}:
         raise ToolError(f"There is no agent {name!r:.80}. There are: {', '.join(names)}.")
-    most = agent.definition.limits.sub_agents
+    most = agent.definition.limits.agents
     left = most - (agent.record.roster.count() - 1)
     if len(tasks) > left:
         raise ToolError(

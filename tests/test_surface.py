@@ -15,7 +15,9 @@ PINNED = Path(__file__).with_name("surface.txt")
 def signature(function):
     parameters = inspect.signature(function).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
-    return ("async " if inspect.iscoroutinefunction(function) else "") + str(inspect.Signature(bare))
+    return ("async " if inspect.iscoroutinefunction(function) else "") + str(
+        inspect.Signature(bare)
+    )
 
 
 def members(name, kind):

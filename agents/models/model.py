@@ -31,19 +31,20 @@ class Model:
     max_output: int = 16_000
     """Tokens a reply. One that is cut off is tried once more, with twice as many."""
 
-    @classmethod
-    def of(cls, model: "ModelLike") -> "Model":
-        return model if isinstance(model, Model) else cls(model)
-
-    @classmethod
-    def from_data(cls, data: dict[str, Any]) -> "Model":
-        return replace(cls(**data), price=data["price"] and Price(**data["price"]))
-
-    @property
-    def is_data(self) -> bool:
-        """It is only names and numbers, with no password among them, so it may be stored."""
-        plain_url = not set(self.base_url or "") & set("@?")
-        return isinstance(self.source, str) and self.client is None and plain_url
-
 
 ModelLike: TypeAlias = str | Provider | ChatModel | Model
+
+
+def as_model(model: ModelLike) -> Model:
+    return model if isinstance(model, Model) else Model(model)
+
+
+def is_storable(model: ModelLike) -> bool:
+    """It is only names and numbers, with no password among them."""
+    model = as_model(model)
+    has_plain_url = not set(model.base_url or "") & set("@?")
+    return isinstance(model.source, str) and model.client is None and has_plain_url
+
+
+def stored_model(data: dict[str, Any]) -> Model:
+    return replace(Model(**data), price=data["price"] and Price(**data["price"]))

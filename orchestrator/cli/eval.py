@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from jitney.agents.agent import Agent
-from jitney.agents.models.model import Model
+from jitney.agents.models.model import as_model
 from jitney.memory_store.errors import UsageError
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.run import agent_flags, agent_from
@@ -81,7 +81,7 @@ def _judge(name: str | None, base: Agent) -> Agent | None:
         raise UsageError("The model `offline` only quotes, so it cannot judge. Leave out --judge.")
     if name is None:
         return None
-    model = Model.of(base.model or name)
+    model = as_model(base.model or name)
     if name.partition(":")[0] != str(model.source).partition(":")[0]:
         return judge_of(name)
     return judge_of(model if name == model.source else replace(model, source=name, price=None))

@@ -7,7 +7,7 @@ import click
 
 from jitney.agents.access import PERMISSIONS
 from jitney.agents.agent import Agent, from_data
-from jitney.agents.models.model import Model
+from jitney.agents.models.model import Model, as_model
 from jitney.agents.settings import Compression
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import attend
@@ -102,4 +102,4 @@ def _model_so_far(runtime: Runtime, id: str) -> Model | None:
     """A run keeps its model, so that a shell with no key cannot finish it offline."""
     known = runtime._store.find(id)
     model = known and known.spec["agent"] and from_data(known.spec["agent"]).model
-    return Model.of(model) if model else None
+    return as_model(model) if model else None

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from jitney.agents.agent import Agent
 from jitney.agents.log import log
-from jitney.agents.models.model import Model
+from jitney.agents.models.model import as_model
 from jitney.graphs.workflow import Context, workflow
 from jitney.memory_store.codec import digest
 from jitney.memory_store.errors import UsageError
@@ -129,6 +129,6 @@ class Evaluation:
 
 def _traits(agent: Agent) -> list[object]:
     models = [agent.model, agent.sub_model, agent.compression.summary_model]
-    names = [model and str(Model.of(model).source) for model in models]
+    names = [model and str(as_model(model).source) for model in models]
     files = [agent.preload, agent.skills, agent.mcp]
     return [agent.name, names, files, agent.compression.context_budget]

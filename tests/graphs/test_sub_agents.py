@@ -116,7 +116,7 @@ def test_any_names_get_a_history_and_a_finding_each(runtime):
 def test_when_every_agent_delegates_depth_and_count_are_capped(runtime):
     model = Strict([delegate(a="Deeper", b="Deeper"), lambda request: request.results[0]])
 
-    run = runtime.run(Agent(model=model, limits=Limits(depth=2, sub_agents=5)), "Go")
+    run = runtime.run(Agent(model=model, limits=Limits(depth=2, agents=5)), "Go")
 
     texts = {finding.agent: finding.text for finding in run.findings}
     assert sorted(texts) == ["a", "a/a", "a/b", "b"]

@@ -148,7 +148,9 @@ def test_without_a_key_it_says_that_it_is_offline(cli, tmp_path):
     assert "offline" in done.stderr and "The lighthouse is red." in done.stdout
 
 
-def test_a_run_that_is_resumed_without_its_key_does_not_turn_offline(cli, start_referee, monkeypatch):
+def test_a_run_that_is_resumed_without_its_key_does_not_turn_offline(
+    cli, start_referee, monkeypatch
+):
     start_referee(decide=saying("Answer."))
     assert cli("run", "Go", "--id", "r", "--max-cost", 0.01).returncode == 3
 
