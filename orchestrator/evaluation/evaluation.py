@@ -42,7 +42,8 @@ class Evaluation:
 
         @workflow
         async def evaluate(ctx: Context, plan: str) -> list[Result]:
-            purse = Purse(self.runtime, ctx.run_id, self._run_ids(), self.concurrency)
+            purse = Purse(self.runtime, ctx.run_id, self.concurrency)
+            await purse.count(self._run_ids())
             slots = asyncio.Semaphore(self.concurrency)
 
             async def attempt(agent: Agent, question: Question) -> None:

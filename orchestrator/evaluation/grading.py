@@ -15,6 +15,7 @@ from jitney.orchestrator.evaluation.settings import WHOLE_WINDOW
 
 _ANSWER_LINE = re.compile(r"^[#> \t]*(\*\*)?(?:final )?answer(\*\*)?:(\*\*)?", re.I | re.M)
 _WRAPPED = re.compile(r"(\*\*|`|\"|')(.+)\1")
+_TYPESET = str.maketrans("‘’“”‐‑–—−", "''\"\"-----")
 
 
 class Grade(BaseModel):
@@ -55,7 +56,8 @@ def _short_answer(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    text = " ".join(unicodedata.normalize("NFC", text).casefold().split()).removesuffix(".")
+    text = unicodedata.normalize("NFC", text).casefold().translate(_TYPESET)
+    text = " ".join(text.split()).removesuffix(".")
     while wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[2].strip().removesuffix(".")
     return text

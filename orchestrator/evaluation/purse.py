@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jitney.agents.agent import Agent
 from jitney.memory_store.errors import JitneyError
-from jitney.orchestrator.handle import AsyncRun
+from jitney.orchestrator.handle import POLL_SECONDS, AsyncRun
 from jitney.orchestrator.options import Options
 from jitney.orchestrator.runtime import Runtime
 
@@ -26,18 +26,23 @@ class Spend(NamedTuple):
 class Purse:
     """Each live run is capped at a share of what is left, so together they cannot pass the cap."""
 
-    def __init__(self, runtime: Runtime, owner: str, ids: Iterable[str], lanes: int) -> None:
-        """The caps are those of the run `owner`. What `ids` spent before counts against them."""
+    def __init__(self, runtime: Runtime, owner: str, lanes: int) -> None:
+        """The caps are those of the run `owner`."""
         self._runtime, self._store = runtime, runtime._store
         self._caps = self._store.get(owner)
         self._left = Spend(self._caps.max_cost, self._caps.max_tokens or 0)
-        for run in filter(None, map(self._store.find, ids)):
-            if run.status == "running":  # its process died: have its lost calls counted
-                runtime.get(run.id).cancel()
-            self._take(Spend(), self._spent(run.id))
         self._lanes = self._idle = lanes
         self._free_lanes, self._queue = asyncio.Semaphore(lanes), asyncio.Lock()
         self.stopped: Stopped | None = None
+
+    async def count(self, ids: Iterable[str]) -> None:
+        """Take off what these runs spent before, with the calls that a dead process left open."""
+        for run in filter(None, map(self._store.find, ids)):
+            handle = self._runtime.get(run.id)
+            while handle.status == "running":  # until that process's lease has run out
+                handle.cancel()
+                await asyncio.sleep(POLL_SECONDS)
+            self._take(Spend(), self._spent(run.id))
 
     async def run(self, agent: Agent, task: str, id: str, options: Options) -> AsyncRun:
         """See a run to its end. If its share is too small, it goes on alone with all there is."""

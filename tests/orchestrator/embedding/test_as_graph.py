@@ -4,6 +4,7 @@ import signal
 import sqlite3
 
 import pytest
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -76,6 +77,17 @@ def test_nothing_of_the_run_enters_the_outer_checkpoints_or_stream(runtime):
     for kept in (pickle.dumps([(p.checkpoint, p.pending_writes) for p in saved]), repr(stream)):
         assert "PUBLIC" in str(kept)
         assert not [word for word in ("PRIVATE", "cursor", "scout") if word in str(kept)]
+
+
+def test_a_langchain_model_inside_does_not_stream_into_the_outer_graph(runtime):
+    class Chat(GenericFakeChatModel):
+        def bind_tools(self, tools, **_):
+            return self
+
+    model = Model(Chat(messages=iter(["in many pieces"])), price=Price(1, 1))
+    graph = outer(runtime.as_graph(Agent(model=model)))
+    stream = graph.stream(ASK, stream_mode="messages", subgraphs=True)
+    assert [message.text for _, (message, _) in stream] == ["in many pieces"]
 
 
 CRASHING = """

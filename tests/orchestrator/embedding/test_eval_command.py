@@ -4,13 +4,15 @@ import re
 
 import pytest
 
-from jitney import Model, Price, Runtime, ScriptedModel, UsageError
+from jitney import Agent, Model, Price, Runtime, ScriptedModel, UsageError
 from jitney.agents.models import endpoint
 from jitney.agents.models.protocol import Reply, Usage
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.evaluation.grading import is_exact
+from jitney.orchestrator.evaluation.purse import Purse, Stopped
 from jitney.orchestrator.evaluation.questions import read_questions
 from jitney.orchestrator.evaluation.scores import wilson
+from jitney.orchestrator.options import order_of
 
 call = ScriptedModel.call
 GOOD = '{"input": "Who?", "ground_truth": "Zoë"}'
@@ -112,6 +114,23 @@ def test_a_deadline_stops_the_questions_and_their_lost_calls_are_shown(evaluate,
         assert {run.status for run in runtime.runs()} == {"stopped"}
 
 
+def test_a_call_lost_in_a_crash_counts_before_any_share_is_given(runtime):
+    agent, store = Agent(model=Model(ScriptedModel(["ok"]), price=Price(1, 1))), runtime._store
+    for id in ("eval", "crashed"):
+        store.create(*order_of(agent, ["task"], {"id": id, "max_cost": 1}))
+    record = store.record("crashed")  # as a process leaves it that dies in a call
+    record.begin()
+    record.ledger.reserve("lead", "turn", "scripted", cost=0.995, tokens=1)
+
+    async def go_on():
+        purse = Purse(runtime, "eval", lanes=2)
+        await purse.count(["crashed"])
+        await purse.run(agent, "task", "next", {})
+
+    with pytest.raises(Stopped, match="Run next is stopped"):
+        asyncio.run(go_on())
+
+
 def test_an_agent_reaches_neither_other_findings_nor_the_answers(evaluate, tmp_path):
     (tmp_path / "work" / "link.jsonl").symlink_to(tmp_path / "q.jsonl")
     looks = [
@@ -182,6 +201,7 @@ def test_a_legacy_encoding_is_refused_and_not_guessed(tmp_path):
         ("Answer: Bob\nNo, wait.\n**Answer:** `ada  KING`.", "Ada King", True),
         ("**Final answer: Ada.**", "Ada", True),
         ("**Answer**:\nZoe\u0308", "Zoë", True),
+        ("Answer: O'Neil, 1990-95", "O’Neil,\u00a01990–95", True),
         ("Answer: Ada or Bob", "Ada", False),
         ("It is not Ada", "Ada", False),
         ("Answer: -5", "5", False),

@@ -56,7 +56,7 @@ def test_the_official_client_drives_the_command(tmp_path, caplog):
 
     with (tmp_path / "stderr").open("w") as stderr:
         asyncio.run(session(stderr))
-    assert "using `offline`" in (tmp_path / "stderr").read_text()
+    assert "agent started" in (tmp_path / "stderr").read_text()
     assert not [r for r in caplog.records if r.levelname == "ERROR"]  # as a stray line would be
 
 
