@@ -135,6 +135,17 @@ def test_it_shares_a_database_with_tables_of_the_same_names():
         assert user.execute("TABLE runs UNION ALL TABLE checkpoints").fetchall() == [("mine",)] * 2
 
 
+def test_a_role_needs_no_more_than_a_schema_made_for_it():
+    url = shared().clean_database()
+    with psycopg.connect(url) as admin:
+        admin.execute(f"CREATE ROLE plain LOGIN PASSWORD '{PASSWORD}'")
+        admin.execute(f"CREATE SCHEMA {connections.SCHEMA} AUTHORIZATION plain")
+    with closing(Store(url.replace("//jitney", "//plain"))) as store, checkpointer(store, "r"):
+        store.create("r", "agent", {}, {})
+        store.record("r").cancel()
+        assert store.prune(4e9) == ["r"]
+
+
 def test_a_database_that_cannot_hold_all_text_is_refused():
     url = shared().new_database("ENCODING LATIN1 TEMPLATE template0")
     with closing(Store(url)) as store, pytest.raises(UsageError, match="ENCODING UTF8"):

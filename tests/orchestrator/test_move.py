@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from postgres_server import shared
 
-from jitney import Agent, Runtime
+from jitney import Agent, Runtime, workflow
 from jitney.agents.models.scripted import ScriptedModel
 from jitney.memory_store import schema
 from jitney.memory_store.store import Store
@@ -83,6 +83,23 @@ def test_a_live_run_moves_and_resumes_with_no_recorded_call_repeated(
     assert ODD in findings[0]
     assert [(r.agent, r.turn) for r in requests_there] == [("two", 2), ("lead", 3)]
     assert [r.text for r in requests_there] == [r.text for r in requests[-2:]]
+
+
+def test_a_waiting_workflow_is_approved_in_its_new_store(runtime, location, cli):
+    target, steps = location("postgres"), []
+
+    @workflow
+    async def publish(ctx):
+        await ctx.step("draft", lambda: steps.append("draft"))
+        await ctx.approve("publish", "Publish?")
+        return "published"
+
+    [approval] = runtime.run(publish, id="w").approvals
+    cli("export", "w", "--store", "store")
+    assert f"jitney approve w {approval.id}" in cli("import", "w", "--store", target).stderr
+    with Runtime(target) as there:
+        there.get("w").approve(approval.id)
+        assert (there.run(publish, id="w").answer, steps) == ("published", ["draft"])
 
 
 @pytest.mark.parametrize("kind", ["folder", "postgres"])
