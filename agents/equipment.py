@@ -179,7 +179,7 @@ class Equipment:
         return prompt("rules", rules=rules, skills=self._skills(agent).index)
 
     async def _open_mcp(self, agent: Agent) -> list[Tool]:
-        servers = McpTools(load_servers(agent.mcp))
+        servers = McpTools(load_servers(agent.mcp or {}))
         self._mcp.append(servers)
         tools = await servers.open()
         for problem in servers.problems:

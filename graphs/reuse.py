@@ -169,7 +169,7 @@ def _enrol(agent: ActiveAgent, work: _Work, member: Member) -> Iterator[tuple[_W
     for child in work.children:
         id = child.member.id
         twin = roster.enrol(f"reused:{id}", id.rpartition("/")[2], child.member.task, member)
-        if twin.id != id or roster.count() - 1 > agent.definition.limits.sub_agents:
+        if twin.id != id or roster.count() - 1 > agent.definition.limits.agents:
             raise _RunAgain("the run has no place for its sub-agents")
         yield from _enrol(agent, child, twin)
 

@@ -34,7 +34,7 @@ class Server:
     """Seconds that one call may take."""
 
 
-def load_servers(config: str | Path | Mapping[str, Any]) -> dict[str, Server]:
+def load_servers(config: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Server]:
     """The servers of a JSON file, or of the mapping that such a file holds."""
     where = "MCP config" if isinstance(config, Mapping) else f"MCP config {config}"
     try:

@@ -13,6 +13,7 @@ from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import brief, describe, headline, next_steps
 from jitney.orchestrator.cli.terminal import one_line, print_json, print_table, print_text, say
 from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.showing import task_of
 
 
 @click.command()
@@ -30,7 +31,7 @@ def runs(status: str | None, limit: int, store: str, as_json: bool) -> None:
         print_json(list(map(brief, found)))
     elif found:
         rows = [
-            [r.id, r.status, f"${r.cost:.2f}", _when(r.created), one_line(_task(r), 60)]
+            [r.id, r.status, f"${r.cost:.2f}", _when(r.created), one_line(task_of(r), 60)]
             for r in found
         ]
         print_table([["ID", "STATUS", "COST", "CREATED", "TASK"], *rows])
@@ -91,7 +92,7 @@ def events(id: str, after: int, store: str, as_json: bool) -> None:
 def _overview(runtime: Runtime, state: RunState) -> None:
     record = runtime._store.record(state.id)
     costs = record.ledger.cost_by_agent()
-    print_text(f"{headline(state)}\n{one_line(_task(state), 400)}\n")
+    print_text(f"{headline(state)}\n{one_line(task_of(state), 400)}\n")
     rows = [
         [
             m.id,
@@ -109,15 +110,6 @@ def _overview(runtime: Runtime, state: RunState) -> None:
         print_text(
             f"\n{state.answer if isinstance(state.answer, str) else json.dumps(state.answer)}"
         )
-
-
-def _task(run: RunState) -> str:
-    arguments = run.spec["arguments"]
-    return (
-        f"{run.name}({json.dumps(arguments)[1:-1]})"
-        if run.spec["is_workflow"]
-        else str(arguments[0])
-    )
 
 
 def _when(moment: float) -> str:

@@ -1,6 +1,5 @@
 """What the page shows of a run: an overview, and details that it opens one agent at a time."""
 
-import json
 import textwrap
 import time
 from collections import Counter, defaultdict
@@ -9,12 +8,13 @@ from collections.abc import Iterable, Iterator
 from jitney.agents.models.protocol import Json
 from jitney.memory_store.journals import StoredEvent
 from jitney.memory_store.ledger import Bill, Charge
-from jitney.memory_store.record import Record, RunState
+from jitney.memory_store.record import Record
 from jitney.memory_store.roster import LEAD, Member
 from jitney.memory_store.store import Store
 from jitney.orchestrator.report.excerpts import FINDING, JOURNAL_TEXT, Share, as_text
 from jitney.orchestrator.report.prose import tree_of
 from jitney.orchestrator.report.transcript import Transcript
+from jitney.orchestrator.showing import task_of
 
 
 def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Json]]:
@@ -40,7 +40,7 @@ def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Js
     is_running = state.status == "running"
     overview = {
         "id": id,
-        "task": whole.of(_task(state)),
+        "task": whole.of(task_of(state)),
         "isWorkflow": state.spec["is_workflow"],
         "status": state.status,
         "reason": state.reason,
@@ -76,13 +76,6 @@ def _events(record: Record, last: int) -> Iterator[StoredEvent]:
     while cursor < last and (page := record.journals.after(cursor)):
         yield from (event for event in page if event.cursor <= last)
         cursor = page[-1].cursor
-
-
-def _task(state: RunState) -> str:
-    arguments = state.spec["arguments"]
-    if state.spec["is_workflow"]:
-        return f"{state.name}({json.dumps(arguments, ensure_ascii=False)[1:-1]})"
-    return str(arguments[0])
 
 
 def _happening(record: Record, event: StoredEvent, share: Share) -> Json | None:

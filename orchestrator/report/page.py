@@ -9,8 +9,8 @@ from typing import Any
 import jinja2
 
 from jitney.memory_store.store import Store
-from jitney.orchestrator.cli.terminal import printable
 from jitney.orchestrator.report.contents import contents_of
+from jitney.orchestrator.showing import printable
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = ("dom", "prose", "cost", "chart", "turns", "agent", "timeline", "run")
