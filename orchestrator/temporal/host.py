@@ -60,7 +60,7 @@ class TemporalHost(Host):
         await self.finish(order.id, None)
 
     def queue(self, order: Order, *, resume: bool) -> None:
-        _wait_for(self._server.client())  # a wrong address leaves no run behind
+        _wait_for(self._server.check())  # a wrong address leaves no run behind
         super().queue(order._replace(spec=with_workspace_noted(order.spec)), resume=resume)
 
     def dispatch(self, id: str) -> None:

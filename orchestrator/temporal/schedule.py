@@ -28,7 +28,7 @@ from jitney.orchestrator.temporal.messages import (
 )
 
 T = TypeVar("T")
-HEARTBEAT_SECONDS = 6.0
+HEARTBEAT_SECONDS = 5.0
 """A worker that is silent for this long is taken for dead."""
 MAX_PENDING = 1_000
 """Temporal refuses a workflow more than 2,000 activities at a time."""

@@ -89,5 +89,7 @@ def _runtime_of(process: int) -> Runtime:
 def _cause_of(error: Exception) -> str:
     """A failure to connect comes as nested Rust values, whose innermost words say the most."""
     text = str(error) or f"no answer in {ANSWER_SECONDS:g} s"
+    if "InvalidContentType" in text:
+        return "it does not speak TLS"
     quoted = text.split('"')[1::2] if isinstance(error, RuntimeError) else []
     return (quoted[-1] if quoted else text).rstrip(".")

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib.metadata import version
 
 from temporalio import activity, worker
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -62,13 +63,17 @@ class Worker:
         poller = worker.Worker(
             await self._server.client(),
             task_queue=self._server.queue,
+            build_id=version("jitney"),  # by default it hashes every loaded module, for seconds
             workflows=[Schedule],
             activities=[self._advance, self._reclaim, self._settle],
             workflow_runner=worker.UnsandboxedWorkflowRunner(),
             max_concurrent_activities=self._concurrency,
+            # Each poll that a frozen worker leaves open swallows a task until that times out.
+            activity_task_poller_behavior=worker.PollerBehaviorSimpleMaximum(1),
+            workflow_task_poller_behavior=worker.PollerBehaviorSimpleMaximum(2),
             disable_eager_activity_execution=True,
-            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS / 6),
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=HEARTBEAT_SECONDS / 6),
+            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS / 5),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=HEARTBEAT_SECONDS / 5),
             graceful_shutdown_timeout=timedelta(seconds=DRAIN_SECONDS),
         )
         running, sweeping = asyncio.create_task(poller.run()), asyncio.create_task(self._sweep())
