@@ -30,10 +30,15 @@ OFFERS = 7
 """A run stops once it has been offered this often, over about 3 s, and no worker is at it."""
 MAX_NEEDED_BYTES = 200_000
 """Of the ids in one report. Those that do not fit are named when these have ended."""
+BATCH_BYTES = 50
 
 
 class Declined(Exception):
     """Another worker should take the job, or this one later."""
+
+
+class _Unserved(UsageError):
+    """This worker lacks the run's code."""
 
 
 class Activities:
@@ -65,8 +70,6 @@ class Activities:
                 target = self._target_of(run)
                 check_workspace(run.spec)
                 kit = await stack.enter_async_context(self._kits.lent(run, target))
-            except StoreError:
-                raise
             except Exception as error:
                 return self._decline(run, job, offer, error)
             if not (record := take(self._store, job.run, job.agent)):
@@ -85,8 +88,8 @@ class Activities:
         reason = f"The worker on {socket.gethostname()} cannot take it. {error}"
         if offer.bit_count() == 1:  # less and less often
             log.warning("run declined", run=run.id, worker=os.getpid(), cause=str(error))
-        is_wanted = run.cancelling == 0 and isinstance(error, _Unserved)
-        if is_wanted or offer < OFFERS or self._store.leases.is_held(run.id):
+        can_wait = isinstance(error, _Unserved) and not run.cancelling
+        if can_wait or offer < OFFERS or self._store.leases.is_held(run.id):
             record = self._store.record(run.id)
             with record.scope.write():
                 if record.scope.run_row("status")["status"] == "queued":
@@ -114,10 +117,6 @@ class Activities:
         except Exception as error:
             log_traceback()
             return _halted(record, Halt(str(error)))
-
-
-class _Unserved(UsageError):
-    pass
 
 
 async def _work(runner: Runner, job: Job, target: Target, kit: Kit) -> Report:
@@ -154,5 +153,5 @@ def _fitting(needed: dict[str, Batch]) -> dict[str, Batch]:
         agents = [id for id in batch.agents if (size := size + len(ascii(id))) < MAX_NEEDED_BYTES]
         if agents:
             fitting[key] = replace(batch, agents=agents)
-            size += len(key) + len(repr(Batch()))
+            size += BATCH_BYTES
     return fitting

@@ -33,8 +33,8 @@ class Job:
 class Report:
     state: State
     needed: dict[str, Batch] = field(default_factory=dict)
-    claim: int = 0
-    """Tells this spell of the run's work from those before and after it."""
+    claim: int | None = None
+    """The run's cursor when it was taken, which tells this spell of work from any other."""
     live: int = 1
     """How many agents of one depth may be live."""
     deaths: int = 0
@@ -46,4 +46,4 @@ class Report:
 class Ending:
     run: str
     status: str
-    claim: int
+    claim: int | None

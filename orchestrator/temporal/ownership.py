@@ -36,7 +36,7 @@ def take(store: Store, run: str, agent: str) -> Record | None:
 
 def report(record: Record, state: State) -> Report:
     run = record.scope.run_row("claimed, max_parallel")
-    return Report(state, claim=run["claimed"] + 1, live=LIVE_PER_SLOT * run["max_parallel"])
+    return Report(state, claim=run["claimed"], live=LIVE_PER_SLOT * run["max_parallel"])
 
 
 def explain(record: Record, reason: str) -> None:
@@ -79,7 +79,7 @@ def settle(store: Store, ending: Ending) -> bool:
         if not (record := take(store, ending.run, LEAD)):
             return True
         run = record.state()
-        if report(record, "left").claim != ending.claim:
+        if run.claimed != ending.claim:  # another owner has had it since
             return False
         if ending.status == "waiting":
             outcome = Outcome("waiting", "It waits for approval.")

@@ -69,7 +69,7 @@ class Schedule:
         status = self._cause_to_stop or "waiting"
         is_over = status == "left"
         if status not in ("left", _TOO_LONG):
-            is_over = await _in_store(SETTLE, Ending(run, status, self._claim or 0), bool)
+            is_over = await _in_store(SETTLE, Ending(run, status, self._claim), bool)
         if self._has_news or not is_over:
             workflow.continue_as_new(run)
 
@@ -113,7 +113,7 @@ class Schedule:
                 self._stop(report.state)
             elif self._is_too_long():
                 self._stop(_TOO_LONG)
-            if self._claim is None and report.claim:
+            if self._claim is None:
                 self._claim, self._most_live = report.claim, min(report.live, MAX_PENDING)
             if report.state != "unfinished":
                 return report
