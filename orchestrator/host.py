@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 
+from jitney.graphs.earlier import check_reusable
 from jitney.memory_store.errors import UsageError
 from jitney.memory_store.record import ACTIVE
 from jitney.orchestrator import verbs
@@ -49,6 +50,8 @@ class Host:
 
     def queue(self, order: Order, *, resume: bool) -> None:
         store = self.resources.store
+        if order.spec["reuse"] is not None and not store.find(order.id):
+            check_reusable(store, order.spec["reuse"])  # one that has begun can do without it
         if not store.create(*order):
             record = store.record(order.id)
             check_same(order, record.state().spec)

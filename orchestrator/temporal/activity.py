@@ -27,7 +27,7 @@ from jitney.orchestrator.watch import Signals
 from jitney.orchestrator.worker import SUSPECT_CRASHES
 
 OFFERS = 7
-"""A run stops once it has been offered this often, over about 3 s, and no worker is at it."""
+"""A run stops once it has been offered this often, over a few seconds, and no worker is at it."""
 MAX_NEEDED_BYTES = 200_000
 """Of the ids in one report. Those that do not fit are named when these have ended."""
 BATCH_BYTES = 50

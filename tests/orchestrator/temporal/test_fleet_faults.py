@@ -8,6 +8,7 @@ import socket
 import threading
 import time
 from collections import Counter
+from dataclasses import replace
 
 import postgres_server
 import pytest
@@ -17,6 +18,7 @@ from jitney import Agent, Runtime, ScriptedModel, workflow
 from jitney.memory_store.errors import JitneyError, LeaseLost, StoreError, UsageError
 from jitney.memory_store.ledger import Ledger
 from jitney.orchestrator.temporal import activity, ownership, schedule, server, worker
+from jitney.orchestrator.temporal.messages import Ending, Job
 from jitney.orchestrator.verbs import RunBusy
 
 call = ScriptedModel.call
@@ -99,6 +101,20 @@ def test_a_silent_agent_fails_after_a_few_tries_and_a_blocking_tool_is_not_silen
         ("done", ""),
     ]
     assert [r.turn for r in model.requests if r.agent == "lead"] == [1, 2]
+
+
+def test_a_lead_that_keeps_killing_workers_fails_its_run_unless_it_gets_further(fleet):
+    with Runtime(fleet.url) as plain:
+        run = plain.submit(Agent(), "Go.")
+        first = ownership.reclaim(fleet.store, Job(run.id, "lead", deaths=1))
+        fifth = Job(run.id, "lead", deaths=5, progress=first.progress)
+        fleet.store.record(run.id).journals.append("lead", 1, "reply", {}, 0)
+        again = ownership.reclaim(fleet.store, fifth)
+        assert (again.state, again.deaths) == ("unfinished", 1)
+        last = ownership.reclaim(fleet.store, replace(fifth, progress=again.progress))
+        assert not ownership.settle(fleet.store, Ending(run.id, last.state, last.claim + 1))
+        assert ownership.settle(fleet.store, Ending(run.id, last.state, last.claim))
+        assert run.status == "failed" and run.reason.startswith("5 workers in a row died")
 
 
 def test_a_failure_of_the_store_is_retried_and_frees_the_calls_slot(fleet, monkeypatch):
@@ -214,6 +230,8 @@ def test_what_workers_could_not_use_is_refused(fleet, tmp_path):
     assert "hunter3" not in str(refusal.value)
     with pytest.raises(UsageError, match="find this agent by name"):
         fleet.client.run(Agent(tools=[os.getcwd]), "Go.")
+    with pytest.raises(UsageError, match="no run 'typo' to reuse"):
+        fleet.client.run(Agent(), "Go.", reuse="typo")
 
 
 @pytest.mark.parametrize("command", [["run", "Go."], ["worker"]])
