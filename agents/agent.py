@@ -89,7 +89,7 @@ def sub_agent_of(parent: Agent, name: str | None) -> Agent:
             child.limits,
             turns=child.limits.turns or limits.sub_turns,
             timeout=child.limits.timeout or limits.sub_timeout,
-            depth=max(limits.depth - 1, 0),
+            depth=min(child.limits.depth, max(limits.depth - 1, 0)),
             agents=limits.agents,
         ),
     )

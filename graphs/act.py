@@ -17,6 +17,7 @@ from jitney.agents.tools.tool import Json, Output, Tool, ToolError
 from jitney.graphs import telemetry
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.delegate import delegate
+from jitney.graphs.execution import leave_graph
 from jitney.graphs.finish import LOOP_WARNING, repeats, turns_left
 from jitney.memory_store.codec import digest
 from jitney.memory_store.errors import StoreError
@@ -109,6 +110,7 @@ async def _carry_out(agent: ActiveAgent, call: _Call) -> None:
 
 async def _run(agent: ActiveAgent, call: _Call) -> Output:
     tool, execution = call.tool, agent.execution
+    leave_graph()
     seconds = tool.timeout or agent.definition.limits.tool_timeout
     attributes = {"tool.name": tool.name, "tool.call.id": call.id, "agent.id": agent.id}
     with telemetry.span("execute_tool", tool.name, execution.run.id, attributes) as span:

@@ -12,6 +12,7 @@ from jitney.agents.tools.control import DELEGATE, allow_names_alone
 from jitney.agents.tools.tool import Tool
 from jitney.graphs.cache import SharedPrefixes, Warmth
 from jitney.graphs.calls import Calls
+from jitney.graphs.clock import Clock
 from jitney.graphs.earlier import Earlier
 from jitney.graphs.execution import Execution
 from jitney.memory_store.roster import LEAD, Member
@@ -41,6 +42,7 @@ class ActiveAgent:
         self.earlier = earlier
         if execution.run.spec.get("reuse") and self.is_lead and DELEGATE in self.toolbox.tools:
             allow_names_alone(self.toolbox.tools[DELEGATE])
+        self.clock = Clock(definition.limits.timeout)
         self.children: list[str] = []
         """Those of its sub-agents that have yet to end."""
         last = self.record.journals.last(self.id, events.Replied.kind)
@@ -101,7 +103,7 @@ class ActiveAgent:
             "/history": mounts.History(record.journals, self.id),
         }
         if memory is not None:
-            found["/memories"] = mounts.Memories(record.memories(memory))
+            found["/memories"] = mounts.Memories(record.memories(memory), record.journals, self.id)
         return found
 
     def task(self, offer: str = "") -> events.Tasked:

@@ -11,6 +11,7 @@ from jitney.agents.models.protocol import Denied, ModelError, Reply, Request, Tr
 from jitney.agents.models.retry import retrying
 from jitney.graphs import telemetry
 from jitney.graphs.execution import Execution, Halt
+from jitney.memory_store.errors import StoreError
 from jitney.memory_store.ledger import Refusal
 
 POLL_SECONDS = 0.1
@@ -32,6 +33,7 @@ class Call:
     keep: Callable[[Reply], None] = lambda reply: None
     """Records the reply, in the transaction that pays for it."""
     on_text: Callable[[str], None] = lambda text: None
+    on_sent: Callable[[], None] = lambda: None
 
 
 class Calls:
@@ -57,20 +59,30 @@ class Calls:
     async def _attempt(self, call: Call) -> Reply:
         id = await self._reserve(call)
         try:
+            call.on_sent()
             reply = await self._send(call)
         except BaseException as error:
             was_refused = isinstance(error, ModelError) and not getattr(error, "billed", False)
             (self._ledger.refund if was_refused else self._ledger.lose)(id)
             raise
         else:
-            price = call.endpoint.price_at(reply.usage.prompt)
-            with self._execution.record.scope.write():
-                self._ledger.pay(id, prices.bill(reply.usage, price))
-                call.keep(reply)
+            self._pay(id, call, reply)
             return reply
         finally:
             self._one_ended.set()
             self._one_ended.clear()
+
+    def _pay(self, id: str, call: Call, reply: Reply) -> None:
+        bill = prices.bill(reply.usage, call.endpoint.price_at(reply.usage.prompt))
+        try:
+            with self._execution.record.scope.write():
+                self._ledger.pay(id, bill)
+                call.keep(reply)
+        except StoreError:
+            raise
+        except Exception:  # a reply that cannot be kept was still billed, and must free its slot
+            self._ledger.pay(id, bill)
+            raise
 
     async def _send(self, call: Call) -> Reply:
         provider, _, model = call.endpoint.name.partition(":")

@@ -1,6 +1,5 @@
 """The way into the graphs: work on a run's lead or workflow, and say how far it got."""
 
-import inspect
 import traceback
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,13 +10,13 @@ from jitney.agents.agent import Agent
 from jitney.agents.context import events
 from jitney.agents.context.journal import Journal
 from jitney.agents.log import log_traceback
-from jitney.agents.tools.function import type_hints
 from jitney.graphs import telemetry
+from jitney.graphs.execution import Halt
 from jitney.graphs.finding import cause_of, value_of
-from jitney.graphs.replay import Parked, Rehearsal, Replay
+from jitney.graphs.rehearsal import Rehearsal
+from jitney.graphs.replay import Parked, Replay
 from jitney.graphs.runner import Runner
-from jitney.graphs.values import from_stored
-from jitney.graphs.workflow import Context, Workflow
+from jitney.graphs.workflow import Context, Workflow, restored_arguments
 from jitney.memory_store.codec import encode
 from jitney.memory_store.errors import JitneyError, StoreError, UsageError
 from jitney.memory_store.record import Record
@@ -76,18 +75,18 @@ async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) ->
         )
 
 
-def give_up(record: Record, id: str, cause: str) -> None:
-    """End a sub-agent as failed, and those below it, with none of their code or tools touched."""
+def give_up(record: Record, id: str, cause: str, status: str = "failed") -> None:
+    """End a sub-agent, and those below it, with none of their code or tools touched."""
     with record.scope.write():
         if (member := record.roster.get(id)).ended:
             return
-        finding = f"{record.findings.read(member.finding) or ''}\n[failed: {cause}]\n".lstrip()
+        finding = f"{record.findings.read(member.finding) or ''}\n[{status}: {cause}]\n".lstrip()
         record.findings.write(member.finding, finding)
-        Journal(record.journals, id).append(events.Ended("failed", cause))
-        record.roster.end(id, "failed", {"cause": cause, "size": len(encode(finding))})
+        Journal(record.journals, id).append(events.Ended(status, cause))
+        record.roster.end(id, status, {"cause": cause, "size": len(encode(finding))})
         record.inbox.withdraw(id)
         for child in record.roster.unfinished(id):
-            give_up(record, child, "its parent ended")
+            give_up(record, child, "its parent ended", status)
 
 
 async def _lead(runner: Runner, agent: Agent, task: str) -> Outcome | None:
@@ -106,23 +105,27 @@ async def _lead(runner: Runner, agent: Agent, task: str) -> Outcome | None:
 async def _workflow(runner: Runner, target: Workflow[..., Any]) -> Outcome | None:
     replay = Replay(runner)
     try:
-        return Outcome("done", answer=await replay.play(partial(_call, target, replay)))
+        answer = await replay.play(partial(_call, target, replay))
     except Parked:
+        return None
+    except Halt as halt:
+        runner.execution.halt(halt)
         return None
     except StoreError:
         raise
     except Exception as error:
         log_traceback()
         return Outcome("failed", str(error) if isinstance(error, JitneyError) else _describe(error))
+    record = runner.execution.record
+    if not runner.execution.needed:  # else other workers may still be at them
+        record.inbox.withdraw("")
+        for id in record.roster.unfinished(""):
+            give_up(record, id, "the workflow ended without it", "partial")
+    return Outcome("done", answer=answer)
 
 
 async def _call(target: Workflow[..., Any], replay: Replay) -> Any:
-    stored, hints = replay.execution.run.spec["arguments"], type_hints(target.function)
-    names = list(inspect.signature(target.function).parameters)[1:]
-    names += names[-1:] * len(stored)  # *args
-    arguments = [
-        from_stored(v, hints.get(name, Any)) for v, name in zip(stored, names, strict=False)
-    ]
+    arguments = restored_arguments(target, replay.execution.run.spec["arguments"])
     answer = await target.function(Context(replay), *arguments)
     try:
         return answer if isinstance(answer, str) else to_jsonable_python(answer)

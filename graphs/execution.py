@@ -1,6 +1,7 @@
 """One process's work on one run."""
 
 import asyncio
+import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ from jitney.memory_store.record import Record, RunState
 from jitney.memory_store.roster import Member
 from jitney.memory_store.store import Store
 
+DECISION_SECONDS = 0.2
 LIVE_PER_SLOT = 4
 """Enough sub-agents to keep each slot busy, and few enough that none's cache expires waiting."""
 
@@ -23,6 +25,13 @@ class Halt(Exception):
     def __init__(self, reason: str, status: str = "stopped") -> None:
         super().__init__(reason)
         self.reason, self.status = reason, status
+
+
+def leave_graph() -> None:
+    """Else a graph that this task starts would be a subgraph, matched by position on resume."""
+    from langchain_core.runnables.config import var_child_runnable_config
+
+    var_child_runnable_config.set(None)
 
 
 @dataclass
@@ -53,6 +62,7 @@ class Execution:
     halting: asyncio.Event = field(default_factory=asyncio.Event)
 
     def __post_init__(self) -> None:
+        self._decisions, self._counted = 0, -DECISION_SECONDS
         live = LIVE_PER_SLOT * self.run.max_parallel
         # One for each depth, so that parents who wait never keep their children out.
         self.live: dict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(live))
@@ -62,9 +72,23 @@ class Execution:
         self.halted = self.halted or halt
         self.halting.set()
 
+    def lift(self, halt: Halt) -> None:
+        if self.halted is halt:
+            self.halted = None
+            self.halting.clear()
+
     def raise_if_halted(self) -> None:
         if self.halted:
             raise Halt(self.halted.reason, self.halted.status)
+
+    def decisions(self) -> int:
+        """How many approvals have been decided. However many wait, the store is seldom asked."""
+        if time.monotonic() >= self._counted + DECISION_SECONDS:
+            self._decisions, self._counted = self.record.inbox.count_decisions(), time.monotonic()
+        return self._decisions
+
+    def unpark(self, id: str) -> None:
+        self.parked -= {other for other in self.parked if f"{other}/".startswith(f"{id}/")}
 
     def definition(self, member: Member) -> Agent:
         if not member.parent:

@@ -2,29 +2,29 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import Any, NoReturn, TypeVar
 
 from langgraph.func import entrypoint
 
 from jitney.agents.agent import Agent
-from jitney.graphs.execution import Batch
+from jitney.graphs.execution import DECISION_SECONDS, Batch, Halt, leave_graph
 from jitney.graphs.finding import Finding, finding_of
 from jitney.graphs.inputs import as_references
 from jitney.graphs.retry import restart
 from jitney.graphs.runner import Runner
+from jitney.graphs.setbacks import Setbacks
 from jitney.graphs.values import fingerprint
 from jitney.memory_store.codec import digest
 from jitney.memory_store.errors import StoreError, UsageError
+from jitney.memory_store.inbox import Decision
 from jitney.memory_store.roster import Member
 from jitney.memory_store.steps import Step
 
 T = TypeVar("T")
 QUIET_SECONDS = 0.05
 """How long the workflow's own code gets to start more work, once all else is parked."""
-REHEARSAL_SECONDS = 10.0
-"""How long it gets to come to an agent that it is known to have started."""
 
 
 class Parked(Exception):
@@ -34,11 +34,15 @@ class Parked(Exception):
 class Replay:
     def __init__(self, runner: Runner) -> None:
         self.runner, self.execution = runner, runner.execution
-        self.keys: set[str] = set()
+        self._keys: set[str] = set()
         self._working = self._parked = 0
         self._tasks: set[asyncio.Task[Any]] = set()
         self._changed = asyncio.Event()
         self._fault: StoreError | None = None
+        self._is_closing = False
+        self._setbacks = Setbacks(self.execution.record.steps)
+        self._newest = 0
+        """The latest generation of all that this pass has come through."""
 
     async def play(self, body: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Run `body` as a LangGraph entrypoint. Raises Parked if it cannot end yet."""
@@ -47,10 +51,66 @@ class Replay:
         # The result goes around the checkpoint, which holds only ids.
         @entrypoint(checkpointer=self.runner.checkpointer)
         async def workflow(run: str) -> None:
-            results.append(await self._supervise(asyncio.create_task(body())))
+            results.append(await self._supervise(body))
 
-        await workflow.ainvoke(self.execution.run.id, self.runner.config(""), durability="sync")
+        try:
+            await workflow.ainvoke(self.execution.run.id, self.runner.config(""), durability="sync")
+        except (Parked, StoreError):
+            raise
+        except Exception as error:
+            self._setbacks.forgive(error)
+            raise
+        self._setbacks.save()
         return results[0]
+
+    def claim(self, key: str) -> None:
+        """The workflow is about to use a key."""
+        self._refuse_if_closing()
+        if key in self._keys:
+            raise UsageError(
+                f"The key {key!r} is used twice. In a loop, put the item in the key; "
+                "to call a workflow again, give it a key with ctx.step(key, workflow, ...)."
+            )
+        self._keys.add(key)
+        self._setbacks.save()
+
+    @asynccontextmanager
+    async def remembering(
+        self, key: str, arguments: str, *kinds: type[BaseException]
+    ) -> AsyncIterator[None]:
+        """A body that the workflow cancels, or that raises one of `kinds`, does so each pass."""
+        if found := self._setbacks.find(key, arguments):
+            self._count(working=1)
+            try:
+                await self._setbacks.repeat(key, found)
+            finally:
+                self._count(working=-1)
+        try:
+            yield
+        except BaseException as error:
+            is_ours = self._is_closing or isinstance(error, StoreError | Halt)
+            if isinstance(error, (asyncio.CancelledError, *kinds)) and not is_ours:
+                self._setbacks.note(key, arguments, error)
+            raise
+
+    async def ask(self, key: str, question: str) -> Decision:
+        """A decision holds until the question changes, or work before it is done again."""
+        record, arguments, newest = self.execution.record, fingerprint(question), self._newest
+        step = self.recorded(key, arguments)
+        if step and step.generation >= newest:
+            generation = step.generation
+        else:
+            generation = self.execution.run.generation
+            async with self.working():
+                if old := record.steps.get(key):
+                    record.inbox.forget(json.dumps([key, old.generation]))
+                record.steps.record(key, arguments)
+        origin = json.dumps([key, generation])
+        while True:
+            decisions = self.execution.decisions()
+            if decision := record.inbox.ask(origin, "", question):
+                return decision
+            await self._park_until_decision(decisions)
 
     def recorded(self, key: str, arguments: str) -> Step | None:
         step = self.execution.record.steps.get(key)
@@ -59,12 +119,14 @@ class Replay:
                 f"The arguments of {key!r} differ from those of the last attempt. Compute them "
                 "in a step, so that they are recorded, or use a new key or run id."
             )
-        return step if step and step.arguments == arguments else None
+        step = step if step and step.arguments == arguments else None
+        self._newest = max(self._newest, step.generation if step else self.execution.run.generation)
+        return step
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """Work that must be let finish before the workflow is put aside."""
-        if self.execution.halted:
+        if self.execution.halted or self._is_closing:
             await self.park()
         self._count(working=1)
         try:
@@ -77,12 +139,9 @@ class Replay:
 
     async def park(self) -> NoReturn:
         """Leave this branch for a later pass. No exception is raised for the workflow to catch."""
-        self._count(parked=1)
-        try:
+        with self._parking():
             while True:
                 await asyncio.Future()
-        finally:
-            self._count(parked=-1)
 
     async def gather(self, work: Iterable[Awaitable[T]]) -> list[T]:
         tasks = [asyncio.ensure_future(item) for item in work]
@@ -114,17 +173,18 @@ class Replay:
         execution, record = self.execution, self.execution.record
         member = self._enrol(key, name, agent, brief, inputs)
         execution.roots[member.id] = agent
-        if execution.is_spread and _has_work(member, retries):
+        if execution.is_spread and has_work(member, retries):
             await self._leave_to_others(key, member, slots)
-        async with nullcontext() if slots is None or execution.is_spread else slots:
-            while _has_work(member, retries):
-                if member.ended:
-                    restart(record, member)
-                if member.id in execution.parked:
-                    await self.park()
-                async with self.working():
-                    await asyncio.create_task(self.runner.advance(member.id))
-                member = record.roster.get(member.id)
+        while has_work(member, retries):
+            if member.ended:
+                restart(record, member)
+            decisions = execution.decisions()
+            async with slots or nullcontext(), self.working():
+                await asyncio.create_task(self.runner.advance(member.id))
+            if member.id in execution.parked:
+                await self._park_until_decision(decisions)
+                execution.unpark(member.id)
+            member = record.roster.get(member.id)
         return finding_of(record, member, agent.output)
 
     async def _leave_to_others(
@@ -142,10 +202,13 @@ class Replay:
     def _enrol(
         self, key: str, name: str | None, agent: Agent, brief: str, inputs: object
     ) -> Member:
-        record, origin, label = self.execution.record, _origin(key, name), _label(key, name)
+        record, origin, label = self.execution.record, origin_of(key, name), label_of(key, name)
         arguments = fingerprint([agent.name, brief, inputs])
         member = record.roster.from_origin(origin)
-        if self.recorded(label, arguments) and member:
+        if (step := self.recorded(label, arguments)) and member:
+            if step.outdated and member.status == "pending":  # a retry has it begin again
+                record.steps.record(label, arguments)
+                self._newest = self.execution.run.generation
             return member
         try:
             index, files = as_references(inputs)
@@ -173,10 +236,38 @@ class Replay:
     def _patience(self) -> float | None:
         return QUIET_SECONDS if self._parked and not self._working else None
 
-    async def _supervise(self, main: asyncio.Task[T]) -> T:
-        main.add_done_callback(lambda _: self._changed.set())
+    @contextmanager
+    def _parking(self) -> Iterator[None]:
+        self._refuse_if_closing()
+        self._count(parked=1)
         try:
-            # Work that is in flight when a branch raises is let finish, as it is being paid for.
+            yield
+        finally:
+            self._count(parked=-1)
+
+    async def _park_until_decision(self, decisions: int) -> None:
+        with self._parking():
+            while self.execution.decisions() == decisions:
+                await asyncio.sleep(DECISION_SECONDS)
+
+    def _refuse_if_closing(self) -> None:
+        """A `finally` block that runs at a pause must leave its keys for the real end."""
+        if self._is_closing:
+            raise asyncio.CancelledError
+
+    async def _supervise(self, body: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        execution, ended = self.execution, Halt("The workflow has ended.")
+
+        async def run() -> T:
+            leave_graph()
+            try:
+                return await body()
+            finally:  # other branches start nothing more, but what is in flight is recorded
+                execution.halt(ended)
+                self._changed.set()
+
+        main = asyncio.create_task(run())
+        try:
             while not self._fault and (self._working or not main.done()):
                 self._changed.clear()
                 try:
@@ -188,60 +279,20 @@ class Replay:
                 raise self._fault
             return main.result()
         finally:
-            tasks = [main, *self._tasks]
+            self._is_closing, tasks = True, [main, *self._tasks]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            execution.lift(ended)
 
 
-class Rehearsal(Replay):
-    """A pass that runs and records nothing. It is made to learn how the agents are defined."""
-
-    def __init__(self, runner: Runner, wanted: str) -> None:
-        super().__init__(runner)
-        self._wanted = wanted
-
-    async def play(self, body: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        return await self._supervise(asyncio.create_task(body()))
-
-    @asynccontextmanager
-    async def working(self) -> AsyncIterator[None]:
-        await self.park()
-        yield
-
-    async def run_agent(
-        self,
-        key: str,
-        name: str | None,
-        agent: Agent,
-        brief: str,
-        inputs: object,
-        retries: int,
-        slots: asyncio.Semaphore | None = None,
-    ) -> Finding:
-        record = self.execution.record
-        try:
-            if member := record.roster.from_origin(_origin(key, name)):
-                self.execution.roots[member.id] = agent
-                if not _has_work(member, retries) and self.recorded(
-                    _label(key, name), fingerprint([agent.name, brief, inputs])
-                ):
-                    return finding_of(record, member, agent.output)
-        except StoreError as error:
-            self._fault = error
-        await self.park()
-
-    def _patience(self) -> float | None:
-        return 0 if self._wanted in self.execution.roots else REHEARSAL_SECONDS
-
-
-def _origin(key: str, name: str | None) -> str:
+def origin_of(key: str, name: str | None) -> str:
     return json.dumps([key, name])
 
 
-def _label(key: str, name: str | None) -> str:
+def label_of(key: str, name: str | None) -> str:
     return key if name is None else f"{key}[{name}]"
 
 
-def _has_work(member: Member, retries: int) -> bool:
+def has_work(member: Member, retries: int) -> bool:
     return not member.ended or (member.status == "failed" and member.attempts <= retries)

@@ -2,11 +2,10 @@
 
 import asyncio
 import sys
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.errors import GraphBubbleUp
 
@@ -17,7 +16,7 @@ from jitney.graphs.active import ActiveAgent
 from jitney.graphs.cache import SharedPrefixes
 from jitney.graphs.calls import Calls
 from jitney.graphs.earlier import Earlier
-from jitney.graphs.execution import Execution, Halt
+from jitney.graphs.execution import DECISION_SECONDS, Execution, Halt, leave_graph
 from jitney.graphs.finish import Verdict, end, latest_text
 from jitney.graphs.loop import Live, State, agent_graph
 from jitney.graphs.reuse import offer, reuse
@@ -33,7 +32,7 @@ class Runner:
         prefixes: SharedPrefixes | None = None,
     ) -> None:
         self.execution, self.checkpointer = execution, checkpointer
-        self._live = Live({}, partial(self.advance, nested=True))
+        self._live = Live({}, self._run_sub_agent)
         self._calls, self._prefixes = Calls(execution), prefixes or SharedPrefixes()
         self._graph = agent_graph().copy({"checkpointer": checkpointer})
 
@@ -52,6 +51,7 @@ class Runner:
                 return
             name = agent.definition.name
             attributes = {"agent.id": id, "agent.name": name}
+            attributes["provider.name"] = agent.endpoint.name.partition(":")[0]
             with telemetry.span("invoke_agent", name, execution.run.id, attributes) as span:
                 await self._guarded(agent, nested)
                 if agent.view.ending and agent.view.ending.status == "failed":
@@ -59,13 +59,27 @@ class Runner:
 
     def config(self, thread: str) -> RunnableConfig:
         """For a graph that stands alone, even when it is started inside another."""
-        var_child_runnable_config.set(None)
+        leave_graph()
         thread_id = f"{self.execution.run.id}/{thread}"
         return {"configurable": {"thread_id": thread_id}, "recursion_limit": sys.maxsize}
 
     @cached_property
     def _earlier(self) -> Earlier | None:
         return Earlier.of(self.execution)
+
+    async def _run_sub_agent(self, id: str) -> None:
+        """One that waits for a person looks out for the decision while others are at work."""
+        execution = self.execution
+        while True:
+            decisions = execution.decisions()
+            await self.advance(id, nested=True)
+            while id in execution.parked and execution.decisions() == decisions:
+                if execution.halted or all(agent.children for agent in self._live.agents.values()):
+                    return
+                await asyncio.sleep(DECISION_SECONDS)
+            if id not in execution.parked:
+                return
+            execution.unpark(id)
 
     async def _activate(self, member: Member) -> ActiveAgent | None:
         """None if an earlier run's finding has been kept in its place."""
@@ -89,7 +103,7 @@ class Runner:
     async def _guarded(self, agent: ActiveAgent, nested: bool) -> None:
         self._live.agents[agent.id] = agent
         try:
-            async with asyncio.timeout(agent.definition.limits.timeout) as timeout:
+            async with agent.clock.timeout as timeout:
                 await self._invoke(agent, nested)
         except Halt as halt:
             self.execution.halt(halt)

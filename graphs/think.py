@@ -28,6 +28,7 @@ async def think(agent: ActiveAgent) -> None:
         stream.flush()
         _record(agent, reply, request.max_tokens)
 
+    agent.clock.pause()
     try:
         async with agent.prefixes.turn_of(view) as reply_began:
 
@@ -35,7 +36,8 @@ async def think(agent: ActiveAgent) -> None:
                 reply_began()
                 stream.add(text)
 
-            await agent.calls.make(Call(endpoint, request, "turn", view.most_tokens, keep, on_text))
+            hooks = keep, on_text, agent.clock.go_on
+            await agent.calls.make(Call(endpoint, request, "turn", view.most_tokens, *hooks))
     except Overflow as error:
         _narrow(agent, error.window, view.size)
     except ModelError as error:

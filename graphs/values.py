@@ -21,13 +21,18 @@ def to_stored(value: object, hint: Any) -> Any:
         back = from_stored(stored, hint)
     except Exception as error:
         raise ValueError(str(error).partition("\n")[0]) from error
-    if fingerprint(back) != fingerprint(value):
+    if fingerprint(back) != fingerprint(value) if hint is Any else back != value:
         raise ValueError("it would come back changed")
     return stored
 
 
 def from_stored(stored: Any, hint: Any) -> Any:
-    return stored if hint is Any else _adapter(hint).validate_python(stored)
+    if hint is Any:
+        return stored
+    try:
+        return _adapter(hint).validate_python(stored)
+    except ValueError:  # a strict model takes a date from JSON text, but not from a str
+        return _adapter(hint).validate_json(json.dumps(stored))
 
 
 def fingerprint(value: object) -> str:

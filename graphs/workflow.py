@@ -2,13 +2,14 @@
 
 import asyncio
 import inspect
-import json
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from functools import update_wrapper
+from contextvars import ContextVar
+from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypeVar, overload
 
 from jitney.agents.agent import Agent
-from jitney.agents.tools.function import context_arguments, invoke, type_hints
+from jitney.agents.tools.function import context_arguments, type_hints
+from jitney.agents.tools.invoke import invoke
 from jitney.graphs.finding import Finding
 from jitney.graphs.values import fingerprint, from_stored, to_stored
 from jitney.memory_store.errors import JitneyError, UsageError
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 OnFailure = Literal["raise", "keep"]
+_inside_step: "ContextVar[tuple[Replay, str] | None]" = ContextVar("step", default=None)
 
 
 class AgentFailed(JitneyError):
@@ -45,7 +47,7 @@ class Workflow(Generic[P, T]):
 
     async def __call__(self, ctx: "Context", /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run inside another workflow, with keys of its own for these arguments."""
-        within = ctx._within(f"{self.name}-{fingerprint([args, kwargs])[:6]}")
+        within = ctx._within(f"{self.name}-{fingerprint([args, kwargs])[:12]}")
         return await self.function(within, *args, **kwargs)
 
 
@@ -97,16 +99,15 @@ class Context:
         hint = hints.pop("return", Any)
         if recorded := replay.recorded(full, arguments):
             return from_stored(recorded.value, hint)
-        async with replay.working():
-            context = replay.execution.tool_context("", f"step:{full}:{arguments}")
-            result = await invoke(function, *args, **kwargs, **context_arguments(hints, context))
+        context = replay.execution.tool_context("", f"step:{full}:{arguments}")
+        call = partial(function, *args, **kwargs, **context_arguments(hints, context))
+        async with replay.remembering(full, arguments, Exception), replay.working():
+            token = _inside_step.set((replay, full))
             try:
-                stored = to_stored(result, hint)
-            except ValueError as error:
-                raise UsageError(
-                    f"The result of step {full!r} cannot be stored: {error}. Return JSON, or "
-                    "give the function a return type that pydantic can restore."
-                ) from error
+                result = await invoke(call, context.idempotency_key)
+            finally:
+                _inside_step.reset(token)
+            stored = _storable(full, result, hint)
             replay.execution.record.steps.record(full, arguments, stored)
         return from_stored(stored, hint)
 
@@ -123,7 +124,8 @@ class Context:
         """Have an agent do a task. `inputs` are findings or values, which it gets as paths."""
         full = self._claim(key)
         self._replay.check(full, agent, [task], on_failure)
-        finding = await self._replay.run_agent(full, None, agent, task, inputs, retries)
+        async with self._replay.remembering(full, fingerprint(task)):
+            finding = await self._replay.run_agent(full, None, agent, task, inputs, retries)
         _judge(full, [finding], on_failure)
         return finding
 
@@ -146,23 +148,18 @@ class Context:
             raise UsageError(f"The concurrency of {full!r} must be 1 or more.")
         replay.check(full, agent, list(briefs.values()), on_failure)
         slots = asyncio.Semaphore(concurrency or len(briefs))
-        findings = await replay.gather(
-            replay.run_agent(full, name, agent, brief, inputs, retries, slots)
-            for name, brief in briefs.items()
-        )
+        async with replay.remembering(full, fingerprint(briefs)):
+            findings = await replay.gather(
+                replay.run_agent(full, name, agent, brief, inputs, retries, slots)
+                for name, brief in briefs.items()
+            )
         _judge(full, findings, on_failure)
         return dict(zip(briefs, findings, strict=True))
 
     async def approve(self, key: str, question: str) -> Any:
         """Wait, with no process alive, for a person. Returns their edit, or raises Rejected."""
-        replay, full = self._replay, self._claim(key)
-        record, arguments = replay.execution.record, fingerprint(question)
-        if not replay.recorded(full, arguments):
-            async with replay.working():
-                record.steps.record(full, arguments)
-        decision = record.inbox.ask(json.dumps([full, arguments]), "", question)
-        if decision is None:
-            await replay.park()
+        full = self._claim(key)
+        decision = await self._replay.ask(full, question)
         if not decision.approved:
             raise Rejected(
                 f"{full!r} was rejected" + (f": {decision.reason}" if decision.reason else ".")
@@ -173,13 +170,34 @@ class Context:
         if not isinstance(key, str) or not key.strip():
             raise UsageError(f"The first argument is a key, such as 'review', not {key!r:.60}.")
         full = self._prefix + key
-        if full in self._replay.keys:
-            raise UsageError(f"The key {full!r} is used twice. In a loop, put the item in the key.")
-        self._replay.keys.add(full)
+        if (inside := _inside_step.get()) and inside[0] is self._replay:
+            raise UsageError(
+                f"{full!r} is used inside the step {inside[1]!r}. A function that takes ctx is a "
+                "workflow: mark it with @workflow."
+            )
+        self._replay.claim(full)
         return full
 
     def _within(self, name: str) -> "Context":
         return Context(self._replay, f"{self._prefix}{name}/")
+
+
+def restored_arguments(target: Workflow[..., Any], stored: list[Any]) -> list[Any]:
+    """A run's JSON arguments, as the workflow's annotations would have them."""
+    hints = type_hints(target.function)
+    names = list(inspect.signature(target.function).parameters)[1:]
+    names += names[-1:] * len(stored)  # *args
+    return [from_stored(v, hints.get(name, Any)) for v, name in zip(stored, names, strict=False)]
+
+
+def _storable(key: str, result: object, hint: Any) -> Any:
+    try:
+        return to_stored(result, hint)
+    except ValueError as error:
+        raise UsageError(
+            f"The result of step {key!r} cannot be stored: {error}. Return JSON, or give the "
+            "function a return type that pydantic can restore."
+        ) from error
 
 
 def _judge(key: str, findings: list[Finding], on_failure: OnFailure) -> None:

@@ -42,7 +42,7 @@ class Inbox:
 
     def ask(self, origin: str, agent: str, question: str, **call: object) -> Decision | None:
         """Put a question, once for each `origin`, and return its decision if there is one."""
-        id = digest(origin)[:12]
+        id = _id(origin)
         with self.scope.write():
             for row in self.scope.select("approvals", "id = ?", id):
                 return Decision(**unpack(row["decision"])) if row["decision"] else None
@@ -58,9 +58,15 @@ class Inbox:
 
     def withdraw(self, agent: str) -> None:
         """Drop the open questions of an agent that has ended."""
-        sql = "DELETE FROM approvals WHERE run = ? AND agent = ? AND decision IS NULL"
         with self.scope.write():
-            self.scope.db.query(sql, self.scope.run, agent)
+            self.scope.delete("approvals", "agent = ? AND decision IS NULL", agent)
+
+    def forget(self, origin: str) -> None:
+        with self.scope.write():
+            self.scope.delete("approvals", "id = ?", _id(origin))
+
+    def count_decisions(self) -> int:
+        return int(self.scope.select("approvals", columns="count(decision) AS n")[0]["n"])
 
     def decide(self, id: str, decision: Decision) -> None:
         with self.scope.write():
@@ -74,3 +80,7 @@ class Inbox:
                 raise UsageError("The edit of a tool call is its new arguments: a JSON object.")
             self.scope.update("approvals", id, decision=pack(vars(decision)))
             self.scope.emit("decision", {"id": id, **vars(decision)}, waiting[id].agent)
+
+
+def _id(origin: str) -> str:
+    return digest(origin)[:12]

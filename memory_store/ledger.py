@@ -75,7 +75,7 @@ class Ledger:
     def refund(self, call: str) -> None:
         """The service refused the call, so it cost nothing."""
         with self.scope.write():
-            self.scope.db.query("DELETE FROM calls WHERE run = ? AND id = ?", self.scope.run, call)
+            self.scope.delete("calls", "id = ?", call)
 
     def lose(self, call: str) -> None:
         self._lose("id = ?", call)

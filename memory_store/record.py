@@ -16,6 +16,9 @@ from jitney.memory_store.steps import Steps
 
 STATUSES = ("queued", "running", "waiting", "stopped", "cancelled", "done", "failed")
 ACTIVE = ("queued", "running")
+RESUMABLE = ("waiting", "stopped", "cancelled", "failed")
+_THEN_RESUME = 2
+"""A value of `cancelling`: once the owner has stopped, the run is queued again."""
 PROGRESS_EVENTS = 10
 """An owner that recorded this many events before it died was not killed by starting the run."""
 
@@ -83,23 +86,28 @@ class Record:
             with self.scope.write():
                 self.scope.update_run(**changes)
 
-    def begin(self) -> None:
-        """Mark the run as taken by the holder of this record's lease."""
+    def begin(self) -> bool:
+        """Mark the run as taken by the holder of this record's lease, if it is still active."""
         with self.scope.write():
             state = self.state()
+            if state.status not in ACTIVE:
+                return False
             self.ledger.lose_open()
             self.scope.update_run(crashes=state.crashes_if_taken, claimed=state.cursor, news=0)
             self._set_status("running")
+            return True
 
     def settle(self, status: str, reason: str | None = None, answer: object = None) -> bool:
         """Record how the owner's work ended. False if news came that it must look at first."""
         with self.scope.write():
             state = self.state()
             self.scope.update_run(news=0)
-            if state.news and status in ("done", "waiting"):
+            if state.news and status in ("done", "failed", "waiting"):
                 return False
             if state.cancelling and status in ("queued", "waiting"):
                 status, reason = "cancelled", "It was cancelled."
+            if state.cancelling == _THEN_RESUME and status == "cancelled":
+                status, reason = "queued", None
             self.ledger.lose_open()
             self.scope.update_run(answer=pack(answer), crashes=0, cancelling=0)
             self._set_status(status, reason)
@@ -112,6 +120,15 @@ class Record:
             if self.state().status in statuses:
                 self.scope.update_run(cancelling=0, crashes=0)
                 self._set_status("queued")
+
+    def resume(self) -> None:
+        """Queue a run that is at rest, or that is on its way to being cancelled."""
+        with self.scope.write():
+            state = self.state()
+            if state.status in RESUMABLE:
+                self.wake(*RESUMABLE)
+            elif state.cancelling:
+                self.scope.update_run(cancelling=_THEN_RESUME)
 
     def cancel(self) -> None:
         """Ask the owner to stop. A run that has none is cancelled here and now."""

@@ -59,6 +59,9 @@ class Scope:
     def update(self, table: str, id: str, /, **changes: object) -> None:
         database.update(self.db, table, {"run": self.run, "id": id}, changes)
 
+    def delete(self, table: str, where: str, *params: object) -> None:
+        self.db.query(f"DELETE FROM {table} WHERE run = ? AND {where}", self.run, *params)
+
     def run_row(self, columns: str = "*") -> Row:
         return self._one(f"SELECT {columns} FROM runs WHERE id = ?", self.run)
 

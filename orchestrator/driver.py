@@ -32,8 +32,9 @@ async def drive_or_follow(
     while store.record(id).state().status in ACTIVE and not (signals and signals.stop):
         if lease := store.leases.acquire(id):
             with suppress(LeaseLost):
-                return await drive(resources, lease, target, equipment, signals)
+                await drive(resources, lease, target, equipment, signals)
             equipment = None
+            continue
         if not has_said:
             log.info("waiting for the process that holds the run", run=id)
         has_said = True
@@ -56,8 +57,7 @@ async def drive(
         if gives_up and run.crashes_if_taken >= MAX_CRASHES:
             reason = f"{MAX_CRASHES} workers in a row died on it. Find the cause, then resume it."
             record.settle("failed", reason)
-        elif run.status in ACTIVE:
-            record.begin()
+        elif record.begin():
             await _work(resources, record, target, equipment, signals)
     except UsageError as error:
         record.settle("stopped", str(error))
@@ -98,8 +98,10 @@ async def until_stopped(
 ) -> T:
     """Do `work`, halting it when there is cause. Raises Halt if it had to be cut short."""
     task = asyncio.create_task(work)
+    causes: list[Halt] = []
 
     def on_stop(stop: Stop) -> None:
+        causes[:] = [stop.halt]
         execution.halt(stop.halt)
         if time.time() >= stop.by and not task.cancelling():
             task.cancel()
@@ -112,6 +114,6 @@ async def until_stopped(
     finally:
         task.cancel()
         await asyncio.wait([task])
-    if task.cancelled():
-        execution.raise_if_halted()
+    if task.cancelled() and causes:
+        raise causes[0]
     return task.result()

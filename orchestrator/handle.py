@@ -134,11 +134,9 @@ class _Handle:
         return [event for event in map(public, page) if event], more
 
     async def _wait(self, timeout: float | None) -> None:
-        try:
-            async with asyncio.timeout(timeout):
-                await self._host.finish(self.id, self._target if self._drives else None)
-        except TimeoutError:
-            raise TimeoutError(f"Run {self.id} is {self.status} after {timeout:g} s.") from None
+        await self._host.finish(self.id, self._target if self._drives else None, timeout)
+        if timeout is not None and (status := self.status) in ACTIVE:
+            raise TimeoutError(f"Run {self.id} is {status} after {timeout:g} s.")
 
 
 class Run(_Handle):

@@ -1,7 +1,9 @@
 """Where a runtime's runs are worked on."""
 
 import asyncio
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 
 from jitney.graphs.earlier import check_reusable
 from jitney.memory_store.errors import UsageError
@@ -52,6 +54,8 @@ class Host:
         store = self.resources.store
         if order.spec["reuse"] is not None and not store.find(order.id):
             check_reusable(store, order.spec["reuse"])  # one that has begun can do without it
+        if not store.find(order.id):  # one that has begun must outlive the run that it reuses
+            check_reusable(store, order.spec["reuse"])
         if not store.create(*order):
             record = store.record(order.id)
             check_same(order, record.state().spec)
@@ -61,10 +65,23 @@ class Host:
     def dispatch(self, id: str) -> None:
         """Tell the workers that a run may be queued. These find out for themselves."""
 
-    async def finish(self, id: str, target: Target | None) -> None:
+    async def finish(self, id: str, target: Target | None, timeout: float | None = None) -> None:
         """Wait until the run is no longer active. With its `target`, do the work here."""
+        if target and timeout is not None:
+            # To cut a call short would waste it, so the run drains and returns to the queue.
+            signals = Signals("queued")
+            timer = asyncio.get_running_loop().call_later(timeout, signals.stop_within, math.inf)
+            try:
+                return await drive_or_follow(self.resources, id, target, signals=signals)
+            finally:
+                timer.cancel()
         if target:
             return await drive_or_follow(self.resources, id, target, signals=self.signals)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.follow(id), timeout)
+
+    async def follow(self, id: str) -> None:
+        """Wait for whoever works on the run."""
         record = self.resources.store.record(id)
         while record.state().status in ACTIVE and not (self.signals and self.signals.stop):
             await asyncio.sleep(POLL_SECONDS)

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict
 from jitney.agents.access import PERMISSIONS, Access
 from jitney.agents.agent import DEFAULT_NAME, Agent, to_data
 from jitney.agents.settings import check_lists, check_positive
-from jitney.graphs.workflow import Workflow
+from jitney.graphs.values import fingerprint
+from jitney.graphs.workflow import Workflow, restored_arguments
 from jitney.memory_store.errors import UsageError
 from jitney.memory_store.store import check_id
 
@@ -71,6 +72,7 @@ def order_of(target: Target, arguments: Sequence[object], options: Options) -> O
         "target": target.name,
         "is_workflow": isinstance(target, Workflow),
         "arguments": _arguments(target, arguments),
+        "fingerprint": fingerprint(arguments),
         "access": vars(_access(options)),
         "deps": _json(options.get("deps"), "deps"),
         "reuse": options.get("reuse"),
@@ -101,9 +103,10 @@ def stored_caps(caps: Caps) -> dict[str, Any]:
 
 def check_same(order: Order, stored: dict[str, Any]) -> None:
     """An id stands for one piece of work. Its settings may change from one start to the next."""
+    is_same_task = order.spec["fingerprint"] == stored["fingerprint"]  # a set's order may differ
     for what, ours, theirs in (
         ("agent or workflow", order.spec["target"], stored["target"]),
-        ("task", order.spec["arguments"], stored["arguments"]),
+        ("task", (stored if is_same_task else order.spec)["arguments"], stored["arguments"]),
         ("workspace", order.spec["access"]["dir"], stored["access"]["dir"]),
         ("deps", order.spec["deps"], stored["deps"]),
     ):
@@ -122,14 +125,20 @@ def _check_names(given: Caps, known: type) -> None:
 
 
 def _arguments(target: Target, arguments: Sequence[object]) -> Any:
-    if isinstance(target, Workflow):
-        try:
-            inspect.signature(target.function).bind(None, *arguments)
-        except TypeError as error:
-            raise UsageError(f"The arguments do not fit {target.name}: {error}.") from error
-    elif len(arguments) != 1 or not isinstance(arguments[0], str) or not arguments[0].strip():
-        raise UsageError("The task is empty. Say, in one string, what the agent is to do.")
-    return _json(arguments, "arguments")
+    stored = _json(arguments, "arguments")
+    if isinstance(target, Agent):
+        if len(arguments) != 1 or not isinstance(arguments[0], str) or not arguments[0].strip():
+            raise UsageError("The task is empty. Say, in one string, what the agent is to do.")
+        return stored
+    try:
+        inspect.signature(target.function).bind(None, *arguments)
+        for given, back in zip(arguments, restored_arguments(target, stored), strict=True):
+            if type(given) is type(back) and hasattr(given, "model_dump") and given != back:
+                raise ValueError(f"a {type(given).__name__} would not come back from JSON as it is")
+    except (TypeError, ValueError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise UsageError(f"The arguments do not fit {target.name}: {cause}.") from error
+    return stored
 
 
 def _json(value: object, what: str) -> Any:

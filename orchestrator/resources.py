@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jitney.agents.access import Access
 from jitney.agents.agent import Agent
 from jitney.agents.equipment import Equipment
-from jitney.agents.log import log_traceback
+from jitney.agents.log import log, log_traceback
 from jitney.agents.models.model import ModelLike
 from jitney.agents.search.searcher import Searcher
 from jitney.graphs.execution import Execution
@@ -58,10 +58,20 @@ class Resources:
 
     @asynccontextmanager
     async def opened(self, equipment: Equipment, data: Any) -> AsyncIterator[Any]:
-        """Yields a run's live deps, and afterwards closes them and its equipment."""
-        async with AsyncExitStack() as stack:
-            stack.push_async_callback(equipment.aclose)
+        """Yields a run's live deps, and afterwards closes them and its equipment.
+
+        No error is thrown into the factory: a rollback would undo calls that are recorded as done.
+        """
+        stack = AsyncExitStack()
+        stack.push_async_callback(equipment.aclose)
+        try:
             yield await self._make_deps(data, stack)
+        finally:
+            try:
+                await stack.aclose()
+            except Exception as error:
+                log_traceback()
+                log.warning("cleaning up failed", cause=str(error))
 
     async def _make_deps(self, data: Any, stack: AsyncExitStack) -> Any:
         """A factory that yields is resumed, to clean up, when this process is done with the run."""

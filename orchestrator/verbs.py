@@ -8,11 +8,10 @@ from typing import Any
 from jitney.memory_store.codec import encode
 from jitney.memory_store.errors import JitneyError, UsageError
 from jitney.memory_store.inbox import Decision
-from jitney.memory_store.record import Record
+from jitney.memory_store.record import RESUMABLE, Record
 from jitney.memory_store.store import Store
 
 MAX_MESSAGE_BYTES = 50_000
-RESUMABLE = ("waiting", "stopped", "cancelled", "failed")
 
 
 class RunBusy(JitneyError):
@@ -45,8 +44,7 @@ def decide(record: Record, approval: str, decision: Decision) -> None:
 def resume(record: Record, caps: dict[str, Any], spec: dict[str, Any] | None = None) -> None:
     with record.scope.write():
         record.amend(spec, caps)
-        if record.state().status in RESUMABLE:
-            record.wake(*RESUMABLE)
+        record.resume()
 
 
 def cancel(store: Store, id: str) -> None:

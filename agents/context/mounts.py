@@ -69,28 +69,30 @@ class Notes(Files):
 
 
 class Memories(Files):
-    """Other runs write here too, so an agent may replace only lines that it has seen."""
+    """Other runs write here too, so an agent may drop only lines that it has seen."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, journals: Journals, agent: str) -> None:
         super().__init__(folder)
-        self._seen: dict[str, set[str]] = {}
-
-    def saw(self, path: str, text: str) -> None:
-        self._seen.setdefault(path, set()).update(text.splitlines())
-
-    def read(self, path: str) -> str | None:
-        text = super().read(path)
-        self.saw(path, text or "")
-        return text
+        self.journals, self.agent = journals, agent
 
     def check(self, path: str, old: str, new: str) -> None:
-        before, after = set(old.splitlines()), set(new.splitlines())
-        if before - after - self._seen.get(path, set()):
+        unseen = set(old.splitlines()) - set(new.splitlines())
+        for text in self._seen_of(f"/memories/{path}") if unseen else ():
+            unseen = {line for line in unseen if line not in text}
+        if unseen:
             raise ToolError(
                 f"/memories/{path} has lines that you have not read; another run may have added "
                 "them. Read it, then write it again with them."
             )
-        self.saw(path, "\n".join(after - before))
+
+    def _seen_of(self, path: str) -> Iterator[str]:
+        """What the agent was shown of a file, and what it has itself said about it."""
+        for stored in self.journals.read(self.agent):
+            event = events.revive(stored.kind, stored.data)
+            if isinstance(event, events.Returned) and any(span[0] == path for span in event.shown):
+                yield event.text
+            elif isinstance(event, events.Replied) and path in (text := events.as_file(event)):
+                yield text
 
 
 class History:

@@ -163,9 +163,9 @@ class View:
             self.rules_shown.append(event.path)
             return
         if self.ending:
-            self.ending, self.discards, self.notices = None, [], Counter()
+            self.ending, self.discards, self.notices, self.since = None, [], Counter(), self.turn
         if isinstance(event, events.Messaged):
-            self.last_message, self.since = event.number, event.turn
+            self.last_message, self.since, self.discards = event.number, event.turn, []
         elif event.why != WARNING:
             self.notices[event.why] += 1
 

@@ -1,17 +1,15 @@
 """Python functions as tools."""
 
-import asyncio
-import contextvars
 import inspect
 import re
-import threading
 import typing
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, TypeVar, overload
 
+from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.tool import Json, Output, Tool, ToolContext, ToolError
 from jitney.memory_store.errors import UsageError
 
@@ -63,38 +61,22 @@ def as_tool(source: object) -> Tool:
     return replace(_from_function(source), **getattr(source, _MARK, {}))
 
 
-async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function, sync or async, without blocking the event loop."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    future: Future[Any] = Future()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function(*args, **kwargs))
-            except (SystemExit, StopIteration) as error:  # asyncio cannot carry these
-                future.set_exception(RuntimeError(repr(error)))
-            except BaseException as error:
-                future.set_exception(error)
-
-    # A thread cannot be stopped; a daemon that hangs at least lets the process end.
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    result = await asyncio.wrap_future(future)
-    return await result if inspect.isawaitable(result) else result
-
-
-def type_hints(function: Callable[..., Any]) -> dict[str, Any]:
+def type_hints(function: Callable[..., Any], *, strict: bool = False) -> dict[str, Any]:
+    """Unless `strict`, an annotation that cannot be resolved is left out."""
     inner = _unwrapped(function)
-    try:
-        return typing.get_type_hints(
-            inner if inspect.isroutine(inner) else type(inner).__call__, include_extras=True
-        )
-    except NameError as error:
-        raise UsageError(
-            f"The annotations of {_name(function)} cannot be read: {error}. "
-            "Define or import that name at the top level of its module."
-        ) from error
+    inner = inspect.unwrap(inner if inspect.isroutine(inner) else type(inner).__call__)
+    hints: dict[str, Any] = {}
+    for name, annotation in getattr(inner, "__annotations__", {}).items():
+        holder = SimpleNamespace(__annotations__={name: annotation})
+        try:
+            hints |= typing.get_type_hints(holder, inner.__globals__, include_extras=True)
+        except NameError as error:
+            if strict and name != "return":
+                raise UsageError(
+                    f"The annotations of {_name(function)} cannot be read: {error}. "
+                    "Define or import that name at the top level of its module."
+                ) from error
+    return hints
 
 
 def context_arguments(hints: dict[str, Any], context: ToolContext) -> dict[str, ToolContext]:
@@ -114,7 +96,7 @@ def _from_function(function: Callable[..., Any]) -> Tool:
     import pydantic
     from pydantic_core import to_json
 
-    name, hints = _name(function), type_hints(function)
+    name, hints = _name(function), type_hints(function, strict=True)
     if not _NAME.fullmatch(name):
         raise UsageError(f"{name!r} cannot be a tool's name. Use a function with a plain name.")
     doc = docstring_parser.parse(inspect.getdoc(_unwrapped(function)) or "")
@@ -153,7 +135,8 @@ def _from_function(function: Callable[..., Any]) -> Tool:
             values = {k.removeprefix("field_"): v for k, v in model.model_validate(arguments)}
         except pydantic.ValidationError as error:
             raise ToolError(f"Invalid arguments. {validation_problems(error)}") from error
-        result = await invoke(function, **values, **context_arguments(hints, context))
+        values |= context_arguments(hints, context)
+        result = await invoke(partial(function, **values), context.idempotency_key)
         return Output(result if isinstance(result, str) else to_json(result, fallback=str).decode())
 
     return Tool(name, (doc.description or name).strip(), schema, run)

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from jitney.agents.agent import Agent
-from jitney.memory_store.errors import JitneyError
+from jitney.graphs.execution import Halt
 from jitney.orchestrator.handle import POLL_SECONDS, AsyncRun
 from jitney.orchestrator.options import Options
 from jitney.orchestrator.runtime import Runtime
@@ -14,7 +14,7 @@ from jitney.orchestrator.runtime import Runtime
 ENDED = ("done", "failed")
 
 
-class Stopped(JitneyError):
+class Stopped(Halt):
     """A run cannot end now, even with all that is left."""
 
 

@@ -57,7 +57,7 @@ class TemporalHost(Host):
             if known.status == "done":
                 return
         await asyncio.to_thread(self.submit, order, resume=True)
-        await self.finish(order.id, None)
+        await self.follow(order.id)
 
     def queue(self, order: Order, *, resume: bool) -> None:
         _wait_for(self._server.check())  # a wrong address leaves no run behind
@@ -72,7 +72,10 @@ class TemporalHost(Host):
             except Unreachable as error:
                 raise Unreachable(f"{error} Run {id} is kept, and workers will find it.") from error
 
-    async def finish(self, id: str, target: Target | None) -> None:
+    async def finish(self, id: str, target: Target | None, timeout: float | None = None) -> None:
+        await super().finish(id, None, timeout)
+
+    async def follow(self, id: str) -> None:
         """Wait for the workers, through any restart of the store. Leaving does not stop them."""
         store, said = self.resources.store, None
         run, quiet_until = await asyncio.to_thread(store.get, id), time.time() + PATIENCE_SECONDS

@@ -8,7 +8,6 @@ from typing import Any
 
 from jitney.agents.agent import Agent
 from jitney.agents.equipment import Equipment
-from jitney.agents.log import log, log_traceback
 from jitney.graphs.cache import SharedPrefixes
 from jitney.memory_store.codec import digest
 from jitney.memory_store.record import RunState
@@ -76,11 +75,7 @@ class Kits:
                 kit.deps.set_result(deps)
                 await kit.closing.wait()
         except Exception as error:
-            if kit.deps.done():
-                log_traceback()
-                log.warning("cleaning up failed", run=run.id, cause=str(error))
-            else:
-                kit.deps.set_exception(error)
+            kit.deps.set_exception(error)
 
     def _drop(self, key: Hashable) -> None:
         if kit := self._kits.pop(key, None):

@@ -1,0 +1,47 @@
+"""Calling the user's code, so that nothing it does takes the event loop along."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+_in_threads: dict[str, Future[Any]] = {}
+os.register_at_fork(after_in_child=_in_threads.clear)
+
+
+async def invoke(function: Callable[[], Any], key: str) -> Any:
+    """Call a function, sync or async. `key` is the same each time that this call is tried."""
+    try:
+        is_async = inspect.iscoroutinefunction(function)
+        result = function() if is_async else await asyncio.wrap_future(_in_thread(function, key))
+        return await result if inspect.isawaitable(result) else result
+    except (SystemExit, asyncio.CancelledError) as error:
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            raise
+        raise RuntimeError(repr(error)) from error
+
+
+def _in_thread(function: Callable[[], Any], key: str) -> Future[Any]:
+    """A thread cannot be stopped. So one that outlived a cancel is joined, not started twice."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except (SystemExit, StopIteration) as error:  # asyncio cannot carry these
+            future.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            future.set_exception(error)
+        finally:
+            del _in_threads[key]
+
+    if (running := _in_threads.setdefault(key, future)) is future:
+        # As a daemon, one that hangs at least lets the process end.
+        threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return running
