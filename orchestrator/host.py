@@ -54,8 +54,6 @@ class Host:
         store = self.resources.store
         if order.spec["reuse"] is not None and not store.find(order.id):
             check_reusable(store, order.spec["reuse"])  # one that has begun can do without it
-        if not store.find(order.id):  # one that has begun must outlive the run that it reuses
-            check_reusable(store, order.spec["reuse"])
         if not store.create(*order):
             record = store.record(order.id)
             check_same(order, record.state().spec)
