@@ -37,6 +37,7 @@ class RunState:
     cursor: int
     generation: int
     """How often it has been retried."""
+    agents: int
     cancelling: int
     news: int
     """A message or decision has come since its owner last looked."""

@@ -53,7 +53,8 @@ class Roster:
                 return known
             prefix = parent.id if parent and parent.id != LEAD else folder and slug(folder)
             id = LEAD if origin == LEAD else self._free_id(f"{prefix}/{slug(name)}".lstrip("/"))
-            row = {"id": id, "position": self.count() + 1, "origin": digest(origin)}
+            self.scope.update_run(agents=(position := self.count() + 1))
+            row = {"id": id, "position": position, "origin": digest(origin)}
             row |= {"parent": parent.id if parent else "", "task": pack(task)}
             row |= {"depth": parent.depth + 1 if parent else 0, "status": "pending"}
             self.scope.insert("agents", {**row, "attempts": 1, "turns": 0, "context": 0})
@@ -72,7 +73,7 @@ class Roster:
         return self._where("TRUE")
 
     def count(self) -> int:
-        return self.scope.select("agents", columns="max(position) AS n")[0]["n"] or 0
+        return int(self.scope.run_row("agents")["agents"])
 
     def unfinished(self, parent: str) -> list[str]:
         where = "parent = ? AND status IN ('pending', 'running') ORDER BY position"

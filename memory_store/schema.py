@@ -23,7 +23,7 @@ def _first(db: Builder) -> None:
     db.table(
         "runs", ["id"],
         id=str, name=str, spec=bytes, status=str, reason=bytes, answer=bytes,
-        created=float, updated=float, cursor=int, generation=int,
+        created=float, updated=float, cursor=int, generation=int, agents=int,
         cancelling=int, news=int, crashes=int, claimed=int,
         max_cost=float, max_tokens=int, max_parallel=int, deadline=float,
         cost=float, tokens=int, unconfirmed=float, unconfirmed_tokens=int,
@@ -35,21 +35,21 @@ def _first(db: Builder) -> None:
         run=str, id=str, position=int, parent=str, origin=str, depth=int, task=bytes,
         status=str, result=bytes, attempts=int, started=float, ended=float, turns=int, context=int,
     )
-    db.index("agents", "run", "origin", unique=True)
-    db.index("agents", "run", "parent", "status")
-    db.index("agents", "run", "position")
+    # Of a new run PostgreSQL knows nothing, and would take any index that begins with `run`.
+    db.index("agents", "origin", "run", unique=True)
+    db.index("agents", "parent", "run", "status")
     db.table(
         "events", ["run", "cursor"],
         run=str, cursor=int, agent=str, seq=int, kind=str, time=float, size=int, data=bytes,
     )
-    db.index("events", "run", "agent", "seq", unique=True)
-    db.index("events", "run", "agent", "kind", "seq")
+    db.index("events", "agent", "run", "seq", unique=True)
+    db.index("events", "kind", "agent", "run", "seq")
     db.table(
         "calls", ["run", "id"],
         run=str, id=str, agent=str, lease=str, purpose=str, model=str, state=str, time=float,
         cost=float, tokens=int, bill=str,
     )
-    db.index("calls", "run", "state")
+    db.index("calls", "state", "run")
     db.table(
         "files", ["run", "folder", "path"],
         run=str, folder=str, path=str, size=int, modified=float, data=bytes,

@@ -19,7 +19,7 @@ from jitney.memory_store.sqlite import Sqlite
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 DEFAULT_LIMITS = {"max_cost": 10.0, "max_parallel": 8}
 _IDLE = "status IN ('stopped', 'cancelled', 'done', 'failed') AND updated < ?"
-_COUNTERS = ("cursor", "generation", "cancelling", "news", "crashes", "claimed")
+_COUNTERS = ("cursor", "generation", "agents", "cancelling", "news", "crashes", "claimed")
 _TOTALS = ("cost", "tokens", "unconfirmed", "unconfirmed_tokens")
 
 

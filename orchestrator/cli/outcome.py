@@ -27,7 +27,7 @@ def attend(runtime: Runtime, id: str, work: Coroutine[Any, Any, object], as_json
         with signals.handled(), showing_progress(runtime._store, id):
             run_sync(work, instead="")
     except StoreError as error:
-        raise StoreError(f"{error} To go on: {command(runtime, 'resume', id)}") from error
+        raise StoreError(f"{error} Whatever run {id} has done is kept.") from error
     return tell(runtime, id, as_json)
 
 

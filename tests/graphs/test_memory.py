@@ -67,3 +67,17 @@ def test_two_runs_that_write_at_once_lose_nothing(runtime):
 
     lines = run._record.memories("team").read("style.md").split()
     assert sorted(lines) == ["first", "second", "third"]
+
+
+def test_only_reading_a_line_lets_an_agent_drop_it(runtime):
+    remember(runtime, "one\ntwo", "team")
+    path = "/memories/style.md"
+    glances = [call("ls", path="/memories"), call("grep", pattern="none", path=path)]
+    write = call("write", path=path, text="three")
+    moves = [[*glances, call("read", path=path, limit=1)], write, call("read", path=path), write]
+    model = Strict([*moves, "Done."])
+
+    run = runtime.run(Agent(model=model), "Go", memory="team")
+
+    assert "have not read" in model.requests[2].results[0]
+    assert run._record.memories("team").read("style.md") == "three"

@@ -246,3 +246,22 @@ def test_a_script_that_runs_out_says_so(runtime):
     run = runtime.run(Agent(model=ScriptedModel([call("ls")])), "Go")
 
     assert "no move for turn 2 of lead" in run.reason
+
+
+def test_time_spent_queueing_for_a_call_is_not_the_sub_agents(runtime):
+    async def slow(_):
+        await asyncio.sleep(0.25)
+        return "Found."
+
+    model = Strict({"lead": [delegate(**dict.fromkeys("abcdef", "Go")), "Done."], "*": slow})
+    run = runtime.run(Agent(model=model, limits=Limits(sub_timeout=1)), "Go", max_parallel=1)
+
+    assert {finding.status for finding in run.findings} == {"done"}
+
+
+def test_a_named_sub_agent_keeps_its_own_lower_depth(runtime):
+    leaf = Agent("leaf", limits=Limits(depth=0))
+    first = call("delegate", tasks=[{"name": "a", "brief": "Go", "agent": "leaf"}])
+    model, _ = fan_out(runtime, {"a": ["Found."]}, first, sub_agents=[leaf], limits=Limits(depth=3))
+
+    assert "delegate" not in [tool["name"] for tool in model.of("a")[0].tools]

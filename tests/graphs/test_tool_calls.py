@@ -83,7 +83,7 @@ def test_a_tool_that_raises_exits_or_hangs_is_an_error_result(runtime):
     def crash() -> None:
         raise KeyError("k")
 
-    def leave() -> None:
+    async def leave() -> None:
         raise SystemExit(1)
 
     def hang() -> None:

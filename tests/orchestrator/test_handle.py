@@ -6,9 +6,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import Strict, call, delegate, eventually
+from support import Strict, call, delegate, eventually, reply
 
 from jitney import Agent, JitneyError, Model, Price, Runtime, StoreError, UsageError, tool
+from jitney.agents.models.protocol import ModelError
 
 
 def deploying():
@@ -277,3 +278,48 @@ def test_the_store_grows_in_proportion_to_the_turns(tmp_path):
         return sum(file.stat().st_size for file in (tmp_path / str(turns)).rglob("*"))
 
     assert size_after(200) < 10 * size_after(20)
+
+
+def test_a_decision_takes_effect_while_a_sibling_is_still_at_work(runtime):
+    deploy, deployed = deploying()
+
+    async def sibling(_):
+        run = await runtime.aget("r")
+        while not deployed:
+            for approval in run.approvals:
+                await run.approve(approval.id)
+            await asyncio.sleep(0.01)
+        return "Seen."
+
+    scripts = {"a": [call("deploy", target="x"), "Ok."], "b": sibling}
+    model = Strict({"lead": [delegate(b="Go", a="Go"), "Done."], **scripts})
+
+    assert (
+        runtime.run(Agent(model=model, tools=[deploy]), "Go", id="r", deadline=30).answer == "Done."
+    )
+
+
+@pytest.mark.parametrize("failure", [reply(stop="refusal"), ModelError("400")])
+def test_a_message_sent_during_a_call_that_fails_still_reaches_the_lead(runtime, failure):
+    def play(request):
+        if "Try this" in request.text:
+            return "Better."
+        runtime.get("r").send("Try this")
+        if isinstance(failure, Exception):
+            raise failure
+        return failure
+
+    assert runtime.run(Agent(model=Strict(play)), "Go", id="r").answer == "Better."
+
+
+def test_a_wait_that_times_out_wastes_no_call_and_can_be_repeated(runtime):
+    async def slow(_):
+        await asyncio.sleep(0.6)
+        return call("ls")
+
+    model = Strict(["First.", slow, "Second."])
+    run = runtime.run(Agent(model=model), "Go").send("More")
+
+    with pytest.raises(TimeoutError, match="is queued"):
+        run.wait(timeout=0.2)
+    assert (run.wait().answer, len(model.requests)) == ("Second.", 3)
