@@ -2,15 +2,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-QUESTION ?= How does a killed run resume, and how is the cost cap enforced?
+QUESTION ?= How does a lead delegate to sub-agents, and how does a call reserve its cost?
 
 .PHONY: demo test lint bench
 
 demo: $(VENV)/.installed
-	$(BIN)/jitney run "$(QUESTION)" --dir . --max-cost 0.50
+	$(BIN)/jitney run "$(QUESTION)" --dir graphs --max-cost 0.50
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

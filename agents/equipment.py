@@ -32,6 +32,7 @@ from jitney.agents.tools.shell import shell_tool
 from jitney.agents.tools.tool import Tool
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.memory_store.errors import UsageError
+from jitney.memory_store.extras import require
 
 T = TypeVar("T")
 
@@ -78,6 +79,7 @@ class Equipment:
                     )
             if member.mcp:
                 load_servers(member.mcp)
+                require("mcp", "mcp")
             toolbox = self.toolbox(member, self.tree(member, {}), [])
             budget = self.endpoint(member.model).room(member.compression.context_budget)
             view = View(self.setup(member, toolbox, has_finding=True), events.Budgeted(budget))

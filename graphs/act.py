@@ -59,13 +59,12 @@ def _prepare(agent: ActiveAgent, block: Json) -> _Call | None:
             raise ToolError("You cannot delegate at this depth. Do the work yourself.")
         tool, arguments = agent.toolbox.resolve(block["name"], block["input"])
         call = _Call(id, origin, tool, arguments)
-        if not tool.approval:
+        inbox = agent.record.inbox
+        # What an earlier start put to a person stays theirs to decide, whatever the settings now.
+        if not (tool.approval or (agent.is_resuming and inbox.has_asked(origin))):
             return call
-        question = f"Run {tool.name}?"
-        decision = agent.record.inbox.ask(
-            origin, agent.id, question, tool=tool.name, arguments=arguments
-        )
-        return _decided(call, decision)
+        asked = {"tool": tool.name, "arguments": arguments, "schema": tool.schema}
+        return _decided(call, inbox.ask(origin, agent.id, f"Run {tool.name}?", **asked))
     except ToolError as error:
         _record(agent, id, Output(str(error), error=True))
         return None

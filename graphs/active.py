@@ -35,7 +35,7 @@ class ActiveAgent:
         self.id, self.member, self.definition = member.id, member, definition
         self.is_lead = member.id == LEAD
         self.journal = Journal(self.record.journals, self.id)
-        self.view = self.journal.view
+        self.view, self._first_turn = self.journal.view, self.journal.view.turn
         self.endpoint = execution.equipment.endpoint(definition.model)
         self.tree = execution.equipment.tree(definition, self._mounts())
         self.toolbox = execution.equipment.toolbox(definition, self.tree, mcp_tools)
@@ -47,6 +47,11 @@ class ActiveAgent:
         """Those of its sub-agents that have yet to end."""
         last = self.record.journals.last(self.id, events.Replied.kind)
         self.prefixes, self.warmth = prefixes, Warmth(last.time if last else time.time())
+
+    @property
+    def is_resuming(self) -> bool:
+        """Its last reply was made before this start."""
+        return self.view.turn == self._first_turn
 
     def start(self, offer: str = "") -> None:
         """Bring the journal up to date with the code and the store. `offer` is of reuse."""

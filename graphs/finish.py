@@ -122,7 +122,7 @@ def _save(agent: ActiveAgent, member: Member, found: Verdict, checker: Checker) 
         _save(
             agent, record.roster.get(child), cut_short, Checker(record.journals, child, agent.tree)
         )
-    log.info("agent ended", agent=member.id, status=found.status, **_causes(found))
+    log.info("agent ended", run=record.id, agent=member.id, status=found.status, **_causes(found))
 
 
 def _whole(record: Record, member: Member, found: Verdict) -> str:

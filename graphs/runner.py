@@ -97,7 +97,9 @@ class Runner:
                 return None
         agent.start(offered)
         await agent.count_children()
-        log.info("agent started" if is_new else "agent resumed", agent=member.id)
+        log.info(
+            "agent started" if is_new else "agent resumed", run=execution.run.id, agent=member.id
+        )
         return agent
 
     async def _guarded(self, agent: ActiveAgent, nested: bool) -> None:

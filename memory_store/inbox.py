@@ -52,9 +52,16 @@ class Inbox:
             self.scope.emit("approval", {"id": id, **request}, agent)
             return None
 
+    def has_asked(self, origin: str) -> bool:
+        return bool(self.scope.select("approvals", "id = ?", _id(origin), columns="1"))
+
     def waiting(self) -> list[Approval]:
         rows = self.scope.select("approvals", "decision IS NULL ORDER BY asked")
-        return [Approval(row["id"], row["agent"], **unpack(row["request"])) for row in rows]
+        requests = [unpack(row["request"]) for row in rows]
+        return [
+            Approval(row["id"], row["agent"], r["question"], r.get("tool"), r.get("arguments"))
+            for row, r in zip(rows, requests, strict=True)
+        ]
 
     def withdraw(self, agent: str) -> None:
         """Drop the open questions of an agent that has ended."""
@@ -68,7 +75,8 @@ class Inbox:
     def count_decisions(self) -> int:
         return int(self.scope.select("approvals", columns="count(decision) AS n")[0]["n"])
 
-    def decide(self, id: str, decision: Decision) -> None:
+    def decide(self, id: str, decision: Decision) -> dict[str, Any]:
+        """Returns all that was asked."""
         with self.scope.write():
             waiting = {approval.id: approval for approval in self.waiting()}
             if id not in waiting:
@@ -76,10 +84,10 @@ class Inbox:
                     f"Run {self.scope.run} is not waiting for an approval {id!r}. "
                     f"It waits for: {', '.join(waiting) or 'nothing'}."
                 )
-            if waiting[id].tool and not isinstance(decision.edit, dict | None):
-                raise UsageError("The edit of a tool call is its new arguments: a JSON object.")
+            [row] = self.scope.select("approvals", "id = ?", id)
             self.scope.update("approvals", id, decision=pack(vars(decision)))
             self.scope.emit("decision", {"id": id, **vars(decision)}, waiting[id].agent)
+            return dict(unpack(row["request"]))
 
 
 def _id(origin: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -44,3 +45,10 @@ def without_password(store: str) -> str:
         pair for pair in settings if not re.match(r"\w*(password|_secret|_key)=", unquote(pair))
     ]
     return re.sub(r"(://[^:/@]*):.*@", r"\1@", place) + (f"?{'&'.join(shown)}" if shown else "")
+
+
+def make_folder(folder: Path) -> None:
+    """Git is told to ignore a folder that is new, and so holds nothing but ours."""
+    with suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        (folder / ".gitignore").write_text("*\n")

@@ -1,17 +1,19 @@
 """The database of a store that is a folder."""
 
 import fcntl
+import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 
 from jitney.memory_store import schema
 from jitney.memory_store.database import Row
 from jitney.memory_store.errors import StoreError
 from jitney.memory_store.forks import close_before_fork
+from jitney.memory_store.location import make_folder
 
 BUSY_SECONDS = 60
 
@@ -70,32 +72,36 @@ class Sqlite:
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            connection = connect(self.path)
-            try:
+            make_folder(self.path.parent)
+            # Turning WAL on fails, rather than waits, if another process so much as reads.
+            with _taking_turns(self.path.parent), ExitStack() as on_failure:
+                connection = on_failure.enter_context(closing(connect(self.path)))
                 if schema.pending(_version(connection)):
-                    self._migrate(connection)
-            except BaseException:
-                connection.close()
-                raise
+                    _migrate(connection)
+                on_failure.pop_all()
             connection.row_factory = sqlite3.Row
             self._connection = connection
         return self._connection
 
-    def _migrate(self, connection: sqlite3.Connection) -> None:
-        # Turning WAL on does not wait for other processes, so take turns.
-        with self.path.with_suffix(".lock").open("a") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
-            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            connection.execute("PRAGMA journal_mode = WAL")
-            builder = _Builder(connection)
-            with builder.db.atomic():
-                for migration in schema.pending(_version(connection)):
-                    migration(builder)
-                connection.execute(f"PRAGMA user_version = {len(schema.MIGRATIONS)}")
-        ignore = self.path.with_name(".gitignore")
-        if not ignore.exists() and self.path.parent.name.startswith("."):
-            ignore.write_text("*\n")
+
+@contextmanager
+def _taking_turns(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    connection.execute("PRAGMA journal_mode = WAL")
+    builder = _Builder(connection)
+    with builder.db.atomic():
+        for migration in schema.pending(_version(connection)):
+            migration(builder)
+        connection.execute(f"PRAGMA user_version = {len(schema.MIGRATIONS)}")
 
 
 class _Builder:

@@ -9,6 +9,7 @@ from pathlib import Path
 from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.database import Database, Row, insert
 from jitney.memory_store.errors import UsageError
+from jitney.memory_store.extras import require
 from jitney.memory_store.leases import Lease, Leases, LocalLeases
 from jitney.memory_store.location import is_postgres, local_folder
 from jitney.memory_store.record import Record, RunState
@@ -132,12 +133,9 @@ class Store:
 
 
 def _postgres(url: str) -> Database:
-    try:
-        from jitney.memory_store.postgres import Postgres
-    except ImportError as error:
-        raise UsageError(
-            "psycopg is not installed. In a clone of jitney, run: pip install '.[postgres]'"
-        ) from error
+    require("psycopg", "postgres")
+    from jitney.memory_store.postgres import Postgres
+
     return Postgres(url)
 
 

@@ -36,7 +36,11 @@ def public(stored: StoredEvent) -> Event | None:
     if stored.kind == "reply":
         content = stored.data["content"]
         calls = [{"id": b["id"], "tool": b["name"]} for b in content if b["type"] == "tool_use"]
-        data = {"turn": stored.data["turn"], "context": stored.data["prompt"], "calls": calls}
+        data = {
+            "turn": stored.data["turn"],
+            "context": stored.data["prompt"] or stored.data["estimate"],
+            "calls": calls,
+        }
     elif stored.kind in _FIELDS:
         data = {name: stored.data.get(name) for name in _FIELDS[stored.kind]}
     else:

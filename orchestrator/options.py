@@ -111,8 +111,9 @@ def check_same(order: Order, stored: dict[str, Any]) -> None:
         ("deps", order.spec["deps"], stored["deps"]),
     ):
         if ours != theirs:
+            shown = json.dumps(theirs, ensure_ascii=False).strip("[]")
             raise UsageError(
-                f"Run {order.id} exists, with another {what}: {theirs!r:.80}. "
+                f"Run {order.id} exists, with another {what}: {shown:.80}. "
                 "Give the same to resume it, or use a new id."
             )
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from jitney.agents.tools.arguments import checked
+from jitney.agents.tools.tool import ToolError
 from jitney.memory_store.codec import encode
 from jitney.memory_store.errors import JitneyError, UsageError
 from jitney.memory_store.inbox import Decision
@@ -35,7 +37,13 @@ def send(record: Record, text: str) -> None:
 def decide(record: Record, approval: str, decision: Decision) -> None:
     with record.scope.write():
         try:
-            record.inbox.decide(approval, decision)
+            schema = record.inbox.decide(approval, decision).get("schema")
+            if schema and decision.edit is not None:
+                if not isinstance(decision.edit, dict):
+                    raise ToolError("It takes the call's new arguments, as a JSON object.")
+                checked(decision.edit, schema)
+        except ToolError as error:
+            raise UsageError(f"The edit does not fit the tool. {error}") from error
         except TypeError as error:
             raise UsageError(f"An edit must be JSON: {error}") from error
         record.wake("waiting")
@@ -60,8 +68,8 @@ def retry(store: Store, id: str) -> None:
     from jitney.graphs.retry import retry_failed
 
     with _owned(store, id) as record, record.scope.write():
-        retry_failed(record)
-        record.wake("done", *RESUMABLE)
+        if retry_failed(record) or record.state().status != "done":
+            record.wake("done", *RESUMABLE)
 
 
 def delete(store: Store, id: str) -> None:

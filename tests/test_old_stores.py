@@ -65,7 +65,7 @@ def write_samples(folder):
         runtime.run(audit, "shop", id="workflow")
         runtime.run(Agent(model="offline"), "Anything?", id="done")
         runtime.submit(Agent(model="offline"), "Anything?", id="queued")
-    for extra in [*folder.rglob("*lock"), folder / "store/cache"]:
+    for extra in [*folder.rglob("*lock"), folder / "store/cache", folder / "store/.gitignore"]:
         shutil.rmtree(extra) if extra.is_dir() else extra.unlink(missing_ok=True)
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-from jitney.agents.extras import require
 from jitney.agents.files.documents import Refused
+from jitney.memory_store.extras import require
 
 CheckTime = Callable[[], None]
 

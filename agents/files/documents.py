@@ -7,8 +7,10 @@ import threading
 import time
 from collections import OrderedDict
 from contextlib import suppress
+from functools import cache
 
 from jitney.agents.files.encoding import unix_newlines
+from jitney.agents.log import log
 from jitney.agents.tools.tool import ToolError
 from jitney.memory_store.errors import UsageError
 
@@ -42,6 +44,8 @@ def extract(path: str, kind: str, data: bytes) -> str:
     except Refused as error:
         raise ToolError(f"{path} {error}.") from error
     except UsageError as error:
+        if kind in KINDS:
+            _tell_user(str(error))
         raise ToolError(f"{path} needs the docs extra. {error}") from error
     except Exception as error:  # parsers raise all sorts on bad input
         raise ToolError(f"{path} is damaged, or is not a {kind[1:]} file.") from error
@@ -50,6 +54,12 @@ def extract(path: str, kind: str, data: bytes) -> str:
         while len(_converted) > 1024 or sum(map(len, _converted.values())) > 2 * MAX_CHARACTERS:
             _converted.popitem(last=False)
     return text
+
+
+@cache
+def _tell_user(problem: str) -> None:
+    """Once. A search passes over what it cannot read, and a model cannot install anything."""
+    log.warning("documents skipped", problem=problem)
 
 
 def page_text(path: str, markup: str) -> str | None:

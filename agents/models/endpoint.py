@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from jitney.agents.models import prices
-from jitney.agents.models.model import Model
+from jitney.agents.models.model import DEFAULT_MODEL, Model
 from jitney.agents.models.prices import Listing, Price
 from jitney.agents.models.protocol import Provider
 from jitney.agents.settings import check_positive
@@ -94,7 +94,7 @@ def _through_langchain(model: Model) -> tuple[str, Provider, int | None]:
     provider, _, name = str(source).partition(":")
     if not isinstance(source, str) or provider not in PROVIDERS or not name:
         raise UsageError(
-            f"Unknown model {source!r:.80}. Use `offline` or provider:name, "
+            f"Unknown model {source!r:.80}. Use `offline` or provider:name, as in {DEFAULT_MODEL}, "
             f"with one of: anthropic, {', '.join(PROVIDERS)}."
         )
     chat = chat_model(provider, name, model.base_url)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from pydantic import SecretStr
 
-from jitney.agents.extras import require
 from jitney.agents.models.failures import classify, one_line
 from jitney.agents.models.protocol import Denied, Json, Reply, Request, Transient
 from jitney.memory_store.errors import UsageError
+from jitney.memory_store.extras import require
 
 TIMEOUT = 600
 

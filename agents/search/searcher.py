@@ -13,6 +13,7 @@ from jitney.agents.search.refresh import Fresh, Stale
 from jitney.agents.search.scope import Scope, mount_key
 from jitney.agents.search.snippet import snippet
 from jitney.memory_store import search_index
+from jitney.memory_store.extras import require
 
 VERSION = 1
 """Raise it when terms, chunks or tables change: every index is then built again."""
@@ -35,6 +36,8 @@ class Searcher:
 
     def __init__(self, cache: Path, embeddings: object | None = None) -> None:
         self._folder = cache / "search"
+        if isinstance(embeddings, str):  # now, or every search of a run would fail
+            require("onnxruntime", "semantic")
         self._meaning = None if embeddings is None else Meaning(embeddings)
         self._stop = Event()
         self._seen: set[str] = set()

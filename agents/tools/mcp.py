@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TextIO
 
-from jitney.agents.extras import require
 from jitney.agents.models.failures import one_line
 from jitney.agents.tools.mcp_config import Server, load_servers
 from jitney.agents.tools.schema import repair, tool_name
 from jitney.agents.tools.tool import Image, Json, Output, Tool, ToolContext
+from jitney.memory_store.extras import require
 
 __all__ = ["McpTools", "Server", "load_servers"]
 

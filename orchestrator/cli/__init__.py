@@ -59,7 +59,9 @@ def main() -> None:
         error.show()
         sys.exit(WRONG_CALL)
     except click.ClickException as error:
-        say(f"jitney: {error.format_message()} See --help.")
+        message = error.format_message()
+        hint = " Put a text of several words in quotes." if "extra argument" in message else ""
+        say(f"jitney: {message}{'' if message[-1] in '.?' else '.'}{hint} See --help.")
         sys.exit(WRONG_CALL)
     except click.Abort:
         sys.exit(STOPPED)

@@ -109,6 +109,8 @@ def cancel(id: str, store: str, temporal: str | None, as_json: bool) -> None:
     """Stop a run, with its work kept."""
     with Runtime(store, temporal=temporal) as runtime:
         run = runtime.get(id).cancel()
+        if run.status in ("done", "failed") and not as_json:
+            return terminal.say(f"Run {id} is {run.status}, so there is nothing to cancel.")
         with suppress(TimeoutError):
             run.wait(timeout=10)
         tell(runtime, id, as_json)

@@ -1,14 +1,12 @@
 """`jitney eval`."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 from jitney.agents.agent import Agent
-from jitney.agents.models.model import as_model
 from jitney.memory_store.errors import UsageError
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.run import agent_flags, agent_from
@@ -79,12 +77,8 @@ def _judge(name: str | None, base: Agent) -> Agent | None:
 
     if name == "offline":
         raise UsageError("The model `offline` only quotes, so it cannot judge. Leave out --judge.")
-    if name is None:
-        return None
-    model = as_model(base.model or name)
-    if name.partition(":")[0] != str(model.source).partition(":")[0]:
-        return judge_of(name)
-    return judge_of(model if name == model.source else replace(model, source=name, price=None))
+    model = flags.beside(base.model, name)
+    return judge_of(model) if model else None
 
 
 def _check_reach(file: Path, store: Path, dir: str, shown: Iterable[str]) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import click
 
 from jitney.agents.models.endpoint import has_anthropic_key
-from jitney.agents.models.model import DEFAULT_MODEL, Model
+from jitney.agents.models.model import DEFAULT_MODEL, Model, ModelLike, as_model
 from jitney.agents.models.prices import Price
 from jitney.memory_store.errors import UsageError
 from jitney.memory_store.location import DEFAULT_STORE
@@ -50,13 +51,16 @@ embeddings = click.option(
 )
 caps = together(
     click.option(
-        "--max-cost", type=float, metavar="DOLLARS", help="Stop before passing this.  [default: 10]"
+        "--max-cost",
+        type=float,
+        metavar="DOLLARS",
+        help="Stop before passing this.  [a new run: 10]",
     ),
     click.option(
         "--max-tokens", type=int, metavar="N", help="The same in tokens, for a model with no price."
     ),
     click.option(
-        "--max-parallel", type=int, metavar="N", help="Model calls in flight.  [default: 8]"
+        "--max-parallel", type=int, metavar="N", help="Model calls in flight.  [a new run: 8]"
     ),
     click.option("--deadline", type=float, metavar="SECONDS", help="Stop after this long."),
 )
@@ -70,16 +74,17 @@ model = together(
     click.option(
         "--price",
         metavar="IN,OUT[,READ,WRITE]",
+        callback=lambda _, __, text: _price(text),
         help="Of the model, in dollars per million tokens.",
     ),
 )
 
 
-def chosen_model(name: str | None, base_url: str | None, price: str | None) -> Model:
+def chosen_model(name: str | None, base_url: str | None, price: Price | None) -> Model:
     if name is None and not base_url and not has_anthropic_key():
         click.get_current_context().with_resource(_saying_offline())
         name = "offline"
-    return Model(DEFAULT_MODEL if name is None else name, base_url=base_url, price=_price(price))
+    return Model(DEFAULT_MODEL if name is None else name, base_url=base_url, price=price)
 
 
 @contextmanager
@@ -87,6 +92,16 @@ def _saying_offline() -> Iterator[None]:
     """At the end, so that a wrong call gets its one line and no other."""
     yield
     say("No ANTHROPIC_API_KEY and no --model, so `offline` was used. It only quotes what it finds.")
+
+
+def beside(model: ModelLike | None, name: str | None) -> ModelLike | None:
+    """Another model of the same provider is on the same server."""
+    if not (model and name):
+        return name
+    ours = as_model(model)
+    if name.partition(":")[0] != str(ours.source).partition(":")[0]:
+        return name
+    return ours if name == ours.source else replace(ours, source=name, price=None)
 
 
 def _price(text: str | None) -> Price | None:

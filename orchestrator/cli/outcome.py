@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from jitney.agents.agent import DEFAULT_NAME
 from jitney.graphs.finding import citations_of, tally
 from jitney.memory_store.errors import StoreError
 from jitney.memory_store.location import DEFAULT_STORE, without_password
@@ -15,9 +16,17 @@ from jitney.memory_store.record import RunState
 from jitney.memory_store.roster import LEAD
 from jitney.orchestrator.cli import terminal
 from jitney.orchestrator.cli.progress import showing_progress
+from jitney.orchestrator.options import INLINE
 from jitney.orchestrator.runtime import Runtime
 from jitney.orchestrator.sync import run_sync
 from jitney.orchestrator.watch import Signals
+
+_CAPS = {
+    "--max-cost": ("--max-cost", "DOLLARS"),
+    "--max-tokens": ("--max-tokens", "N"),
+    "deadline has passed": ("--deadline", "SECONDS"),
+}
+"""What a run that stopped for one of these reasons must be given, or it stops again."""
 
 
 def attend(runtime: Runtime, id: str, work: Coroutine[Any, Any, object], as_json: bool) -> int:
@@ -62,21 +71,30 @@ def next_steps(runtime: Runtime, state: RunState) -> list[str]:
     if state.status == "waiting":
         return [
             f"{approval.question} {json.dumps(approval.arguments) if approval.tool else ''}\n"
-            f"  {command(runtime, 'approve', state.id, approval.id)}"
+            f"  {command(runtime, 'approve', state.id, approval.id)}    (or reject)"
             for approval in runtime.get(state.id).approvals
         ]
     if state.status == "done":
         findings = runtime._store.record(state.id).findings.mirror
         return [f"Findings: {findings}"] if findings and findings.exists() else []
-    if state.status == "running" and runtime._store.is_abandoned(state.id):
-        return [f"Its process has died. To go on: {command(runtime, 'resume', state.id)}"]
-    if state.status in ("queued", "running"):
+    is_dead = state.status == "running" and runtime._store.is_abandoned(state.id)
+    if state.status == "running" and not is_dead:
         return [f"To follow it: {command(runtime, 'wait', state.id)}"]
-    verb = "retry" if state.status == "failed" else "resume"
-    needs_its_flags = verb == "resume" and not state.spec["agent"]
-    if needs_its_flags and click.get_current_context().info_name == "run":
-        return [f"To go on, give the same command with --id {state.id}"]
-    return [f"To go on: {command(runtime, verb, state.id)}"]
+    caps = [
+        word for cause, words in _CAPS.items() if cause in (state.reason or "") for word in words
+    ]
+    steps = ["Its process has died."] if is_dead else []
+    if state.status == "failed" or state.name == DEFAULT_NAME:
+        verb = "retry" if state.status == "failed" else "resume"
+        return [*steps, f"To go on: {command(runtime, verb, state.id, *caps)}"]
+    if click.get_current_context().info_name == "run":
+        return [f"To go on, give the same command with {shlex.join(['--id', state.id, *caps])}"]
+    steps.append("It needs your code: start the same id from your program again.")
+    if state.name != INLINE:
+        resume = command(runtime, "resume", state.id, *caps)
+        queue = "" if is_dead or state.status == "queued" else f"{resume}, and "
+        steps.append(f"Or: {queue}{command(runtime, 'worker', 'MODULE')}")
+    return steps
 
 
 def command(runtime: Runtime, *words: str) -> str:

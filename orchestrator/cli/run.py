@@ -1,16 +1,19 @@
 """`jitney run`."""
 
-from dataclasses import replace
+import time
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from jitney.agents.access import PERMISSIONS
 from jitney.agents.agent import Agent, from_data
-from jitney.agents.models.model import Model, as_model
+from jitney.agents.models.model import ModelLike, as_model
 from jitney.agents.settings import Compression
+from jitney.memory_store.record import RunState
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import attend
+from jitney.orchestrator.cli.terminal import say
 from jitney.orchestrator.options import new_id
 from jitney.orchestrator.runtime import Runtime
 
@@ -24,7 +27,7 @@ agent_flags = flags.together(
         default=Compression.context_budget,
         show_default=True,
         metavar="TOKENS",
-        help="No request is larger.",
+        help="The most that a request may hold.",
     ),
     click.option("--preload", multiple=True, metavar="FILE", help="Pin this file in every agent."),
     click.option("--skills", multiple=True, metavar="DIR", help="A folder of skills."),
@@ -54,23 +57,18 @@ access_flags = flags.together(
 )
 
 
-def agent_from(given: dict[str, Any], so_far: Model | None = None) -> Agent:
+def agent_from(given: dict[str, Any]) -> Agent:
     """Take the `agent_flags` out of `given`. Workers elsewhere may have a key that we lack."""
     name, base_url, price = (given.pop(flag) for flag in ("model", "base_url", "price"))
-    is_settled = (so_far or given.get("temporal")) and not (name or base_url or price)
-    model = so_far if is_settled else flags.chosen_model(name, base_url, price)
-
-    def beside(other: str | None) -> Any:
-        """Another model of the same provider is on the same server."""
-        is_kin = model and other and other.partition(":")[0] == str(model.source).partition(":")[0]
-        return replace(model, source=other, price=None) if model and other and is_kin else other
+    is_left_to_workers = given.get("temporal") and not (name or base_url or price)
+    model = None if is_left_to_workers else flags.chosen_model(name, base_url, price)
 
     return Agent(
         model=model,
-        sub_model=beside(given.pop("sub_model")),
+        sub_model=flags.beside(model, given.pop("sub_model")),
         compression=Compression(
             context_budget=given.pop("context_budget"),
-            summary_model=beside(given.pop("summary_model")),
+            summary_model=flags.beside(model, given.pop("summary_model")),
         ),
         **{flag: given.pop(flag) for flag in ("preload", "skills", "mcp", "approve")},
     )
@@ -93,13 +91,36 @@ def run(
     """Have an agent do TASK, and print its answer."""
     id = new_id() if id is None else id
     with Runtime(store, embeddings=embeddings, temporal=given["temporal"]) as runtime:
-        agent = agent_from(given, _model_so_far(runtime, id))
+        if known := runtime._store.find(id):
+            given |= _kept_flags(known, given)
+        agent = agent_from(given)
         del given["temporal"]
-        return attend(runtime, id, runtime.arun(agent, task, id=id, **given), as_json)
+        status = attend(runtime, id, runtime.arun(agent, task, id=id, **given), as_json)
+    if known and known.status == "done":
+        day = time.strftime("%Y-%m-%d %H:%M", time.localtime(known.updated))
+        say(f"That is the stored answer, from {day}. To ask again, use a new --id.")
+    return status
 
 
-def _model_so_far(runtime: Runtime, id: str) -> Model | None:
-    """A run keeps its model, so that a shell with no key cannot finish it offline."""
-    known = runtime._store.find(id)
-    model = known and known.spec["agent"] and from_data(known.spec["agent"]).model
-    return as_model(model) if model else None
+def _kept_flags(run: RunState, given: dict[str, Any]) -> dict[str, Any]:
+    """Those that are not given again, so that a run never changes model or server by omission."""
+    kept = {**run.spec["access"], "reuse": run.spec["reuse"]}
+    if run.spec["agent"]:
+        agent = from_data(run.spec["agent"])
+        kept |= {flag: getattr(agent, flag) for flag in ("preload", "skills", "approve")}
+        kept["context_budget"] = agent.compression.context_budget
+        kept["sub_model"] = _name(agent.sub_model)
+        kept["summary_model"] = _name(agent.compression.summary_model)
+        if agent.model and given["model"] in (None, _name(agent.model)):
+            model = as_model(agent.model)
+            kept |= {"model": model.source, "base_url": model.base_url, "price": model.price}
+    source = click.get_current_context().get_parameter_source
+    return {
+        flag: value
+        for flag, value in kept.items()
+        if source(flag) is ParameterSource.DEFAULT and value is not None
+    }
+
+
+def _name(model: ModelLike | None) -> object:
+    return model and as_model(model).source

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from jitney.memory_store.errors import JitneyError, UsageError
-from jitney.memory_store.location import cache_folder, local_folder
+from jitney.memory_store.location import cache_folder, local_folder, make_folder
+from jitney.memory_store.sqlite import reporting_failures
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.terminal import one_line, print_json, print_text, say
 
@@ -38,6 +39,8 @@ def search(
         raise UsageError(f"{folder} is not a folder. Give --dir the folder to search.")
     if not query.strip():
         raise UsageError("The query is empty. Give a few words, or - to read queries from stdin.")
+    with reporting_failures(local_folder(store)):
+        make_folder(local_folder(store))
     workspace = Workspace(root, hidden=[local_folder(store)])
     tree = Tree(workspace, {})
     queries = (

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from jitney.agents.extras import require
 from jitney.agents.log import log
 from jitney.memory_store.errors import StoreError, UsageError
+from jitney.memory_store.extras import require
 from jitney.memory_store.record import ACTIVE
 from jitney.orchestrator.host import POLL_SECONDS, Host
 from jitney.orchestrator.options import Order, Target, check_same

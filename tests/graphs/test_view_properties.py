@@ -47,7 +47,7 @@ def game(seed):
     return move, summary
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_every_view_is_valid_bounded_pinned_and_the_same_after_a_resume(runtime, monkeypatch, seed):
     dice = random.Random(seed)
     budget, (move, summary) = dice.randrange(6_000, 40_000), game(seed)

@@ -221,11 +221,11 @@ def test_each_decision_reaches_its_own_question(record):
 def test_a_step_is_outdated_by_a_retry(record):
     assert record.steps.get("key") is None
     record.steps.record("key", "old", 1)
-    assert record.steps.get("key") == ("old", False, 1)
+    assert record.steps.get("key") == ("old", 0, False, 1)
     record.next_generation()
-    assert record.steps.get("key") == ("old", True, 1)
+    assert record.steps.get("key") == ("old", 0, True, 1)
     record.steps.record("key", "new")
-    assert record.steps.get("key") == ("new", False, None)
+    assert record.steps.get("key") == ("new", 1, False, None)
 
 
 def test_many_open_a_new_store_at_once_and_one_gets_the_run(open_store):

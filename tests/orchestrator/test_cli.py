@@ -42,8 +42,9 @@ def test_the_same_command_prints_the_stored_answer_and_the_key_is_never_kept(
         survey,
     )
     assert (other.returncode, len(referee.calls), referee.rejections) == (2, calls, [])
+    assert "stored answer" in again.stderr and "stored answer" not in first.stderr
     assert referee.calls[0].context < 2_000
-    assert 'event="agent ended" agent=m0 status=done' in first.stderr
+    assert 'event="agent ended" run=r agent=m0 status=done' in first.stderr
     stored = b"".join(f.read_bytes() for f in (tmp_path / ".jitney").rglob("*") if f.is_file())
     assert b"dummy-key" not in stored and "dummy-key" not in first.stderr
 
@@ -82,7 +83,7 @@ def test_a_capped_run_exits_3_and_the_command_that_it_prints_goes_on(cli, start_
     assert (stopped.returncode, stopped.stdout) == (3, "")
     assert 0 < sum(wire.dollars(call.usage) for call in referee.calls) <= 0.25
     _, *words = shlex.split(stopped.stderr.rpartition("To go on: ")[2])
-    assert cli(*words, "--max-cost", 5).stdout == survey
+    assert cli(*(5 if word == "DOLLARS" else word for word in words)).stdout == survey
 
 
 def test_send_approve_and_retry_go_on_in_this_process(cli, start_referee, tmp_path):
@@ -158,6 +159,22 @@ def test_a_run_that_is_resumed_without_its_key_does_not_turn_offline(
     resumed = cli("run", "Go", "--id", "r", "--max-cost", 1)
 
     assert resumed.returncode == 2 and "Set ANTHROPIC_API_KEY" in resumed.stderr
+
+
+def test_a_resumed_run_keeps_the_flags_that_are_not_given_again(
+    cli, start_referee, monkeypatch, tmp_path
+):
+    write = script.Move("", "", "", [("write", {"path": "a.txt", "text": "new"})])
+    referee = start_referee(
+        decide=lambda body: saying("Done.")(body) if body["messages"][1:] else write
+    )
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", (elsewhere := start_referee()).url)
+    model = ["--id", "r", "--model", "anthropic:local"]
+    flags = ["--base-url", referee.url, "--price", "2,10", "--allow", "write"]
+    assert cli("run", "Go", *model, *flags, "--max-cost", 0.01).returncode == 3
+
+    assert cli("run", "Go", *model, "--max-cost", 1).stdout == "Done.\n"
+    assert ((tmp_path / "a.txt").read_text(), elsewhere.calls) == ("new", [])
 
 
 def test_text_from_a_model_cannot_steer_the_terminal(cli, start_referee):

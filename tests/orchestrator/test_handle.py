@@ -4,6 +4,7 @@ import os
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from support import Strict, call, delegate, eventually, reply
@@ -75,6 +76,8 @@ def test_each_decision_reaches_its_own_call_and_a_typo_changes_nothing(runtime):
         run.approve("typo")
     with pytest.raises(UsageError, match="JSON object"):
         run.approve(a.id, edit="z")
+    with pytest.raises(UsageError, match="Unknown traget"):
+        run.approve(a.id, edit={"traget": "z"})
     assert (run.status, run.approvals) == ("waiting", [a, b, c])
 
     assert run.approve(c.id, edit={"target": "z"}).wait().status == "waiting"
@@ -95,7 +98,9 @@ def test_approval_by_name_binds_named_sub_agents_too(runtime, tmp_path):
     )
 
     run = runtime.run(lead, "Go", dir=tmp_path, allow=["write"])
-    assert run.status == "waiting" and not (tmp_path / "a.txt").exists()
+    careless = replace(lead, approve=[])
+    assert runtime.run(careless, "Go", id=run.id, dir=tmp_path, allow=["write"]).status == "waiting"
+    assert not (tmp_path / "a.txt").exists()
 
     run.approve(run.approvals[0].id).wait()
     assert (tmp_path / "a.txt").read_text() == "new"

@@ -148,5 +148,5 @@ def test_without_the_extra(make, monkeypatch):
     tools = make({"a.pdf": pdf("No extra"), "a.html": "<html>No extra</html>"})
     monkeypatch.setitem(sys.modules, "pypdf", None)
     monkeypatch.setitem(sys.modules, "markdownify", None)
-    assert "pip install '.[docs]'" in tools.error("read", path="a.pdf")
+    assert "`docs` extra: pip install " in tools.error("read", path="a.pdf")
     assert tools("read", path="a.html") == "1\t<html>No extra</html>"

@@ -223,7 +223,7 @@ def test_describe(openai):
         ("opnai", "Use one of: anthropic, .*openai"),
         ("openai", "Set OPENAI_API_KEY"),
         ("groq", "pip install langchain-groq"),
-        ("ollama", r"pip install '\.\[ollama\]'"),
+        ("ollama", "pip install langchain-ollama"),
     ],
 )
 def test_a_provider_that_cannot_be_used_says_what_to_do(monkeypatch, provider, advice):

@@ -204,5 +204,5 @@ def test_importing_the_client_does_not_import_the_sdk():
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(UsageError, match=r"pip install '\.\[mcp\]'"):
+    with pytest.raises(UsageError, match="`mcp` extra: pip install 'mcp"):
         asyncio.run(McpTools({"a": Server("x")}).open())

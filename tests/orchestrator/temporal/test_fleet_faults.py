@@ -195,7 +195,7 @@ def test_a_worker_without_the_workspace_stops_the_run(fleet, tmp_path, monkeypat
 
 
 def test_a_worker_whose_workflow_differs_says_so_and_runs_no_step(fleet, monkeypatch):
-    monkeypatch.setattr("jitney.graphs.replay.REHEARSAL_SECONDS", 0.1)
+    monkeypatch.setattr("jitney.graphs.rehearsal.REHEARSAL_SECONDS", 0.1)
     steps, passes, agent = (
         [],
         Counter(),
