@@ -36,8 +36,7 @@ class _Inline(BaseCheckpointSaver[str]):
             return self.put(*args, **kwargs)
 
     async def aput_writes(self, *args: Any, **kwargs: Any) -> None:
-        with self.writing():
-            self.put_writes(*args, **kwargs)
+        """These would spare a finished node from running again, which the journal does already."""
 
 
 class _InFile(_Inline, SqliteSaver):

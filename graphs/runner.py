@@ -18,7 +18,7 @@ from jitney.graphs.calls import Calls
 from jitney.graphs.earlier import Earlier
 from jitney.graphs.execution import DECISION_SECONDS, Execution, Halt, leave_graph
 from jitney.graphs.finish import Verdict, end, latest_text
-from jitney.graphs.loop import Live, State, agent_graph
+from jitney.graphs.loop import Graph, Live, State, agent_graph
 from jitney.graphs.reuse import offer, reuse
 from jitney.memory_store.errors import StoreError, UsageError
 from jitney.memory_store.roster import LEAD, Member
@@ -130,11 +130,18 @@ class Runner:
     async def _invoke(self, agent: ActiveAgent, nested: bool) -> None:
         start = State(agent=agent.id, cursor=agent.journal.cursor)
         if nested:
-            await agent_graph().ainvoke(start, context=self._live)
-            return
+            return await self._run(agent_graph(), start)
         config = self.config(agent.id)
         if agent.view.turn and (await self._graph.aget_state(config)).next:
-            await self._graph.ainvoke(None, config, context=self._live, durability="sync")
+            await self._run(self._graph, None, config)
         execution = self.execution
         if not (agent.view.ending or execution.halted or agent.id in execution.parked):
-            await self._graph.ainvoke(start, config, context=self._live, durability="sync")
+            await self._run(self._graph, start, config)
+
+    async def _run(
+        self, graph: Graph, start: State | None, config: RunnableConfig | None = None
+    ) -> None:
+        """`ainvoke` would put together each step's output, which nobody reads."""
+        steps = graph.astream(start, config, context=self._live, stream_mode=[], durability="sync")
+        async for _ in steps:
+            pass

@@ -171,14 +171,15 @@ class View:
 
     def _add_turn(self, seq: int, event: events.Replied) -> None:
         turn = Turn(event.turn, seq, event.content)
+        shown = turn.tokens
         if any(block["type"] in THINKING for block in event.content):
             thinking = sum(sizes.tokens(block.get("thinking", "")) for block in event.content)
-            turn = replace(turn, thought=max(thinking, event.output - turn.tokens))
+            turn = replace(turn, thought=max(thinking, event.output - shown))
         self.turns.append(turn)
         self.turn, self.discards, self.begun = event.turn, [], set()
         if event.prompt:
             self.scale = max(1.0, event.prompt / event.estimate)
-            self.measured = (event.prompt + event.output, event.estimate + turn.tokens)
+            self.measured = (event.prompt + event.output, event.estimate + shown + turn.thought)
 
     def _summarise(self, event: events.Summarised) -> None:
         gone = [turn for turn in self.turns if turn.number <= event.through]

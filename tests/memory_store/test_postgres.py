@@ -197,5 +197,5 @@ def test_a_store_is_named_by_all_but_its_password():
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     monkeypatch.delitem(sys.modules, postgres.__name__)
-    with pytest.raises(UsageError, match="`postgres` extra: pip install .*psycopg"):
+    with pytest.raises(UsageError, match=r"`postgres` extra: pip install .*psycopg"):
         Store("postgresql://127.0.0.1/db")
