@@ -11,7 +11,7 @@ SOURCE = "#source"
 IMAGES = frozenset({".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"})
 _ARCHIVES = ".7z .bz2 .gz .jar .rar .tar .tgz .whl .xz .zip .zst"
 _MEDIA = ".avi .eot .heic .ico .mkv .mov .mp3 .mp4 .ogg .otf .ttf .wav .webm .woff .woff2"
-_BUILT = ".class .dll .dylib .exe .npy .onnx .parquet .pyc .so .wasm"
+_BUILT = ".a .class .dll .dylib .exe .mo .npy .o .onnx .parquet .pyc .pyd .so .wasm"
 BINARY = IMAGES.union(_ARCHIVES.split(), _MEDIA.split(), _BUILT.split())
 """Suffixes that are not worth opening for text."""
 

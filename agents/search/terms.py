@@ -4,8 +4,6 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from Stemmer import Stemmer  # type: ignore[import-not-found]
-
 # Scripts that leave no space between words, or glue endings on: Thai, kana, Han and Hangul.
 UNSPACED = "\u0e01-\u0e4e\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003134f"  # noqa: E501
 
@@ -27,6 +25,8 @@ def terms(text: str) -> str:
 
 
 def stem(word: str) -> str:
+    from Stemmer import Stemmer  # type: ignore[import-not-found]
+
     # A stemmer is cheap to make, and not safe to share between threads.
     return str(Stemmer("english", 0).stemWord(word.lower()))
 
