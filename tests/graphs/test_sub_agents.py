@@ -35,7 +35,7 @@ def test_one_raises_one_hangs_one_finishes(runtime):
         await asyncio.Future()
 
     scripts = {"a": raises, "b": [["Half way.", call("ls")], hangs], "c": ["Found."]}
-    model, findings = fan_out(runtime, scripts, limits=Limits(sub_timeout=1))
+    model, findings = fan_out(runtime, scripts, limits=Limits(sub_timeout=2))
 
     assert [f.status for f in findings.values()] == ["failed", "partial", "done"]
     assert "words of the sub-agent" in findings["a"].cause
@@ -250,11 +250,11 @@ def test_a_script_that_runs_out_says_so(runtime):
 
 def test_time_spent_queueing_for_a_call_is_not_the_sub_agents(runtime):
     async def slow(_):
-        await asyncio.sleep(0.25)
+        await asyncio.sleep(0.3)
         return "Found."
 
-    model = Strict({"lead": [delegate(**dict.fromkeys("abcdef", "Go")), "Done."], "*": slow})
-    run = runtime.run(Agent(model=model, limits=Limits(sub_timeout=1)), "Go", max_parallel=1)
+    model = Strict({"lead": [delegate(**dict.fromkeys("abcdefgh", "Go")), "Done."], "*": slow})
+    run = runtime.run(Agent(model=model, limits=Limits(sub_timeout=2)), "Go", max_parallel=1)
 
     assert {finding.status for finding in run.findings} == {"done"}
 

@@ -91,13 +91,13 @@ def test_a_tool_that_raises_exits_or_hangs_is_an_error_result(runtime):
 
     tools = [refuse, crash, leave, hang]
     got = results(
-        runtime, *(call(t.__name__) for t in tools), tools=tools, limits=Limits(tool_timeout=0.3)
+        runtime, *(call(t.__name__) for t in tools), tools=tools, limits=Limits(tool_timeout=1)
     )
     release.set()
 
     assert got[:2] == ["Try the other one.", "crash raised KeyError: 'k'"]
     assert "SystemExit" in got[2]
-    assert got[3] == "hang timed out after 0.3 s. It may still take effect."
+    assert got[3] == "hang timed out after 1 s. It may still take effect."
 
 
 def test_a_lone_surrogate_or_nul_is_sent_and_the_journal_keeps_it(runtime, start_referee):

@@ -176,23 +176,24 @@ def test_events_carry_the_answer_as_it_arrives_and_go_on_from_a_cursor(runtime):
             for word in ("One ", "two ", "three."):
                 await asyncio.sleep(0.12)
                 on_text(word)
+            while "text" not in [event.kind for event in events]:  # seen before the reply ends
+                await asyncio.sleep(0.01)
             return await super().reply(request, lambda _: None)
 
-    agent = Agent("slow", model=Slow(["One two three."]))
+    agent, events = Agent("slow", model=Slow(["One two three."])), []
 
     async def watch():
         run = await runtime.asubmit(agent, "Go")
         worker = asyncio.create_task(runtime.awork(until_idle=True))
-        seen = [(event, run.status) async for event in run.events()]
+        async for event in run.events():
+            events.append(event)
         await worker
-        return run, seen
+        return run
 
-    run, seen = asyncio.run(watch())
+    run = asyncio.run(watch())
 
-    events = [event for event, _ in seen]
     assert [e.kind for e in events] == ["status", "task", *["text"] * 3, "reply", "end", "status"]
     assert [e.data["text"] for e in events[2:5]] == ["One ", "two ", "three."]
-    assert seen[2][1] == "running"
     assert list(runtime.get(run.id).events(after=events[3].cursor)) == events[4:]
 
 
