@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-QUESTION ?= How does a lead delegate to sub-agents, and how does a call reserve its cost?
+QUESTION ?= How does a lead delegate to sub-agents, and how is the cost of a call reserved?
 
 .PHONY: demo test lint bench
 

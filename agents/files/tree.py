@@ -71,11 +71,6 @@ class Tree:
             return [self.locate(root) for root in self.roots]
         return [self.locate(path)]
 
-    def canonical(self, path: str) -> str:
-        """The one spelling of an existing path."""
-        _, inner, prefix = self.locate(path)
-        return (prefix + inner).rstrip("/")
-
     def text(self, path: str) -> str:
         return text_at(self.locate(path))
 

@@ -26,12 +26,12 @@ def walked(tools, folder=""):
 def test_spellings_resolve(make, root):
     tools = make({"src/app.py": "x", "app/[...slug]/page.tsx": "x", "cafe\u0301/a.txt": "x"})
     for path in ("src\\app.py", "./src/../src/app.py", str(root / "src/app.py")):
-        assert tools.tree.canonical(path) == "src/app.py"
+        assert tools.tree.locate(path)[1:] == ("src/app.py", "")
     assert tools("ls", path="./src/").startswith("src/app.py 1B 1 line ")
     assert tools("grep", pattern="x", path="app/[...slug]") == "app/[...slug]/page.tsx:1:x"
     assert tools("ls", pattern="app/[...slug]/*").startswith("app/[...slug]/page.tsx")
     assert tools("read", path="caf\u00e9/a.txt") == "1\tx"
-    assert tools.tree.canonical("\\notes\\") == "/notes"
+    assert tools.tree.locate("\\notes\\")[1:] == ("", "/notes/")
 
 
 def test_an_unprintable_name_can_be_read_as_it_is_shown(make):
@@ -64,7 +64,7 @@ def test_links_inside_resolve_and_cycles_end(make, root):
     assert walked(tools) == walked(tools, "alias") == ["real/a.txt"]
     assert tools("grep", pattern="word") == "real/a.txt:1:word"
     assert tools("grep", pattern="word", path="alias") == "real/a.txt:1:word"
-    assert tools.tree.canonical("alias/up/alias/a.txt") == "real/a.txt"
+    assert tools.tree.locate("alias/up/alias/a.txt")[1:] == ("real/a.txt", "")
     assert "alias -> real\nloop (a link that cannot be followed)" in tools("ls")
     assert "does not exist" in tools.error("read", path="loop")
 
