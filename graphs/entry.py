@@ -29,6 +29,9 @@ class Outcome(NamedTuple):
     answer: Any = None
 
 
+WAITING = Outcome("waiting", "It waits for approval.")
+
+
 async def advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Outcome:
     execution = runner.execution
     execution.parked.clear()
@@ -46,7 +49,7 @@ async def advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Out
         return outcome
     if execution.halted:
         return Outcome(execution.halted.status, execution.halted.reason)
-    return Outcome("waiting", "It waits for approval.")
+    return WAITING
 
 
 async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) -> None:

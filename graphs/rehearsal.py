@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 
 from jitney.agents.agent import Agent
 from jitney.graphs.finding import Finding, finding_of
-from jitney.graphs.replay import Replay, has_work, label_of, origin_of
+from jitney.graphs.replay import Replay, arguments_of, has_work, label_of, origin_of
 from jitney.graphs.runner import Runner
-from jitney.graphs.values import fingerprint
 from jitney.memory_store.errors import StoreError
 
 T = TypeVar("T")
@@ -47,7 +46,7 @@ class Rehearsal(Replay):
             if member := record.roster.from_origin(origin_of(key, name)):
                 self.execution.roots[member.id] = agent
                 if not has_work(member, retries) and self.recorded(
-                    label_of(key, name), fingerprint([agent.name, brief, inputs])
+                    label_of(key, name), arguments_of(agent, brief, inputs)
                 ):
                     return finding_of(record, member, agent.output)
         except StoreError as error:

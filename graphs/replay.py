@@ -203,7 +203,7 @@ class Replay:
         self, key: str, name: str | None, agent: Agent, brief: str, inputs: object
     ) -> Member:
         record, origin, label = self.execution.record, origin_of(key, name), label_of(key, name)
-        arguments = fingerprint([agent.name, brief, inputs])
+        arguments = arguments_of(agent, brief, inputs)
         member = record.roster.from_origin(origin)
         if (step := self.recorded(label, arguments)) and member:
             if step.outdated and member.status == "pending":  # a retry has it begin again
@@ -292,6 +292,10 @@ def origin_of(key: str, name: str | None) -> str:
 
 def label_of(key: str, name: str | None) -> str:
     return key if name is None else f"{key}[{name}]"
+
+
+def arguments_of(agent: Agent, brief: str, inputs: object) -> str:
+    return fingerprint([agent.name, brief, inputs])
 
 
 def has_work(member: Member, retries: int) -> bool:

@@ -17,6 +17,7 @@ from jitney.memory_store.steps import Steps
 STATUSES = ("queued", "running", "waiting", "stopped", "cancelled", "done", "failed")
 ACTIVE = ("queued", "running")
 RESUMABLE = ("waiting", "stopped", "cancelled", "failed")
+CANCELLED = "It was cancelled."
 _THEN_RESUME = 2
 """A value of `cancelling`: once the owner has stopped, the run is queued again."""
 PROGRESS_EVENTS = 10
@@ -106,7 +107,7 @@ class Record:
             if state.news and status in ("done", "failed", "waiting"):
                 return False
             if state.cancelling and status in ("queued", "waiting"):
-                status, reason = "cancelled", "It was cancelled."
+                status, reason = "cancelled", CANCELLED
             if state.cancelling == _THEN_RESUME and status == "cancelled":
                 status, reason = "queued", None
             self.ledger.lose_open()
@@ -138,7 +139,7 @@ class Record:
             if status == "running":
                 self.scope.update_run(cancelling=1)
             elif status in ("queued", "waiting", "stopped"):
-                self._set_status("cancelled", "It was cancelled.")
+                self._set_status("cancelled", CANCELLED)
 
     def next_generation(self) -> None:
         with self.scope.write():

@@ -10,7 +10,7 @@ from jitney.agents.tools.tool import ToolError
 from jitney.memory_store.codec import encode
 from jitney.memory_store.errors import JitneyError, UsageError
 from jitney.memory_store.inbox import Decision
-from jitney.memory_store.record import RESUMABLE, Record
+from jitney.memory_store.record import CANCELLED, RESUMABLE, Record
 from jitney.memory_store.store import Store
 
 MAX_MESSAGE_BYTES = 50_000
@@ -61,7 +61,7 @@ def cancel(store: Store, id: str) -> None:
     if store.record(id).state().status == "running" and store.is_abandoned(id):
         with suppress(RunBusy), _owned(store, id) as record:
             if record.state().status == "running":
-                record.settle("cancelled", "It was cancelled.")
+                record.settle("cancelled", CANCELLED)
 
 
 def retry(store: Store, id: str) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from jitney.graphs.execution import Halt
 from jitney.memory_store.errors import StoreError
 from jitney.memory_store.leases import LEASE_SECONDS, Leases
-from jitney.memory_store.record import Record
+from jitney.memory_store.record import CANCELLED, Record
 
 POLL_SECONDS = 0.2
 DRAIN_SECONDS = 25.0
@@ -87,7 +87,7 @@ def watching(
 def cause_to_stop(record: Record) -> Stop | None:
     row, now = record.scope.run_row("cancelling, deadline"), time.time()
     if row["cancelling"]:
-        return Stop(Halt("It was cancelled.", "cancelled"), now + CANCEL_SECONDS)
+        return Stop(Halt(CANCELLED, "cancelled"), now + CANCEL_SECONDS)
     if row["deadline"] and now > row["deadline"]:
         return Stop(Halt("Its deadline has passed. Give a later one to go on."), now)
     return None

@@ -7,10 +7,10 @@ and no process can take the whole of it until the workers have been away for a l
 from dataclasses import replace
 
 from jitney.agents.context.events import Replied
-from jitney.graphs.entry import Outcome, give_up
+from jitney.graphs.entry import WAITING, Outcome, give_up
 from jitney.graphs.execution import LIVE_PER_SLOT
 from jitney.memory_store.codec import pack
-from jitney.memory_store.record import Record
+from jitney.memory_store.record import CANCELLED, Record
 from jitney.memory_store.roster import LEAD
 from jitney.memory_store.store import Store
 from jitney.orchestrator.driver import MAX_CRASHES
@@ -82,9 +82,9 @@ def settle(store: Store, ending: Ending) -> bool:
         if run.claimed != ending.claim:  # another owner has had it since
             return False
         if ending.status == "waiting":
-            outcome = Outcome("waiting", "It waits for approval.")
+            outcome = WAITING
         elif run.cancelling:
-            outcome = Outcome("cancelled", "It was cancelled.")
+            outcome = Outcome("cancelled", CANCELLED)
         else:
             outcome = Outcome(ending.status, run.reason)
         return conclude(store, record, outcome)
