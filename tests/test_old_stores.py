@@ -3,10 +3,16 @@
 `python tests/test_old_stores.py` adds the samples for a new format. Old ones are never rewritten.
 """
 
+import gzip
+import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
+import old_workflows
+import postgres_server
+import psycopg
 import pytest
 from pydantic import BaseModel
 
@@ -58,21 +64,66 @@ def cast():
     return model, Agent(compression=Compression(context_budget=10_000), **settings), audit
 
 
-def write_samples(folder):
+def write_runs(runtime):
     _, agent, audit = cast()
-    with Runtime(folder / "store") as runtime:
-        runtime.run(agent, "The task", id="agent", memory="team").send("A later message.")
-        runtime.run(audit, "shop", id="workflow")
-        runtime.run(Agent(model="offline"), "Anything?", id="done")
-        runtime.submit(Agent(model="offline"), "Anything?", id="queued")
-    for extra in [*folder.rglob("*lock"), folder / "store/cache", folder / "store/.gitignore"]:
-        shutil.rmtree(extra) if extra.is_dir() else extra.unlink(missing_ok=True)
+    runtime.run(agent, "The task", id="agent", memory="team").send("A later message.")
+    runtime.run(audit, "shop", id="workflow")
+    runtime.run(Agent(model="offline"), "Anything?", id="done")
+    runtime.submit(Agent(model="offline"), "Anything?", id="queued")
+
+
+def write_interrupted_runs(location):
+    subprocess.run([sys.executable, old_workflows.__file__, location])
+    with Runtime(location) as runtime:
+        old_workflows.start(runtime)
+
+
+def write_samples(folder):
+    """Only those that the folder lacks."""
+    from jitney.orchestrator.cli import jitney
+
+    if not (folder / "store").exists():
+        with Runtime(folder / "store") as runtime:
+            write_runs(runtime)
+        words = ["export", "agent", "--store", f"{folder}/store", "--out", f"{folder}/export"]
+        jitney(words, standalone_mode=False)
+    if not (folder / "interrupted").exists():
+        write_interrupted_runs(folder / "interrupted")
+    for extra in [*folder.rglob("*lock"), *folder.glob("*/cache"), *folder.glob("*/.gitignore")]:
+        shutil.rmtree(extra) if extra.is_dir() else extra.unlink()
+    if not (folder / "postgres.sql.gz").exists():
+        url = postgres_server.shared().new_database()
+        with Runtime(url) as runtime:
+            write_runs(runtime)
+        write_interrupted_runs(url)
+        dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", url])
+        # Lines that begin with a backslash are for psql.
+        (folder / "postgres.sql.gz").write_bytes(gzip.compress(re.sub(rb"(?m)^\\.*", b"", dump)))
+
+
+@pytest.fixture(params=[(format, kind) for format in FORMATS for kind in ("folder", "postgres")])
+def restore(request, tmp_path, monkeypatch):
+    """Gives the location of a copy of a sample. The dump holds the runs of all the folders."""
+    format, kind = request.param
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def restore(name):
+        if kind == "folder":
+            return str(shutil.copytree(SAMPLES / f"{format}/{name}", tmp_path / name))
+        url = postgres_server.shared().new_database()
+        with psycopg.connect(url) as connection:
+            connection.execute(
+                gzip.decompress((SAMPLES / f"{format}/postgres.sql.gz").read_bytes())
+            )
+        return url
+
+    return restore
 
 
 def check_agent_resumes(runtime):
     model, agent, _ = cast()
     run = runtime.get("agent")
-    assert [(f.agent, f.file.read_text()) for f in run.findings] == [
+    assert [(f.agent, f.file.read_text() if f.file else f.text) for f in run.findings] == [
         ("done", "Found.\n"),
         ("会话", "Found.\n"),
     ]
@@ -91,10 +142,9 @@ def check_agent_resumes(runtime):
     ]
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_a_store_opens_whole_and_its_runs_resume(format, tmp_path, cli):
-    model, _, audit = cast()
-    with Runtime(shutil.copytree(SAMPLES / f"{format}/store", tmp_path / ".jitney")) as runtime:
+def test_a_store_opens_whole_and_its_runs_resume(restore, cli):
+    (model, _, audit), location = cast(), restore("store")
+    with Runtime(location) as runtime:
         check_agent_resumes(runtime)
         assert runtime._store.record("agent").memories("team").read("a.md") == "Kept."
 
@@ -103,8 +153,41 @@ def test_a_store_opens_whole_and_its_runs_resume(format, tmp_path, cli):
         runtime.work(audit, until_idle=True)
         assert (waiting.answer, model.requests) == (["Ours", True], [])
         assert "extractive" in runtime.get("done").answer and runtime.get("queued").status == "done"
-    assert "The task" in cli("show", "agent", "--turn", 17).stdout
-    assert cli("report", "agent").returncode == 0
+    assert "The task" in cli("show", "agent", "--turn", 17, "--store", location).stdout
+    assert cli("report", "agent", "--store", location).returncode == 0
+
+
+def test_waiting_workflows_take_the_path_that_they_took(restore):
+    old_workflows.began.clear()
+    answers = {}
+    with Runtime(restore("interrupted")) as runtime:
+        for name in ("caught", "rejected", "timed_out"):
+            run = runtime.get(name)
+            run.approve(run.approvals[0].id, edit="Yes")
+            answers[name] = runtime.run(getattr(old_workflows, name), id=name).answer
+
+    assert answers == {
+        "caught": [
+            ["declined with 402", 402],
+            ["wrong call", None],
+            ["no such order", None],
+            ["by a nested run", None],
+        ],
+        "rejected": ["'first' was rejected: Too dear", "Yes"],
+        "timed_out": ["quick", "timed out"],
+    }
+    assert old_workflows.began == []
+
+
+def test_a_run_that_was_killed_in_a_fan_out_buys_only_what_is_missing(restore):
+    model, agent = old_workflows.fanning_out(kills=False)
+    with Runtime(restore("interrupted")) as runtime:
+        paid = set(runtime.get("killed").cost_by_agent) - {"lead"}
+        run = runtime.run(agent, "Survey", id="killed")
+
+        assert run.answer.count(" done ") == 6 and run.unconfirmed_cost > 0
+    asked = [request.agent for request in model.requests if request.agent != "lead"]
+    assert paid and sorted([*paid, *asked]) == [f"part-{n}" for n in range(1, 7)]
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -115,10 +198,4 @@ def test_an_export_is_imported_and_resumes(format, tmp_path, cli):
 
 
 if __name__ == "__main__":
-    from jitney.orchestrator.cli import jitney
-
-    folder = SAMPLES / str(len(MIGRATIONS))
-    if folder.exists():
-        sys.exit(f"{folder} exists, and must stay as it is.")
-    write_samples(folder)
-    jitney(["export", "agent", "--store", f"{folder}/store", "--out", f"{folder}/export"])
+    write_samples(SAMPLES / str(len(MIGRATIONS)))
