@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from jitney.agents.checks import check_lists
 from jitney.agents.models.model import ModelLike, is_storable, stored_model
-from jitney.agents.settings import Compression, Limits, check_lists
-from jitney.memory_store.errors import UsageError
+from jitney.agents.settings import Compression, Limits
+from jitney.errors import UsageError
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -18,7 +18,6 @@ from jitney.agents.files.rules import preload
 from jitney.agents.files.skills import Skills, find_skills
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
-from jitney.agents.log import log
 from jitney.agents.models.endpoint import Endpoint, connect
 from jitney.agents.models.model import DEFAULT_MODEL, Model, ModelLike, as_model
 from jitney.agents.prompts import prompt
@@ -31,8 +30,9 @@ from jitney.agents.tools.search import search_tool
 from jitney.agents.tools.shell import shell_tool
 from jitney.agents.tools.tool import Tool
 from jitney.agents.tools.toolbox import Toolbox
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.extras import require
+from jitney.errors import UsageError
+from jitney.extras import require
+from jitney.log import log
 
 T = TypeVar("T")
 

@@ -1,11 +1,11 @@
 """The two small settings objects of an agent."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jitney.agents.checks import check_lists, check_positive
 from jitney.agents.models.model import ModelLike
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,18 +50,3 @@ class Limits:
         )
         if self.depth not in range(9):
             raise UsageError(f"depth must be from 0 to 8, not {self.depth!r}.")
-
-
-def check_positive(settings: object, *names: str) -> None:
-    for name in names:
-        value = getattr(settings, name)
-        if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
-            raise UsageError(f"{name} must be a number above zero, not {value!r}.")
-
-
-def check_lists(settings: object, *names: str) -> None:
-    """A lone string would pass for a list of its letters."""
-    for name in names:
-        value = getattr(settings, name)
-        if value is not None and (isinstance(value, str) or not isinstance(value, Sequence)):
-            raise UsageError(f"{name} takes a list, as in {name}=[{value!r:.60}].")

@@ -26,8 +26,8 @@ import psycopg
 
 from jitney import Agent, Context, Runtime, ScriptedModel, workflow
 from jitney.agents.models.protocol import Request
-from jitney.memory_store.connections import SCHEMA
-from jitney.memory_store.leases import LEASE_SECONDS
+from jitney.memory_store.db.connections import SCHEMA
+from jitney.memory_store.run.leases import LEASE_SECONDS
 from jitney.memory_store.store import Store
 
 HERE = Path(__file__).parent

@@ -45,10 +45,10 @@ PARTS = {
     "referee": "benchmarks/referee",
 }
 CLAIMS = {
-    "memory_store/journals.py": ("def append", "Each event is appended to a journal, once"),
-    "graphs/calls.py": ("self._ledger.pay", "A reply is recorded as it is paid for"),
+    "memory_store/run/journals.py": ("def append", "Each event is appended to a journal, once"),
+    "graphs/model_calls/gateway.py": ("def _pay", "A reply is recorded as it is paid for"),
     "agents/context/journal.py": ("class Journal", "A resumed agent rebuilds its view from there"),
-    "memory_store/scope.py": ("raise LeaseLost", "A process that lost its lease cannot write"),
+    "memory_store/run/scope.py": ("raise LeaseLost", "A process that lost its lease cannot write"),
 }
 WHEN_DRAWN = """new Promise((done) =>
     requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"""

@@ -3,19 +3,20 @@
 import time
 from dataclasses import replace
 
+from jitney.agents import sizes
 from jitney.agents.agent import Agent
-from jitney.agents.context import events, mounts, sizes
+from jitney.agents.context import events, mounts
 from jitney.agents.context.journal import Journal
 from jitney.agents.files.mount import Mount
 from jitney.agents.prompts import prompt
 from jitney.agents.tools.control import DELEGATE, allow_names_alone
 from jitney.agents.tools.tool import Tool
-from jitney.graphs.cache import SharedPrefixes, Warmth
-from jitney.graphs.calls import Calls
 from jitney.graphs.clock import Clock
-from jitney.graphs.earlier import Earlier
 from jitney.graphs.execution import Execution
-from jitney.memory_store.roster import LEAD, Member
+from jitney.graphs.model_calls.gateway import Calls
+from jitney.graphs.model_calls.prompt_cache import SharedPrefixes, Warmth
+from jitney.graphs.reuse.previous_run import PreviousRun
+from jitney.memory_store.run.agents import LEAD, AgentState
 
 INDEX_TOKENS = 400
 
@@ -26,10 +27,10 @@ class ActiveAgent:
         execution: Execution,
         calls: Calls,
         prefixes: SharedPrefixes,
-        member: Member,
+        member: AgentState,
         definition: Agent,
         mcp_tools: list[Tool],
-        earlier: Earlier | None = None,
+        earlier: PreviousRun | None = None,
     ) -> None:
         self.execution, self.calls, self.record = execution, calls, execution.record
         self.id, self.member, self.definition = member.id, member, definition
@@ -66,13 +67,13 @@ class ActiveAgent:
                 self.journal.append(setup)
             if is_new:
                 self.journal.append(self.task(offer))
-                self.record.roster.start(self.id)
+                self.record.agents.start(self.id)
             self.fit_budget()
             self.take_messages()
 
     async def count_children(self) -> None:
         """See which sub-agents it still waits for, and keep its cache warm while there are any."""
-        self.children = self.record.roster.unfinished(self.id)
+        self.children = self.record.agents.unfinished(self.id)
         if self.children:
             self.warmth.hold(self.calls, self.endpoint, self.id, self.view)
         else:
@@ -92,7 +93,7 @@ class ActiveAgent:
         for number, text in messages:
             with self.record.scope.write():
                 self.journal.append(events.Messaged(text, number, self.view.turn))
-                self.record.roster.reopen(self.id)
+                self.record.agents.reopen(self.id)
         return bool(messages)
 
     def tell(self, text: str, why: str) -> None:

@@ -10,12 +10,12 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from jitney.memory_store.leases import Lease
-from jitney.memory_store.sqlite import connect, reporting_failures
+from jitney.memory_store.db.sqlite import connect, reporting_failures
+from jitney.memory_store.run.leases import Lease
 from jitney.memory_store.store import Store
 
 if TYPE_CHECKING:
-    from jitney.memory_store.postgres import Postgres
+    from jitney.memory_store.db.postgres import Postgres
 
 Guard = Callable[[], AbstractContextManager[None]]
 _set_up: WeakSet[Store] = WeakSet()

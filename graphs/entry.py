@@ -9,18 +9,18 @@ from pydantic_core import to_jsonable_python
 from jitney.agents.agent import Agent
 from jitney.agents.context import events
 from jitney.agents.context.journal import Journal
-from jitney.agents.log import log_traceback
+from jitney.errors import JitneyError, StoreError, UsageError
 from jitney.graphs import telemetry
 from jitney.graphs.execution import Halt
 from jitney.graphs.finding import cause_of, value_of
-from jitney.graphs.rehearsal import Rehearsal
-from jitney.graphs.replay import Parked, Replay
 from jitney.graphs.runner import Runner
-from jitney.graphs.workflow import Context, Workflow, restored_arguments
+from jitney.graphs.workflows.context import Context, Workflow, restored_arguments
+from jitney.graphs.workflows.dry_run import Rehearsal
+from jitney.graphs.workflows.scheduler import Parked, Replay
+from jitney.log import log_traceback
 from jitney.memory_store.codec import encode
-from jitney.memory_store.errors import JitneyError, StoreError, UsageError
-from jitney.memory_store.record import Record
-from jitney.memory_store.roster import LEAD
+from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.record import Record
 
 
 class Outcome(NamedTuple):
@@ -54,11 +54,11 @@ async def advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Out
 
 async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) -> None:
     """Have at hand the definition of an agent that another process enrolled."""
-    execution, roster = runner.execution, runner.execution.record.roster
+    execution, agents = runner.execution, runner.execution.record.agents
     if isinstance(target, Agent):
         execution.roots[LEAD] = target
         return
-    while id not in execution.roots and (parent := roster.get(id).parent):
+    while id not in execution.roots and (parent := agents.get(id).parent):
         id = parent
     if id in execution.roots:
         return
@@ -81,23 +81,23 @@ async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) ->
 def give_up(record: Record, id: str, cause: str, status: str = "failed") -> None:
     """End a sub-agent, and those below it, with none of their code or tools touched."""
     with record.scope.write():
-        if (member := record.roster.get(id)).ended:
+        if (member := record.agents.get(id)).ended:
             return
         finding = f"{record.findings.read(member.finding) or ''}\n[{status}: {cause}]\n".lstrip()
         record.findings.write(member.finding, finding)
         Journal(record.journals, id).append(events.Ended(status, cause))
-        record.roster.end(id, status, {"cause": cause, "size": len(encode(finding))})
+        record.agents.end(id, status, {"cause": cause, "size": len(encode(finding))})
         record.inbox.withdraw(id)
-        for child in record.roster.unfinished(id):
+        for child in record.agents.unfinished(id):
             give_up(record, child, "its parent ended", status)
 
 
 async def _lead(runner: Runner, agent: Agent, task: str) -> Outcome | None:
-    execution, roster = runner.execution, runner.execution.record.roster
+    execution, agents = runner.execution, runner.execution.record.agents
     execution.roots[LEAD] = agent
-    before = roster.enrol(LEAD, LEAD, {"brief": task, "agent": agent.name})
+    before = agents.enrol(LEAD, LEAD, {"brief": task, "agent": agent.name})
     await runner.advance(LEAD)
-    lead = roster.get(LEAD)
+    lead = agents.get(LEAD)
     if not lead.ended or (execution.halted and lead == before):
         return None
     if lead.status != "done":
@@ -122,7 +122,7 @@ async def _workflow(runner: Runner, target: Workflow[..., Any]) -> Outcome | Non
     record = runner.execution.record
     if not runner.execution.needed:  # else other workers may still be at them
         record.inbox.withdraw("")
-        for id in record.roster.unfinished(""):
+        for id in record.agents.unfinished(""):
             give_up(record, id, "the workflow ended without it", "partial")
     return Outcome("done", answer=answer)
 

@@ -10,8 +10,8 @@ from jitney.agents.agent import Agent, sub_agent_of
 from jitney.agents.equipment import Equipment
 from jitney.agents.tools.tool import ToolContext
 from jitney.memory_store.codec import digest
-from jitney.memory_store.record import Record, RunState
-from jitney.memory_store.roster import Member
+from jitney.memory_store.run.agents import AgentState
+from jitney.memory_store.run.record import Record, RunState
 from jitney.memory_store.store import Store
 
 DECISION_SECONDS = 0.2
@@ -90,10 +90,10 @@ class Execution:
     def unpark(self, id: str) -> None:
         self.parked -= {other for other in self.parked if f"{other}/".startswith(f"{id}/")}
 
-    def definition(self, member: Member) -> Agent:
+    def definition(self, member: AgentState) -> Agent:
         if not member.parent:
             return self.roots[member.id]
-        parent = self.definition(self.record.roster.get(member.parent))
+        parent = self.definition(self.record.agents.get(member.parent))
         return sub_agent_of(parent, member.task.get("agent"))
 
     def tool_context(self, agent: str, origin: str) -> ToolContext:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jitney.agents.evidence.citations import OK, Citation
-from jitney.memory_store.record import Record
-from jitney.memory_store.roster import Member
+from jitney.memory_store.run.agents import AgentState
+from jitney.memory_store.run.record import Record
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -33,7 +33,9 @@ class Finding:
     """It was kept from an earlier run, as its evidence had not changed."""
 
 
-def finding_of(record: Record, member: Member, output: "type[BaseModel] | None" = None) -> Finding:
+def finding_of(
+    record: Record, member: AgentState, output: "type[BaseModel] | None" = None
+) -> Finding:
     mirror = record.findings.mirror
     return Finding(
         member.id,
@@ -48,7 +50,7 @@ def finding_of(record: Record, member: Member, output: "type[BaseModel] | None" 
     )
 
 
-def citations_of(member: Member) -> tuple[Citation, ...]:
+def citations_of(member: AgentState) -> tuple[Citation, ...]:
     return tuple(Citation(member.id, **stored) for stored in member.result.get("citations", ()))
 
 
@@ -57,11 +59,11 @@ def tally(citations: Sequence[Citation]) -> str:
     return f"{verified} of {len(citations)} citations verified"
 
 
-def value_of(member: Member, output: "type[BaseModel] | None") -> Any:
+def value_of(member: AgentState, output: "type[BaseModel] | None") -> Any:
     if (text := member.result.get("value")) is None:
         return None
     return output.model_validate_json(text) if output else json.loads(text)
 
 
-def cause_of(member: Member) -> str:
+def cause_of(member: AgentState) -> str:
     return ": ".join(filter(None, (member.result.get("cause"), member.result.get("detail"))))

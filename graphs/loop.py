@@ -10,12 +10,12 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Send
 
-from jitney.graphs.act import act
 from jitney.graphs.active import ActiveAgent
-from jitney.graphs.compress import compress, due
 from jitney.graphs.execution import Batch
-from jitney.graphs.finish import finish, verdict
-from jitney.graphs.think import think
+from jitney.graphs.nodes.act import act
+from jitney.graphs.nodes.compress import compress, due
+from jitney.graphs.nodes.finish import finish, verdict
+from jitney.graphs.nodes.think import think
 
 SEND_BATCH = 500
 """LangGraph slows down more than in proportion past about a thousand Sends in a step."""

@@ -10,8 +10,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import interrupt
 
+from jitney.errors import UsageError
 from jitney.memory_store.codec import digest
-from jitney.memory_store.errors import UsageError
 
 NODE = "jitney"
 

@@ -4,25 +4,25 @@ from collections import defaultdict
 
 from jitney.agents.context import events
 from jitney.agents.context.journal import Journal
-from jitney.agents.context.sizes import listed
 from jitney.agents.prompts import notice
-from jitney.memory_store.database import Row
-from jitney.memory_store.record import Record
-from jitney.memory_store.roster import LEAD, Member
+from jitney.agents.sizes import listed
+from jitney.memory_store.db.database import Row
+from jitney.memory_store.run.agents import LEAD, AgentState
+from jitney.memory_store.run.record import Record
 
 RETRIED = "retried"
 
 
-def restart(record: Record, member: Member, task: Row | None = None) -> None:
+def restart(record: Record, member: AgentState, task: Row | None = None) -> None:
     """Have an agent begin again with a fresh view. Its earlier attempt stays in /history."""
     with record.scope.write():
         record.findings.write(member.finding, "")
-        record.roster.reset(member, task)
+        record.agents.reset(member, task)
 
 
 def retry_failed(record: Record) -> list[str]:
     """Restart the failed sub-agents, and have those above them look at the new findings."""
-    members = {member.id: member for member in record.roster.all()}
+    members = {member.id: member for member in record.agents.all()}
     failed = [member for member in members.values() if member.status == "failed"]
     restarted = {member.id for member in failed} - {LEAD}
     news: dict[str, list[str]] = defaultdict(list)
@@ -39,6 +39,6 @@ def retry_failed(record: Record) -> list[str]:
             Journal(record.journals, id).append(
                 events.Noticed(notice("retried", paths=index), RETRIED)
             )
-            record.roster.reopen(id)
+            record.agents.reopen(id)
         record.next_generation()
     return sorted(restarted)

@@ -10,18 +10,18 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.errors import GraphBubbleUp
 
 from jitney.agents.context.policy import BudgetTooSmall
-from jitney.agents.log import log, log_traceback
+from jitney.errors import StoreError, UsageError
 from jitney.graphs import telemetry
 from jitney.graphs.active import ActiveAgent
-from jitney.graphs.cache import SharedPrefixes
-from jitney.graphs.calls import Calls
-from jitney.graphs.earlier import Earlier
 from jitney.graphs.execution import DECISION_SECONDS, Execution, Halt, leave_graph
-from jitney.graphs.finish import Verdict, end, latest_text
 from jitney.graphs.loop import Graph, Live, State, agent_graph
-from jitney.graphs.reuse import offer, reuse
-from jitney.memory_store.errors import StoreError, UsageError
-from jitney.memory_store.roster import LEAD, Member
+from jitney.graphs.model_calls.gateway import Calls
+from jitney.graphs.model_calls.prompt_cache import SharedPrefixes
+from jitney.graphs.nodes.finish import Verdict, end, latest_text
+from jitney.graphs.reuse.previous_run import PreviousRun
+from jitney.graphs.reuse.verify import offer, reuse
+from jitney.log import log, log_traceback
+from jitney.memory_store.run.agents import LEAD, AgentState
 
 
 class Runner:
@@ -39,7 +39,7 @@ class Runner:
     async def advance(self, id: str, *, nested: bool = False) -> None:
         """Work on an agent until it has ended, or is parked, or the run halts."""
         execution = self.execution
-        member = execution.record.roster.get(id)
+        member = execution.record.agents.get(id)
         async with execution.live[member.depth]:
             if execution.halted or (member.ended and id != LEAD):
                 return
@@ -64,8 +64,8 @@ class Runner:
         return {"configurable": {"thread_id": thread_id}, "recursion_limit": sys.maxsize}
 
     @cached_property
-    def _earlier(self) -> Earlier | None:
-        return Earlier.of(self.execution)
+    def _earlier(self) -> PreviousRun | None:
+        return PreviousRun.of(self.execution)
 
     async def _run_sub_agent(self, id: str) -> None:
         """One that waits for a person looks out for the decision while others are at work."""
@@ -81,7 +81,7 @@ class Runner:
                 return
             execution.unpark(id)
 
-    async def _activate(self, member: Member) -> ActiveAgent | None:
+    async def _activate(self, member: AgentState) -> ActiveAgent | None:
         """None if an earlier run's finding has been kept in its place."""
         execution, is_new = self.execution, member.status == "pending"
         definition = execution.definition(member)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from opentelemetry import trace
 
-from jitney.agents.context.turn import clean
-from jitney.agents.models.protocol import Json, Reply, Request, text_of
+from jitney.agents.blocks import Json, clean, text_of
+from jitney.agents.models.protocol import Reply, Request
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 SCHEMA = "https://opentelemetry.io/schemas/1.41.0"

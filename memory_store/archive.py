@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from jitney.memory_store import schema
+from jitney.errors import UsageError
 from jitney.memory_store.codec import encode, pack, unpack
-from jitney.memory_store.database import Database, Row, insert
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.folders import copy_to_disk
-from jitney.memory_store.record import ACTIVE, STATUSES, RunState
-from jitney.memory_store.sqlite import reporting_failures
+from jitney.memory_store.db import schema
+from jitney.memory_store.db.database import Database, Row, insert
+from jitney.memory_store.db.sqlite import reporting_failures
+from jitney.memory_store.run.files import copy_to_disk
+from jitney.memory_store.run.record import ACTIVE, STATUSES, RunState
 from jitney.memory_store.store import Store, check_id
 
 MANIFEST = "manifest.json"

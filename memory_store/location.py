@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from jitney.errors import UsageError
 from jitney.memory_store.codec import digest
-from jitney.memory_store.errors import UsageError
 
 DEFAULT_STORE = ".jitney"
 

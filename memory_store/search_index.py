@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
-from jitney.memory_store.errors import StoreError
+from jitney.errors import StoreError
 
 T = TypeVar("T")
 Table = Literal["chunks", "texts", "names", "paths"]
@@ -29,7 +29,7 @@ COLUMNS: dict[Table, str] = {
 TITLE_WEIGHT = 3.0
 
 
-class Place(NamedTuple):
+class Passage(NamedTuple):
     """Lines of an indexed file, at most 256. It is packed into a row's id, to save look-ups."""
 
     file: int
@@ -40,7 +40,7 @@ class Place(NamedTuple):
         return self.file << 32 | self.start << 8 | self.end - self.start
 
     @classmethod
-    def unpack(cls, row: int) -> "Place":
+    def unpack(cls, row: int) -> "Passage":
         start = row >> 8 & 0xFFFFFF
         return cls(row >> 32, start, start + (row & 0xFF))
 
@@ -79,18 +79,21 @@ class Index:
         sql = "insert into files (path, stamp, digest) values (?, ?, ?)"
         file = run(sql, (path.encode(errors="surrogateescape"), stamp, digest)).lastrowid or 0
         if document.chunks:
-            top = Place(file, 0, 0).pack()
+            top = Passage(file, 0, 0).pack()
             title = " ".join([document.path] * 3 + [terms for _, terms, _ in document.names])
             body = " ".join(chunk[3] for chunk in document.chunks)
             run("insert into paths (rowid, title) values (?, ?)", (top, document.path))
             run("insert into texts (rowid, title, body) values (?, ?, ?)", (top, title, body))
             self._db.executemany(
                 "insert into chunks (rowid, title, body) values (?, ?, ?)",
-                [(Place(file, start, end).pack(), *rest) for start, end, *rest in document.chunks],
+                [
+                    (Passage(file, start, end).pack(), *rest)
+                    for start, end, *rest in document.chunks
+                ],
             )
             self._db.executemany(
                 "insert into names (rowid, title, name) values (?, ?, ?)",
-                [(Place(file, line, line).pack(), *rest) for line, *rest in document.names],
+                [(Passage(file, line, line).pack(), *rest) for line, *rest in document.names],
             )
         return Known(file, stamp, digest)
 
@@ -99,7 +102,7 @@ class Index:
 
     def remove(self, file: int) -> None:
         self._db.execute("delete from files where id = ?", (file,))
-        rows = (Place(file, 0, 0).pack(), Place(file + 1, 0, 0).pack())
+        rows = (Passage(file, 0, 0).pack(), Passage(file + 1, 0, 0).pack())
         for table in COLUMNS:
             self._db.execute(f"delete from {table} where rowid >= ? and rowid < ?", rows)
         self._db.execute("delete from vectors where chunk >= ? and chunk < ?", rows)
@@ -113,7 +116,7 @@ class Index:
         groups: Mapping[float, Sequence[str]],
         limit: int,
         files: Sequence[int] | None = None,
-    ) -> dict[Place, float]:
+    ) -> dict[Passage, float]:
         """The best rows by BM25, summed over groups of phrases that each have a weight."""
         one = (
             f"select rowid as id, -bm25({table}, {TITLE_WEIGHT}) * ? as score"
@@ -130,26 +133,26 @@ class Index:
             " limit -1) group by id order by total desc, id limit ?"
         )
         rows = self._db.execute(sql, [*(value for pair in pairs for value in pair), limit])
-        return {Place.unpack(row): score for row, score in rows}
+        return {Passage.unpack(row): score for row, score in rows}
 
     def in_a_name(self, term: str) -> bool:
         """Whether any name or path has this term."""
         sql = "select 1 from names(:term) union all select 1 from paths(:term) limit 1"
         return self._db.execute(sql, {"term": _any([term])}).fetchone() is not None
 
-    def definitions(self, name: str, term: str) -> list[Place]:
+    def definitions(self, name: str, term: str) -> list[Passage]:
         """Where `name`, which has `term` among its terms, is defined with just that spelling."""
         sql = "select rowid from names where names match ? and name = ?"
-        return [Place.unpack(row) for (row,) in self._db.execute(sql, (_any([term]), name))]
+        return [Passage.unpack(row) for (row,) in self._db.execute(sql, (_any([term]), name))]
 
-    def chunks(self) -> list[Place]:
-        return [Place.unpack(row) for (row,) in self._db.execute("select rowid from chunks")]
+    def chunks(self) -> list[Passage]:
+        return [Passage.unpack(row) for (row,) in self._db.execute("select rowid from chunks")]
 
-    def vectors(self, model: str) -> dict[Place, bytes]:
+    def vectors(self, model: str) -> dict[Passage, bytes]:
         rows = self._db.execute("select chunk, vector from vectors where model = ?", (model,))
-        return {Place.unpack(row): vector for row, vector in rows}
+        return {Passage.unpack(row): vector for row, vector in rows}
 
-    def add_vectors(self, model: str, vectors: Mapping[Place, bytes]) -> None:
+    def add_vectors(self, model: str, vectors: Mapping[Passage, bytes]) -> None:
         rows = [(chunk.pack(), model, vector) for chunk, vector in vectors.items()]
         self._db.executemany("replace into vectors (chunk, model, vector) values (?, ?, ?)", rows)
 

@@ -6,16 +6,16 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from jitney.errors import UsageError
+from jitney.extras import require
 from jitney.memory_store.codec import digest, pack
-from jitney.memory_store.database import Database, Row, insert
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.extras import require
-from jitney.memory_store.leases import Lease, Leases, LocalLeases
+from jitney.memory_store.db.database import Database, Row, insert
+from jitney.memory_store.db.schema import RUN_TABLES
+from jitney.memory_store.db.sqlite import Sqlite
 from jitney.memory_store.location import is_postgres, local_folder
-from jitney.memory_store.record import Record, RunState
-from jitney.memory_store.schema import RUN_TABLES
-from jitney.memory_store.scope import Scope, no_such_run
-from jitney.memory_store.sqlite import Sqlite
+from jitney.memory_store.run.leases import Lease, Leases, LocalLeases
+from jitney.memory_store.run.record import Record, RunState
+from jitney.memory_store.run.scope import Scope, no_such_run
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 DEFAULT_LIMITS = {"max_cost": 10.0, "max_parallel": 8}
@@ -134,7 +134,7 @@ class Store:
 
 def _postgres(url: str) -> Database:
     require("psycopg", "postgres")
-    from jitney.memory_store.postgres import Postgres
+    from jitney.memory_store.db.postgres import Postgres
 
     return Postgres(url)
 

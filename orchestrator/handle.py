@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from jitney.agents.agent import Agent
 from jitney.agents.evidence.citations import Citation
 from jitney.agents.tools.function import type_hints
+from jitney.errors import JitneyError
 from jitney.graphs.finding import Finding, citations_of, finding_of, value_of
-from jitney.graphs.values import from_stored
-from jitney.memory_store.errors import JitneyError
-from jitney.memory_store.inbox import Approval, Decision
-from jitney.memory_store.record import ACTIVE
-from jitney.memory_store.roster import LEAD
-from jitney.orchestrator import verbs
-from jitney.orchestrator.feed import Event, public
+from jitney.graphs.workflows.values import from_stored
+from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.record import ACTIVE
+from jitney.memory_store.run.waits import Approval, Decision
+from jitney.orchestrator import control
+from jitney.orchestrator.events import Event, public
 from jitney.orchestrator.options import Caps, Target, stored_caps
 from jitney.orchestrator.sync import run_sync
 
 if TYPE_CHECKING:
-    from jitney.orchestrator.host import Host
+    from jitney.orchestrator.hosting.host import Host
 
 POLL_SECONDS = 0.05
 
@@ -58,7 +58,7 @@ class _Handle:
             )
         if isinstance(target, Agent):
             return (
-                value_of(self._record.roster.get(LEAD), target.output)
+                value_of(self._record.agents.get(LEAD), target.output)
                 if target.output
                 else state.answer
             )
@@ -92,14 +92,14 @@ class _Handle:
                 member,
                 outputs.get(member.task["agent"]) if member.depth == 1 else None,
             )
-            for member in self._record.roster.all()
+            for member in self._record.agents.all()
             if member.ended and member.id != LEAD
         ]
 
     @property
     def citations(self) -> list[Citation]:
         """Those of the answer and of each finding, and whether each was verified."""
-        return [c for member in self._record.roster.all() for c in citations_of(member)]
+        return [c for member in self._record.agents.all() for c in citations_of(member)]
 
     @property
     def approvals(self) -> list[Approval]:
@@ -107,23 +107,23 @@ class _Handle:
         return self._record.inbox.waiting()
 
     def _send(self, text: str) -> None:
-        verbs.send(self._record, text)
+        control.send(self._record, text)
         self._host.dispatch(self.id)
 
     def _decide(self, approval: str, decision: Decision) -> None:
-        verbs.decide(self._record, approval, decision)
+        control.decide(self._record, approval, decision)
         self._host.dispatch(self.id)
 
     def _resume(self, caps: Caps) -> None:
-        verbs.resume(self._record, stored_caps(caps))
+        control.resume(self._record, stored_caps(caps))
         self._host.dispatch(self.id)
 
     def _retry(self) -> None:
-        verbs.retry(self._store, self.id)
+        control.retry(self._store, self.id)
         self._host.dispatch(self.id)
 
     def _delete(self) -> None:
-        verbs.delete(self._store, self.id)
+        control.delete(self._store, self.id)
         self._host.resources.searcher.forget(f"{self.id}/")
 
     def _page(self, after: int) -> tuple[list[Event], int | None]:
@@ -174,7 +174,7 @@ class Run(_Handle):
 
     def cancel(self) -> Self:
         """Stop it promptly, with its work kept."""
-        verbs.cancel(self._store, self.id)
+        control.cancel(self._store, self.id)
         return self
 
     def resume(self, **caps: Unpack[Caps]) -> Self:
@@ -218,7 +218,7 @@ class AsyncRun(_Handle):
         return self
 
     async def cancel(self) -> Self:
-        await asyncio.to_thread(verbs.cancel, self._store, self.id)
+        await asyncio.to_thread(control.cancel, self._store, self.id)
         return self
 
     async def resume(self, **caps: Unpack[Caps]) -> Self:

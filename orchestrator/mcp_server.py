@@ -8,22 +8,21 @@ from dataclasses import asdict
 from functools import wraps
 from importlib.metadata import version
 from inspect import getdoc
-from typing import Any, ParamSpec
+from typing import ParamSpec
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from jitney.agents.agent import Agent
-from jitney.agents.context.turn import clean
-from jitney.memory_store.errors import JitneyError, UsageError
+from jitney.agents.blocks import Json, clean
+from jitney.errors import JitneyError, UsageError
 from jitney.memory_store.location import without_password
-from jitney.memory_store.record import ACTIVE, RunState
+from jitney.memory_store.run.record import ACTIVE, RunState
 from jitney.orchestrator.options import Options, check_same, new_id, order_of
 from jitney.orchestrator.runtime import Runtime
 
 P = ParamSpec("P")
-Json = dict[str, Any]
 MAX_LIVE_RUNS = 8
 LISTED_RUNS = 20
 LISTED_FINDINGS = 100

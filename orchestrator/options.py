@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from jitney.agents.access import PERMISSIONS, Access
 from jitney.agents.agent import DEFAULT_NAME, Agent, to_data
-from jitney.agents.settings import check_lists, check_positive
-from jitney.graphs.values import fingerprint
-from jitney.graphs.workflow import Workflow, restored_arguments
-from jitney.memory_store.errors import UsageError
+from jitney.agents.checks import check_lists, check_positive
+from jitney.errors import UsageError
+from jitney.graphs.workflows.context import Workflow, restored_arguments
+from jitney.graphs.workflows.values import fingerprint
 from jitney.memory_store.store import check_id
 
 Target: TypeAlias = Agent | Workflow[..., Any]

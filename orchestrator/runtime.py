@@ -10,17 +10,17 @@ from typing import Any, Self, Unpack
 from jitney.agents.agent import Agent
 from jitney.agents.models.model import ModelLike
 from jitney.agents.search.searcher import Searcher
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 from jitney.memory_store.location import DEFAULT_STORE, cache_folder
 from jitney.memory_store.store import Store
 from jitney.orchestrator.handle import AsyncRun, Run
-from jitney.orchestrator.host import Host
+from jitney.orchestrator.hosting.host import Host
+from jitney.orchestrator.hosting.resources import Resources
+from jitney.orchestrator.hosting.targets import by_name
+from jitney.orchestrator.hosting.watch import Signals
 from jitney.orchestrator.options import Options, Target, order_of
-from jitney.orchestrator.resources import Resources
 from jitney.orchestrator.sync import run_sync
-from jitney.orchestrator.targets import by_name
 from jitney.orchestrator.temporal.host import TemporalHost
-from jitney.orchestrator.watch import Signals
 
 
 class Runtime:
@@ -113,7 +113,7 @@ class Runtime:
 
     def as_graph(self, agent: Agent, /, **options: Unpack[Options]) -> Any:
         """The agent as a compiled LangGraph graph, with `messages` in and out."""
-        from jitney.orchestrator.embed import as_graph
+        from jitney.orchestrator.as_graph import as_graph
 
         return as_graph(self, agent, options)
 

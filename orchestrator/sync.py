@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ import pytest
 from pydantic import BaseModel
 
 from jitney import Agent, Compression, Model, Price, Runtime, ScriptedModel, tool, workflow
-from jitney.memory_store.schema import MIGRATIONS
+from jitney.memory_store.db.schema import MIGRATIONS
 
 SAMPLES = Path(__file__).with_name("stores")
 FORMATS = range(1, len(MIGRATIONS) + 1)

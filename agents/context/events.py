@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias, get_args
 
-from jitney.agents.models.protocol import Json
+from jitney.agents.blocks import Json
 
 
 @dataclass(frozen=True)

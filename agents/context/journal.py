@@ -3,9 +3,9 @@
 from jitney.agents.context import events
 from jitney.agents.context.view import View
 from jitney.agents.models.protocol import Request
+from jitney.errors import UsageError
 from jitney.memory_store.codec import encode
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.journals import Journals
+from jitney.memory_store.run.journals import Journals
 
 _PINNED = (events.Configured, events.Tasked, events.Budgeted, events.Messaged, events.Briefed)
 """The events that still shape the view after the turns around them have been summarised."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
-from jitney.agents.context import events, sizes
+from jitney.agents import sizes
+from jitney.agents.context import events
 from jitney.agents.context.policy import Room
 from jitney.agents.context.view import View
 from jitney.agents.files.mount import Entry
-from jitney.agents.tools.tool import ToolError
-from jitney.memory_store.folders import Folder
-from jitney.memory_store.journals import Journals
+from jitney.errors import ToolError
+from jitney.memory_store.run.files import StoredFolder
+from jitney.memory_store.run.journals import Journals
 
 PLAN = "plan.md"
 MAX_FILE_CHARACTERS = 5_000_000
@@ -17,7 +18,7 @@ MAX_FILE_CHARACTERS = 5_000_000
 class Files:
     """A folder that takes any write."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: StoredFolder) -> None:
         self.folder, self.key = folder, folder.key
 
     def entries(self) -> list[Entry]:
@@ -44,7 +45,7 @@ class Files:
 
 
 class Findings(Files):
-    def __init__(self, folder: Folder, own: str | None) -> None:
+    def __init__(self, folder: StoredFolder, own: str | None) -> None:
         super().__init__(folder)
         self.own = own
 
@@ -55,7 +56,7 @@ class Findings(Files):
 
 
 class Notes(Files):
-    def __init__(self, folder: Folder, view: View) -> None:
+    def __init__(self, folder: StoredFolder, view: View) -> None:
         super().__init__(folder)
         self.view = view
 
@@ -71,7 +72,7 @@ class Notes(Files):
 class Memories(Files):
     """Other runs write here too, so an agent may drop only lines that it has seen."""
 
-    def __init__(self, folder: Folder, journals: Journals, agent: str) -> None:
+    def __init__(self, folder: StoredFolder, journals: Journals, agent: str) -> None:
         super().__init__(folder)
         self.journals, self.agent = journals, agent
 

@@ -4,16 +4,17 @@ import bisect
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from jitney.agents.context import events, sizes
+from jitney.agents import sizes
+from jitney.agents.context import events
 from jitney.agents.context.turn import SMALL, Turn
 from jitney.agents.context.view import View
 from jitney.agents.settings import Compression
-from jitney.memory_store.errors import UsageError
+from jitney.agents.tools.control import FOLD
+from jitney.errors import UsageError
 
 HEADROOM = 600
 """Tokens of the budget kept for the request for a summary, or for a warning."""
 LEAST_TURN = 1_000
-FOLD = "fold"
 
 
 class BudgetTooSmall(UsageError):
@@ -42,7 +43,7 @@ class Summarise:
     """Set when the agent has folded these turns, so that no model need be asked."""
 
 
-Step: TypeAlias = Admit | Warn | Clear | Summarise
+CompressionStep: TypeAlias = Admit | Warn | Clear | Summarise
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ class Room:
         return self.summary + self.plan + self.index + 150
 
 
-def due(view: View, settings: Compression, *, cache_is_cold: bool = False) -> Step | None:
+def due(
+    view: View, settings: Compression, *, cache_is_cold: bool = False
+) -> CompressionStep | None:
     """The next step to take before a request, if any. Taking each in turn always ends."""
     room, size = Room.of(view), view.size
     is_over = size > view.budget.tokens - HEADROOM
@@ -152,7 +155,7 @@ def _fold(view: View, room: Room, worthwhile: int) -> Summarise | None:
     return Summarise(through, learned) if fits and freed >= worthwhile else None
 
 
-def _make_room(view: View, settings: Compression, room: Room, worthwhile: int) -> Step:
+def _make_room(view: View, settings: Compression, room: Room, worthwhile: int) -> CompressionStep:
     """Keep as many hot turns as fit, and clear or summarise all before them."""
     turns, estimate = view.turns, view.estimate
     summary = sizes.tokens(view.summary.text) if view.summary else 0

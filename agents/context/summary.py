@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from jitney.agents.context import sizes
+from jitney.agents import sizes
+from jitney.agents.blocks import text_of
 from jitney.agents.context.policy import HEADROOM, Room
 from jitney.agents.context.turn import Turn, text_block
 from jitney.agents.context.view import View
-from jitney.agents.models.protocol import Request, text_of
+from jitney.agents.models.protocol import Request
 from jitney.agents.prompts import prompt
 from jitney.agents.settings import Compression
 

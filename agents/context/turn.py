@@ -1,22 +1,20 @@
 """One turn as the model sees it: a reply, its results, and what the agent was told after it."""
 
 import json
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jitney.agents.context import sizes
+from jitney.agents import sizes
+from jitney.agents.blocks import Json, clean
 from jitney.agents.context.events import Briefed, Messaged, Noticed, Returned, history_path
-from jitney.agents.models.protocol import Json
 from jitney.memory_store.codec import digest, encode
 
 THINKING = ("thinking", "redacted_thinking")
 SMALL = 80
 """Tokens below which a placeholder would save next to nothing."""
 WARNING = "warning"
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Aside = Messaged | Noticed | Briefed
 
@@ -120,15 +118,6 @@ def aside_block(aside: Aside) -> Json:
     if isinstance(aside, Briefed):
         return text_block(f'<rules path="{aside.path}">\n{aside.text}\n</rules>')
     return text_block(f"<{aside.kind}>\n{aside.text}\n</{aside.kind}>")
-
-
-def clean(value: Any) -> Any:
-    """The value without lone surrogates, which no request can carry."""
-    if isinstance(value, str):
-        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
-    if isinstance(value, dict):
-        return {clean(key): clean(item) for key, item in value.items()}
-    return [clean(item) for item in value] if isinstance(value, list) else value
 
 
 def _image_block(media_type: str, data: str) -> Json:

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from jitney.agents.context import events, sizes
+from jitney.agents import sizes
+from jitney.agents.blocks import Json
+from jitney.agents.context import events
 from jitney.agents.context.turn import (
     THINKING,
     WARNING,
@@ -14,7 +16,7 @@ from jitney.agents.context.turn import (
     aside_block,
     text_block,
 )
-from jitney.agents.models.protocol import Json, Request
+from jitney.agents.models.protocol import Request
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
 PROVIDER_TOKENS = 1_000

@@ -10,8 +10,8 @@ from jitney.agents.evidence.shown import lines_in
 from jitney.agents.files.rules import preload, rules_above
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
-from jitney.agents.tools.tool import Output, ToolError
-from jitney.memory_store.errors import UsageError
+from jitney.agents.tool_output import Output
+from jitney.errors import ToolError, UsageError
 
 _DATE = re.compile(r" \d{4}-\d\d-\d\d$", re.MULTILINE)
 # A row of ls, or one in which grep counts the matches that it does not show.

@@ -16,8 +16,8 @@ from jitney.agents.files.text import SOURCE, suffix
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.web import is_url
 from jitney.agents.files.workspace import Workspace
-from jitney.agents.tools.tool import ToolError
-from jitney.memory_store.journals import Journals
+from jitney.errors import ToolError
+from jitney.memory_store.run.journals import Journals
 
 OK, NO_FILE, NO_LINE = "ok", "no such file", "no such line"
 NEVER_READ, MISQUOTED = "never read", "misquoted"

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jitney.agents.blocks import Json
 from jitney.agents.context import events
-from jitney.agents.tools.tool import Json
-from jitney.memory_store.journals import StoredEvent
+from jitney.memory_store.run.journals import StoredEvent
 
 
 class RecordedCall(NamedTuple):

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jitney.agents.context import events, sizes
+from jitney.agents import sizes
+from jitney.agents.context import events
 from jitney.agents.files.paths import printable
-from jitney.memory_store.journals import Journals
+from jitney.memory_store.run.journals import Journals
 
 Lines = dict[int, list[str]]
 """By number. A line has several texts if it changed between reads, or was shown in parts."""

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from jitney.agents.files.documents import Refused
-from jitney.memory_store.extras import require
+from jitney.extras import require
 
 CheckTime = Callable[[], None]
 

@@ -5,7 +5,7 @@ import stat
 from contextlib import suppress
 
 from jitney.agents.files.text import MAX_BYTES, human_size
-from jitney.agents.tools.tool import ToolError
+from jitney.errors import ToolError
 
 
 def status(absolute: str, shown: str) -> os.stat_result:

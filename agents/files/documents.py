@@ -10,9 +10,8 @@ from contextlib import suppress
 from functools import cache
 
 from jitney.agents.files.encoding import unix_newlines
-from jitney.agents.log import log
-from jitney.agents.tools.tool import ToolError
-from jitney.memory_store.errors import UsageError
+from jitney.errors import ToolError, UsageError
+from jitney.log import log
 
 OFFICE = frozenset({".docx", ".xlsx", ".xlsm", ".pptx"})
 KINDS = OFFICE | {".pdf", ".ipynb"}

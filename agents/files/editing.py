@@ -10,7 +10,8 @@ from jitney.agents.files.paths import check_new_path, printable
 from jitney.agents.files.text import BINARY, SOURCE, human_size, not_text, suffix
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
-from jitney.agents.tools.tool import Output, ToolError
+from jitney.agents.tool_output import Output
+from jitney.errors import ToolError
 
 
 def write(tree: Tree, path: str, text: str) -> Output:

@@ -17,7 +17,8 @@ from jitney.agents.files.secrets import Withheld
 from jitney.agents.files.text import BINARY, NotText, suffix
 from jitney.agents.files.tree import Place, Tree, text_at
 from jitney.agents.files.workspace import File, Workspace
-from jitney.agents.tools.tool import Output, Span, ToolError
+from jitney.agents.tool_output import Output, Span
+from jitney.errors import ToolError
 
 MAX_MATCHES = 100
 MAX_BYTES = 24 * 1024

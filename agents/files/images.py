@@ -5,9 +5,9 @@ import io
 
 from jitney.agents.files.paths import printable
 from jitney.agents.files.text import human_size
-from jitney.agents.tools.tool import Image, Output, ToolError
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.extras import require
+from jitney.agents.tool_output import Image, Output
+from jitney.errors import ToolError, UsageError
+from jitney.extras import require
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 1568

@@ -15,7 +15,8 @@ from jitney.agents.files.secrets import Withheld
 from jitney.agents.files.text import SOURCE, human_size, suffix
 from jitney.agents.files.tree import Place, Tree, text_at
 from jitney.agents.files.workspace import File, Folder, Other, Workspace
-from jitney.agents.tools.tool import Output, ToolError
+from jitney.agents.tool_output import Output
+from jitney.errors import ToolError
 
 MAX_ROWS = 100
 MAX_ENTRIES = 20_000

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from jitney.agents.tools.tool import ToolError
+from jitney.errors import ToolError
 
 MAX_PATH = 1024
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")

@@ -7,17 +7,17 @@ from functools import lru_cache
 
 import regex
 
-from jitney.agents.tools.tool import ToolError
+from jitney.errors import ToolError
 
 ALWAYS_IGNORED = frozenset({".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"})
 
-Verdict = Callable[[str], bool | None]
-Rules = tuple[tuple[str, Verdict], ...]
+IgnoreRule = Callable[[str], bool | None]
+Rules = tuple[tuple[str, IgnoreRule], ...]
 """Each ignore file's folder, as a prefix of paths, and its verdict. Innermost first."""
 
 
 @lru_cache(maxsize=256)
-def parse_ignore(text: str) -> Verdict:
+def parse_ignore(text: str) -> IgnoreRule:
     from pathspec import GitIgnoreSpec
 
     lines = []

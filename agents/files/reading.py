@@ -6,7 +6,8 @@ from jitney.agents.files.paths import printable
 from jitney.agents.files.text import IMAGES, human_size, suffix
 from jitney.agents.files.tree import Tree, text_at
 from jitney.agents.files.workspace import Workspace
-from jitney.agents.tools.tool import Output, Span, ToolError
+from jitney.agents.tool_output import Output, Span
+from jitney.errors import ToolError
 
 PAGE_LINES = 300
 PAGE_BYTES = 24 * 1024

@@ -2,7 +2,7 @@
 
 import re
 
-from jitney.agents.tools.tool import ToolError
+from jitney.errors import ToolError
 
 _NAME = re.compile(
     r"""

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from jitney.agents.files.encoding import byte_size
 from jitney.agents.files.paths import printable
 from jitney.agents.files.workspace import Workspace
-from jitney.agents.tools.tool import ToolError
-from jitney.memory_store.errors import UsageError
+from jitney.errors import ToolError, UsageError
 
 CONVENTIONAL = (".agents/skills", ".claude/skills")
 MAX_INDEX_BYTES = 4000

@@ -2,7 +2,7 @@
 
 from jitney.agents.files import documents
 from jitney.agents.files.encoding import detect, unix_newlines
-from jitney.agents.tools.tool import ToolError
+from jitney.errors import ToolError
 
 MAX_BYTES = 64 * 2**20
 SOURCE = "#source"

@@ -10,7 +10,7 @@ from jitney.agents.files.paths import check_path, missing
 from jitney.agents.files.text import SOURCE
 from jitney.agents.files.web import is_url
 from jitney.agents.files.workspace import Workspace
-from jitney.agents.tools.tool import ToolError
+from jitney.errors import ToolError
 
 Place = tuple[Workspace | Mount, str, str]
 """An owner, a path within it, and the prefix that makes its paths the tree's."""

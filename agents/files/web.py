@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from jitney.agents.files import documents
 from jitney.agents.files.encoding import unix_newlines
 from jitney.agents.files.text import as_text, plain_text, suffix
-from jitney.agents.tools.tool import ToolError
+from jitney.errors import ToolError
 
 if TYPE_CHECKING:
     from httpx2 import URL, Response

@@ -14,7 +14,7 @@ from jitney.agents.files.paths import check_new_path, check_path, missing, spell
 from jitney.agents.files.patterns import ALWAYS_IGNORED, Rules, is_ignored, parse_ignore
 from jitney.agents.files.secrets import KEY_SUFFIXES, Withheld, holds_key, is_secret
 from jitney.agents.files.text import BINARY, SOURCE, as_text, not_text, plain_text, suffix
-from jitney.agents.tools.tool import ToolError
+from jitney.errors import ToolError
 
 
 class File(NamedTuple):

@@ -15,8 +15,9 @@ from typing import Any, cast
 
 from pydantic_core import PydanticSerializationError, to_json
 
+from jitney.agents.blocks import Json
 from jitney.agents.models.failures import classify
-from jitney.agents.models.protocol import Denied, Json, ModelError, Reply, Request, Transient, Usage
+from jitney.agents.models.protocol import Denied, ModelError, Reply, Request, Transient, Usage
 
 PATH = "/v1/messages"
 

@@ -3,12 +3,12 @@
 import os
 from dataclasses import dataclass
 
+from jitney.agents.checks import check_positive
 from jitney.agents.models import prices
 from jitney.agents.models.model import DEFAULT_MODEL, Model
 from jitney.agents.models.prices import Listing, Price
 from jitney.agents.models.protocol import Provider
-from jitney.agents.settings import check_positive
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 
 
 @dataclass

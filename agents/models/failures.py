@@ -1,6 +1,5 @@
 """Sort what a provider's SDK raises into the failures that the agent loop knows."""
 
-import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,8 +7,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from jitney.agents.models.protocol import Denied, ModelError, Overflow, StaleThinking, Transient
-
-MAX_MESSAGE = 400
+from jitney.agents.redaction import one_line
 
 _OVERFLOW = re.compile(
     r"(prompt|input) is too long|exceed_context_size|context_length_exceeded|request_too_large"
@@ -70,17 +68,6 @@ def classify(error: Exception, *, begun: bool, secrets: Iterable[object] = ()) -
         billed = begun or status == 200 or any(map(_is_unanswered, _causes(error)))
         return Transient(said, wait=_wait(headers), billed=billed)
     return Denied(f"{_ADVICE[status]} ({said})") if status in _ADVICE else ModelError(said)
-
-
-def one_line(text: str, secrets: Iterable[object] = ()) -> str:
-    """`text` made fit for a log. Servers echo keys, and URLs hold passwords."""
-    keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN"))]
-    for secret in (*secrets, *keys):
-        if isinstance(secret, str) and len(secret) >= 8:
-            text = text.replace(secret, "***")
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    text = re.sub(r"(?<=[?&]key=)[^&\s]+|\bsk-[\w*-]{8,}", "***", text)
-    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())[:MAX_MESSAGE]
 
 
 def _status(error: Exception, evidence: str) -> int | None:

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from pydantic import SecretStr
 
-from jitney.agents.models.failures import classify, one_line
-from jitney.agents.models.protocol import Denied, Json, Reply, Request, Transient
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.extras import require
+from jitney.agents.blocks import Json
+from jitney.agents.models.failures import classify
+from jitney.agents.models.protocol import Denied, Reply, Request, Transient
+from jitney.agents.redaction import one_line
+from jitney.errors import UsageError
+from jitney.extras import require
 
 TIMEOUT = 600
 

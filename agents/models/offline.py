@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from typing import NamedTuple
 
-from jitney.agents.models.protocol import Json, Reply, Request, text_of
+from jitney.agents.blocks import Json, text_of
+from jitney.agents.models.protocol import Reply, Request
 from jitney.agents.search.passages import cited, found, quote
 from jitney.agents.search.question import label, split
-from jitney.agents.tools.tool import Span
+from jitney.agents.tool_output import Span
 
 BRIEF = "Quote the passages that answer this: "
 PREFACE = "This is an extractive answer by the offline model: it quotes, and does not explain."
@@ -26,7 +27,7 @@ _TASK = re.compile(r"<task>(.*)</task>", re.DOTALL)
 _MESSAGE = re.compile(r"<message>(.*?)</message>", re.DOTALL)
 
 
-class Call(NamedTuple):
+class PlannedCall(NamedTuple):
     """A tool call, made in `step` for one part of the question."""
 
     step: str
@@ -44,7 +45,7 @@ class Offline:
         mark = "offline_" + hashlib.sha256(question.encode(errors="replace")).hexdigest()[:8]
         done = _last_calls(request.messages, mark)
         if _wants_summary(request.messages):
-            outcome: str | list[Call] = f"Earlier calls ({mark}) are in /history."
+            outcome: str | list[PlannedCall] = f"PreviousRun calls ({mark}) are in /history."
         elif len(request.messages) == 1 and mark in rest:  # all was summarised, and would be again
             outcome = f"{PREFACE}\n\n{NO_ROOM}"
         else:
@@ -68,7 +69,7 @@ class Offline:
         pass
 
 
-def _next(question: str, done: list[Call], tools: set[str]) -> str | list[Call]:
+def _next(question: str, done: list[PlannedCall], tools: set[str]) -> str | list[PlannedCall]:
     """The calls that follow those just done, or the answer."""
     parts = split(question.removeprefix(BRIEF))
     step = done[0].step if done else ""
@@ -76,27 +77,31 @@ def _next(question: str, done: list[Call], tools: set[str]) -> str | list[Call]:
         return f"{PREFACE}\n\n{NO_TOOLS}"
     if not step and "delegate" in tools and not question.startswith(BRIEF):
         tasks = [{"name": label(part), "brief": BRIEF + part} for part in parts]
-        return [Call("delegate", 0, "delegate", {"tasks": tasks})]
+        return [PlannedCall("delegate", 0, "delegate", {"tasks": tasks})]
     if step in ("", "delegate"):
         paths = (
             re.findall(r"^(/findings/\S+) (?:done|partial)", done[0].result, re.M) if done else []
         )
         if len(paths) == len(parts):
-            return [Call("gather", i, "read", {"path": path}) for i, path in enumerate(paths)]
-        return [Call("search", i, "search", {"query": part}) for i, part in enumerate(parts)]
+            return [
+                PlannedCall("gather", i, "read", {"path": path}) for i, path in enumerate(paths)
+            ]
+        return [PlannedCall("search", i, "search", {"query": part}) for i, part in enumerate(parts)]
     if step == "quote":
         return _answer(parts, done)
     # A lead reads its findings' passages for itself, so that it cites only what it has seen.
     spans = found if step == "search" else cited
     reads = [
-        Call("quote", call.part, "read", {"path": path, "offset": start, "limit": end - start + 1})
+        PlannedCall(
+            "quote", call.part, "read", {"path": path, "offset": start, "limit": end - start + 1}
+        )
         for call in done
         for path, start, end in spans(call.result)
     ]
     return reads or _answer(parts, done)
 
 
-def _answer(parts: list[str], done: list[Call]) -> str:
+def _answer(parts: list[str], done: list[PlannedCall]) -> str:
     sections = [PREFACE]
     for index, part in enumerate(parts):
         own = [call for call in done if call.part == index]
@@ -105,13 +110,13 @@ def _answer(parts: list[str], done: list[Call]) -> str:
     return "\n\n".join(sections)
 
 
-def _why_nothing(calls: list[Call]) -> str:
+def _why_nothing(calls: list[PlannedCall]) -> str:
     match calls:
-        case [Call(failed=True) as call, *_]:
+        case [PlannedCall(failed=True) as call, *_]:
             return f"{NOTHING} The {call.tool} failed: {call.result}"
-        case [Call(step="gather") as call]:
+        case [PlannedCall(step="gather") as call]:
             return f"{NOTHING} See {call.input.get('path', '/findings')}."
-        case [Call(step="quote"), *_]:
+        case [PlannedCall(step="quote"), *_]:
             return UNREAD
     return NOTHING
 
@@ -144,7 +149,7 @@ def _wants_summary(messages: list[Json]) -> bool:
     return "<summary_request>" in _MESSAGE.sub("", _TASK.sub("", text))
 
 
-def _last_calls(messages: list[Json], mark: str) -> list[Call]:
+def _last_calls(messages: list[Json], mark: str) -> list[PlannedCall]:
     """The calls of the last turn, with their results, if they were made for this question."""
     last = next((m for m in reversed(messages) if m["role"] == "assistant"), {})
     results = {
@@ -154,7 +159,7 @@ def _last_calls(messages: list[Json], mark: str) -> list[Call]:
         if block["type"] == "tool_result"
     }
     return [
-        Call(id[1], int(id[2]), block["name"], block["input"], *results.get(block["id"], ()))
+        PlannedCall(id[1], int(id[2]), block["name"], block["input"], *results.get(block["id"], ()))
         for block in _blocks(last)
         if (id := re.fullmatch(rf"{mark}_([a-z]+)_(\d+)_\d+", block.get("id", "")))
     ]

@@ -6,8 +6,8 @@ from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 from jitney.agents.models.protocol import Usage
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.ledger import Bill
+from jitney.errors import UsageError
+from jitney.memory_store.run.ledger import Bill
 
 
 @dataclass(frozen=True)

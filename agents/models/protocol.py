@@ -3,12 +3,11 @@
 Messages and blocks have the shape of Anthropic's Messages API; other providers translate.
 """
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
-Json = dict[str, Any]
+from jitney.agents.blocks import Json, text_of
 
 
 @dataclass(frozen=True)
@@ -32,18 +31,6 @@ class Request:
     def results(self) -> list[str]:
         """What the last turn's tool calls gave."""
         return [text_of(b) for b in self.messages[-1]["content"] if b["type"] == "tool_result"]
-
-
-def text_of(block: Json) -> str:
-    match block["type"]:
-        case "text":
-            return str(block["text"])
-        case "tool_use":
-            return f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
-        case "tool_result":
-            content = block["content"]
-            return content if isinstance(content, str) else "\n".join(map(text_of, content))
-    return ""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 
 import tenacity
 
-from jitney.agents.log import log
 from jitney.agents.models.protocol import Transient
+from jitney.log import log
 
 ATTEMPTS = 10
 MAX_WAIT_SECONDS = 300

@@ -6,16 +6,17 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeAlias
 
-from jitney.agents.context.sizes import tokens
-from jitney.agents.models.protocol import Json, ModelError, Reply, Request, Usage, text_of
+from jitney.agents.blocks import Json, text_of
+from jitney.agents.models.protocol import ModelError, Reply, Request, Usage
+from jitney.agents.sizes import tokens
 
 
-class Call(NamedTuple):
+class ScriptedCall(NamedTuple):
     tool: str
     arguments: Json
 
 
-Move: TypeAlias = str | Call | Reply | list[str | Call]
+Move: TypeAlias = str | ScriptedCall | Reply | list[str | ScriptedCall]
 """One reply: text, a tool call, or a list of both."""
 Player: TypeAlias = Callable[[Request], Move | Awaitable[Move]]
 Script: TypeAlias = Sequence[Move | Player] | Player
@@ -37,9 +38,9 @@ class ScriptedModel:
         """Every request so far, in order."""
 
     @staticmethod
-    def call(tool: str, /, **arguments: Any) -> Call:
+    def call(tool: str, /, **arguments: Any) -> ScriptedCall:
         """The move that calls a tool."""
-        return Call(tool, arguments)
+        return ScriptedCall(tool, arguments)
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         self.requests.append(request)
@@ -65,10 +66,10 @@ class ScriptedModel:
         return script[request.turn - 1]
 
 
-def _as_reply(move: str | Call | list[str | Call], request: Request) -> Reply:
+def _as_reply(move: str | ScriptedCall | list[str | ScriptedCall], request: Request) -> Reply:
     content: list[Json] = [
         {"type": "tool_use", "id": f"call_{request.turn}_{i}", "name": part.tool, "input": part[1]}
-        if isinstance(part, Call)
+        if isinstance(part, ScriptedCall)
         else {"type": "text", "text": part}
         for i, part in enumerate(move if isinstance(move, list) else [move])
     ]

@@ -14,8 +14,9 @@ from langchain_core.messages import (
 )
 from langchain_core.messages.ai import add_ai_message_chunks
 
+from jitney.agents.blocks import Json
 from jitney.agents.models.anthropic import tool_input
-from jitney.agents.models.protocol import Json, Reply, Request, Usage
+from jitney.agents.models.protocol import Reply, Request, Usage
 from jitney.agents.tools.schema import tool_name
 
 BYTES_PER_TOKEN = 3

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.extras import require
+from jitney.errors import UsageError
+from jitney.extras import require
 
 MAX_TOKENS = 256
 

@@ -12,9 +12,8 @@ from jitney.agents.files.text import suffix
 from jitney.agents.search.embedder import OnnxEmbeddings
 from jitney.agents.search.ranking import Ranked, best_first
 from jitney.agents.search.refresh import Fresh
-from jitney.agents.tools.tool import ToolError
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.search_index import Place
+from jitney.errors import ToolError, UsageError
+from jitney.memory_store.search_index import Passage
 
 NEW_CHUNKS, MAX_CHARS = 64, 2000
 BEST = 20
@@ -74,7 +73,7 @@ class Meaning:
     def _vectors(self, fresh: Fresh, chunks: list[Chunk], size: int) -> dict[Chunk, bytes]:
         """The vectors of `chunks` that were kept, and of the first few that were not."""
         model = f"{self._name} {size}"
-        places = {chunk: Place(fresh.known[chunk[0]].id, *chunk[1:]) for chunk in chunks}
+        places = {chunk: Passage(fresh.known[chunk[0]].id, *chunk[1:]) for chunk in chunks}
         kept = fresh.index.vectors(model)
         new = [chunk for chunk, place in places.items() if place not in kept][:NEW_CHUNKS]
         texts = ["\n".join([path, *fresh.lines(path)[a - 1 : b]])[:MAX_CHARS] for path, a, b in new]

@@ -2,7 +2,7 @@
 
 import re
 
-from jitney.agents.tools.tool import Span
+from jitney.agents.tool_output import Span
 
 PASSAGES, MAX_LINES = 4, 30
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jitney.agents.search.query import Query
 from jitney.agents.search.terms import whole
-from jitney.memory_store.search_index import Index, Place
+from jitney.memory_store.search_index import Index, Passage
 
 FILES, ROWS = 30, 400
 """How many spare files have their chunks scored, and how many rows of each table count."""
@@ -87,8 +87,8 @@ def _groups(index: Index, query: Query) -> dict[float, list[str]]:
     return groups
 
 
-def _definitions(index: Index, query: Query) -> dict[int, dict[Place, float]]:
-    scores: dict[Place, float] = {}
+def _definitions(index: Index, query: Query) -> dict[int, dict[Passage, float]]:
+    scores: dict[Passage, float] = {}
     for name, sure in query.names.items():
         places = index.definitions(name, whole(name))
         firsts = {place.file: place for place in reversed(places)}.values()
@@ -96,12 +96,12 @@ def _definitions(index: Index, query: Query) -> dict[int, dict[Place, float]]:
     return _by_file(scores)
 
 
-def _by_file(scores: Mapping[Place, float]) -> dict[int, dict[Place, float]]:
-    files: dict[int, dict[Place, float]] = defaultdict(dict)
+def _by_file(scores: Mapping[Passage, float]) -> dict[int, dict[Passage, float]]:
+    files: dict[int, dict[Passage, float]] = defaultdict(dict)
     for place, score in scores.items():
         files[place.file][place] = score
     return files
 
 
-def _within(chunk: Place, scores: Mapping[Place, float]) -> list[float]:
+def _within(chunk: Passage, scores: Mapping[Passage, float]) -> list[float]:
     return [score for place, score in scores.items() if chunk.start <= place.start <= chunk.end]

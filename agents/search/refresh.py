@@ -6,8 +6,8 @@ from threading import Event
 
 from jitney.agents.files.encoding import split_lines
 from jitney.agents.search.chunks import document
-from jitney.agents.search.scope import Scope
-from jitney.agents.tools.tool import ToolError
+from jitney.agents.search.scope import SearchArea
+from jitney.errors import ToolError
 from jitney.memory_store.search_index import Document, Index
 
 MAX_CHARS = 4_000_000
@@ -24,7 +24,7 @@ class Stale(Exception):
 class Fresh:
     """An index and its scope, which agree once `refresh` has run."""
 
-    def __init__(self, index: Index, scope: Scope) -> None:
+    def __init__(self, index: Index, scope: SearchArea) -> None:
         self.index, self.scope = index, scope
         self.known = index.files()
         self._lines: dict[str, list[str]] = {}

@@ -9,7 +9,7 @@ def mount_key(key: str) -> str:
     return f"mount\0{key}"
 
 
-class Scope:
+class SearchArea:
     """Each scope has an index of its own, so its ranks depend on nothing outside it."""
 
     def __init__(self, place: Place) -> None:

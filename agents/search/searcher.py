@@ -10,10 +10,10 @@ from jitney.agents.search.meaning import Meaning
 from jitney.agents.search.query import Query, parse
 from jitney.agents.search.ranking import Ranked, best_first, rank
 from jitney.agents.search.refresh import Fresh, Stale
-from jitney.agents.search.scope import Scope, mount_key
+from jitney.agents.search.scope import SearchArea, mount_key
 from jitney.agents.search.snippet import snippet
+from jitney.extras import require
 from jitney.memory_store import search_index
-from jitney.memory_store.extras import require
 
 VERSION = 1
 """Raise it when terms, chunks or tables change: every index is then built again."""
@@ -47,7 +47,7 @@ class Searcher:
         parsed = parse(query)
         vector = self._meaning.vector(query) if self._meaning and parsed.terms else b""
         found = []
-        for scope in map(Scope, tree.scope(path)):
+        for scope in map(SearchArea, tree.scope(path)):
             work = partial(self._search, scope, parsed, vector, limit)
             found += search_index.using(self._folder, scope.key, VERSION, work)
         return [hit for _, hit in sorted(found, key=lambda pair: best_first(pair[0]))[:limit]]
@@ -63,7 +63,7 @@ class Searcher:
         self._stop = Event()
 
     def _search(
-        self, scope: Scope, query: Query, vector: bytes, limit: int, index: search_index.Index
+        self, scope: SearchArea, query: Query, vector: bytes, limit: int, index: search_index.Index
     ) -> list[tuple[Ranked, Hit]]:
         fresh = Fresh(index, scope)
         # A file may have become readable, by chmod or a new extra, with no change of date.

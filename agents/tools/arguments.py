@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from jitney.agents.tools.tool import Json, ToolError
+from jitney.agents.blocks import Json
+from jitney.errors import ToolError
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "string": str,

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from jitney.agents.context.policy import FOLD
-from jitney.agents.tools.tool import Json, Output, Tool, ToolContext
+from jitney.agents.blocks import Json
+from jitney.agents.tool_output import Output
+from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import STRING, schema
 
-DELEGATE = "delegate"
+DELEGATE, FOLD = "delegate", "fold"
 
 
 def delegate_tool(named: Sequence[str]) -> Tool:

@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Callable
 
+from jitney.agents.blocks import Json
 from jitney.agents.files.editing import edit, write
 from jitney.agents.files.grep import grep
 from jitney.agents.files.listing import ls
 from jitney.agents.files.reading import read, read_outline
 from jitney.agents.files.tree import Tree
-from jitney.agents.tools.tool import Json, Output, Tool, ToolContext
+from jitney.agents.tool_output import Output
+from jitney.agents.tools.tool import Tool, ToolContext
 
 _INTEGERS = ("context", "offset", "limit", "column")
 

@@ -9,9 +9,11 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeVar, overload
 
+from jitney.agents.blocks import Json
+from jitney.agents.tool_output import Output
 from jitney.agents.tools.invoke import invoke
-from jitney.agents.tools.tool import Json, Output, Tool, ToolContext, ToolError
-from jitney.memory_store.errors import UsageError
+from jitney.agents.tools.tool import Tool, ToolContext
+from jitney.errors import ToolError, UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "__jitney_tool__"

@@ -6,9 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from jitney.agents.blocks import Json
+from jitney.agents.tool_output import Image, Output
 from jitney.agents.tools.schema import repair, tool_name
-from jitney.agents.tools.tool import Image, Json, Output, Tool, ToolContext, ToolError
-from jitney.memory_store.errors import UsageError
+from jitney.agents.tools.tool import Tool, ToolContext
+from jitney.errors import ToolError, UsageError
 
 _QUERY = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 

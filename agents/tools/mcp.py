@@ -8,11 +8,13 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TextIO
 
-from jitney.agents.models.failures import one_line
+from jitney.agents.blocks import Json
+from jitney.agents.redaction import one_line
+from jitney.agents.tool_output import Image, Output
 from jitney.agents.tools.mcp_config import Server, load_servers
 from jitney.agents.tools.schema import repair, tool_name
-from jitney.agents.tools.tool import Image, Json, Output, Tool, ToolContext
-from jitney.memory_store.extras import require
+from jitney.agents.tools.tool import Tool, ToolContext
+from jitney.extras import require
 
 __all__ = ["McpTools", "Server", "load_servers"]
 

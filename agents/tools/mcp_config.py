@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 
 MAX_TIMEOUT = 3600
 

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from jitney.agents.tools.tool import Json
+from jitney.agents.blocks import Json
 
 MAX_NAME = 64
 MAX_SCHEMA = 200_000  # characters of JSON

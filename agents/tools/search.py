@@ -3,9 +3,11 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from jitney.agents.blocks import Json
 from jitney.agents.files.paths import printable
-from jitney.agents.tools.tool import Json, Output, Span, Tool, ToolContext, ToolError
-from jitney.memory_store.errors import JitneyError
+from jitney.agents.tool_output import Output, Span
+from jitney.agents.tools.tool import Tool, ToolContext
+from jitney.errors import JitneyError, ToolError
 
 if TYPE_CHECKING:
     from jitney.agents.files.tree import Tree

@@ -9,7 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jitney.agents.tools.tool import Json, Output, Tool, ToolContext, ToolError
+from jitney.agents.blocks import Json
+from jitney.agents.tool_output import Output
+from jitney.agents.tools.tool import Tool, ToolContext
+from jitney.errors import ToolError
 
 if TYPE_CHECKING:
     from jitney.agents.files.workspace import Workspace

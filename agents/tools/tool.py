@@ -2,39 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-Json = dict[str, Any]
-
-
-class ToolError(Exception):
-    """Raise it in a tool to give the model an error result. Say what to do next."""
-
-
-class Span(NamedTuple):
-    """Lines `start` to `end` of a file, counted from 1, both included."""
-
-    path: str
-    start: int
-    end: int
-
-
-class Image(NamedTuple):
-    media_type: str
-    base64: str
-
-
-@dataclass(frozen=True)
-class Output:
-    """What a tool call gave."""
-
-    text: str
-    error: bool = False
-    images: tuple[Image, ...] = ()
-    shown: tuple[Span, ...] = ()
-    """The lines of files whose text is in `text`. Citations are checked against them."""
-    stable: str | None = None
-    """`text` without what changes when no content does, such as dates. Reuse compares it."""
+from jitney.agents.blocks import Json
+from jitney.agents.tool_output import Output
 
 
 @dataclass(frozen=True)

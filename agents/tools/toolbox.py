@@ -8,11 +8,12 @@ from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
-from jitney.agents.context import sizes
-from jitney.agents.context.turn import clean
+from jitney.agents import sizes
+from jitney.agents.blocks import Json, clean
+from jitney.agents.tool_output import Output
 from jitney.agents.tools.arguments import checked
-from jitney.agents.tools.tool import Json, Output, Tool, ToolContext, ToolError
-from jitney.memory_store.errors import UsageError
+from jitney.agents.tools.tool import Tool, ToolContext
+from jitney.errors import ToolError, UsageError
 
 SHOWN_TOKENS = 2_400
 """When the definitions of the user's tools take more than this, an index takes their place."""

@@ -5,11 +5,11 @@ from importlib import import_module
 
 import click
 
-from jitney.agents.log import log_traceback
-from jitney.memory_store.errors import JitneyError, StoreError, UsageError
+from jitney.errors import JitneyError, StoreError, UsageError
+from jitney.log import log_traceback
 from jitney.orchestrator.cli import collector
 from jitney.orchestrator.cli.terminal import FAILED, STOPPED, WRONG_CALL, say
-from jitney.orchestrator.verbs import RunBusy
+from jitney.orchestrator.control import RunBusy
 
 _MODULES = {
     "run": ["run"],

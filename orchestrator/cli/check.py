@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from jitney.graphs.earlier import ENDED
-from jitney.graphs.staleness import FRESH, STALE, Standing, standings
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.roster import LEAD
+from jitney.errors import UsageError
+from jitney.graphs.reuse.previous_run import ENDED
+from jitney.graphs.reuse.staleness import FRESH, STALE, Standing, standings
+from jitney.memory_store.run.agents import LEAD
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.terminal import DONE, FAILED, one_line, print_json, print_table, say
 from jitney.orchestrator.runtime import Runtime

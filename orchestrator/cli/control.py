@@ -8,12 +8,12 @@ from typing import Any
 
 import click
 
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.outcome import attend, tell
 from jitney.orchestrator.handle import Run
+from jitney.orchestrator.hosting.targets import target_of
 from jitney.orchestrator.runtime import Runtime
-from jitney.orchestrator.targets import target_of
 
 of_a_run = flags.together(click.argument("id"), flags.store, flags.temporal, flags.as_json)
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from jitney.agents.agent import Agent
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.run import agent_flags, agent_from
 from jitney.orchestrator.evaluation.questions import read_questions
 from jitney.orchestrator.evaluation.scores import Score, score
 from jitney.orchestrator.evaluation.settings import agents_for
+from jitney.orchestrator.hosting.watch import Signals
 from jitney.orchestrator.options import Options, new_id
 from jitney.orchestrator.runtime import Runtime
 from jitney.orchestrator.sync import run_sync
-from jitney.orchestrator.watch import Signals
 
 if TYPE_CHECKING:
     from jitney.orchestrator.evaluation.evaluation import Evaluation

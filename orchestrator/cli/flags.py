@@ -10,7 +10,7 @@ import click
 from jitney.agents.models.endpoint import has_anthropic_key
 from jitney.agents.models.model import DEFAULT_MODEL, Model, ModelLike, as_model
 from jitney.agents.models.prices import Price
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 from jitney.memory_store.location import DEFAULT_STORE
 from jitney.orchestrator.cli.terminal import say, start_logging
 

@@ -6,9 +6,9 @@ import time
 import click
 
 from jitney.agents.context.journal import replay
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.record import STATUSES, RunState
-from jitney.memory_store.roster import LEAD
+from jitney.errors import UsageError
+from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.record import STATUSES, RunState
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import brief, describe, headline, next_steps
 from jitney.orchestrator.cli.terminal import one_line, print_json, print_table, print_text, say
@@ -52,7 +52,7 @@ def show(id: str, agent: str | None, turn: int | None, store: str, as_json: bool
     with Runtime(store) as runtime:
         state, record = runtime._store.get(id), runtime._store.record(id)
         if turn is not None:
-            request = replay(record.journals, record.roster.get(agent or LEAD).id, turn)
+            request = replay(record.journals, record.agents.get(agent or LEAD).id, turn)
             parts = ("max_tokens", "tools", "system", "messages")
             click.echo(
                 json.dumps(
@@ -60,7 +60,7 @@ def show(id: str, agent: str | None, turn: int | None, store: str, as_json: bool
                 )
             )
         elif agent:
-            member = record.roster.get(agent)
+            member = record.agents.get(agent)
             text = member.result.get("text") or record.findings.read(member.finding)
             if text is None:
                 raise UsageError(f"{agent} has written nothing yet. --turn shows a request of its.")
@@ -102,7 +102,7 @@ def _overview(runtime: Runtime, state: RunState) -> None:
             f"${costs.get(m.id, 0):.3f}",
             m.result.get("cause", ""),
         ]
-        for m in record.roster.all()
+        for m in record.agents.all()
     ]
     print_table([["AGENT", "STATUS", "TURNS", "CONTEXT", "COST", ""], *rows])
     print_text("\n".join(["", *next_steps(runtime, state)]))

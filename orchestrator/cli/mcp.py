@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import click
 
-from jitney.memory_store.extras import require
+from jitney.extras import require
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.run import access_flags, agent_flags, agent_from
 from jitney.orchestrator.options import Options

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from jitney.agents.access import Access
+from jitney.errors import UsageError
 from jitney.memory_store.archive import Archive, export_run
-from jitney.memory_store.errors import UsageError
-from jitney.memory_store.record import RunState
+from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.outcome import brief, headline, next_steps
 from jitney.orchestrator.runtime import Runtime

@@ -9,17 +9,17 @@ from typing import Any
 import click
 
 from jitney.agents.agent import DEFAULT_NAME
+from jitney.errors import StoreError
 from jitney.graphs.finding import citations_of, tally
-from jitney.memory_store.errors import StoreError
 from jitney.memory_store.location import DEFAULT_STORE, without_password
-from jitney.memory_store.record import RunState
-from jitney.memory_store.roster import LEAD
+from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import terminal
 from jitney.orchestrator.cli.progress import showing_progress
+from jitney.orchestrator.hosting.watch import Signals
 from jitney.orchestrator.options import INLINE
 from jitney.orchestrator.runtime import Runtime
 from jitney.orchestrator.sync import run_sync
-from jitney.orchestrator.watch import Signals
 
 _CAPS = {
     "--max-cost": ("--max-cost", "DOLLARS"),
@@ -50,7 +50,7 @@ def tell(runtime: Runtime, id: str, as_json: bool) -> int:
             state.answer if is_text else json.dumps(state.answer, indent=2, ensure_ascii=False)
         )
     terminal.say(headline(state))
-    members = runtime._store.record(id).roster.all()
+    members = runtime._store.record(id).agents.all()
     if citations := [citation for member in members for citation in citations_of(member)]:
         terminal.say(f"{tally(citations)}.")
     kept = ["reused" in member.result for member in members if member.id != LEAD]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from jitney.memory_store.errors import JitneyError
-from jitney.memory_store.roster import Member
+from jitney.errors import JitneyError
+from jitney.memory_store.run.agents import AgentState
 from jitney.memory_store.store import Store
 from jitney.orchestrator.cli.terminal import one_line
 
@@ -47,7 +47,7 @@ def _tree(store: Store, id: str) -> "RenderableType":
 
     with suppress(JitneyError):
         run, record = store.get(id), store.record(id)
-        members, costs = record.roster.all(), record.ledger.cost_by_agent()
+        members, costs = record.agents.all(), record.ledger.cost_by_agent()
         ended = sum(bool(member.ended) for member in members)
         title = f"{id}  ${run.cost:.2f} of ${run.max_cost:.2f}  {ended}/{len(members)} agents ended"
         nodes = {"": Tree(Text(title, "bold"), guide_style="dim")}
@@ -67,8 +67,8 @@ def _tree(store: Store, id: str) -> "RenderableType":
     return ""
 
 
-def _most_telling(members: list[Member]) -> list[Member]:
-    def urgency(member: Member) -> tuple[bool, bool, float]:
+def _most_telling(members: list[AgentState]) -> list[AgentState]:
+    def urgency(member: AgentState) -> tuple[bool, bool, float]:
         return member.id != "lead", member.status != "running", -(member.ended or 0)
 
     return sorted(sorted(members, key=urgency)[:SHOWN], key=lambda member: member.position)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.terminal import say
 

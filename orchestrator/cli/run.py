@@ -10,7 +10,7 @@ from jitney.agents.access import PERMISSIONS
 from jitney.agents.agent import Agent, from_data
 from jitney.agents.models.model import ModelLike, as_model
 from jitney.agents.settings import Compression
-from jitney.memory_store.record import RunState
+from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import attend
 from jitney.orchestrator.cli.terminal import say

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jitney.memory_store.errors import JitneyError, UsageError
+from jitney.errors import JitneyError, UsageError
+from jitney.memory_store.db.sqlite import reporting_failures
 from jitney.memory_store.location import cache_folder, local_folder, make_folder
-from jitney.memory_store.sqlite import reporting_failures
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.terminal import one_line, print_json, print_text, say
 
@@ -32,7 +32,7 @@ def search(
     from jitney.agents.files.tree import Tree
     from jitney.agents.files.workspace import Workspace
     from jitney.agents.search.searcher import Searcher
-    from jitney.agents.tools.tool import ToolError
+    from jitney.errors import ToolError
 
     root = Path(folder).expanduser()
     if not root.is_dir():

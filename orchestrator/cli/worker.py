@@ -8,7 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.runtime import Runtime
 

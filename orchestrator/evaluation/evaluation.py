@@ -10,15 +10,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from jitney.agents.agent import Agent
-from jitney.agents.log import log
 from jitney.agents.models.model import as_model
-from jitney.graphs.workflow import Context, workflow
+from jitney.errors import UsageError
+from jitney.graphs.workflows.context import Context, workflow
+from jitney.log import log
 from jitney.memory_store.codec import digest
-from jitney.memory_store.errors import UsageError
 from jitney.orchestrator.evaluation.grading import case_for_judge, is_exact
-from jitney.orchestrator.evaluation.purse import Purse, Stopped
 from jitney.orchestrator.evaluation.questions import Question
 from jitney.orchestrator.evaluation.scores import Mark, Result
+from jitney.orchestrator.evaluation.shared_budget import SharedBudget, Stopped
 from jitney.orchestrator.handle import AsyncRun
 from jitney.orchestrator.options import Options, order_of
 from jitney.orchestrator.runtime import Runtime
@@ -42,21 +42,21 @@ class Evaluation:
 
         @workflow
         async def evaluate(ctx: Context, plan: str) -> list[Result]:
-            purse = Purse(self.runtime, ctx.run_id, self.concurrency)
-            await purse.count(self._run_ids())
+            budget = SharedBudget(self.runtime, ctx.run_id, self.concurrency)
+            await budget.count(self._run_ids())
             slots = asyncio.Semaphore(self.concurrency)
 
             async def attempt(agent: Agent, question: Question) -> None:
                 async def step() -> Result:
-                    return await self._attempt(purse, agent, question)
+                    return await self._attempt(budget, agent, question)
 
                 async with slots:
                     with suppress(Stopped):  # the steps that were recorded still count
                         self.results.append(await ctx.step(f"{agent.name}.{question.line}", step))
 
             await asyncio.gather(*(attempt(a, q) for q in self.questions for a in self.agents))
-            if purse.stopped:
-                raise purse.stopped
+            if budget.stopped:
+                raise budget.stopped
             return self.results
 
         self._check(caps)
@@ -71,21 +71,23 @@ class Evaluation:
         runs = list(filter(None, map(self.runtime._store.find, self._run_ids())))
         return sum(run.cost for run in runs), sum(run.unconfirmed for run in runs)
 
-    async def _attempt(self, purse: Purse, agent: Agent, question: Question) -> Result:
-        run = await purse.run(agent, question.input, self._run_id(agent, question), self.access)
+    async def _attempt(self, budget: SharedBudget, agent: Agent, question: Question) -> Result:
+        run = await budget.run(agent, question.input, self._run_id(agent, question), self.access)
         answer = run.answer if run.status == "done" else ""
-        mark, reason = await self._mark(purse, run, question)
+        mark, reason = await self._mark(budget, run, question)
         peak = max([0] + [e.data["context"] async for e in run.events() if e.kind == "reply"])
         log.info("question ended", setting=agent.name, line=question.line, mark=mark)
         return Result(agent.name, question.line, run.id, mark, answer, reason, run.cost, peak)
 
-    async def _mark(self, purse: Purse, run: AsyncRun, question: Question) -> tuple[Mark, str]:
+    async def _mark(
+        self, budget: SharedBudget, run: AsyncRun, question: Question
+    ) -> tuple[Mark, str]:
         if run.status != "done":
             return "failed", run.reason or ""
         if self.judge is None:
             return "correct" if is_exact(run.answer, question.ground_truth) else "wrong", ""
         case = case_for_judge(question, run.answer)
-        judged = await purse.run(self.judge, case, f"{run.id}.judge", {})
+        judged = await budget.run(self.judge, case, f"{run.id}.judge", {})
         if judged.status != "done":
             return "ungraded", judged.reason or ""
         return "correct" if judged.answer.correct else "wrong", judged.answer.reason

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jitney.agents.files.encoding import split_lines, unix_newlines
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 
 MAX_BYTES = 50_000_000
 MAX_QUESTIONS = 10_000

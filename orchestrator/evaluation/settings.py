@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from jitney.agents.agent import Agent
 from jitney.agents.prompts import prompt
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 
 WHOLE_WINDOW = 1_000_000_000
 """The model's window lowers a budget that is larger."""

@@ -5,11 +5,11 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from jitney.agents.models.protocol import Json
-from jitney.memory_store.journals import StoredEvent
-from jitney.memory_store.ledger import Bill, Charge
-from jitney.memory_store.record import Record
-from jitney.memory_store.roster import LEAD, Member
+from jitney.agents.blocks import Json
+from jitney.memory_store.run.agents import LEAD, AgentState
+from jitney.memory_store.run.journals import StoredEvent
+from jitney.memory_store.run.ledger import Bill, Charge
+from jitney.memory_store.run.record import Record
 from jitney.memory_store.store import Store
 from jitney.orchestrator.report.excerpts import FINDING, JOURNAL_TEXT, Share, as_text
 from jitney.orchestrator.report.prose import tree_of
@@ -20,7 +20,7 @@ from jitney.orchestrator.showing import task_of
 def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Json]]:
     """The overview, and the details of each of its agents in turn. It writes nothing."""
     state, record = store.get(id), store.record(id)
-    members = record.roster.all()
+    members = record.agents.all()
     brief = Share(None) if full else Share.among(state.cursor, JOURNAL_TEXT)
     long = Share(None) if full else Share.among(len(members), FINDING)
     whole = Share(None) if full else Share.among(1, FINDING)
@@ -97,7 +97,7 @@ def _happening(record: Record, event: StoredEvent, share: Share) -> Json | None:
     return head | share.of("" if text is None else as_text(text))
 
 
-def _agent(member: Member, transcript: Transcript, charges: list[Charge]) -> Json:
+def _agent(member: AgentState, transcript: Transcript, charges: list[Charge]) -> Json:
     kinds = Counter(entry["kind"] for entry in transcript.entries)
     return {
         "id": member.id,
@@ -129,11 +129,11 @@ def _total(bills: Iterable[Bill]) -> Bill:
     return total
 
 
-def _citations(member: Member) -> list[Json]:
+def _citations(member: AgentState) -> list[Json]:
     return list(member.result.get("citations", ()))
 
 
-def _finding(record: Record, member: Member, share: Share, lines: Share) -> Json | None:
+def _finding(record: Record, member: AgentState, share: Share, lines: Share) -> Json | None:
     if text := record.findings.read(member.finding):
         return _document(text, _citations(member), share, lines, f"/findings/{member.finding}")
     return None

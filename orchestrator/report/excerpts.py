@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from jitney.agents.models.protocol import Json
+from jitney.agents.blocks import Json
 
 PAGE_CHARACTERS = 10_000_000
 """Shared among the texts of the journals, and once more among the findings."""

@@ -8,7 +8,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from jitney.agents.models.protocol import Json
+from jitney.agents.blocks import Json
 
 Node = list[Any]
 MAX_DEPTH = 40

@@ -2,9 +2,9 @@
 
 import json
 
+from jitney.agents.blocks import Json
 from jitney.agents.context import events
-from jitney.agents.models.protocol import Json
-from jitney.memory_store.journals import StoredEvent
+from jitney.memory_store.run.journals import StoredEvent
 from jitney.orchestrator.report.excerpts import Share, as_text
 
 GIST_CHARACTERS = 120

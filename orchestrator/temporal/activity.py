@@ -7,24 +7,24 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from jitney.agents.log import log, log_traceback
+from jitney.errors import StoreError, UsageError
 from jitney.graphs.checkpoints import checkpointer
 from jitney.graphs.entry import advance_run, define
 from jitney.graphs.execution import Batch, Execution, Halt
 from jitney.graphs.runner import Runner
-from jitney.memory_store.errors import StoreError, UsageError
-from jitney.memory_store.record import ACTIVE, Record, RunState
-from jitney.memory_store.roster import LEAD
-from jitney.orchestrator.driver import until_stopped
+from jitney.log import log, log_traceback
+from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.record import ACTIVE, Record, RunState
+from jitney.orchestrator.hosting.driver import until_stopped
+from jitney.orchestrator.hosting.resources import Resources
+from jitney.orchestrator.hosting.targets import target_of
+from jitney.orchestrator.hosting.watch import Signals
+from jitney.orchestrator.hosting.worker import SUSPECT_CRASHES
 from jitney.orchestrator.options import Target
-from jitney.orchestrator.resources import Resources
-from jitney.orchestrator.targets import target_of
-from jitney.orchestrator.temporal.kits import Kit, Kits
 from jitney.orchestrator.temporal.messages import Job, Report
 from jitney.orchestrator.temporal.ownership import conclude, explain, report, take
+from jitney.orchestrator.temporal.run_cache import Kit, Kits
 from jitney.orchestrator.temporal.workspace import check_workspace
-from jitney.orchestrator.watch import Signals
-from jitney.orchestrator.worker import SUSPECT_CRASHES
 
 OFFERS = 7
 """A run stops once it has been offered this often, over a few seconds, and no worker is at it."""
@@ -134,7 +134,7 @@ async def _work(runner: Runner, job: Job, target: Target, kit: Kit) -> Report:
         async with kit.rehearsing:
             await define(runner, target, job.agent)
         await runner.advance(job.agent)
-        if record.roster.get(job.agent).ended:
+        if record.agents.get(job.agent).ended:
             return report(record, "ended")
     execution.raise_if_halted()
     return replace(report(record, "parked"), needed=_fitting(execution.needed))

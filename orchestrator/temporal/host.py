@@ -8,15 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from jitney.agents.log import log
-from jitney.memory_store.errors import StoreError, UsageError
-from jitney.memory_store.extras import require
-from jitney.memory_store.record import ACTIVE
-from jitney.orchestrator.host import POLL_SECONDS, Host
+from jitney.errors import StoreError, UsageError
+from jitney.extras import require
+from jitney.log import log
+from jitney.memory_store.run.record import ACTIVE
+from jitney.orchestrator.hosting.host import POLL_SECONDS, Host
+from jitney.orchestrator.hosting.resources import Resources
+from jitney.orchestrator.hosting.watch import Signals
 from jitney.orchestrator.options import Order, Target, check_same
-from jitney.orchestrator.resources import Resources
 from jitney.orchestrator.temporal.workspace import with_workspace_noted
-from jitney.orchestrator.watch import Signals
 
 if TYPE_CHECKING:
     from jitney.orchestrator.temporal.server import Server

@@ -10,10 +10,10 @@ from jitney.agents.context.events import Replied
 from jitney.graphs.entry import WAITING, Outcome, give_up
 from jitney.graphs.execution import LIVE_PER_SLOT
 from jitney.memory_store.codec import pack
-from jitney.memory_store.record import CANCELLED, Record
-from jitney.memory_store.roster import LEAD
+from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.record import CANCELLED, Record
 from jitney.memory_store.store import Store
-from jitney.orchestrator.driver import MAX_CRASHES
+from jitney.orchestrator.hosting.driver import MAX_CRASHES
 from jitney.orchestrator.temporal.messages import Ending, Job, Report, State
 
 

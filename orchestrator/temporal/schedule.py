@@ -15,7 +15,7 @@ from temporalio.common import Priority, RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError, is_cancelled_exception
 
 from jitney.graphs.execution import Batch
-from jitney.memory_store.roster import LEAD
+from jitney.memory_store.run.agents import LEAD
 from jitney.orchestrator.temporal.messages import (
     ADVANCE,
     NEWS,

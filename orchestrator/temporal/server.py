@@ -13,7 +13,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
-from jitney.memory_store.errors import StoreError, UsageError
+from jitney.errors import StoreError, UsageError
 from jitney.memory_store.store import Store
 from jitney.orchestrator.temporal.messages import NEWS, WORKFLOW
 

@@ -17,17 +17,22 @@ from temporalio import activity, worker
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from jitney.agents.agent import DEFAULT_NAME
-from jitney.agents.log import log
-from jitney.memory_store.errors import StoreError
-from jitney.memory_store.record import ACTIVE
+from jitney.errors import StoreError
+from jitney.log import log
+from jitney.memory_store.run.record import ACTIVE
+from jitney.orchestrator.hosting.resources import Resources
+from jitney.orchestrator.hosting.watch import (
+    DRAIN_SECONDS,
+    INTERRUPT_SECONDS,
+    POLL_SECONDS,
+    Signals,
+)
 from jitney.orchestrator.options import Target
-from jitney.orchestrator.resources import Resources
 from jitney.orchestrator.temporal import ownership
 from jitney.orchestrator.temporal.activity import Activities, Declined
 from jitney.orchestrator.temporal.messages import ADVANCE, RECLAIM, SETTLE, Ending, Job, Report
 from jitney.orchestrator.temporal.schedule import HEARTBEAT_SECONDS, Schedule
 from jitney.orchestrator.temporal.server import ANSWER_SECONDS, Server, Unreachable
-from jitney.orchestrator.watch import DRAIN_SECONDS, INTERRUPT_SECONDS, POLL_SECONDS, Signals
 
 SWEEP_SECONDS = 5.0
 SWEEP_RUNS = 100
@@ -110,7 +115,7 @@ class Worker:
     @activity.defn(name=ADVANCE)
     async def _advance(self, job: Job) -> Report:
         signals = Signals("queued")
-        with _told_without_words(job.run):
+        with _redact_errors(job.run):
             if self._signals.stop:
                 raise Declined
             work = self._activities.advance(job, activity.info().attempt, signals)
@@ -130,17 +135,17 @@ class Worker:
     @activity.defn(name=RECLAIM)
     async def _reclaim(self, job: Job) -> Report:
         log.warning("taking over", run=job.run, agent=job.agent)
-        with _told_without_words(job.run, is_final=False):
+        with _redact_errors(job.run, is_final=False):
             return await asyncio.to_thread(ownership.reclaim, self._store, job)
 
     @activity.defn(name=SETTLE)
     async def _settle(self, ending: Ending) -> bool:
-        with _told_without_words(ending.run, is_final=False):
+        with _redact_errors(ending.run, is_final=False):
             return await asyncio.to_thread(ownership.settle, self._store, ending)
 
 
 @contextmanager
-def _told_without_words(run: str, *, is_final: bool = True) -> Iterator[None]:
+def _redact_errors(run: str, *, is_final: bool = True) -> Iterator[None]:
     """Temporal learns an error's type. Its words go to this worker's log."""
     try:
         yield

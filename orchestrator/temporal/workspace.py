@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 
 
 def with_workspace_noted(spec: dict[str, Any]) -> dict[str, Any]:

@@ -10,12 +10,18 @@ from jitney.agents.models.prices import Price
 from jitney.agents.models.scripted import ScriptedModel
 from jitney.agents.settings import Compression, Limits
 from jitney.agents.tools.function import tool
-from jitney.agents.tools.tool import ToolContext, ToolError
+from jitney.agents.tools.tool import ToolContext
+from jitney.errors import ToolError
 from jitney.graphs.finding import Finding
-from jitney.graphs.workflow import AgentFailed, Context, Rejected, workflow
-from jitney.memory_store.errors import JitneyError, StoreError, UsageError
-from jitney.memory_store.inbox import Approval
-from jitney.orchestrator.feed import Event
+from jitney.graphs.workflows.context import AgentFailed
+from jitney.graphs.workflows.context import Context
+from jitney.graphs.workflows.context import Rejected
+from jitney.graphs.workflows.context import workflow
+from jitney.errors import JitneyError
+from jitney.errors import StoreError
+from jitney.errors import UsageError
+from jitney.memory_store.run.waits import Approval
+from jitney.orchestrator.events import Event
 from jitney.orchestrator.handle import AsyncRun, Run
 from jitney.orchestrator.runtime import Runtime
 

@@ -10,12 +10,13 @@ import psycopg
 import pytest
 from postgres_server import shared
 
-from jitney.memory_store import leases, schema
-from jitney.memory_store.connections import SCHEMA
-from jitney.memory_store.errors import LeaseLost, StoreError, UsageError
-from jitney.memory_store.inbox import Decision
-from jitney.memory_store.ledger import Refusal
-from jitney.memory_store.roster import LEAD
+from jitney.errors import LeaseLost, StoreError, UsageError
+from jitney.memory_store.db import schema
+from jitney.memory_store.db.connections import SCHEMA
+from jitney.memory_store.run import leases
+from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.ledger import Refusal
+from jitney.memory_store.run.waits import Decision
 from jitney.memory_store.store import Store
 
 ODD = "a\0b \ud800 \udfff\ud83d\ude00 \U0001f600 %s ? '; -- \\u0000 漢字"
@@ -95,7 +96,7 @@ def test_a_failed_write_leaves_nothing(store, record):
 
 
 def test_a_former_owner_can_write_nothing(store, record, open_store):
-    record.roster.enrol(LEAD, LEAD, {})
+    record.agents.enrol(LEAD, LEAD, {})
     call = record.ledger.reserve(LEAD, "turn", "m", 0.1, 1)
     assert open_store().leases.acquire("r") is None
     leases.Leases(open_store().db).acquire("r", steal=True)
@@ -104,7 +105,7 @@ def test_a_former_owner_can_write_nothing(store, record, open_store):
         lambda: record.journals.append(LEAD, 1, "reply", "text", 1),
         lambda: record.ledger.reserve(LEAD, "turn", "m", 0.1, 1),
         lambda: record.ledger.pay(call, {"input": (1, 0.1)}),
-        lambda: record.roster.end(LEAD, "done", {}),
+        lambda: record.agents.end(LEAD, "done", {}),
         lambda: record.findings.write("a.md", "text"),
         lambda: record.memories("team").write("a.md", "text"),
         lambda: record.steps.record("key", "arguments"),
@@ -121,8 +122,8 @@ def test_a_former_owner_can_write_nothing(store, record, open_store):
 
 
 def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
-    member = record.roster.enrol(ODD, ODD, {"brief": ODD})
-    record.roster.end(member.id, "done", {"text": ODD})
+    member = record.agents.enrol(ODD, ODD, {"brief": ODD})
+    record.agents.end(member.id, "done", {"text": ODD})
     record.journals.append(member.id, 1, "result", {ODD: ODD}, 1)
     record.steps.record(ODD, "arguments", ODD)
     record.inbox.send(ODD)
@@ -131,7 +132,7 @@ def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
     record.inbox.decide(approval.id, Decision(False, {ODD: ODD}, ODD))
     record.settle("failed", ODD, [ODD])
 
-    run, member = store.get("r"), record.roster.get(member.id)
+    run, member = store.get("r"), record.agents.get(member.id)
     assert (run.spec, run.reason, run.answer) == ({"task": ODD}, ODD, [ODD])
     assert (member.task, member.result) == ({"brief": ODD}, {"text": ODD})
     assert record.journals.at(member.id, 1).data == {ODD: ODD}
@@ -146,7 +147,7 @@ def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
         with pytest.raises(UsageError, match="printable"):
             folder.write(ODD, "text")
     with pytest.raises(UsageError, match="no agent"):
-        record.roster.get(ODD)
+        record.agents.get(ODD)
 
 
 def test_the_ledger_holds_each_limit_and_sums_in_plain_numbers(record):
@@ -176,16 +177,16 @@ def test_calls_reserved_at_once_keep_to_the_caps(record, open_store, cost, admit
 
 
 def test_the_roster_gives_each_origin_one_agent_with_an_id_of_its_own(record):
-    roster = record.roster
-    lead = roster.enrol(LEAD, LEAD, {})
-    members = at_once(lambda n: roster.enrol(f"origin {n % 3}", "../Ünï", {}, lead))
+    agents = record.agents
+    lead = agents.enrol(LEAD, LEAD, {})
+    members = at_once(lambda n: agents.enrol(f"origin {n % 3}", "../Ünï", {}, lead))
     assert sorted(member.id for member in members[:3]) == ["ünï", "ünï-2", "ünï-3"]
     assert members[:3] == members[3:]
-    roster.end("ünï-2", "failed", {"cause": "why"})
-    assert roster.unfinished(LEAD) == ["ünï", "ünï-3"]
-    [ended] = roster.latest_ended(LEAD, 5)
-    roster.reset(ended)
-    assert [(m.position, m.attempts) for m in roster.all()] == [(1, 1), (2, 1), (3, 2), (4, 1)]
+    agents.end("ünï-2", "failed", {"cause": "why"})
+    assert agents.unfinished(LEAD) == ["ünï", "ünï-3"]
+    [ended] = agents.latest_ended(LEAD, 5)
+    agents.reset(ended)
+    assert [(m.position, m.attempts) for m in agents.all()] == [(1, 1), (2, 1), (3, 2), (4, 1)]
 
 
 def test_runs_that_share_memories_lose_no_line(open_store):

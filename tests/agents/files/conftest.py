@@ -7,7 +7,8 @@ from jitney.agents.files.mount import Entry
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.tools.files import file_tools
-from jitney.agents.tools.tool import ToolContext, ToolError
+from jitney.agents.tools.tool import ToolContext
+from jitney.errors import ToolError
 
 
 class MemoryMount:

@@ -4,7 +4,7 @@ import pytest
 from needs import program
 
 from jitney.agents.files import grep, ripgrep
-from jitney.agents.tools.tool import Span
+from jitney.agents.tool_output import Span
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from jitney.agents.files.tree import Tree
-from jitney.agents.tools.tool import ToolError
+from jitney.errors import ToolError
 
 KEY = "-----BEGIN RSA PRIVATE KEY-----\n" + "TOKENabc" * 8 + "\n-----END RSA PRIVATE KEY-----\n"
 SECRETS = {

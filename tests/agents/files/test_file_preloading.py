@@ -2,7 +2,7 @@ import pytest
 
 from jitney.agents.files.rules import preload, rules_above
 from jitney.agents.files.skills import MAX_INDEX_BYTES, find_skills
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 
 
 def test_rules_come_once_each_in_tags(make, root):

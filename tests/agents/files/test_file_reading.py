@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from jitney.agents.files.tree import Tree
+from jitney.agents.tool_output import Span
 from jitney.agents.tools.files import file_tools
-from jitney.agents.tools.tool import Span
 
 
 def test_definitions_are_small_and_the_same_for_every_tree(make):

@@ -6,14 +6,15 @@ from itertools import count
 
 import pytest
 
-from jitney.agents.context.sizes import shorten
 from jitney.agents.files.tree import Tree
 from jitney.agents.models.offline import Offline
 from jitney.agents.models.protocol import Request, Usage
 from jitney.agents.search.question import split
+from jitney.agents.sizes import shorten
 from jitney.agents.tools.files import file_tools
 from jitney.agents.tools.search import search_tool
-from jitney.agents.tools.tool import ToolContext, ToolError
+from jitney.agents.tools.tool import ToolContext
+from jitney.errors import ToolError
 
 FILES = {
     "auth/csrf.py": "def check_token(token):\n\n    return token == SECRET\n",

@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from jitney.memory_store.errors import UsageError
+from jitney.errors import UsageError
 from jitney.orchestrator.cli.search import search
 
 

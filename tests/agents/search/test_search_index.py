@@ -9,8 +9,7 @@ import pytest
 
 from jitney.agents.files.tree import Tree
 from jitney.agents.search.searcher import Searcher
-from jitney.agents.tools.tool import ToolError
-from jitney.memory_store.errors import StoreError
+from jitney.errors import StoreError, ToolError
 
 
 def indexes(cache):

@@ -3,8 +3,7 @@ from needs import missing
 
 from jitney.agents.search.meaning import NEW_CHUNKS
 from jitney.agents.search.searcher import Searcher
-from jitney.agents.tools.tool import ToolError
-from jitney.memory_store.errors import UsageError
+from jitney.errors import ToolError, UsageError
 
 HANDBOOK = {
     "a.md": "Staff get 25 days of annual leave, and may carry five days of holiday forward.",

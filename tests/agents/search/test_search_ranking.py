@@ -5,8 +5,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from jitney.agents.tool_output import Span
 from jitney.agents.tools.search import search_tool
-from jitney.agents.tools.tool import Span, ToolContext, ToolError
+from jitney.agents.tools.tool import ToolContext
+from jitney.errors import ToolError
 
 FILLER = {f"filler{n}.txt": f"Nothing to see on page {n}.\n" for n in range(6)}
 

@@ -241,9 +241,9 @@ def test_a_large_run_is_drawn_on_demand(runtime, open_report):
     id = runtime.submit(Agent("large"), "Much.").id
     record = runtime._store.record(id)
     with record.scope.write():  # running it all would take a minute
-        lead = record.roster.enrol("lead", "lead", {"brief": "Much."})
+        lead = record.agents.enrol("lead", "lead", {"brief": "Much."})
         for n in range(1_000):
-            record.roster.enrol(str(n), f"part-{n}", {"brief": f"Part {n}."}, lead)
+            record.agents.enrol(str(n), f"part-{n}", {"brief": f"Part {n}."}, lead)
         record.scope.emit("budget", vars(events.Budgeted(60_000)), "lead", 1)
         for turn in range(1, 3_001):
             reply = events.Replied(turn, [{"type": "text", "text": f"Reply {turn}"}], 1, turn, 1, 1)

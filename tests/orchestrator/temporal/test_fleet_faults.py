@@ -15,11 +15,11 @@ import pytest
 import temporalio.activity
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
-from jitney.memory_store.errors import JitneyError, LeaseLost, StoreError, UsageError
-from jitney.memory_store.ledger import Ledger
+from jitney.errors import JitneyError, LeaseLost, StoreError, UsageError
+from jitney.memory_store.run.ledger import Ledger
+from jitney.orchestrator.control import RunBusy
 from jitney.orchestrator.temporal import activity, ownership, schedule, server, worker
 from jitney.orchestrator.temporal.messages import Ending, Job
-from jitney.orchestrator.verbs import RunBusy
 
 call = ScriptedModel.call
 DELEGATE = call("delegate", tasks=[{"name": name, "brief": "Go."} for name in "ab"])
@@ -195,7 +195,7 @@ def test_a_worker_without_the_workspace_stops_the_run(fleet, tmp_path, monkeypat
 
 
 def test_a_worker_whose_workflow_differs_says_so_and_runs_no_step(fleet, monkeypatch):
-    monkeypatch.setattr("jitney.graphs.rehearsal.REHEARSAL_SECONDS", 0.1)
+    monkeypatch.setattr("jitney.graphs.workflows.dry_run.REHEARSAL_SECONDS", 0.1)
     steps, passes, agent = (
         [],
         Counter(),

@@ -1,0 +1,30 @@
+"""What a tool call gives."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """Lines `start` to `end` of a file, counted from 1, both included."""
+
+    path: str
+    start: int
+    end: int
+
+
+class Image(NamedTuple):
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a tool call gave."""
+
+    text: str
+    error: bool = False
+    images: tuple[Image, ...] = ()
+    shown: tuple[Span, ...] = ()
+    """The lines of files whose text is in `text`. Citations are checked against them."""
+    stable: str | None = None
+    """`text` without what changes when no content does, such as dates. Reuse compares it."""

@@ -1,0 +1,1 @@
+"""How a model call is admitted, sent and paid for."""

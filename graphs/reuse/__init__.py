@@ -1,0 +1,1 @@
+"""Whether an earlier run's findings still hold, and keeping those that do."""

@@ -1,0 +1,119 @@
+"""Whether a run's findings still hold. It needs no model, and none of the user's code."""
+
+from dataclasses import dataclass, field
+
+from jitney.agents.agent import Agent
+from jitney.agents.context import mounts
+from jitney.agents.equipment import Equipment
+from jitney.agents.evidence.changes import changed_files, changed_preloads, changed_rules
+from jitney.agents.evidence.recorded import Evidence, RecordedCall
+from jitney.agents.files.mount import Mount
+from jitney.agents.prompts import notice
+from jitney.agents.settings import Limits
+from jitney.agents.tools.control import DELEGATE, FOLD
+from jitney.agents.tools.tool import ToolContext
+from jitney.graphs.reuse.recheck import PRIVATE, WRITING, difference, stored_path
+from jitney.memory_store.run.agents import LEAD, AgentState
+from jitney.memory_store.run.record import Record
+
+FRESH, STALE, UNKNOWN = "fresh", "stale", "unknown"
+_OWN = ("/findings", "/notes", "/history")
+_STEERING = (DELEGATE, FOLD, "find_tool")
+
+
+@dataclass
+class Standing:
+    """Of a finding or the answer, with all the findings that it rests on."""
+
+    member: AgentState
+    changed: set[str] = field(default_factory=set)
+    """Paths."""
+    unchecked: set[str] = field(default_factory=set)
+    """The tools and paths whose results could not be had again."""
+    rests_on: set[str] = field(default_factory=set)
+
+    @property
+    def status(self) -> str:
+        return STALE if self.changed else UNKNOWN if self.unchecked else FRESH
+
+
+async def standings(record: Record, equipment: Equipment) -> list[Standing]:
+    inspector = _Inspector(record, equipment)
+    found = {member.id: await inspector.inspect(member) for member in inspector.members}
+    for member in inspector.members:
+        if member.parent in found:
+            found[member.parent].rests_on.add(member.id)
+    _spread(found)
+    return list(found.values())
+
+
+class _Inspector:
+    def __init__(self, record: Record, equipment: Equipment) -> None:
+        self.record, self.equipment = record, equipment
+        self.members = [member for member in record.agents.all() if member.ended]
+        stored = record.state().spec["agent"]
+        agent = Agent(skills=stored["skills"] if stored else ())
+        # The run's own folders are here so that paths are routed as they were. None is read.
+        folders: dict[str, Mount] = dict.fromkeys(_OWN, mounts.Files(record.findings))
+        if equipment.access.memory is not None:
+            folders["/memories"] = mounts.Files(record.memories(equipment.access.memory))
+        self.tree = equipment.tree(agent, folders)
+        self.toolbox = equipment.toolbox(agent, self.tree, [])
+
+    async def inspect(self, member: AgentState) -> Standing:
+        """By its own evidence alone."""
+        standing, evidence = Standing(member), Evidence.of(self.record.journals.read(member.id))
+        standing.changed.update(changed_rules(evidence, self.tree))
+        for setup in evidence.setups:
+            standing.changed.update(changed_preloads(setup.rules, self.tree.workspace))
+        has_only_the_map = not evidence.calls and evidence.references.startswith("<workspace>")
+        if has_only_the_map and f"\n{self.equipment.map}\n" not in evidence.references:
+            standing.changed.add(".")
+        offered = [spec for setup in evidence.setups for spec in setup.tools]
+        # A tool of the user's may have the name of a built-in one.
+        builtin = {name for name, tool in self.toolbox.tools.items() if tool.spec in offered}
+        never_ran = (notice("rejected", reason=""), "There is no tool ")
+        for call in evidence.calls:
+            is_refused = call.result.error and call.result.text.startswith(never_ran)
+            if is_refused or call.tool in _STEERING:
+                continue
+            if call.tool not in builtin:
+                inner = call.arguments.get("name") if call.tool == "call_tool" else None
+                standing.unchecked.add(str(inner or call.tool))
+            elif call.tool not in WRITING:
+                await self._look_again(call, standing)
+        return standing
+
+    async def _look_again(self, call: RecordedCall, standing: Standing) -> None:
+        member, path = standing.member, stored_path(call, self.tree)
+        written = str(call.arguments.get("path") or ".")
+        if not self.tree.workspace and written in (".", "/"):  # it covered every folder
+            standing.unchecked.update(root for root in self.tree.roots if root not in _OWN)
+            path = "/findings/"
+        if path.startswith("/findings/"):
+            # A finding that a grep did not match is evidence too.
+            standing.rests_on.update(
+                other.id
+                for other in self.members
+                if f"/findings/{other.finding}/".startswith(f"{path.rstrip('/')}/")
+                and (other.id != LEAD and (other.started or 0) <= (member.ended or 0))
+            )
+        elif not path and written.startswith("/skills"):
+            standing.unchecked.add(written)
+        elif not path.startswith(PRIVATE):
+            context, seconds = ToolContext(self.record.id, member.id, ""), Limits().tool_timeout
+            if now := await difference(call, self.toolbox, context, seconds):
+                standing.changed.update(changed_files(call, now))
+
+
+def _spread(found: dict[str, Standing]) -> None:
+    """Pass what is in doubt on to all who rest on it, until there is nothing more to pass."""
+    news = set(found)
+    while news:
+        sources, news = news, set()
+        for id, standing in found.items():
+            for other in map(found.__getitem__, standing.rests_on & sources):
+                if other.changed - standing.changed or other.unchecked - standing.unchecked:
+                    standing.changed |= other.changed
+                    standing.unchecked |= other.unchecked
+                    news.add(id)

@@ -1,0 +1,1 @@
+"""Workflows: async functions whose keys replay in the order in which they ended."""

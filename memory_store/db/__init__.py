@@ -1,0 +1,1 @@
+"""The two databases, and the schema that they share."""

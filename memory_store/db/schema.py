@@ -1,0 +1,101 @@
+"""The stored format. Both databases build their tables from it.
+
+A released migration never changes: a new format is a new entry in MIGRATIONS. Columns of type
+`bytes` hold packed JSON (see `codec`), as does all text that comes from users, files or models.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from jitney.errors import UsageError
+
+
+class Builder(Protocol):
+    """What a migration may do to a database."""
+
+    def table(self, name: str, key: Sequence[str], /, **columns: type) -> None: ...
+
+    def index(self, table: str, *columns: str, unique: bool = False) -> None: ...
+
+
+# fmt: off
+def _first(db: Builder) -> None:
+    db.table(
+        "runs", ["id"],
+        id=str, name=str, spec=bytes, status=str, reason=bytes, answer=bytes,
+        created=float, updated=float, cursor=int, generation=int, agents=int,
+        cancelling=int, news=int, crashes=int, claimed=int,
+        max_cost=float, max_tokens=int, max_parallel=int, deadline=float,
+        cost=float, tokens=int, unconfirmed=float, unconfirmed_tokens=int,
+    )
+    db.index("runs", "status", "created")
+    db.table("leases", ["run", "name"], run=str, name=str, token=str, expires=float)
+    db.table(
+        "agents", ["run", "id"],
+        run=str, id=str, position=int, parent=str, origin=str, depth=int, task=bytes,
+        status=str, result=bytes, attempts=int, started=float, ended=float, turns=int, context=int,
+    )
+    # Of a new run PostgreSQL knows nothing, and would take any index that begins with `run`.
+    db.index("agents", "origin", "run", unique=True)
+    db.index("agents", "parent", "run", "status")
+    db.table(
+        "events", ["run", "cursor"],
+        run=str, cursor=int, agent=str, seq=int, kind=str, time=float, size=int, data=bytes,
+    )
+    db.index("events", "agent", "run", "seq", unique=True)
+    db.index("events", "kind", "agent", "run", "seq")
+    db.table(
+        "calls", ["run", "id"],
+        run=str, id=str, agent=str, lease=str, purpose=str, model=str, state=str, time=float,
+        cost=float, tokens=int, bill=str,
+    )
+    db.index("calls", "state", "run")
+    db.table(
+        "files", ["run", "folder", "path"],
+        run=str, folder=str, path=str, size=int, modified=float, data=bytes,
+    )
+    db.table("steps", ["run", "id"], run=str, id=str, arguments=str, generation=int, value=bytes)
+    db.table(
+        "approvals", ["run", "id"],
+        run=str, id=str, agent=str, asked=float, request=bytes, decision=bytes,
+    )
+    db.table("messages", ["run", "number"], run=str, number=int, text=bytes)
+# fmt: on
+
+
+MIGRATIONS: list[Callable[[Builder], None]] = [_first]
+RUN_TABLES = ("leases", "agents", "events", "calls", "files", "steps", "approvals", "messages")
+"""The tables whose rows belong to a run, by their `run` column."""
+
+
+class Table(NamedTuple):
+    columns: dict[str, type]
+    unique: list[Sequence[str]]
+    """Its key, then the columns of each unique index."""
+
+
+class _Description(dict[str, Table]):
+    def table(self, name: str, key: Sequence[str], /, **columns: type) -> None:
+        self[name] = Table(columns, [key])
+
+    def index(self, table: str, *columns: str, unique: bool = False) -> None:
+        if unique:
+            self[table].unique.append(columns)
+
+
+def tables() -> dict[str, Table]:
+    """What the migrations add up to."""
+    description = _Description()
+    for migration in MIGRATIONS:
+        migration(description)
+    return description
+
+
+def pending(version: int) -> list[Callable[[Builder], None]]:
+    """The migrations that a store of format `version` lacks."""
+    if version > len(MIGRATIONS):
+        raise UsageError(
+            f"The store has format {version}, and this jitney reads up to {len(MIGRATIONS)}. "
+            "Upgrade jitney, or use another store."
+        )
+    return MIGRATIONS[version:]

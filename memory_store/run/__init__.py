@@ -1,0 +1,1 @@
+"""What the store holds of one run, and the named operations that change it."""

@@ -1,0 +1,90 @@
+"""What anyone may do to a run, from any process."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from jitney.agents.tools.arguments import checked
+from jitney.errors import JitneyError, ToolError, UsageError
+from jitney.memory_store.codec import encode
+from jitney.memory_store.run.record import CANCELLED, RESUMABLE, Record
+from jitney.memory_store.run.waits import Decision
+from jitney.memory_store.store import Store
+
+MAX_MESSAGE_BYTES = 50_000
+
+
+class RunBusy(JitneyError):
+    """A live process holds the run."""
+
+
+def send(record: Record, text: str) -> None:
+    if record.state().spec["is_workflow"]:
+        raise UsageError(
+            f"Run {record.id} is a workflow, which has no lead to send to. Use ctx.approve."
+        )
+    if not isinstance(text, str) or not text.strip():
+        raise UsageError("The message is empty. Say what the lead should know.")
+    if len(encode(text)) > MAX_MESSAGE_BYTES:
+        raise UsageError("A message is pinned, so it may take up to 50 KB. Put the rest in a file.")
+    with record.scope.write():
+        record.inbox.send(text)
+        record.wake("done", "failed")
+
+
+def decide(record: Record, approval: str, decision: Decision) -> None:
+    with record.scope.write():
+        try:
+            schema = record.inbox.decide(approval, decision).get("schema")
+            if schema and decision.edit is not None:
+                if not isinstance(decision.edit, dict):
+                    raise ToolError("It takes the call's new arguments, as a JSON object.")
+                checked(decision.edit, schema)
+        except ToolError as error:
+            raise UsageError(f"The edit does not fit the tool. {error}") from error
+        except TypeError as error:
+            raise UsageError(f"An edit must be JSON: {error}") from error
+        record.wake("waiting")
+
+
+def resume(record: Record, caps: dict[str, Any], spec: dict[str, Any] | None = None) -> None:
+    with record.scope.write():
+        record.amend(spec, caps)
+        record.resume()
+
+
+def cancel(store: Store, id: str) -> None:
+    store.record(id).cancel()
+    # If its owner has died, nobody else will see the request.
+    if store.record(id).state().status == "running" and store.is_abandoned(id):
+        with suppress(RunBusy), _owned(store, id) as record:
+            if record.state().status == "running":
+                record.settle("cancelled", CANCELLED)
+
+
+def retry(store: Store, id: str) -> None:
+    from jitney.graphs.retry import retry_failed
+
+    with _owned(store, id) as record, record.scope.write():
+        if retry_failed(record) or record.state().status != "done":
+            record.wake("done", *RESUMABLE)
+
+
+def delete(store: Store, id: str) -> None:
+    with _owned(store, id) as record:
+        store.delete(record)
+
+
+@contextmanager
+def _owned(store: Store, id: str) -> Iterator[Record]:
+    # An owner records the run's end a moment before it lets go.
+    give_up = time.monotonic() + (0 if store.record(id).state().status == "running" else 5)
+    while not (lease := store.leases.acquire(id)):
+        if time.monotonic() > give_up:
+            raise RunBusy(f"A live process holds run {id}. Wait for it, or cancel it first.")
+        time.sleep(0.02)
+    try:
+        yield store.record(id, lease)
+    finally:
+        store.leases.release(lease)

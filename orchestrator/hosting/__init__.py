@@ -1,0 +1,1 @@
+"""Taking runs from the store and working on them in this process."""

@@ -1,0 +1,84 @@
+"""Takes runs from the store, beside any number of other workers."""
+
+import asyncio
+from collections.abc import Mapping
+
+from jitney.agents.agent import DEFAULT_NAME
+from jitney.errors import StoreError
+from jitney.log import log, log_traceback
+from jitney.memory_store.run.leases import Lease
+from jitney.memory_store.run.record import RunState
+from jitney.orchestrator.hosting.driver import drive
+from jitney.orchestrator.hosting.resources import Resources
+from jitney.orchestrator.hosting.targets import target_of
+from jitney.orchestrator.hosting.watch import INTERRUPT_SECONDS, POLL_SECONDS, Signals
+from jitney.orchestrator.options import Target
+
+SUSPECT_CRASHES = 2
+"""A run that has seen this many workers die is worked on alone, so that it takes no other along."""
+
+
+class Worker:
+    def __init__(
+        self,
+        resources: Resources,
+        targets: Mapping[str, Target],
+        concurrency: int,
+        signals: Signals,
+    ) -> None:
+        self._resources, self._targets = resources, targets
+        self._concurrency, self._signals = concurrency, signals
+        self._running: dict[asyncio.Task[None], RunState] = {}
+
+    async def work(self, until_idle: bool) -> None:
+        log.info("worker started", serves=", ".join([DEFAULT_NAME, *self._targets]))
+        try:
+            while self._running or not self._signals.stop:
+                try:
+                    self._take_runs()
+                except StoreError as error:
+                    if until_idle:
+                        raise
+                    log.warning("store failed", cause=str(error))
+                if self._running:
+                    await asyncio.wait(
+                        self._running, timeout=POLL_SECONDS, return_when="FIRST_COMPLETED"
+                    )
+                elif until_idle:
+                    return
+                else:
+                    await asyncio.sleep(POLL_SECONDS)
+                self._running = {
+                    task: run for task, run in self._running.items() if not task.done()
+                }
+        finally:
+            self._signals.stop_within(INTERRUPT_SECONDS)
+            if self._running:
+                await asyncio.wait(self._running)
+
+    def _take_runs(self) -> None:
+        store = self._resources.store
+        if self._is_full():
+            return
+        for run in store.unowned([DEFAULT_NAME, *self._targets], limit=4 * self._concurrency):
+            if self._is_full() or (self._running and run.crashes_if_taken >= SUSPECT_CRASHES):
+                return
+            target = target_of(run, self._targets)
+            if target and (lease := store.leases.acquire(run.id)):
+                self._running[asyncio.create_task(self._drive(lease, target))] = run
+
+    def _is_full(self) -> bool:
+        has_suspect = any(run.crashes_if_taken >= SUSPECT_CRASHES for run in self._running.values())
+        return bool(self._signals.stop) or has_suspect or len(self._running) >= self._concurrency
+
+    async def _drive(self, lease: Lease, target: Target) -> None:
+        try:
+            await drive(self._resources, lease, target, signals=self._signals, gives_up=True)
+            run = self._resources.store.find(lease.run)
+            log.info(
+                "run left", run=lease.run, status=run and run.status, reason=run and run.reason
+            )
+        except Exception as error:
+            log_traceback()
+            log.warning("run stopped", run=lease.run, cause=str(error))
+            await asyncio.sleep(1)  # a store that fails should not be asked again at once

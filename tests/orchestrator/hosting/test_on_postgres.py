@@ -1,0 +1,109 @@
+"""Whole runs on a store in PostgreSQL."""
+
+import os
+import signal
+import socket
+
+import pytest
+from postgres_server import shared
+
+from jitney import Agent, Runtime
+from jitney.agents.models.scripted import ScriptedModel
+from jitney.errors import StoreError
+from jitney.memory_store.db import schema
+from jitney.memory_store.db.postgres import CHECKPOINT_TABLES
+
+ODD = "a\0b \ud800 漢字"
+call = ScriptedModel.call
+
+FREEZING_OWNER = """
+import os, signal, sys
+from jitney.memory_store.run import leases
+
+leases.LEASE_SECONDS = 1.0
+from jitney import Agent, Runtime
+from jitney.agents.models.scripted import ScriptedModel
+
+def freeze(request):
+    os.kill(os.getpid(), signal.SIGSTOP)
+    return "from the former owner"
+
+model = ScriptedModel([ScriptedModel.call("write", path="/notes/a.md", text="kept"), freeze])
+print(Runtime(sys.argv[1]).run(Agent(model=model), "Go", id="r").answer)
+"""
+
+
+@pytest.fixture
+def runtime(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    with Runtime(shared().clean_database()) as runtime:
+        yield runtime
+
+
+def contents(runtime):
+    tables = [*schema.tables(), *CHECKPOINT_TABLES]
+    return {table: runtime._store.db.query(f"SELECT * FROM {table}") for table in tables}
+
+
+def test_odd_text_goes_through_a_run_and_deleting_it_leaves_only_the_others(runtime):
+    def tell() -> str:
+        """Says something odd."""
+        return ODD
+
+    script = {
+        "lead": [call("delegate", tasks=[{"name": ODD, "brief": ODD}]), ODD],
+        "*": [[call("tell"), call("write", path=f"/notes/{ODD}", text=ODD)], ODD],
+    }
+    for id in ("r0", "r.", "r_"):
+        runtime.run(Agent(model=ScriptedModel(["Done."])), "Go", id=id)
+    others = contents(runtime)
+    run = runtime.run(Agent(model=ScriptedModel(script), tools=[tell]), ODD, id="r")
+    [finding] = run.findings
+    assert (run.answer, finding.status, ODD in finding.text) == (ODD, "done", True)
+    assert len(contents(runtime)["checkpoints"]) > len(others["checkpoints"]) > 0
+    run.delete()
+    assert contents(runtime) == others
+
+
+def test_a_frozen_owner_is_waited_out_and_writes_nothing_when_it_wakes(runtime, spawn, tmp_path):
+    (tmp_path / "owner.py").write_text(FREEZING_OWNER)
+    owner = spawn("owner.py", runtime._store.location)
+    assert os.WIFSTOPPED(os.waitpid(owner.pid, os.WUNTRACED)[1]), owner.stderr.read()
+    model = ScriptedModel(["bought again", "from the new owner"])
+    assert runtime.run(Agent(model=model), "Go", id="r").answer == "from the new owner"
+    before = contents(runtime)
+    owner.send_signal(signal.SIGCONT)
+    assert owner.communicate() == ("from the new owner\n", "")
+    assert contents(runtime) == before
+
+
+def test_a_run_outlasts_a_restart_and_resumes_after_one_that_cuts_a_write(runtime, monkeypatch):
+    def restart(_):
+        shared().restart()
+        return call("write", path="/notes/a.md", text="kept")
+
+    def pay_during_a_restart(*_):
+        shared().restart()
+        runtime._store.db.query("SELECT 1")
+
+    with monkeypatch.context() as patch:
+
+        def fail_next_write(_):
+            patch.setattr("jitney.memory_store.run.ledger.Ledger.pay", pay_during_a_restart)
+            return "lost"
+
+        with pytest.raises(StoreError):
+            runtime.run(Agent(model=ScriptedModel([restart, fail_next_write])), "Go", id="r")
+    assert runtime.get("r").status == "stopped"
+    model = ScriptedModel(["bought again", "Done."])
+    assert runtime.run(Agent(model=model), "Go", id="r").answer == "Done."
+
+
+def test_the_command_reports_an_unreachable_server_without_its_password(cli):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"postgresql://me:SECRET@127.0.0.1:{closed.getsockname()[1]}/db"
+        result = cli("run", "Go", "--store", url, "--verbose")
+    assert (result.returncode, result.stdout) == (3, "")
+    assert "Connection refused" in result.stderr
+    assert "SECRET" not in result.stderr
