@@ -46,7 +46,7 @@ PARTS = {
 }
 CLAIMS = {
     "memory_store/run/journals.py": ("def append", "Each event is appended to a journal, once"),
-    "graphs/model_calls/gateway.py": ("def _pay", "A reply is recorded as it is paid for"),
+    "graphs/model_calls/gateway.py": ("async def _pay", "A reply is recorded as it is paid for"),
     "agents/context/journal.py": ("class Journal", "A resumed agent rebuilds its view from there"),
     "memory_store/run/scope.py": ("raise LeaseLost", "A process that lost its lease cannot write"),
 }
@@ -147,7 +147,7 @@ def chromium() -> Iterator[Browser]:
 
 
 def picture(runtime: Runtime, page: Path, out: Path) -> None:
-    page.write_text(page_of(runtime._store, demonstration(runtime)), encoding="utf-8")
+    page.write_text(page_of(runtime._host.store, demonstration(runtime)), encoding="utf-8")
     with chromium() as browser:
         tab = browser.new_page(viewport={"width": 1280, "height": 880}, device_scale_factor=1.5)
         tab.goto(page.as_uri())
@@ -173,7 +173,7 @@ def timings(runtime: Runtime, page: Path, runs: dict[str, str]) -> None:
     with chromium() as browser:
         for name, id in runs.items():
             started = time.process_time()
-            size = page.write_bytes(page_of(runtime._store, id).encode())
+            size = page.write_bytes(page_of(runtime._host.store, id).encode())
             written = f"{size / 1e6:.1f} | {time.process_time() - started:.1f}"
             trials = [opening(browser, page) for _ in range(5)]
             seconds, cpu, elements = map(median, zip(*trials, strict=True))

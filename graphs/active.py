@@ -1,129 +1,150 @@
 """An agent while this process works on it. All that matters is in its journal."""
 
+import asyncio
 import time
+from collections.abc import Sequence, Set
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from jitney.agents import sizes
 from jitney.agents.agent import Agent
 from jitney.agents.context import events, mounts
 from jitney.agents.context.journal import Journal
+from jitney.agents.evidence.citations import Checker
 from jitney.agents.files.mount import Mount
+from jitney.agents.models.protocol import Reply
 from jitney.agents.prompts import prompt
-from jitney.agents.tools.control import DELEGATE, allow_names_alone
+from jitney.agents.tools.control import allow_names_alone
 from jitney.agents.tools.tool import Tool
 from jitney.graphs.clock import Clock
 from jitney.graphs.execution import Execution
-from jitney.graphs.model_calls.gateway import Calls
-from jitney.graphs.model_calls.prompt_cache import SharedPrefixes, Warmth
+from jitney.graphs.model_calls.gateway import Gateway, ModelCall
+from jitney.graphs.model_calls.prompt_cache import KeepAlive, SharedPrefixes
 from jitney.graphs.reuse.previous_run import PreviousRun
 from jitney.memory_store.run.agents import LEAD, AgentState
+from jitney.memory_store.run.record import Record
 
 INDEX_TOKENS = 400
+
+
+class StoredAgent(NamedTuple):
+    """What the store has of an agent when work on it starts."""
+
+    state: AgentState
+    journal: Journal
+    last_reply: float | None = None
+    asked: Set[str] = frozenset()
+    """The approvals that it has asked for. They stay a person's to decide, whatever it is now."""
+    children: Sequence[str] = ()
+    """Those of its sub-agents that have yet to end."""
+
+    @classmethod
+    def load(cls, record: Record, id: str) -> "StoredAgent":
+        state, journal = record.agents.get(id), Journal(record, id)
+        if state.status == "pending" and state.attempts == 1:
+            return cls(state, journal)
+        journal.load()
+        last = record.journals.last(id, events.Replied.kind)
+        children = [child.id for child in record.agents.unfinished(id)]
+        return cls(state, journal, last and last.time, record.approvals.asked_by(id), children)
 
 
 class ActiveAgent:
     def __init__(
         self,
         execution: Execution,
-        calls: Calls,
+        gateway: Gateway,
         prefixes: SharedPrefixes,
-        member: AgentState,
+        stored: StoredAgent,
         definition: Agent,
         mcp_tools: list[Tool],
-        earlier: PreviousRun | None = None,
+        previous_run: PreviousRun | None,
     ) -> None:
-        self.execution, self.calls, self.record = execution, calls, execution.record
-        self.id, self.member, self.definition = member.id, member, definition
-        self.is_lead = member.id == LEAD
-        self.journal = Journal(self.record.journals, self.id)
-        self.view, self._first_turn = self.journal.view, self.journal.view.turn
-        self.endpoint = execution.equipment.endpoint(definition.model)
-        self.tree = execution.equipment.tree(definition, self._mounts())
-        self.toolbox = execution.equipment.toolbox(definition, self.tree, mcp_tools)
-        self.earlier = earlier
-        if execution.run.spec.get("reuse") and self.is_lead and DELEGATE in self.toolbox.tools:
-            allow_names_alone(self.toolbox.tools[DELEGATE])
+        self.execution, self.record, equipment = execution, execution.record, execution.equipment
+        self._gateway, self.prefixes, self.previous_run = gateway, prefixes, previous_run
+        self.state, self.journal, self.asked = stored.state, stored.journal, stored.asked
+        self.id, self.view, self.definition = self.state.id, self.journal.view, definition
+        self.is_lead, self.left_unfinished = self.id == LEAD, stored.children
+        self.endpoint = equipment.endpoints.of(definition.model)
+        self.tree = equipment.files.tree(definition.skills, self._mounts())
+        self.toolbox = equipment.toolboxes.of(definition, self.tree, mcp_tools)
+        if execution.run.spec.reuse and self.is_lead and self.toolbox.delegate:
+            allow_names_alone(self.toolbox.delegate)
         self.clock = Clock(definition.limits.timeout)
-        self.children: list[str] = []
-        """Those of its sub-agents that have yet to end."""
-        last = self.record.journals.last(self.id, events.Replied.kind)
-        self.prefixes, self.warmth = prefixes, Warmth(last.time if last else time.time())
+        self.keep_alive = KeepAlive(stored.last_reply or time.time())
 
-    @property
-    def is_resuming(self) -> bool:
-        """Its last reply was made before this start."""
-        return self.view.turn == self._first_turn
-
-    def start(self, offer: str = "") -> None:
+    async def start(self, offer: str = "") -> None:
         """Bring the journal up to date with the code and the store. `offer` is of reuse."""
         view, equipment = self.view, self.execution.equipment
         setup = equipment.setup(self.definition, self.toolbox, has_finding=not self.is_lead)
-        is_new = self.member.status == "pending"
         if view.budget.window and view.setup.model == setup.model:
             self.endpoint.narrow(view.budget.window, view.budget.window)
-        with self.record.scope.write():
-            # Rules edited in the middle of a run would void its cache, so they stay as they were.
-            if is_new or replace(setup, rules=view.setup.rules) != view.setup:
-                self.journal.append(setup)
-            if is_new:
-                self.journal.append(self.task(offer))
-                self.record.agents.start(self.id)
-            self.fit_budget()
-            self.take_messages()
-
-    async def count_children(self) -> None:
-        """See which sub-agents it still waits for, and keep its cache warm while there are any."""
-        self.children = self.record.agents.unfinished(self.id)
-        if self.children:
-            self.warmth.hold(self.calls, self.endpoint, self.id, self.view)
-        else:
-            await self.warmth.let_go()
-
-    def fit_budget(self, *, overflowed: bool = False) -> None:
-        wanted = self.definition.compression.context_budget
-        tokens = self.endpoint.room(wanted)
-        if tokens != self.view.budget.tokens:
-            self.journal.append(
-                events.Budgeted(tokens, self.endpoint.window if overflowed else None)
+        if self.state.status == "pending":
+            start = partial(self.record.agents.start, self.id)
+            await self.journal.append(
+                setup, await self.task(offer), *self.new_budget(), write=start
             )
+        else:
+            # Rules edited in the middle of a run would void its cache, so they stay as they were.
+            is_changed = replace(setup, rules=view.setup.rules) != view.setup
+            await self.journal.append(*[setup] * is_changed, *self.new_budget())
+        await self.take_messages()
 
-    def take_messages(self) -> bool:
+    async def call_model(self, call: ModelCall) -> Reply:
+        return await self._gateway.call(self.execution, call)
+
+    def new_budget(self, *, overflowed: bool = False) -> list[events.Budgeted]:
+        """The event that brings its budget in line with its model's window, if one is needed."""
+        tokens = self.execution.equipment.budget(self.definition)
+        event = events.Budgeted(tokens, self.endpoint.window if overflowed else None)
+        return [event] if tokens != self.view.budget.tokens else []
+
+    async def take_messages(self) -> bool:
         """Show the lead what the user has sent since it last looked."""
-        messages = self.record.inbox.messages(self.view.last_message) if self.is_lead else []
-        for number, text in messages:
-            with self.record.scope.write():
-                self.journal.append(events.Messaged(text, number, self.view.turn))
-                self.record.agents.reopen(self.id)
-        return bool(messages)
+        record, view = self.record, self.view
+        if not self.is_lead:
+            return False
+        sent = await record.off_loop(record.messages.after, view.last_message)
+        if new := [events.Messaged(text, number, view.turn) for number, text in sent]:
+            await self.journal.append(*new, write=partial(record.agents.reopen, self.id))
+        return bool(new)
 
-    def tell(self, text: str, why: str) -> None:
-        self.journal.append(events.Noticed(text, why))
+    async def tell(self, text: str, why: str) -> None:
+        await self.journal.append(events.Noticed(text, why))
+
+    def checker(self) -> Checker:
+        """For its citations, as things stand now."""
+        return Checker(self.record.journals, self.id, self.tree)
+
+    async def task(self, offer: str = "") -> events.Tasked:
+        is_root = not self.state.parent
+        map, memories = await asyncio.to_thread(self._overview) if is_root else ("", "")
+        references = prompt(
+            "references",
+            map=map,
+            memories=memories,
+            inputs=self.state.task.get("inputs", ""),
+            earlier=offer,
+            finding="" if self.is_lead else f"/findings/{self.state.finding}",
+        )
+        return events.Tasked(self.state.task["brief"], references, self.view.turn)
+
+    def _overview(self) -> tuple[str, str]:
+        """The map of the workspace, and the index of the memories."""
+        memories = self.tree.mounts.get("/memories")
+        entries = sorted(memories.entries() if memories else [], key=lambda e: -e.modified)
+        lines = [f"/memories/{entry.path} {sizes.human_size(entry.size)}" for entry in entries]
+        return self.execution.equipment.files.map, sizes.listed(lines, INDEX_TOKENS, "ls /memories")
 
     def _mounts(self) -> dict[str, Mount]:
         record, memory = self.record, self.execution.equipment.access.memory
+        own_finding = None if self.is_lead else self.state.finding
         found: dict[str, Mount] = {
-            "/findings": mounts.Findings(
-                record.findings, None if self.is_lead else self.member.finding
-            ),
+            "/findings": mounts.Findings(record.findings, own_finding),
             "/notes": mounts.Notes(record.notes(self.id), self.view),
             "/history": mounts.History(record.journals, self.id),
         }
         if memory is not None:
             found["/memories"] = mounts.Memories(record.memories(memory), record.journals, self.id)
         return found
-
-    def task(self, offer: str = "") -> events.Tasked:
-        is_root, memories = not self.member.parent, self.tree.mounts.get("/memories")
-        entries = (
-            sorted(memories.entries(), key=lambda e: -e.modified) if memories and is_root else []
-        )
-        remembered = [f"/memories/{e.path} {sizes.human_size(e.size)}" for e in entries]
-        references = prompt(
-            "references",
-            map=self.execution.equipment.map if is_root else "",
-            memories=sizes.listed(remembered, INDEX_TOKENS, "ls /memories"),
-            inputs=self.member.task.get("inputs", ""),
-            earlier=offer,
-            finding="" if self.is_lead else f"/findings/{self.member.finding}",
-        )
-        return events.Tasked(self.member.task["brief"], references, self.view.turn)

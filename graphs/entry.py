@@ -1,29 +1,36 @@
 """The way into the graphs: work on a run's lead or workflow, and say how far it got."""
 
+import asyncio
 import traceback
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
 from jitney.agents.agent import Agent
-from jitney.agents.context import events
-from jitney.agents.context.journal import Journal
 from jitney.errors import JitneyError, StoreError, UsageError
 from jitney.graphs import telemetry
-from jitney.graphs.execution import Halt
+from jitney.graphs.execution import Execution, leave_graph
 from jitney.graphs.finding import cause_of, value_of
+from jitney.graphs.lifecycle import Verdict, end_agent
 from jitney.graphs.runner import Runner
+from jitney.graphs.waiting import Wait
+from jitney.graphs.workflows.agent_steps import AgentSteps
+from jitney.graphs.workflows.branches import outside_workflow
 from jitney.graphs.workflows.context import Context, Workflow, restored_arguments
-from jitney.graphs.workflows.dry_run import Rehearsal
-from jitney.graphs.workflows.scheduler import Parked, Replay
+from jitney.graphs.workflows.dry_run import DryRun
+from jitney.graphs.workflows.history import History
+from jitney.graphs.workflows.scheduler import Scheduler
 from jitney.log import log_traceback
-from jitney.memory_store.codec import encode
-from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.agents import LEAD, NewAgent
 from jitney.memory_store.run.record import Record
 
 
 class Outcome(NamedTuple):
+    """A run's next status."""
+
     status: str
     reason: str | None = None
     answer: Any = None
@@ -32,41 +39,27 @@ class Outcome(NamedTuple):
 WAITING = Outcome("waiting", "It waits for approval.")
 
 
-async def advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Outcome:
-    execution = runner.execution
-    execution.parked.clear()
-    execution.needed.clear()
-    with telemetry.span(
-        "invoke_workflow", target.name, execution.run.id, {"workflow.name": target.name}
-    ) as span:
-        if isinstance(target, Agent):
-            outcome = await _lead(runner, target, execution.run.spec["arguments"][0])
-        else:
-            outcome = await _workflow(runner, target)
-        if outcome and outcome.status == "failed":
-            telemetry.mark_failed(span, "RunFailed")
-    if outcome:
-        return outcome
-    if execution.halted:
-        return Outcome(execution.halted.status, execution.halted.reason)
-    return WAITING
+async def advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Outcome | Wait:
+    """One pass. The run's owner decides what becomes of a Wait."""
+    # A task of its own, as the caller may be a node of a graph, or another workflow.
+    return await asyncio.create_task(_advance_run(runner, target), context=outside_workflow())
 
 
 async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) -> None:
     """Have at hand the definition of an agent that another process enrolled."""
-    execution, agents = runner.execution, runner.execution.record.agents
+    execution, record = runner.execution, runner.execution.record
     if isinstance(target, Agent):
         execution.roots[LEAD] = target
         return
-    while id not in execution.roots and (parent := agents.get(id).parent):
-        id = parent
+    while (
+        id not in execution.roots and (state := await record.off_loop(record.agents.get, id)).parent
+    ):
+        id = state.parent
     if id in execution.roots:
         return
-    rehearsal, cause = Rehearsal(runner, id), ""
+    cause, apart = "", Runner(replace(execution), runner.gateway)  # so that only the copy drains
     try:
-        await rehearsal.play(partial(_call, target, rehearsal))
-    except Parked:
-        pass
+        await _play(apart, target, partial(DryRun, wanted=id), is_read_only=True)
     except StoreError:
         raise
     except Exception as error:
@@ -78,67 +71,80 @@ async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) ->
         )
 
 
-def give_up(record: Record, id: str, cause: str, status: str = "failed") -> None:
-    """End a sub-agent, and those below it, with none of their code or tools touched."""
-    with record.scope.write():
-        if (member := record.agents.get(id)).ended:
-            return
-        finding = f"{record.findings.read(member.finding) or ''}\n[{status}: {cause}]\n".lstrip()
-        record.findings.write(member.finding, finding)
-        Journal(record.journals, id).append(events.Ended(status, cause))
-        record.agents.end(id, status, {"cause": cause, "size": len(encode(finding))})
-        record.inbox.withdraw(id)
-        for child in record.agents.unfinished(id):
-            give_up(record, child, "its parent ended", status)
+def close_workflow(record: Record) -> None:
+    """End what a workflow that is done has left open. It blocks."""
+    record.approvals.withdraw_all("")
+    for agent in record.agents.unfinished(""):
+        end_agent(record, agent, Verdict("partial", "the workflow ended without it"))
 
 
-async def _lead(runner: Runner, agent: Agent, task: str) -> Outcome | None:
-    execution, agents = runner.execution, runner.execution.record.agents
+async def _advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Outcome | Wait:
+    execution, attributes = runner.execution, {"workflow.name": target.name}
+    leave_graph()
+    if not execution.halted:
+        execution.draining.clear()
+    with telemetry.span("invoke_workflow", target.name, execution.run.id, attributes) as span:
+        work = _lead(runner, target) if isinstance(target, Agent) else _workflow(runner, target)
+        result = await work
+        if isinstance(result, Outcome) and result.status == "failed":
+            telemetry.mark_failed(span, "RunFailed")
+    if isinstance(result, Wait) and execution.halted:
+        return Outcome(execution.halted.status, execution.halted.reason)
+    return result
+
+
+async def _lead(runner: Runner, agent: Agent) -> Outcome | Wait:
+    execution, record = runner.execution, runner.execution.record
     execution.roots[LEAD] = agent
-    before = agents.enrol(LEAD, LEAD, {"brief": task, "agent": agent.name})
-    await runner.advance(LEAD)
-    lead = agents.get(LEAD)
-    if not lead.ended or (execution.halted and lead == before):
-        return None
+    if not execution.run.agents:
+        task = {"brief": execution.run.spec.arguments[0], "agent": agent.name}
+        await record.off_loop(record.agents.enrol, [NewAgent(LEAD, LEAD, task)])
+    if isinstance(result := await runner.advance(LEAD), Wait):
+        return result
+    lead = await record.off_loop(record.agents.get, LEAD)
     if lead.status != "done":
         return Outcome("failed", f"The lead ended {lead.status}: {cause_of(lead)}")
     return Outcome("done", answer=value_of(lead, None) if agent.output else lead.result["text"])
 
 
-async def _workflow(runner: Runner, target: Workflow[..., Any]) -> Outcome | None:
-    replay = Replay(runner)
+async def _workflow(runner: Runner, target: Workflow[..., Any]) -> Outcome | Wait:
     try:
-        answer = await replay.play(partial(_call, target, replay))
-    except Parked:
-        return None
-    except Halt as halt:
-        runner.execution.halt(halt)
-        return None
+        answer = await _play(runner, target, Scheduler)
     except StoreError:
         raise
     except Exception as error:
         log_traceback()
         return Outcome("failed", str(error) if isinstance(error, JitneyError) else _describe(error))
-    record = runner.execution.record
-    if not runner.execution.needed:  # else other workers may still be at them
-        record.inbox.withdraw("")
-        for id in record.agents.unfinished(""):
-            give_up(record, id, "the workflow ended without it", "partial")
-    return Outcome("done", answer=answer)
+    return answer if isinstance(answer, Wait) else Outcome("done", answer=answer)
 
 
-async def _call(target: Workflow[..., Any], replay: Replay) -> Any:
-    arguments = restored_arguments(target, replay.execution.run.spec["arguments"])
-    answer = await target.function(Context(replay), *arguments)
-    try:
-        return answer if isinstance(answer, str) else to_jsonable_python(answer)
-    except ValueError as error:
-        raise JitneyError(f"What {target.name} returned cannot be stored: {error}") from error
+async def _play(
+    runner: Runner,
+    target: Workflow[..., Any],
+    make_scheduler: Callable[[Execution, History], Scheduler],
+    *,
+    is_read_only: bool = False,
+) -> Any:
+    execution, record, run = runner.execution, runner.execution.record, runner.execution.run
+    history = await record.off_loop(History, record, run.generation, is_read_only=is_read_only)
+    agents = await record.off_loop(AgentSteps, runner, history)
+    scheduler = make_scheduler(execution, history)
+
+    async def body() -> Any:
+        arguments = restored_arguments(target, run.spec.arguments)
+        answer = await target.function(Context(scheduler, agents), *arguments)
+        try:
+            return answer if isinstance(answer, str) else to_jsonable_python(answer)
+        except ValueError as error:
+            raise JitneyError(f"What {target.name} returned cannot be stored: {error}") from error
+
+    return await scheduler.run(body())
 
 
 def _describe(error: BaseException) -> str:
     """An error of the user's code, with the place where it was raised."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({place.filename}:{place.lineno})"
+    places = traceback.extract_tb(error.__traceback__)
+    where = f" ({places[-1].filename}:{places[-1].lineno})" if places else ""
+    return f"{type(error).__name__}: {error}{where}"

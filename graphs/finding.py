@@ -33,25 +33,32 @@ class Finding:
     """It was kept from an earlier run, as its evidence had not changed."""
 
 
+def read_findings(record: Record, agents: Sequence[AgentState]) -> dict[str, str]:
+    """The text of each agent's finding, by its id. A deleted real file is written again."""
+    paths = [agent.finding for agent in agents]
+    record.findings.restore_copies(paths)
+    texts = dict(record.findings.scan(paths))
+    return {agent.id: texts.get(agent.finding, "") for agent in agents}
+
+
 def finding_of(
-    record: Record, member: AgentState, output: "type[BaseModel] | None" = None
+    record: Record, agent: AgentState, text: str, output: "type[BaseModel] | None" = None
 ) -> Finding:
-    mirror = record.findings.mirror
     return Finding(
-        member.id,
-        f"/findings/{member.finding}",
-        member.status,
-        record.findings.read(member.finding) or "",
-        value_of(member, output),
-        cause_of(member),
-        mirror and mirror / member.finding,
-        citations_of(member),
-        "reused" in member.result,
+        agent.id,
+        f"/findings/{agent.finding}",
+        agent.status,
+        text,
+        value_of(agent, output),
+        cause_of(agent),
+        record.findings.real_file(agent.finding),
+        citations_of(agent),
+        "reused" in agent.result,
     )
 
 
-def citations_of(member: AgentState) -> tuple[Citation, ...]:
-    return tuple(Citation(member.id, **stored) for stored in member.result.get("citations", ()))
+def citations_of(agent: AgentState) -> tuple[Citation, ...]:
+    return tuple(Citation(agent.id, **stored) for stored in agent.result.get("citations", ()))
 
 
 def tally(citations: Sequence[Citation]) -> str:
@@ -59,11 +66,11 @@ def tally(citations: Sequence[Citation]) -> str:
     return f"{verified} of {len(citations)} citations verified"
 
 
-def value_of(member: AgentState, output: "type[BaseModel] | None") -> Any:
-    if (text := member.result.get("value")) is None:
+def value_of(agent: AgentState, output: "type[BaseModel] | None") -> Any:
+    if (text := agent.result.get("value")) is None:
         return None
     return output.model_validate_json(text) if output else json.loads(text)
 
 
-def cause_of(member: AgentState) -> str:
-    return ": ".join(filter(None, (member.result.get("cause"), member.result.get("detail"))))
+def cause_of(agent: AgentState) -> str:
+    return ": ".join(filter(None, (agent.result.get("cause"), agent.result.get("detail"))))

@@ -1,52 +1,58 @@
-"""The agent loop, as a graph. A sub-agent runs the same graph, as a subgraph of its parent's."""
+"""The agent loop, as a graph. A sub-agent runs the same graph, as a subgraph of its parent's.
 
-from collections.abc import Awaitable, Callable
+It has no checkpointer, because the journal is its checkpoint: `next_node` reads the journal and
+says what is due, on the first step after a crash as on any other.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, TypedDict
+from functools import cache, partial
+from typing import Annotated, Any, NamedTuple, TypedDict
 
+from langgraph.channels import Topic
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Send
 
+from jitney.agents.context.events import Ended
 from jitney.graphs.active import ActiveAgent
-from jitney.graphs.execution import Batch
+from jitney.graphs.nodes import GO_ON, GoOn
 from jitney.graphs.nodes.act import act
 from jitney.graphs.nodes.compress import compress, due
+from jitney.graphs.nodes.delegate import FanOut, fan_out, wait_for_children
 from jitney.graphs.nodes.finish import finish, verdict
 from jitney.graphs.nodes.think import think
-
-SEND_BATCH = 500
-"""LangGraph slows down more than in proportion past about a thousand Sends in a step."""
+from jitney.graphs.waiting import Siblings, Wait
 
 
-class State(TypedDict):
-    """All that is checkpointed. The messages are in the journal."""
+class Child(TypedDict):
+    id: str
+    siblings: Siblings
 
-    agent: str
-    cursor: int
+
+class ChildResult(NamedTuple):
+    id: str
+    result: Ended | Wait
+
+
+class Result(TypedDict, total=False):
+    result: Ended | Wait
+
+
+class State(Result, total=False):
+    fan_out: FanOut
+    returned: Annotated[Sequence[ChildResult], Topic(ChildResult)]
+    """What became of the sub-agents of the last step."""
 
 
 @dataclass(frozen=True)
-class Live:
-    """What the nodes need that is not state."""
-
-    agents: dict[str, ActiveAgent]
-    run_sub_agent: Callable[[str], Awaitable[None]]
+class LoopContext:
+    agent: ActiveAgent
+    advance_child: Callable[[str], Awaitable[Ended | Wait]]
 
 
-Graph = CompiledStateGraph[State, Live, State, State]
-Destination = str | list[Send]
-
-
-def next_node(agent: ActiveAgent) -> Destination:
-    """The journal alone says what comes next, so a stale checkpoint does no harm."""
-    execution = agent.execution
-    if execution.halted or agent.view.ending or agent.id in execution.parked:
-        return END
-    if agent.children:
-        return _fan_out(agent)
+def next_node(agent: ActiveAgent) -> str:
     if agent.view.turns[-1].pending:
         return "act"
     if verdict(agent):
@@ -55,42 +61,54 @@ def next_node(agent: ActiveAgent) -> Destination:
 
 
 @cache
-def agent_graph() -> Graph:
-    graph = StateGraph(State, context_schema=Live)
-    graph.add_edge(START, "think")
-    graph.add_node("think", _node(think), destinations=("act", "finish", "compress"))
-    graph.add_node("act", _node(act), destinations=("think", "compress", "sub_agent", "finish"))
-    graph.add_node("compress", _node(compress), destinations=("think",))
-    graph.add_node("finish", _node(finish), destinations=("think", END))
-    graph.add_node("sub_agent", _sub_agent)
-    graph.add_edge("sub_agent", "act")
-    return graph.compile()
+def agent_graph() -> CompiledStateGraph[State, LoopContext, State, Result]:
+    graph = StateGraph(State, context_schema=LoopContext, output_schema=Result)
+    work = ("think", "act", "compress", "finish")
+    graph.add_edge(START, "resume")
+    graph.add_node("resume", _node(resume), destinations=(*work, "fan_out", END))
+    graph.add_node("think", _node(think), destinations=(*work, END))
+    graph.add_node("act", _node(act), destinations=("think", "compress", "finish", "fan_out", END))
+    graph.add_node("compress", _node(compress), destinations=("think", "compress"))
+    graph.add_node("finish", _node(finish), destinations=("think", "compress", "finish", END))
+    graph.add_node("fan_out", _fan_out, destinations=("sub_agent", "act", "think", "compress", END))
+    graph.add_node("sub_agent", _sub_agent, input_schema=Child)
+    graph.add_edge("sub_agent", "fan_out")
+    return graph.compile(checkpointer=False)
 
 
-def _node(work: Callable[[ActiveAgent], Awaitable[None]]) -> Any:
-    """A node does its work only if that is due. After a crash, it may have only to pass on."""
+async def resume(agent: ActiveAgent) -> GoOn | Wait:
+    """The first node. Sub-agents that a crash, a pause or a retry left unfinished come first."""
+    return wait_for_children(agent, agent.left_unfinished) if agent.left_unfinished else GO_ON
 
-    async def node(state: State, runtime: Runtime[Live]) -> Command[Any]:
-        agent = runtime.context.agents[state["agent"]]
-        if agent.children:
-            await agent.count_children()
-        if next_node(agent) == work.__name__:
-            await work(agent)
-        return Command(update={"cursor": agent.journal.cursor}, goto=next_node(agent))
+
+def _node(work: Callable[[ActiveAgent], Awaitable[GoOn | Wait | Ended]]) -> Any:
+    async def node(state: State, runtime: Runtime[LoopContext]) -> Command[Any]:
+        agent = runtime.context.agent
+        agent.execution.raise_if_draining()
+        return _route(agent, await work(agent))
 
     return node
 
 
-async def _sub_agent(state: State, runtime: Runtime[Live]) -> None:
-    await runtime.context.run_sub_agent(state["agent"])
+def _route(agent: ActiveAgent, result: GoOn | Wait | Ended) -> Command[Any]:
+    match result:
+        case GoOn():
+            return Command(goto=next_node(agent))
+        case Wait() if result.batches and not agent.execution.is_spread:
+            return Command(goto="fan_out", update=State(fan_out=FanOut.of(result)))
+    return Command(goto=END, update=State(result=result))
 
 
-def _fan_out(agent: ActiveAgent) -> Destination:
-    execution = agent.execution
-    ready = [child for child in agent.children if child not in execution.parked]
-    if ready and not execution.is_spread:
-        return [Send("sub_agent", State(agent=child, cursor=0)) for child in ready[:SEND_BATCH]]
-    if ready:
-        execution.needed[agent.id] = Batch(ready, len(ready))
-    execution.parked.add(agent.id)
-    return END
+async def _fan_out(state: State, runtime: Runtime[LoopContext]) -> Command[Any]:
+    agent, left = runtime.context.agent, state["fan_out"].after(dict(state.get("returned", ())))
+    agent.execution.raise_if_draining()
+    if not isinstance(ready := await fan_out(agent, left), list):
+        return _route(agent, ready)
+    siblings = Siblings(agent.execution.waiter, len(ready))
+    sends = [Send("sub_agent", Child(id=id, siblings=siblings)) for id in ready]
+    return Command(goto=sends, update=State(fan_out=left))
+
+
+async def _sub_agent(state: Child, runtime: Runtime[LoopContext]) -> State:
+    advance = partial(runtime.context.advance_child, state["id"])
+    return State(returned=[ChildResult(state["id"], await state["siblings"].see_through(advance))])

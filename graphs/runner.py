@@ -2,146 +2,129 @@
 
 import asyncio
 import sys
-from functools import cached_property
-from typing import Any
+from functools import partial
 
-from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.errors import GraphBubbleUp
-
+from jitney.agents.agent import Agent, sub_agent_of
+from jitney.agents.context.events import Ended
 from jitney.agents.context.policy import BudgetTooSmall
-from jitney.errors import StoreError, UsageError
+from jitney.errors import StoreError
 from jitney.graphs import telemetry
-from jitney.graphs.active import ActiveAgent
-from jitney.graphs.execution import DECISION_SECONDS, Execution, Halt, leave_graph
-from jitney.graphs.loop import Graph, Live, State, agent_graph
-from jitney.graphs.model_calls.gateway import Calls
+from jitney.graphs.active import ActiveAgent, StoredAgent
+from jitney.graphs.execution import Execution, leave_graph
+from jitney.graphs.faults import AgentError, Interrupted, halt_for
+from jitney.graphs.lifecycle import Verdict
+from jitney.graphs.loop import LoopContext, State, agent_graph
+from jitney.graphs.model_calls.gateway import Gateway
 from jitney.graphs.model_calls.prompt_cache import SharedPrefixes
-from jitney.graphs.nodes.finish import Verdict, end, latest_text
+from jitney.graphs.nodes.finish import end, latest_text
 from jitney.graphs.reuse.previous_run import PreviousRun
 from jitney.graphs.reuse.verify import offer, reuse
+from jitney.graphs.waiting import Wait
 from jitney.log import log, log_traceback
 from jitney.memory_store.run.agents import LEAD, AgentState
 
 
 class Runner:
     def __init__(
-        self,
-        execution: Execution,
-        checkpointer: BaseCheckpointSaver[Any],
-        prefixes: SharedPrefixes | None = None,
+        self, execution: Execution, gateway: Gateway, prefixes: SharedPrefixes | None = None
     ) -> None:
-        self.execution, self.checkpointer = execution, checkpointer
-        self._live = Live({}, self._run_sub_agent)
-        self._calls, self._prefixes = Calls(execution), prefixes or SharedPrefixes()
-        self._graph = agent_graph().copy({"checkpointer": checkpointer})
+        self.execution, self.gateway = execution, gateway
+        self._prefixes = prefixes or SharedPrefixes()
+        self._previous_run: asyncio.Future[PreviousRun | None] | None = None
 
-    async def advance(self, id: str, *, nested: bool = False) -> None:
-        """Work on an agent until it has ended, or is parked, or the run halts."""
+    async def advance(self, id: str, parent: ActiveAgent | None = None) -> Ended | Wait:
+        """Work on an agent until it has ended or must wait.
+
+        What is no fault of the agent's stops the run, and the agent waits for it to be resumed.
+        """
         execution = self.execution
-        member = execution.record.agents.get(id)
-        async with execution.live[member.depth]:
-            if execution.halted or (member.ended and id != LEAD):
-                return
+        async with execution.live[parent.state.depth + 1 if parent else 0]:
             try:
-                agent = await self._activate(member)
-            except UsageError as error:
-                return execution.halt(Halt(str(error)))
-            if agent is None:
-                return
-            name = agent.definition.name
-            attributes = {"agent.id": id, "agent.name": name}
-            attributes["provider.name"] = agent.endpoint.name.partition(":")[0]
-            with telemetry.span("invoke_agent", name, execution.run.id, attributes) as span:
-                await self._guarded(agent, nested)
-                if agent.view.ending and agent.view.ending.status == "failed":
-                    telemetry.mark_failed(span, "AgentFailed")
+                execution.raise_if_draining()
+                agent = await self._activate(id, parent)
+                return agent if isinstance(agent, Ended) else await self._trace(agent, parent)
+            except Interrupted:
+                pass
+            except StoreError:
+                raise
+            except Exception as error:
+                execution.halt(halt_for(error))
+            return Wait()
 
-    def config(self, thread: str) -> RunnableConfig:
-        """For a graph that stands alone, even when it is started inside another."""
-        leave_graph()
-        thread_id = f"{self.execution.run.id}/{thread}"
-        return {"configurable": {"thread_id": thread_id}, "recursion_limit": sys.maxsize}
-
-    @cached_property
-    def _earlier(self) -> PreviousRun | None:
-        return PreviousRun.of(self.execution)
-
-    async def _run_sub_agent(self, id: str) -> None:
-        """One that waits for a person looks out for the decision while others are at work."""
-        execution = self.execution
-        while True:
-            decisions = execution.decisions()
-            await self.advance(id, nested=True)
-            while id in execution.parked and execution.decisions() == decisions:
-                if execution.halted or all(agent.children for agent in self._live.agents.values()):
-                    return
-                await asyncio.sleep(DECISION_SECONDS)
-            if id not in execution.parked:
-                return
-            execution.unpark(id)
-
-    async def _activate(self, member: AgentState) -> ActiveAgent | None:
-        """None if an earlier run's finding has been kept in its place."""
-        execution, is_new = self.execution, member.status == "pending"
-        definition = execution.definition(member)
-        tools = await execution.equipment.mcp_tools(definition)
+    async def _activate(self, id: str, parent: ActiveAgent | None) -> ActiveAgent | Ended:
+        execution, record = self.execution, self.execution.record
+        stored = await record.off_loop(StoredAgent.load, record, id)
+        state, is_new = stored.state, stored.state.status == "pending"
+        if state.ended and id != LEAD:  # a lead goes on if it has been sent a message
+            return Ended(state.status)
+        if parent:
+            definition = sub_agent_of(parent.definition, state.task.get("agent"))
+        else:
+            definition = await record.off_loop(self._definition, state)
+        tools, previous = await execution.equipment.toolboxes.mcp_tools(definition), None
+        if execution.run.spec.reuse:
+            previous = await asyncio.shield(self._load_previous_run())
         agent = ActiveAgent(
-            execution, self._calls, self._prefixes, member, definition, tools, self._earlier
+            execution, self.gateway, self._prefixes, stored, definition, tools, previous
         )
         offered = ""
-        if agent.earlier and is_new:
+        if previous and is_new:
             if agent.is_lead:
-                offered = await offer(agent, agent.earlier)
-            elif await reuse(agent, agent.earlier):
-                return None
-        agent.start(offered)
-        await agent.count_children()
-        log.info(
-            "agent started" if is_new else "agent resumed", run=execution.run.id, agent=member.id
-        )
-        return agent
+                offered = await offer(agent, previous)
+            elif await reuse(agent, previous):
+                return Ended("done")
+        await agent.start(offered)
+        log.info("agent started" if is_new else "agent resumed", run=execution.run.id, agent=id)
+        return agent.view.ending or agent
 
-    async def _guarded(self, agent: ActiveAgent, nested: bool) -> None:
-        self._live.agents[agent.id] = agent
+    def _definition(self, state: AgentState) -> Agent:
+        if not state.parent:
+            return self.execution.roots[state.id]
+        parent = self._definition(self.execution.record.agents.get(state.parent))
+        return sub_agent_of(parent, state.task.get("agent"))
+
+    def _load_previous_run(self) -> asyncio.Future[PreviousRun | None]:
+        if self._previous_run is None:
+            load = self.execution.record.off_loop(PreviousRun.of, self.execution)
+            self._previous_run = asyncio.ensure_future(load)
+        return self._previous_run
+
+    async def _trace(self, agent: ActiveAgent, parent: ActiveAgent | None) -> Ended | Wait:
+        name = agent.definition.name
+        attributes = {"agent.id": agent.id, "agent.name": name}
+        attributes["provider.name"] = agent.endpoint.name.partition(":")[0]
+        if not parent:
+            leave_graph()
+        with telemetry.span("invoke_agent", name, self.execution.run.id, attributes) as span:
+            result = await self._loop(agent)
+            if isinstance(result, Ended) and result.status == "failed":
+                telemetry.mark_failed(span, "AgentFailed")
+            return result
+
+    async def _loop(self, agent: ActiveAgent) -> Ended | Wait:
+        """Run the graph. A fault that is the agent's own ends the agent."""
+        context = LoopContext(agent, partial(self.advance, parent=agent))
         try:
             async with agent.clock.timeout as timeout:
-                await self._invoke(agent, nested)
-        except Halt as halt:
-            self.execution.halt(halt)
-        except (GraphBubbleUp, StoreError):
-            raise
+                output = await agent_graph().ainvoke(
+                    State(), {"recursion_limit": sys.maxsize}, context=context
+                )
+            result: Ended | Wait = output["result"]
+            return result
+        except Interrupted:
+            return Wait()
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            verdict = Verdict("partial", "it ran out of time", latest_text(agent.view))
         except BudgetTooSmall as error:
             if agent.is_lead:
-                self.execution.halt(Halt(str(error)))
-            else:
-                end(agent, Verdict("failed", "its brief is over its budget", detail=str(error)))
-        except Exception as error:
-            if timeout.expired():
-                end(agent, Verdict("partial", "it ran out of time", latest_text(agent.view)))
-            else:
-                log_traceback()
-                detail = f"{type(error).__name__}: {error}"
-                end(agent, Verdict("failed", "it raised an error", detail=detail))
+                raise
+            verdict = Verdict("failed", "its brief is over its budget", detail=str(error))
+        except AgentError as error:
+            log_traceback()
+            detail = f"{type(error.__cause__).__name__}: {error.__cause__}"
+            verdict = Verdict("failed", "it raised an error", detail=detail)
         finally:
-            del self._live.agents[agent.id]
-            await agent.warmth.let_go()
-
-    async def _invoke(self, agent: ActiveAgent, nested: bool) -> None:
-        start = State(agent=agent.id, cursor=agent.journal.cursor)
-        if nested:
-            return await self._run(agent_graph(), start)
-        config = self.config(agent.id)
-        if agent.view.turn and (await self._graph.aget_state(config)).next:
-            await self._run(self._graph, None, config)
-        execution = self.execution
-        if not (agent.view.ending or execution.halted or agent.id in execution.parked):
-            await self._run(self._graph, start, config)
-
-    async def _run(
-        self, graph: Graph, start: State | None, config: RunnableConfig | None = None
-    ) -> None:
-        """`ainvoke` would put together each step's output, which nobody reads."""
-        steps = graph.astream(start, config, context=self._live, stream_mode=[], durability="sync")
-        async for _ in steps:
-            pass
+            await agent.keep_alive.stop()
+        return await end(agent, verdict)

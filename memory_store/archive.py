@@ -1,32 +1,33 @@
 """A run as plain files, which either kind of store can take in.
 
-The manifest is written last and holds each table's checksum. Checkpoints are left out, as the
-journals alone say what comes next.
+The manifest is written last and holds each table's checksum.
 """
 
+import base64
 import hashlib
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from jitney.errors import UsageError
 from jitney.memory_store.codec import encode, pack, unpack
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.database import Database, Row, insert
-from jitney.memory_store.db.sqlite import reporting_failures
+from jitney.memory_store.db.database import PAGE, Database, Row, insert, marks
 from jitney.memory_store.run.files import copy_to_disk
 from jitney.memory_store.run.record import ACTIVE, STATUSES, RunState
 from jitney.memory_store.store import Store, check_id
 
 MANIFEST = "manifest.json"
-PAGE = 200
-_TABLES = {name: table for name, table in schema.tables().items() if name != "leases"}
+UNFINISHED = ".unfinished-export"
+"""Marks a folder that an export is filling, so that the next may clear what a killed one left."""
 _AGENT_ID = r"[\w-]{1,80}(/[\w-]{1,80})*"
 _OPTIONAL = {"reason", "answer", "max_tokens", "deadline", "result", "started", "ended"}
-_OPTIONAL |= {"seq", "data", "bill", "value", "decision"}
+_OPTIONAL |= {"seq", "data", "bill", "value", "decision", "detail"}
+_OPTIONAL |= {"tenant", "wake_at", "max_wait"}
 
 
 def export_run(store: Store, id: str, folder: Path) -> RunState:
@@ -34,13 +35,13 @@ def export_run(store: Store, id: str, folder: Path) -> RunState:
     store.get(id)
     with _writing(folder), store.db.snapshot():
         run = store.get(id)
-        for name in _TABLES:
+        for name in _tables():
             with (folder / f"{name}.jsonl").open("wb") as file:
                 for row in _stored_rows(store.db, name, id):
                     file.write(encode(json.dumps(row, ensure_ascii=False)) + b"\n")
         for path, text in store.record(id).findings.scan():
-            copy_to_disk(folder / "findings" / path, text)
-        manifest = {"format": len(schema.MIGRATIONS), "sha256": _checksums(folder)}
+            copy_to_disk(folder / "findings", path, text)
+        manifest = {"format": len(schema.MIGRATIONS), "sha256": _checksums(folder, _tables())}
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=2))
     return run
 
@@ -55,15 +56,17 @@ class Archive:
         with self.reading():
             manifest = json.loads((folder / MANIFEST).read_bytes())
             version = int(manifest["format"])
+            _expect(version > 0, f"there is no format {version}")
         if version > len(schema.MIGRATIONS):
             raise UsageError(
                 f"The archive has format {version}, and this jitney reads up to "
                 f"{len(schema.MIGRATIONS)}. Upgrade jitney."
             )
+        self._tables = _tables(version)
         with self.reading():
-            for file, checksum in _checksums(folder).items():
+            for file, checksum in _checksums(folder, self._tables).items():
                 _expect(manifest["sha256"][file] == checksum, f"{file} has changed")
-            for name in _TABLES:
+            for name in self._tables:
                 self._check_keys(name)
             [self.run] = map(RunState.of, self._rows("runs"))
             check_id(self.run.id)
@@ -72,22 +75,19 @@ class Archive:
     def import_into(self, store: Store) -> RunState:
         """A run that was active comes in stopped, so that no worker takes it unasked."""
         record = store.record(self.run.id)
-        with record.scope.write():
+        with store.db.transaction(record.id):
             if store.find(record.id):
                 raise UsageError(
                     f"The store has a run {record.id} already. Delete it, or use another store."
                 )
             with self.reading():
-                for name in _TABLES:
+                for name in self._tables:
                     owner = {} if name == "runs" else {"run": record.id}
                     for row in self._rows(name):
                         insert(store.db, name, row | owner)
             if self.run.status in ACTIVE:
                 record.settle("stopped", f"It was exported while {self.run.status}.")
-            if mirror := record.findings.mirror:
-                with reporting_failures(mirror):
-                    for path, text in record.findings.scan():
-                        copy_to_disk(mirror / path, text)
+            record.findings.restore_copies([row["path"] for row in record.findings.listing()])
             return record.state()
 
     @contextmanager
@@ -110,7 +110,7 @@ class Archive:
 
     def _rows(self, name: str) -> Iterator[Row]:
         """The names of the columns are ours, never the archive's."""
-        columns = {c: kind for c, kind in _TABLES[name].columns.items() if c != "run"}
+        columns = {c: kind for c, kind in self._tables[name].columns.items() if c != "run"}
         with (self.folder / f"{name}.jsonl").open("rb") as file:
             for line in file:
                 given = json.loads(line.decode(errors="surrogatepass"))
@@ -128,7 +128,7 @@ class Archive:
     def _check_keys(self, name: str) -> None:
         seen = set()
         for row in self._rows(name):
-            for number, columns in enumerate(_TABLES[name].unique):
+            for number, columns in enumerate(self._tables[name].unique):
                 key = (number, *(row[column] for column in columns if column != "run"))
                 _expect(None in key or key not in seen, f"{name}.jsonl has a row twice")
                 seen.add(key)
@@ -139,6 +139,8 @@ def _stored(column: str, kind: type, value: object) -> object:
         return None
     if kind is bytes and value is not None:
         return pack(value)
+    if kind is schema.Binary and isinstance(value, str):
+        return base64.b64decode(value, validate=True)
     if isinstance(value, str):
         fits = kind is str and not re.search("[\0\ud800-\udfff]", value)
     else:
@@ -149,8 +151,20 @@ def _stored(column: str, kind: type, value: object) -> object:
     return value
 
 
+def _exported(kind: type, value: Any, run: str, what: str) -> object:
+    if kind is schema.Binary and value is not None:
+        return base64.b64encode(value).decode()
+    return unpack(value, run, what) if kind is bytes else value
+
+
+def _tables(version: int | None = None) -> dict[str, schema.Table]:
+    """The tables that an archive of this format holds."""
+    names = {"runs", *schema.run_tables()} - {"leases"}
+    return {name: table for name, table in schema.tables(version).items() if name in names}
+
+
 def _stored_rows(db: Database, name: str, run: str) -> Iterator[Row]:
-    table = _TABLES[name]
+    table = _tables()[name]
     owner, *key = table.unique[0]
     order = ", ".join(table.unique[0])
     where, last = f"{owner} = ?", [run]
@@ -158,19 +172,19 @@ def _stored_rows(db: Database, name: str, run: str) -> Iterator[Row]:
         rows = db.query(f"SELECT * FROM {name} WHERE {where} ORDER BY {order} LIMIT {PAGE}", *last)
         for row in rows:
             yield {
-                column: unpack(row[column]) if kind is bytes else row[column]
+                column: _exported(kind, row[column], run, f"a row of {name}")
                 for column, kind in table.columns.items()
                 if column != "run"
             }
         if len(rows) < PAGE:
             return
-        where = f"{owner} = ? AND ({', '.join(key)}) > ({', '.join('?' * len(key))})"
+        where = f"{owner} = ? AND ({', '.join(key)}) > ({marks(key)})"
         last = [run, *(rows[-1][column] for column in key)]
 
 
-def _checksums(folder: Path) -> dict[str, str]:
+def _checksums(folder: Path, tables: Iterable[str]) -> dict[str, str]:
     checksums = {}
-    for path in (folder / f"{name}.jsonl" for name in _TABLES):
+    for path in (folder / f"{name}.jsonl" for name in tables):
         _expect(path.is_file(), f"{path.name} is missing")
         with path.open("rb") as file:
             checksums[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
@@ -187,14 +201,23 @@ def _writing(folder: Path) -> Iterator[None]:
     """Fill a folder that is new or empty, and leave nothing in it on a failure."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if (folder / UNFINISHED).exists():
+            _clear(folder)
         if any(folder.iterdir()):
             raise UsageError(f"{folder} is not empty. Name a new folder.")
+        (folder / UNFINISHED).touch()
         try:
             yield
         except BaseException:
-            shutil.rmtree(folder / "findings", ignore_errors=True)
-            for path in folder.iterdir():
-                path.unlink()
+            _clear(folder)
             raise
+        (folder / UNFINISHED).unlink()
     except OSError as error:
         raise UsageError(f"{folder} cannot be written: {error}. Name another folder.") from error
+
+
+def _clear(folder: Path) -> None:
+    """Remove what an export writes, and nothing else."""
+    shutil.rmtree(folder / "findings", ignore_errors=True)
+    for name in (*(f"{table}.jsonl" for table in _tables()), MANIFEST, UNFINISHED):
+        (folder / name).unlink(missing_ok=True)

@@ -5,6 +5,8 @@ import json
 import zlib
 from typing import Any
 
+from jitney.errors import StoreError
+
 
 def encode(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
@@ -14,10 +16,17 @@ def pack(value: object) -> bytes:
     return zlib.compress(encode(json.dumps(value, ensure_ascii=False)), level=1)
 
 
-def unpack(blob: bytes | None) -> Any:
+def unpack(blob: bytes | None, run: str, what: str) -> Any:
+    """The value that was packed. `run` and `what` name it in the error if it is damaged."""
     if blob is None:
         return None
-    return json.loads(zlib.decompress(blob).decode(errors="surrogatepass"))
+    try:
+        return json.loads(zlib.decompress(blob).decode(errors="surrogatepass"))
+    except (zlib.error, ValueError, TypeError) as error:
+        raise StoreError(
+            f"In run {run}, {what} is damaged ({error}). Restore the store from a backup, "
+            "or delete the run."
+        ) from error
 
 
 def digest(value: object) -> str:

@@ -3,19 +3,23 @@
 import re
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from jitney.errors import UsageError
 from jitney.extras import require
 from jitney.memory_store.codec import digest, pack
-from jitney.memory_store.db.database import Database, Row, insert
-from jitney.memory_store.db.schema import RUN_TABLES
-from jitney.memory_store.db.sqlite import Sqlite
+from jitney.memory_store.db import schema
+from jitney.memory_store.db.database import Database, Row, insert, marks
+from jitney.memory_store.db.sqlite import Sqlite, reporting_failures
 from jitney.memory_store.location import is_postgres, local_folder
+from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.leases import Lease, Leases, LocalLeases
 from jitney.memory_store.run.record import Record, RunState
 from jitney.memory_store.run.scope import Scope, no_such_run
+from jitney.memory_store.run.spec import RunSpec
+from jitney.memory_store.threads import StoreThreads
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 DEFAULT_LIMITS = {"max_cost": 10.0, "max_parallel": 8}
@@ -24,8 +28,20 @@ _COUNTERS = ("cursor", "generation", "agents", "cancelling", "news", "crashes", 
 _TOTALS = ("cost", "tokens", "unconfirmed", "unconfirmed_tokens")
 
 
+class RunStatus(NamedTuple):
+    """The little of a run's row that its owner, and those who wait for it, must watch."""
+
+    status: str
+    cancelling: int
+    deadline: float | None
+    news: int
+
+
 class Store:
-    """Opens nothing, and makes no folder, until it is used."""
+    """A folder or a PostgreSQL database of runs. It opens nothing until it is used.
+
+    Its methods block, so async code calls them through `off_loop`.
+    """
 
     def __init__(self, location: str) -> None:
         self.location = location
@@ -37,6 +53,7 @@ class Store:
         self.leases = (
             LocalLeases(self.db, self.folder / "runs") if self.is_local else Leases(self.db)
         )
+        self.off_loop = StoreThreads(self.db.threads)
 
     @property
     def exists(self) -> bool:
@@ -53,7 +70,7 @@ class Store:
 
     def record(self, id: str, lease: Lease | None = None) -> Record:
         mirror = self.run_folder(id) / "findings" if self.is_local else None
-        return Record(Scope(self.db, id, lease), mirror)
+        return Record(Scope(self.db, id, lease), mirror, self.off_loop)
 
     def find(self, id: str) -> RunState | None:
         check_id(id)
@@ -64,17 +81,29 @@ class Store:
             return run
         raise no_such_run(id)
 
-    def create(self, id: str, name: str, spec: Row, limits: Row) -> bool:
-        """Queue a new run. False if the id is taken."""
+    def create(
+        self, id: str, name: str, spec: RunSpec, limits: Row, notes: Mapping[str, str] = {}
+    ) -> bool:
+        """Queue a new run, with any `notes` for its lead. False if the id is taken."""
         check_id(id)
-        with self.db.transaction(id):
-            if self.find(id):
+        with self.db.transaction(id, "SELECT 1 FROM runs WHERE id = ?", id) as taken:
+            if taken:
                 return False
+            if self.is_local:
+                self._make_run_folder(id)
             now = time.time()
-            row: Row = {"id": id, "name": name, "spec": pack(spec), "status": "queued"}
+            row: Row = {"id": id, "name": name, "spec": pack(spec.to_json()), "status": "queued"}
             row |= {"created": now, "updated": now, **dict.fromkeys(_COUNTERS + _TOTALS, 0)}
             insert(self.db, "runs", row | DEFAULT_LIMITS | limits)
+            if notes:
+                self.record(id).agents.write_notes(LEAD, notes)
             return True
+
+    def statuses(self, ids: Sequence[str]) -> dict[str, RunStatus]:
+        """How these runs stand, in one query. One that does not exist is left out."""
+        sql = f"SELECT id, {', '.join(RunStatus._fields)} FROM runs WHERE id IN ({marks(ids)})"
+        rows = {row.pop("id"): row for row in self.db.query(sql, *ids)}
+        return {id: RunStatus(**row) for id, row in rows.items()}
 
     def runs(self, status: str | None = None, limit: int = 1_000_000) -> list[RunState]:
         """Newest first."""
@@ -83,21 +112,51 @@ class Store:
 
     def unowned(self, names: Sequence[str], limit: int) -> list[RunState]:
         """Runs that wait for a worker: first those whose owner has died, then the oldest."""
-        where = f"status = ? AND name IN ({', '.join('?' * len(names))}) ORDER BY created"
+        where = f"status = ? AND name IN ({marks(names)}) ORDER BY created"
         running = self._select(where, "running", *names)
         queued = self._select(f"{where} LIMIT ?", "queued", *names, limit)
-        return [run for run in running + queued if not self.leases.is_held(run.id)]
+        held = self.leases.held_among([run.id for run in running + queued])
+        return [run for run in running + queued if run.id not in held]
 
     def is_abandoned(self, id: str) -> bool:
         """For a run that says it is running: its owner has died."""
         return not self.leases.is_held(id)
 
+    def take_agent(self, id: str, agent: str) -> Record | None:
+        """Take one agent of a run that is spread over workers, and fence its last worker.
+
+        None if the run is at rest, or one process has it all. Only the lead begins a queued run.
+        """
+        with self.db.transaction(id, "SELECT status FROM runs WHERE id = ?", id) as rows:
+            status = rows[0]["status"] if rows else None
+            is_beginning = status == "queued" and agent == LEAD
+            if not (is_beginning or status == "running"):
+                return None
+            if not (lease := self.leases.acquire(id, agent, steal=True)):
+                return None
+            record = self.record(id, lease)
+            if is_beginning:
+                record.begin()
+            else:
+                record.ledger.lose_open()
+            return record
+
+    def settle_spread(self, lead: Record, status: str, reason: str | None, answer: object) -> bool:
+        """As `Record.settle`, for a run that is spread over workers. It ends all their leases."""
+        with lead.scope.write():
+            whole = self.leases.acquire(lead.id, steal=True)
+            assert whole
+            is_settled = self.record(lead.id, whole).settle(status, reason, answer)
+            self.leases.release(whole)
+            if not is_settled:
+                self.leases.acquire(lead.id, LEAD)
+            return is_settled
+
     def delete(self, record: Record) -> None:
         with record.scope.write():
-            for table in RUN_TABLES:
-                self.db.query(f"DELETE FROM {table} WHERE run = ?", record.id)
-            self.db.query("DELETE FROM runs WHERE id = ?", record.id)
-            self.db.delete_checkpoints(record.id)
+            for table in schema.run_tables():
+                record.scope.delete(table, "TRUE")
+            self.db.execute("DELETE FROM runs WHERE id = ?", record.id)
         shutil.rmtree(self.run_folder(record.id), ignore_errors=True)
 
     def idle_since(self, moment: float) -> list[str]:
@@ -113,14 +172,28 @@ class Store:
         return deleted
 
     def close(self) -> None:
+        self.off_loop.close()
         self.db.close()
+
+    def _make_run_folder(self, id: str) -> None:
+        """Where the file system ignores case, two ids could share a folder and its lock."""
+        folder = self.run_folder(id)
+        with reporting_failures(self.folder):
+            same = "SELECT id FROM runs WHERE lower(id) = lower(?)"
+            for row in self.db.query(same, id) if folder.exists() else ():
+                if (other := self.run_folder(row["id"])).exists() and other.samefile(folder):
+                    raise UsageError(
+                        f"The store has a run {row['id']}, and its file system cannot tell that "
+                        f"from {id}. Use an id that differs by more than case."
+                    )
+            folder.mkdir(parents=True, exist_ok=True)
 
     def _delete_if_idle(self, id: str, since: float) -> bool:
         if not (lease := self.leases.acquire(id)):
             return False
         try:
             record = self.record(id, lease)
-            with record.scope.write():  # it may have been resumed since it was listed
+            with self.db.transaction(id):  # it may have been resumed since it was listed
                 if is_idle := bool(self._select(f"id = ? AND {_IDLE}", id, since)):
                     self.delete(record)
             return is_idle

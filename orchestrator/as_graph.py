@@ -1,8 +1,9 @@
 """An agent as a node of someone else's graph. Each visit to the node is one run."""
 
+import asyncio
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,13 +11,11 @@ from jitney.agents import sizes
 from jitney.agents.agent import Agent
 from jitney.errors import UsageError
 from jitney.graphs.messages import Answer, Visit, messages_graph
-from jitney.memory_store.run.agents import LEAD
-from jitney.orchestrator.handle import AsyncRun
-from jitney.orchestrator.options import Options, order_of
+from jitney.memory_store.run.waits import Approval
+from jitney.orchestrator.handle import AsyncRun, start
+from jitney.orchestrator.hosting.host import Host
+from jitney.orchestrator.options import NewRun, Options, new_run
 from jitney.orchestrator.sync import run_sync
-
-if TYPE_CHECKING:
-    from jitney.orchestrator.runtime import Runtime
 
 CONVERSATION = "conversation.md"
 CONVERSATION_SHARE = 6
@@ -30,20 +29,22 @@ class Decided(BaseModel, strict=True, extra="forbid"):
     reason: str = ""
 
 
-def as_graph(runtime: "Runtime", agent: Agent, options: Options) -> Any:
+def as_graph(host: Host, agent: Agent, options: Options) -> Any:
     if not isinstance(agent, Agent):
         raise UsageError(f"as_graph takes an Agent, not {agent!r:.60}.")
     # Wrong options are refused now, and not in the middle of the outer graph.
-    order_of(agent, ["task"], _with_id(options, "0" * 20))
+    new_run(agent, ["task"], _with_id(options, "0" * 20))
 
     async def respond(visit: Visit) -> Answer:
-        own = _with_id(options, visit.key)
-        run = await runtime.arun(agent, _task(runtime, agent, visit, own), **own)
-        while run.status == "waiting":
-            await _decide(run, visit)
+        new = await asyncio.to_thread(_run_for, host, agent, visit, _with_id(options, visit.key))
+        run = await start(host, agent, new)
+        while await host.store.off_loop(lambda: run.status) == "waiting":
+            await _decide(run, await host.store.off_loop(lambda: run.approvals), visit)
             await run.wait()
-        text = run.answer.model_dump_json(by_alias=True) if agent.output else run.answer
-        return Answer(text, run.id, run.cost)
+        answer, cost = await host.store.off_loop(lambda: (run.answer, run.cost))
+        return Answer(
+            answer.model_dump_json(by_alias=True) if agent.output else answer, run.id, cost
+        )
 
     return messages_graph(agent.name, respond, partial(run_sync, instead="graph.ainvoke(...)"))
 
@@ -52,32 +53,26 @@ def _with_id(options: Options, key: str) -> Options:
     return options | {"id": f"{options.get('id') or 'graph'}-{key[:20]}"}
 
 
-def _task(runtime: "Runtime", agent: Agent, visit: Visit, options: Options) -> str:
+def _run_for(host: Host, agent: Agent, visit: Visit, options: Options) -> NewRun:
     """The request under its conversation. One that is too long goes whole to the lead's /notes."""
+    new = new_run(agent, [visit.task], options)
     if not visit.conversation:
-        return visit.task
-    host = runtime._host
-    order = order_of(agent, [visit.task], options)
-    if known := host.resources.store.find(order.id):
-        return str(known.spec["arguments"][0])  # the budget may have changed since
-    endpoint = host.resources.checked_equipment(agent, order).endpoint(agent.model)
-    room = endpoint.room(agent.compression.context_budget) // CONVERSATION_SHARE
+        return new
+    if known := host.store.find(new.id):
+        return new_run(agent, known.spec.arguments, options)  # the budget may have changed since
+    room = host.resources.check(agent, new).budget(agent) // CONVERSATION_SHARE
     shown = sizes.shorten(visit.conversation, room, f"/notes/{CONVERSATION}")
-    task = f"<conversation>\n{shown}\n</conversation>\n\n{visit.task}"
-    if shown != visit.conversation:
-        record = host.resources.store.record(order.id)
-        with record.scope.write():
-            host.queue(order_of(agent, [task], options), resume=False)
-            record.notes(LEAD).write(CONVERSATION, visit.conversation)
-    return task
+    new = new_run(agent, [f"<conversation>\n{shown}\n</conversation>\n\n{visit.task}"], options)
+    return new._replace(
+        notes={} if shown == visit.conversation else {CONVERSATION: visit.conversation}
+    )
 
 
-async def _decide(run: AsyncRun, visit: Visit) -> None:
+async def _decide(run: AsyncRun, approvals: list[Approval], visit: Visit) -> None:
     """A decision names its approval, as a resumed node is given the earlier ones again.
 
     LangGraph keeps a resume value for good, so a wrong one must not raise: it is asked for again.
     """
-    approvals = run.approvals
     question = {"run_id": run.id, "approvals": [*map(asdict, approvals)], "how": HOW_TO_DECIDE}
     given = visit.ask(question)
     for approval in approvals if isinstance(given, dict) else ():

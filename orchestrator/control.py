@@ -1,14 +1,15 @@
-"""What anyone may do to a run, from any process."""
+"""What anyone may do to a run, from any process. These functions block."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
+from jitney.agents.blocks import Json
 from jitney.agents.tools.arguments import checked
 from jitney.errors import JitneyError, ToolError, UsageError
+from jitney.graphs.lifecycle import retry_failed
 from jitney.memory_store.codec import encode
-from jitney.memory_store.run.record import CANCELLED, RESUMABLE, Record
+from jitney.memory_store.run.record import CANCELLED, Record
 from jitney.memory_store.run.waits import Decision
 from jitney.memory_store.store import Store
 
@@ -20,7 +21,7 @@ class RunBusy(JitneyError):
 
 
 def send(record: Record, text: str) -> None:
-    if record.state().spec["is_workflow"]:
+    if record.state().spec.is_workflow:
         raise UsageError(
             f"Run {record.id} is a workflow, which has no lead to send to. Use ctx.approve."
         )
@@ -28,30 +29,22 @@ def send(record: Record, text: str) -> None:
         raise UsageError("The message is empty. Say what the lead should know.")
     if len(encode(text)) > MAX_MESSAGE_BYTES:
         raise UsageError("A message is pinned, so it may take up to 50 KB. Put the rest in a file.")
-    with record.scope.write():
-        record.inbox.send(text)
-        record.wake("done", "failed")
+    record.send(text)
 
 
 def decide(record: Record, approval: str, decision: Decision) -> None:
-    with record.scope.write():
-        try:
-            schema = record.inbox.decide(approval, decision).get("schema")
-            if schema and decision.edit is not None:
-                if not isinstance(decision.edit, dict):
-                    raise ToolError("It takes the call's new arguments, as a JSON object.")
-                checked(decision.edit, schema)
-        except ToolError as error:
-            raise UsageError(f"The edit does not fit the tool. {error}") from error
-        except TypeError as error:
-            raise UsageError(f"An edit must be JSON: {error}") from error
-        record.wake("waiting")
+    def check_edit(request: Json) -> None:
+        if request.get("schema") and decision.edit is not None:
+            if not isinstance(decision.edit, dict):
+                raise ToolError("It takes the call's new arguments, as a JSON object.")
+            checked(decision.edit, request["schema"])
 
-
-def resume(record: Record, caps: dict[str, Any], spec: dict[str, Any] | None = None) -> None:
-    with record.scope.write():
-        record.amend(spec, caps)
-        record.resume()
+    try:
+        record.decide(approval, decision, check_edit)
+    except ToolError as error:
+        raise UsageError(f"The edit does not fit the tool. {error}") from error
+    except TypeError as error:
+        raise UsageError(f"An edit must be JSON: {error}") from error
 
 
 def cancel(store: Store, id: str) -> None:
@@ -64,11 +57,8 @@ def cancel(store: Store, id: str) -> None:
 
 
 def retry(store: Store, id: str) -> None:
-    from jitney.graphs.retry import retry_failed
-
-    with _owned(store, id) as record, record.scope.write():
-        if retry_failed(record) or record.state().status != "done":
-            record.wake("done", *RESUMABLE)
+    with _owned(store, id) as record:
+        retry_failed(record)
 
 
 def delete(store: Store, id: str) -> None:

@@ -4,35 +4,33 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import Any, Self, Unpack
 
 from jitney.agents.agent import Agent
 from jitney.agents.evidence.citations import Citation
 from jitney.agents.tools.function import type_hints
 from jitney.errors import JitneyError
-from jitney.graphs.finding import Finding, citations_of, finding_of, value_of
+from jitney.graphs.finding import Finding, citations_of, finding_of, read_findings, value_of
 from jitney.graphs.workflows.values import from_stored
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.record import ACTIVE
 from jitney.memory_store.run.waits import Approval, Decision
 from jitney.orchestrator import control
 from jitney.orchestrator.events import Event, public
-from jitney.orchestrator.options import Caps, Target, stored_caps
+from jitney.orchestrator.hosting.host import Host
+from jitney.orchestrator.options import Caps, NewRun, Target, stored_caps
 from jitney.orchestrator.sync import run_sync
-
-if TYPE_CHECKING:
-    from jitney.orchestrator.hosting.host import Host
 
 POLL_SECONDS = 0.05
 
 
 class _Handle:
     def __init__(
-        self, host: "Host", id: str, target: Target | None = None, drives: bool = False
+        self, host: Host, id: str, target: Target | None = None, drives: bool = False
     ) -> None:
         self.id = id
         self._host, self._target, self._drives = host, target, drives
-        self._store = host.resources.store
+        self._store = host.store
         self._record = self._store.record(id)
 
     def __repr__(self) -> str:
@@ -86,14 +84,16 @@ class _Handle:
         """Of the sub-agents that have ended, in the order in which they were started."""
         named = self._target.sub_agents if isinstance(self._target, Agent) else ()
         outputs = {agent.name: agent.output for agent in named}
+        ended = [agent for agent in self._record.agents.all() if agent.ended and agent.id != LEAD]
+        texts = read_findings(self._record, ended)
         return [
             finding_of(
                 self._record,
-                member,
-                outputs.get(member.task["agent"]) if member.depth == 1 else None,
+                agent,
+                texts[agent.id],
+                outputs.get(agent.task["agent"]) if agent.depth == 1 else None,
             )
-            for member in self._record.agents.all()
-            if member.ended and member.id != LEAD
+            for agent in ended
         ]
 
     @property
@@ -104,7 +104,7 @@ class _Handle:
     @property
     def approvals(self) -> list[Approval]:
         """What it waits for a person to decide."""
-        return self._record.inbox.waiting()
+        return self._record.approvals.waiting()
 
     def _send(self, text: str) -> None:
         control.send(self._record, text)
@@ -115,7 +115,7 @@ class _Handle:
         self._host.dispatch(self.id)
 
     def _resume(self, caps: Caps) -> None:
-        control.resume(self._record, stored_caps(caps))
+        self._record.resume(stored_caps(caps))
         self._host.dispatch(self.id)
 
     def _retry(self) -> None:
@@ -135,14 +135,17 @@ class _Handle:
 
     async def _wait(self, timeout: float | None) -> None:
         await self._host.finish(self.id, self._target if self._drives else None, timeout)
-        if timeout is not None and (status := self.status) in ACTIVE:
+        if timeout is None:
+            return
+        if (status := (await self._store.off_loop(self._record.state)).status) in ACTIVE:
             raise TimeoutError(f"Run {self.id} is {status} after {timeout:g} s.")
 
 
 class Run(_Handle):
-    """`send`, `approve`, `reject`, `resume` and `retry` queue the run if it can then go on.
+    """A run's handle: its state, and what can be done to it.
 
-    A worker takes it from there; or `wait` does, on the handle that `Runtime.run` gave.
+    `send`, `approve`, `reject`, `resume` and `retry` queue the run. A worker then executes it, or
+    `wait` does, on the handle that `Runtime.run` gave.
     """
 
     def wait(self, timeout: float | None = None) -> Self:
@@ -191,7 +194,7 @@ class Run(_Handle):
 
 
 class AsyncRun(_Handle):
-    """A Run whose verbs are awaited."""
+    """A Run whose methods are awaited. Its properties each read the store on the calling thread."""
 
     async def wait(self, timeout: float | None = None) -> Self:
         await self._wait(timeout)
@@ -231,3 +234,14 @@ class AsyncRun(_Handle):
 
     async def delete(self) -> None:
         await asyncio.to_thread(self._delete)
+
+
+async def start(host: Host, target: Target, new: NewRun) -> AsyncRun:
+    """Start a run or resume it, and see it as far as it goes."""
+    await host.run(target, new)
+    return AsyncRun(host, new.id, target, drives=True)
+
+
+def find(host: Host, id: str) -> Run:
+    """Raises UsageError if there is no such run."""
+    return Run(host, host.store.get(id).id)

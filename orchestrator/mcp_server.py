@@ -19,8 +19,9 @@ from jitney.agents.blocks import Json, clean
 from jitney.errors import JitneyError, UsageError
 from jitney.memory_store.location import without_password
 from jitney.memory_store.run.record import ACTIVE, RunState
-from jitney.orchestrator.options import Options, check_same, new_id, order_of
-from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.handle import AsyncRun, find
+from jitney.orchestrator.hosting.host import Host
+from jitney.orchestrator.options import Options, check_same, new_id, new_run
 
 P = ParamSpec("P")
 MAX_LIVE_RUNS = 8
@@ -33,13 +34,11 @@ PROGRESS_SECONDS = 2.0
 class Explorations:
     """The tools of the server. Their docstrings are what the client's model reads."""
 
-    def __init__(self, runtime: Runtime, agent: Agent, options: Options, patience: float) -> None:
-        self._runtime, self._agent, self._options = runtime, agent, options
-        self._store, self._patience = runtime._store, patience
+    def __init__(self, host: Host, agent: Agent, options: Options, patience: float) -> None:
+        self._host, self._agent, self._options = host, agent, options
+        self._store, self._patience = host.store, patience
         self._live: dict[str, asyncio.Task[object]] = {}
-        order = order_of(agent, ["task"], options)
-        runtime._host.resources.checked_equipment(agent, order)
-        self.workspace = order.spec["access"]["dir"]
+        self.workspace = host.resources.check(agent, new_run(agent, ["task"], options)).access.dir
 
     async def explore(self, task: str, context: Context, id: str | None = None) -> Json:
         """Hand over a question that takes much reading of the workspace. Agents explore in their
@@ -50,21 +49,22 @@ class Explorations:
         same call resumes that run, or gives its stored answer at no cost.
         """
         id = new_id() if id is None else id
-        if known := self._store.find(id):
-            check_same(order_of(self._agent, [task], self._options), known.spec)
+        if known := await self._store.off_loop(self._store.find, id):
+            check_same(new_run(self._agent, [task], self._options), known.spec)
         self._start(id, task)
         return await self._follow(id, context)
 
     async def wait(self, id: str, context: Context) -> Json:
         """Wait a while longer for a run, and get its answer. One that was interrupted goes on."""
-        run = self._get(id)
+        run = await self._get(id)
         if run.status in (*ACTIVE, "stopped"):
-            self._start(id, run.spec["arguments"][0])
+            self._start(id, run.spec.arguments[0])
         return await self._follow(id, context)
 
     async def read_finding(self, id: str, path: str, offset: int = 0) -> Json:
         """Read a finding of a run, from a character on. The path /findings lists them all."""
-        findings = self._runtime.get(self._get(id).id).findings
+        run = AsyncRun(self._host, (await self._get(id)).id)
+        findings = await self._store.off_loop(lambda: run.findings)
         texts = {name: f.text for f in findings for name in (f.path, str(f.file))}
         texts["/findings"] = "".join(f"{f.path} {f.status}\n" for f in findings)
         if path not in texts:
@@ -76,17 +76,18 @@ class Explorations:
 
     async def runs(self) -> Json:
         """The latest runs in this workspace. Find one here whose call timed out."""
-        ours = [run for run in self._store.runs(limit=1000) if self._is_ours(run)]
+        latest = await self._store.off_loop(self._store.runs, limit=1000)
+        ours = [run for run in latest if self._is_ours(run)]
         return {
             "runs": [
-                {"id": run.id, "status": run.status, "task": run.spec["arguments"][0][:200]}
+                {"id": run.id, "status": run.status, "task": run.spec.arguments[0][:200]}
                 for run in ours[:LISTED_RUNS]
             ]
         }
 
     async def cancel(self, id: str, context: Context) -> Json:
         """Stop a run, so that it spends no more. Its work is kept."""
-        self._runtime.get(self._get(id).id).cancel()
+        await AsyncRun(self._host, (await self._get(id)).id).cancel()
         return await self._follow(id, context)
 
     async def close(self) -> None:
@@ -96,11 +97,11 @@ class Explorations:
 
     def _is_ours(self, run: RunState) -> bool:
         spec = run.spec
-        is_same_agent = spec["target"] == self._agent.name and not spec["is_workflow"]
-        return is_same_agent and spec["access"]["dir"] == self.workspace
+        is_same_agent = spec.target == self._agent.name and not spec.is_workflow
+        return is_same_agent and spec.access.dir == self.workspace
 
-    def _get(self, id: str) -> RunState:
-        run = self._store.find(id)
+    async def _get(self, id: str) -> RunState:
+        run = await self._store.off_loop(self._store.find, id)
         if not (run and self._is_ours(run)):
             raise UsageError(f"This workspace has no run {id!r}. The tool `runs` lists them.")
         return run
@@ -113,8 +114,8 @@ class Explorations:
             raise UsageError(
                 f"{MAX_LIVE_RUNS} runs are under way: {', '.join(self._live)}. Wait for one."
             )
-        options = self._options | {"id": id}
-        self._live[id] = asyncio.create_task(self._runtime.arun(self._agent, task, **options))
+        new = new_run(self._agent, [task], self._options | {"id": id})
+        self._live[id] = asyncio.create_task(self._host.run(self._agent, new))
 
     async def _follow(self, id: str, context: Context) -> Json:
         """If the client gives up, this is cancelled and the run is not."""
@@ -127,10 +128,10 @@ class Explorations:
         if work and work.done():
             self._live.pop(id, None)
             work.result()
-        return self._describe(id)
+        return await self._store.off_loop(self._describe, id)
 
     def _describe(self, id: str) -> Json:
-        run, state = self._runtime.get(id), self._store.get(id)
+        run, state = find(self._host, id), self._store.get(id)
         findings = run.findings
         described = {
             "id": id,

@@ -5,23 +5,24 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
-from jitney.agents.access import PERMISSIONS, Access
 from jitney.agents.agent import DEFAULT_NAME, Agent, to_data
 from jitney.agents.checks import check_lists, check_positive
 from jitney.errors import UsageError
 from jitney.graphs.workflows.context import Workflow, restored_arguments
 from jitney.graphs.workflows.values import fingerprint
+from jitney.memory_store.run.spec import Access, RunSpec
 from jitney.memory_store.store import check_id
 
 Target: TypeAlias = Agent | Workflow[..., Any]
 INLINE = "(inline)"
 """The name of a run whose agent holds code but has no name, so that no worker can find it."""
+PERMISSIONS = ("write", "shell", "secrets")
 MAX_ARGUMENT_BYTES = 10_000_000
 
 
@@ -51,16 +52,18 @@ class Options(Caps, total=False):
     """JSON, for the runtime's `deps` factory."""
 
 
-class Order(NamedTuple):
-    """A run, as it is stored."""
+class NewRun(NamedTuple):
+    """A run that has been asked for, as it is to be stored."""
 
     id: str
     name: str
-    spec: dict[str, Any]
+    spec: RunSpec
     caps: dict[str, Any]
+    notes: Mapping[str, str] = {}
+    """Files for its lead's /notes."""
 
 
-def order_of(target: Target, arguments: Sequence[object], options: Options) -> Order:
+def new_run(target: Target, arguments: Sequence[object], options: Options) -> NewRun:
     if not isinstance(target, Agent | Workflow):
         raise UsageError(f"A run takes an Agent or a @workflow function first, not {target!r:.60}.")
     _check_names(options, Options)
@@ -68,19 +71,19 @@ def order_of(target: Target, arguments: Sequence[object], options: Options) -> O
     id = new_id() if id is None else id
     check_id(id)
     data = to_data(target) if isinstance(target, Agent) else None
-    spec = {
-        "target": target.name,
-        "is_workflow": isinstance(target, Workflow),
-        "arguments": _arguments(target, arguments),
-        "fingerprint": fingerprint(arguments),
-        "access": vars(_access(options)),
-        "deps": _json(options.get("deps"), "deps"),
-        "reuse": options.get("reuse"),
-        "agent": data,
-    }
+    spec = RunSpec(
+        target=target.name,
+        is_workflow=isinstance(target, Workflow),
+        arguments=_arguments(target, arguments),
+        fingerprint=fingerprint(arguments),
+        access=_access(options),
+        deps=_json(options.get("deps"), "deps"),
+        reuse=options.get("reuse"),
+        agent=data,
+    )
     name = INLINE if target.name == DEFAULT_NAME and data is None else target.name
     caps: Any = {key: value for key, value in options.items() if key in Caps.__annotations__}
-    return Order(id, name, spec, stored_caps(caps))
+    return NewRun(id, name, spec, stored_caps(caps))
 
 
 def new_id() -> str:
@@ -101,19 +104,19 @@ def stored_caps(caps: Caps) -> dict[str, Any]:
     return given
 
 
-def check_same(order: Order, stored: dict[str, Any]) -> None:
+def check_same(new: NewRun, stored: RunSpec) -> None:
     """An id stands for one piece of work. Its settings may change from one start to the next."""
-    is_same_task = order.spec["fingerprint"] == stored["fingerprint"]  # a set's order may differ
+    is_same_task = new.spec.fingerprint == stored.fingerprint  # a set's order may differ
     for what, ours, theirs in (
-        ("agent or workflow", order.spec["target"], stored["target"]),
-        ("task", (stored if is_same_task else order.spec)["arguments"], stored["arguments"]),
-        ("workspace", order.spec["access"]["dir"], stored["access"]["dir"]),
-        ("deps", order.spec["deps"], stored["deps"]),
+        ("agent or workflow", new.spec.target, stored.target),
+        ("task", (stored if is_same_task else new.spec).arguments, stored.arguments),
+        ("workspace", new.spec.access.dir, stored.access.dir),
+        ("deps", new.spec.deps, stored.deps),
     ):
         if ours != theirs:
             shown = json.dumps(theirs, ensure_ascii=False).strip("[]")
             raise UsageError(
-                f"Run {order.id} exists, with another {what}: {shown:.80}. "
+                f"Run {new.id} exists, with another {what}: {shown:.80}. "
                 "Give the same to resume it, or use a new id."
             )
 

@@ -9,22 +9,35 @@ from typing import Any, Self, Unpack
 
 from jitney.agents.agent import Agent
 from jitney.agents.models.model import ModelLike
-from jitney.agents.search.searcher import Searcher
 from jitney.errors import UsageError
-from jitney.memory_store.location import DEFAULT_STORE, cache_folder
-from jitney.memory_store.store import Store
-from jitney.orchestrator.handle import AsyncRun, Run
+from jitney.memory_store.location import DEFAULT_STORE
+from jitney.orchestrator.handle import AsyncRun, Run, find, start
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.resources import Resources
+from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.targets import by_name
-from jitney.orchestrator.hosting.watch import Signals
-from jitney.orchestrator.options import Options, Target, order_of
+from jitney.orchestrator.options import Options, Target, new_run
 from jitney.orchestrator.sync import run_sync
 from jitney.orchestrator.temporal.host import TemporalHost
 
 
+def open_host(
+    store: str,
+    *,
+    model: ModelLike | None = None,
+    deps: Callable[[Any], Any] | None = None,
+    embeddings: object | None = None,
+    temporal: str | None = None,
+) -> Host:
+    """What a Runtime stands on. The command line works with it directly."""
+    resources = Resources(store, model, deps, embeddings)
+    return Host(resources) if temporal is None else TemporalHost(resources, temporal)
+
+
 class Runtime:
-    """One may be shared by threads, tasks and forked processes. It opens nothing until used.
+    """Starts, submits, finds and serves the runs of one store.
+
+    One may be shared by threads, tasks and forked processes. It opens nothing until used.
 
     `model` serves the agents that name none. `deps` turns a run's JSON `deps` into live objects
     for its tools; it may be async, and may yield, to clean up afterwards. `embeddings` lets search
@@ -40,11 +53,9 @@ class Runtime:
         embeddings: object | None = None,
         temporal: str | None = None,
     ) -> None:
-        location = os.fspath(store)
-        self._store = Store(location)
-        searcher = Searcher(cache_folder(location), embeddings)
-        resources = Resources(self._store, searcher, model, deps)
-        self._host = Host(resources) if temporal is None else TemporalHost(resources, temporal)
+        self._host = open_host(
+            os.fspath(store), model=model, deps=deps, embeddings=embeddings, temporal=temporal
+        )
         self._submitted: dict[str, Target] = {}
 
     def run(self, target: Target, /, *arguments: Any, **options: Unpack[Options]) -> Run:
@@ -58,16 +69,14 @@ class Runtime:
     async def arun(
         self, target: Target, /, *arguments: Any, **options: Unpack[Options]
     ) -> AsyncRun:
-        order = order_of(target, arguments, options)
-        await self._host.run(target, order)
-        return AsyncRun(self._host, order.id, target, drives=True)
+        return await start(self._host, target, new_run(target, arguments, options))
 
     def submit(self, target: Target, /, *arguments: Any, **options: Unpack[Options]) -> Run:
         """Queue a run for a worker, and return at once. An id that exists is left as it is."""
-        order = order_of(target, arguments, options)
-        self._host.submit(order)
+        new = new_run(target, arguments, options)
+        self._host.submit(new)
         self._submitted[target.name] = target
-        return Run(self._host, order.id, target)
+        return Run(self._host, new.id, target)
 
     async def asubmit(
         self, target: Target, /, *arguments: Any, **options: Unpack[Options]
@@ -76,14 +85,14 @@ class Runtime:
         return AsyncRun(self._host, run.id, target)
 
     def get(self, id: str) -> Run:
-        return Run(self._host, self._store.get(id).id)
+        return find(self._host, id)
 
     async def aget(self, id: str) -> AsyncRun:
         return AsyncRun(self._host, (await asyncio.to_thread(self.get, id)).id)
 
     def runs(self, *, status: str | None = None, limit: int = 100) -> list[Run]:
         """Newest first."""
-        return [Run(self._host, run.id) for run in self._store.runs(status, limit)]
+        return [Run(self._host, run.id) for run in self._host.store.runs(status, limit)]
 
     def work(
         self,
@@ -115,7 +124,7 @@ class Runtime:
         """The agent as a compiled LangGraph graph, with `messages` in and out."""
         from jitney.orchestrator.as_graph import as_graph
 
-        return as_graph(self, agent, options)
+        return as_graph(self._host, agent, options)
 
     def close(self) -> None:
         self._host.close()
@@ -130,7 +139,7 @@ class Runtime:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self.close()
+        await asyncio.to_thread(self.close)
 
     async def _work(
         self,

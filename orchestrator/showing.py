@@ -14,7 +14,7 @@ def printable(text: str) -> str:
 
 
 def task_of(state: RunState) -> str:
-    arguments = state.spec["arguments"]
-    if state.spec["is_workflow"]:
+    arguments = state.spec.arguments
+    if state.spec.is_workflow:
         return f"{state.name}({json.dumps(arguments, ensure_ascii=False)[1:-1]})"
     return str(arguments[0])

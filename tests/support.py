@@ -7,8 +7,10 @@ import wire
 
 from jitney import ScriptedModel
 from jitney.agents.models.protocol import ModelError, Overflow, Reply, StaleThinking, Usage
+from jitney.memory_store.run.spec import RunSpec
 
 call = ScriptedModel.call
+SPEC = RunSpec("agent", False, ["The task"], "")
 
 
 def body_of(request):
@@ -60,6 +62,11 @@ def reply(text="", stop="end_turn", **usage):
 
 def delegate(**briefs):
     return call("delegate", tasks=[{"name": name, "brief": b} for name, b in briefs.items()])
+
+
+def store_of(runtime):
+    """The store behind a runtime, for tests that look at its rows."""
+    return runtime._host.store
 
 
 def journal(run, agent="lead", kind=None):

@@ -3,6 +3,7 @@
 `python tests/test_old_stores.py` adds the samples for a new format. Old ones are never rewritten.
 """
 
+import asyncio
 import gzip
 import re
 import shutil
@@ -15,12 +16,16 @@ import postgres_server
 import psycopg
 import pytest
 from pydantic import BaseModel
+from support import store_of
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from jitney import Agent, Compression, Model, Price, Runtime, ScriptedModel, tool, workflow
 from jitney.memory_store.db.schema import MIGRATIONS
+from jitney.orchestrator.temporal.schedule import Schedule
 
 SAMPLES = Path(__file__).with_name("stores")
-FORMATS = range(1, len(MIGRATIONS) + 1)
+FORMATS = sorted(int(folder.name) for folder in SAMPLES.iterdir() if folder.name.isdigit())
 call = ScriptedModel.call
 
 
@@ -146,7 +151,7 @@ def test_a_store_opens_whole_and_its_runs_resume(restore, cli):
     (model, _, audit), location = cast(), restore("store")
     with Runtime(location) as runtime:
         check_agent_resumes(runtime)
-        assert runtime._store.record("agent").memories("team").read("a.md") == "Kept."
+        assert store_of(runtime).record("agent").memories("team").read("a.md") == "Kept."
 
         waiting = runtime.get("workflow")
         waiting.approve(waiting.approvals[0].id, edit="Ours")
@@ -161,7 +166,7 @@ def test_waiting_workflows_take_the_path_that_they_took(restore):
     old_workflows.began.clear()
     answers = {}
     with Runtime(restore("interrupted")) as runtime:
-        for name in ("caught", "rejected", "timed_out"):
+        for name in ("caught", "rejected", "timed_out", "raced"):
             run = runtime.get(name)
             run.approve(run.approvals[0].id, edit="Yes")
             answers[name] = runtime.run(getattr(old_workflows, name), id=name).answer
@@ -175,6 +180,7 @@ def test_waiting_workflows_take_the_path_that_they_took(restore):
         ],
         "rejected": ["'first' was rejected: Too dear", "Yes"],
         "timed_out": ["quick", "timed out"],
+        "raced": ["fast", "slow"],
     }
     assert old_workflows.began == []
 
@@ -195,6 +201,16 @@ def test_an_export_is_imported_and_resumes(format, tmp_path, cli):
     assert cli("import", SAMPLES / f"{format}/export").returncode == 0
     with Runtime(tmp_path / ".jitney") as runtime:
         check_agent_resumes(runtime)
+
+
+def test_a_temporal_workflow_that_the_first_release_began_goes_on():
+    """A worker replays a workflow's history before it takes its next step."""
+    text = gzip.decompress((SAMPLES / "1/temporal-history.json.gz").read_bytes()).decode()
+    history = WorkflowHistory.from_json("run", text)
+    replayer = Replayer(workflows=[Schedule], workflow_runner=UnsandboxedWorkflowRunner())
+
+    assert asyncio.run(replayer.replay_workflow(history)).replay_failure is None
+    assert len(history.events) > 20
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from typing import Any, ClassVar, TypeAlias, get_args
 
 from jitney.agents.blocks import Json
 
+_BUILTIN_IN_FORMAT_1 = "ls grep search outline read write edit fold delegate find_tool".split()  # noqa: SIM905
+
 
 @dataclass(frozen=True)
 class Configured:
@@ -16,6 +18,11 @@ class Configured:
     prompt: str
     rules: str
     tools: list[Json]
+    builtin: list[str] | None = field(default=None, compare=False)
+    """Which of the tools are jitney's own: a user's tool may have the name of one."""
+
+    def is_builtin(self, tool: str) -> bool:
+        return tool in (_BUILTIN_IN_FORMAT_1 if self.builtin is None else self.builtin)
 
 
 @dataclass(frozen=True)
@@ -113,6 +120,8 @@ class Admitted:
 
     kind: ClassVar[str] = "admit"
     share: int
+    blocks: int | None = None
+    """If even that is too much, only the reply's first so many blocks enter, with their results."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class BudgetTooSmall(UsageError):
 @dataclass(frozen=True)
 class Admit:
     share: int
+    blocks: int | None = None
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def due(
     if not old:
         return None
     # With the cache gone, the whole view is written again anyway, so an edit costs nothing.
-    if cache_is_cold and _freed(old, settings) >= worthwhile:
+    if cache_is_cold and _freed(old, spared(view, settings)) >= worthwhile:
         return Clear(old[-1].number)
     growth = max(turn.tokens for turn in view.turns[-settings.hot_turns - 1 :])
     if size + 1.25 * growth * view.scale > view.budget.tokens - HEADROOM and not view.is_warned:
@@ -123,8 +124,9 @@ def check_pinned(view: View) -> None:
         )
 
 
-def spared(settings: Compression) -> list[str]:
-    return [*settings.never_clear, FOLD]
+def spared(view: View, settings: Compression) -> list[str]:
+    """The tools whose calls a clearing leaves whole."""
+    return [*settings.never_clear, *filter(view.setup.is_builtin, [FOLD])]
 
 
 def _admit(view: View, room: Room) -> Admit | None:
@@ -136,7 +138,15 @@ def _admit(view: View, room: Room) -> Admit | None:
     shares = range(SMALL, max(min(last.share or allowance, allowance), SMALL + 1))
     fitting = bisect.bisect(shares, allowance, key=lambda s: replace(last, share=s).tokens)
     share = shares[max(fitting - 1, 0)]
-    return Admit(share) if share != last.share else None
+    if share != last.share:
+        return Admit(share, last.blocks)
+    if fitting or not last.calls:
+        return None
+    # There are too many calls. Leaving some out lets the model see the others' results.
+    counts = range(last.reply.index(last.calls[0]) + 1, (last.blocks or len(last.reply)) + 1)
+    fitting = bisect.bisect(counts, allowance, key=lambda n: replace(last, blocks=n).tokens)
+    blocks = counts[max(fitting - 1, 0)]
+    return Admit(share, blocks) if blocks != counts[-1] else None
 
 
 def _fold(view: View, room: Room, worthwhile: int) -> Summarise | None:
@@ -146,7 +156,7 @@ def _fold(view: View, room: Room, worthwhile: int) -> Summarise | None:
         for call in turn.calls
         if call["name"] == FOLD and not turn.results[call["id"]].event.error
     ]
-    if not folds:
+    if not (folds and view.setup.is_builtin(FOLD)):
         return None
     through = folds[-1][0]
     learned = "\n\n".join([*([view.summary.text] if view.summary else []), *(f[1] for f in folds)])
@@ -161,7 +171,7 @@ def _make_room(view: View, settings: Compression, room: Room, worthwhile: int) -
     summary = sizes.tokens(view.summary.text) if view.summary else 0
     for hot in range(min(settings.hot_turns, len(turns) - 2), 0, -1):
         old = turns[1:-hot]
-        freed = _freed(old, settings)
+        freed = _freed(old, spared(view, settings))
         residue = sum(turn.tokens for turn in old) - freed
         clearing_fits = freed > 0 and estimate - freed <= room.total
         summary_fits = estimate - freed - residue - summary + room.summary <= room.total
@@ -173,5 +183,5 @@ def _make_room(view: View, settings: Compression, room: Room, worthwhile: int) -
     return Summarise(turns[-2].number if len(turns) > 2 else view.turn)
 
 
-def _freed(turns: list[Turn], settings: Compression) -> int:
-    return sum(turn.tokens - turn.cleared(spared(settings)).tokens for turn in turns)
+def _freed(turns: list[Turn], spared: list[str]) -> int:
+    return sum(turn.tokens - turn.cleared(spared).tokens for turn in turns)

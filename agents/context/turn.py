@@ -37,6 +37,8 @@ class Turn:
     results: Mapping[str, Result] = field(default_factory=dict)
     asides: tuple[Aside, ...] = ()
     share: int | None = None
+    blocks: int | None = None
+    """As in the event Admitted."""
     is_cleared: bool = False
     signature: str = ""
     """Equal for two turns that made the same calls and got the same results."""
@@ -56,15 +58,22 @@ class Turn:
     @cached_property
     def assistant(self) -> list[Json]:
         share, path = self.share, history_path(self.seq, "reply")
-        blocks = (
-            [_shorten_block(block, share, path) for block in self.reply] if share else self.reply
-        )
+        shown = self.reply[: self.blocks]
+        blocks = [_shorten_block(block, share, path) for block in shown] if share else shown
         return [block if block["type"] in THINKING else clean(block) for block in blocks]
 
     @cached_property
     def user(self) -> list[Json]:
-        results = [self.results[call["id"]] for call in self.calls if call["id"] in self.results]
-        return [*map(self._result_block, results), *map(aside_block, self.asides)]
+        ids = [block["id"] for block in self.reply[: self.blocks] if block["type"] == "tool_use"]
+        blocks = [self._result_block(self.results[id]) for id in ids if id in self.results]
+        if left_out := len(self.calls) - len(ids):
+            blocks.append(
+                text_block(
+                    f"[{left_out} more calls ran, and there is no room for them here. Their "
+                    f"results are in /history, after {history_path(self.seq, 'reply')}.]"
+                )
+            )
+        return [*blocks, *map(aside_block, self.asides)]
 
     @cached_property
     def tokens(self) -> int:
@@ -79,7 +88,10 @@ class Turn:
 
     def without_thinking(self) -> "Turn":
         reply = [block for block in self.reply if block["type"] not in THINKING]
-        return self if len(reply) == len(self.reply) else replace(self, reply=reply, thought=0)
+        if len(reply) == len(self.reply):
+            return self
+        blocks = self.blocks and sum(b["type"] not in THINKING for b in self.reply[: self.blocks])
+        return replace(self, reply=reply, thought=0, blocks=blocks)
 
     def without_warning(self) -> "Turn":
         asides = tuple(a for a in self.asides if not (isinstance(a, Noticed) and a.why == WARNING))

@@ -82,7 +82,7 @@ class View:
             case events.Returned():
                 self.turns[-1] = last.with_result(Result(seq, event))
             case events.Admitted():
-                self.turns[-1] = replace(last, share=event.share)
+                self.turns[-1] = replace(last, share=event.share, blocks=event.blocks)
                 if self.turns[-1].assistant != last.assistant:
                     self._edit()
             case events.Cleared():

@@ -50,9 +50,13 @@ class Checker:
     """For one agent at one moment. It reads no journal until it meets a citation."""
 
     def __init__(self, journals: Journals, agent: str, tree: Tree) -> None:
-        self._agent, self._tree = agent, tree
+        self._journals, self._agent, self._tree = journals, agent, tree
         self._shown_to = cache(lambda agent: shown_to(journals, agent))
         self._file, self._length = cache(self._find_file), cache(self._count_lines)
+
+    def of(self, agent: str) -> "Checker":
+        """The checker for another agent that sees the same files."""
+        return self if agent == self._agent else Checker(self._journals, agent, self._tree)
 
     def mark(self, text: str, value: str | None = None) -> tuple[str, list[Citation]]:
         """The text with its bad citations marked, and all of them. `value` is the JSON in it."""

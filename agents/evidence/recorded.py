@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
-from jitney.memory_store.run.journals import StoredEvent
+from jitney.memory_store.run.journals import NewEvent, StoredEvent
 
 
 class RecordedCall(NamedTuple):
@@ -15,6 +15,7 @@ class RecordedCall(NamedTuple):
     result: events.Returned
     had_effects: bool
     """Its tool was neither read-only nor idempotent at the time."""
+    is_builtin: bool
 
 
 def without_finding(references: str) -> tuple[str, str]:
@@ -35,7 +36,7 @@ class Evidence:
     """Those of subfolders, by path, as they were shown."""
 
     @classmethod
-    def of(cls, journal: Iterable[StoredEvent]) -> "Evidence":
+    def of(cls, journal: Iterable[StoredEvent | NewEvent]) -> "Evidence":
         evidence = cls()
         calls: dict[str, Json] = {}
         begun: set[str] = set()
@@ -52,7 +53,9 @@ class Evidence:
                     begun.add(event.call)
                 case events.Returned(call=id):
                     name, arguments = calls[id]["name"], calls[id]["input"]
-                    evidence.calls.append(RecordedCall(name, arguments, event, id in begun))
+                    is_builtin = evidence.setups[-1].is_builtin(name)
+                    call = RecordedCall(name, arguments, event, id in begun, is_builtin)
+                    evidence.calls.append(call)
                 case events.Briefed():
                     evidence.rules[event.path] = event.text
         return evidence

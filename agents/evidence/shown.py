@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jitney.agents import sizes
+from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.files.paths import printable
 from jitney.memory_store.run.journals import Journals
@@ -54,15 +55,19 @@ def _results(journals: Journals, agent: str) -> Iterator[tuple[str, events.Retur
     """The results that a request held: their place in /history, and the share that they got."""
     waiting: list[tuple[str, events.Returned]] = []
     share = None
+    reply: list[Json] = []
     for stored in journals.read(agent):
         match event := events.revive(stored.kind, stored.data):
             case events.Returned() if event.shown:
                 waiting.append((events.history_path(stored.seq, stored.kind), event))
             case events.Admitted():
                 share = event.share
+                admitted = {block.get("id") for block in reply[: event.blocks]}
+                waiting = [(path, result) for path, result in waiting if result.call in admitted]
             case events.Replied() | events.Discarded():
                 yield from ((path, result, share) for path, result in waiting)
                 waiting, share = [], None
+                reply = event.content if isinstance(event, events.Replied) else reply
 
 
 def _add(files: dict[str, Lines], line: Line) -> None:

@@ -11,12 +11,11 @@ DELEGATE, FOLD = "delegate", "fold"
 
 
 def delegate_tool(named: Sequence[str]) -> Tool:
-    """The graph carries this call out, as it must outlive the process."""
     choice: Json = {"agent": {"type": "string", "enum": list(named)}} if named else {}
     task = schema(["name", "brief"], name=STRING, brief=STRING, **choice)
     tasks = schema(["tasks"], tasks={"type": "array", "items": task})
     description = "Run a sub-agent for each task, in parallel. Returns their findings' paths."
-    return Tool(DELEGATE, description, tasks, _noted)
+    return Tool(DELEGATE, description, tasks, _noted, idempotent=True, control="delegate")
 
 
 def allow_names_alone(delegate: Tool) -> None:

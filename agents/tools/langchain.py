@@ -27,7 +27,7 @@ def from_langchain(obj: object) -> Tool:
 
 
 def _apart() -> Any:
-    """A config that inherits nothing, or a graph in the tool would join the run's checkpoints."""
+    """A config that inherits nothing, or a graph in the tool would be a subgraph of the run's."""
     return {"callbacks": [], "configurable": {}}
 
 

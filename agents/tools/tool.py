@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from jitney.agents.blocks import Json
 from jitney.agents.tool_output import Output
@@ -32,6 +32,8 @@ class Tool:
     """It may run again after a crash, with the same idempotency key."""
     approval: bool = False
     timeout: float | None = None
+    control: Literal["delegate"] | None = None
+    """Set on a built-in tool that the engine carries out itself, as it may have to wait."""
 
     @property
     def spec(self) -> Json:

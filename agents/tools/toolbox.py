@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -34,13 +34,22 @@ CALL_TOOL = {
 
 
 class Toolbox:
-    def __init__(self, builtin: list[Tool], added: list[Tool], approve: Sequence[str]) -> None:
+    def __init__(
+        self,
+        builtin: list[Tool],
+        added: list[Tool],
+        approve: Sequence[str],
+        withheld: Mapping[str, str] = {},
+    ) -> None:
+        """`withheld` says why the agent lacks a tool that it may try to call."""
+        self._withheld = withheld
         is_indexed = sizes.json_tokens([tool.spec for tool in added]) > SHOWN_TOKENS
         self._indexed = added if is_indexed else []
         if is_indexed:
             description = "Show the definitions of the tools that match a name or a few words."
             query = schema(["query"], query=STRING)
             builtin = [*builtin, Tool("find_tool", description, query, self._find, read_only=True)]
+        self.builtin = [tool.name for tool in builtin]
         self.specs = [tool.spec for tool in builtin]
         self.specs += [CALL_TOOL] if is_indexed else [clean(tool.spec) for tool in added]
         self.tools = {
@@ -57,6 +66,10 @@ class Toolbox:
                 )
 
     @property
+    def delegate(self) -> Tool | None:
+        return next((tool for tool in self.tools.values() if tool.control == "delegate"), None)
+
+    @property
     def index(self) -> str:
         """With a few words on each tool if they fit; else only names."""
         described = [f"{t.name}: {' '.join(t.description.split())[:70]}" for t in self._indexed]
@@ -70,6 +83,8 @@ class Toolbox:
             inner = checked(arguments, CALL_TOOL["input_schema"])  # type: ignore[arg-type]
             name, arguments = inner["name"], inner["arguments"]
         if name not in self.tools:
+            if name in self._withheld:
+                raise ToolError(self._withheld[name])
             names = [spec["name"] for spec in self.specs]
             names += get_close_matches(name, [tool.name for tool in self._indexed])
             raise ToolError(f"There is no tool {name!r:.80}. There are: {', '.join(names)}.")

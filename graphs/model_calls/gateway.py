@@ -1,18 +1,27 @@
-"""Every model call of a run passes here: a slot, a reservation, retries, and the bill."""
+"""The one model gateway. Every call gets a slot, a reservation, its attempts and a bill here."""
 
 import asyncio
-from collections.abc import Callable
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
+from jitney.agents.context.events import Event
+from jitney.agents.context.journal import Journal
 from jitney.agents.models import prices
 from jitney.agents.models.endpoint import Endpoint
 from jitney.agents.models.protocol import Denied, ModelError, Reply, Request, Transient
 from jitney.agents.models.retry import retrying
 from jitney.errors import StoreError
 from jitney.graphs import telemetry
-from jitney.graphs.execution import Execution, Halt
-from jitney.memory_store.run.ledger import Refusal
+from jitney.graphs.execution import Execution
+from jitney.graphs.faults import AgentError, Halt, halt_if_exhausted
+from jitney.memory_store.run.journals import NewEvent
+from jitney.memory_store.run.ledger import Refusal, Reservation
+from jitney.memory_store.run.record import Progress
+from jitney.memory_store.threads import to_completion
 
 POLL_SECONDS = 0.1
 """Calls in other processes end without telling this one."""
@@ -22,102 +31,129 @@ class Unavailable(Halt):
     """The model cannot be reached, or will not serve this key."""
 
 
+class Kept(NamedTuple):
+    """What is stored of a reply, in the transaction that pays for it."""
+
+    events: Sequence[Event] = ()
+    progress: Progress | None = None
+    streamed: Sequence[NewEvent] = ()
+    """The last of its text, for those who watch the run."""
+
+
+async def _keep_nothing(reply: Reply) -> Kept:
+    return Kept()
+
+
 @dataclass(frozen=True)
-class Call:
+class ModelCall:
     endpoint: Endpoint
     request: Request
     purpose: str
     """turn, summary or warm."""
     most_tokens: int
     """A size that the prompt cannot pass."""
-    keep: Callable[[Reply], None] = lambda reply: None
-    """Records the reply, in the transaction that pays for it."""
+    journal: Journal
+    keep: Callable[[Reply], Awaitable[Kept]] = _keep_nothing
     on_text: Callable[[str], None] = lambda text: None
     on_sent: Callable[[], None] = lambda: None
 
 
-class Calls:
-    def __init__(self, execution: Execution) -> None:
-        self._execution, self._ledger = execution, execution.record.ledger
-        self._slots = asyncio.Semaphore(execution.run.max_parallel)
-        self._one_ended = asyncio.Event()
+class Gateway:
+    """One serves all the runs of a Runtime, on any thread and event loop."""
 
-    async def make(self, call: Call) -> Reply:
-        """Raises ModelError for what is wrong with this request, and Halt for all else."""
+    async def call(self, execution: Execution, call: ModelCall) -> Reply:
+        """Raises ModelError for what is wrong with this request, and Halt for the run's limits."""
         # A warm-up is late if it queues. The ledger still counts it among the calls in flight.
-        async with nullcontext() if call.purpose == "warm" else self._slots:
+        async with nullcontext() if call.purpose == "warm" else execution.call_slots:
             try:
-                async for attempt in retrying(call.request.agent, self._sleep):
+                sleep = partial(_wait, execution.draining)
+                async for attempt in retrying(call.request.agent, sleep):
                     with attempt:
-                        reply = await self._attempt(call)
+                        reply = await self._attempt(execution, call)
             except Denied as error:
                 raise Unavailable(f"{call.endpoint.name} refused: {error}") from error
             except Transient as error:
                 raise Unavailable(f"{call.endpoint.name} is not answering: {error}") from error
         return reply
 
-    async def _attempt(self, call: Call) -> Reply:
-        id = await self._reserve(call)
+    async def _attempt(self, execution: Execution, call: ModelCall) -> Reply:
+        record, id = execution.record, uuid.uuid4().hex[:16]
         try:
-            call.on_sent()
-            reply = await self._send(call)
+            await _reserve(execution, call, id)
+        except asyncio.CancelledError:  # the reservation may have been made, but nothing was sent
+            await record.off_loop(record.ledger.refund, id)
+            raise
+        try:
+            reply = await _send(execution, call)
         except BaseException as error:
             was_refused = isinstance(error, ModelError) and not getattr(error, "billed", False)
-            (self._ledger.refund if was_refused else self._ledger.lose)(id)
+            await record.off_loop(record.ledger.refund if was_refused else record.ledger.lose, id)
             raise
         else:
-            self._pay(id, call, reply)
+            await to_completion(_pay(execution, call, id, reply))
             return reply
         finally:
-            self._one_ended.set()
-            self._one_ended.clear()
+            execution.call_ended.set()
+            execution.call_ended.clear()
 
-    def _pay(self, id: str, call: Call, reply: Reply) -> None:
-        bill = prices.bill(reply.usage, call.endpoint.price_at(reply.usage.prompt))
-        try:
-            with self._execution.record.scope.write():
-                self._ledger.pay(id, bill)
-                call.keep(reply)
-        except StoreError:
-            raise
-        except Exception:  # a reply that cannot be kept was still billed, and must free its slot
-            self._ledger.pay(id, bill)
-            raise
 
-    async def _send(self, call: Call) -> Reply:
-        provider, _, model = call.endpoint.name.partition(":")
-        attributes = {"provider.name": provider, "request.model": model or provider}
-        attributes |= {"agent.id": call.request.agent}
-        with telemetry.span("chat", model or provider, self._execution.run.id, attributes) as span:
+async def _reserve(execution: Execution, call: ModelCall, id: str) -> None:
+    """Wait until the call's worst case fits beside the calls in flight."""
+    record, endpoint = execution.record, call.endpoint
+    prompt, output = call.most_tokens, call.request.max_tokens
+    cost = prices.worst_case(prompt, output, endpoint.price_at(prompt))
+    worst = Reservation(id, call.request.agent, call.purpose, endpoint.name, cost, prompt + output)
+    while True:
+        execution.raise_if_draining()
+        match await record.off_loop(record.ledger.reserve, worst):
+            case None:
+                return
+            case Refusal("max_cost", used, cap):
+                raise Halt(
+                    f"It has used ${used:.2f} of its ${cap:.2f}, and the next call "
+                    f"could cost ${cost:.2f}. Raise max_cost (--max-cost) to go on."
+                )
+            case Refusal("max_tokens", used, cap):
+                raise Halt(
+                    f"It has used {used:,} of its {cap:,} tokens, and the next call "
+                    f"could take {worst.tokens:,}. Raise max_tokens (--max-tokens) to go on."
+                )
+        await _wait(execution.call_ended, POLL_SECONDS)
+
+
+async def _send(execution: Execution, call: ModelCall) -> Reply:
+    provider, _, model = call.endpoint.name.partition(":")
+    attributes = {"provider.name": provider, "request.model": model or provider}
+    attributes |= {"agent.id": call.request.agent}
+    call.on_sent()
+    try:
+        with telemetry.span("chat", model or provider, execution.run.id, attributes) as span:
             reply = await call.endpoint.provider.reply(call.request, call.on_text)
             telemetry.describe_call(span, call.request, reply)
             return reply
+    except (ModelError, StoreError):
+        raise
+    except Exception as error:
+        halt_if_exhausted(error)
+        raise AgentError from error
 
-    async def _reserve(self, call: Call) -> str:
-        """Wait until the call's worst case fits beside the calls in flight."""
-        prompt, output = call.most_tokens, call.request.max_tokens
-        cost = prices.worst_case(prompt, output, call.endpoint.price_at(prompt))
-        while True:
-            self._execution.raise_if_halted()
-            answer = self._ledger.reserve(
-                call.request.agent, call.purpose, call.endpoint.name, cost, prompt + output
-            )
-            if not isinstance(answer, Refusal):
-                return answer
-            if answer.limit == "max_cost":
-                raise Halt(
-                    f"It has used ${answer.used:.2f} of its ${answer.cap:.2f}, and the next call "
-                    f"could cost ${cost:.2f}. Raise max_cost (--max-cost) to go on."
-                )
-            if answer.limit == "max_tokens":
-                raise Halt(
-                    f"It has used {answer.used:,} of its {answer.cap:,} tokens, and the next call "
-                    f"could take {prompt + output:,}. Raise max_tokens (--max-tokens) to go on."
-                )
-            await _wait(self._one_ended, POLL_SECONDS)
 
-    async def _sleep(self, seconds: float) -> None:
-        await _wait(self._execution.halting, seconds)
+async def _pay(execution: Execution, call: ModelCall, id: str, reply: Reply) -> None:
+    """Where a reply is paid for: its bill and its place in the journal are one transaction."""
+    record = execution.record
+    bill = prices.bill(reply.usage, call.endpoint.price_at(reply.usage.prompt))
+    try:
+        kept = await call.keep(reply)
+
+        def write(events: list[NewEvent]) -> None:
+            record.record_reply(id, bill, [*kept.streamed, *events], kept.progress)
+
+        await call.journal.append(*kept.events, write=write)
+    except StoreError:
+        raise
+    except Exception as error:  # a reply that cannot be kept was still billed
+        await record.off_loop(record.ledger.pay, id, bill)
+        raise AgentError from error
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

@@ -1,16 +1,18 @@
-"""Keeping the provider's prompt cache paid for once."""
+"""The provider's prompt cache: writing each entry once, and keeping it alive."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
+from jitney.agents.context.journal import Journal
 from jitney.agents.context.view import View
 from jitney.agents.models.endpoint import Endpoint
-from jitney.agents.models.protocol import ModelError
-from jitney.graphs.execution import Halt
-from jitney.graphs.model_calls.gateway import Call, Calls
+from jitney.agents.models.protocol import ModelError, Reply
+from jitney.graphs.faults import Halt, Interrupted
+from jitney.graphs.model_calls.gateway import ModelCall
 from jitney.memory_store.codec import digest
 
 CACHE_SECONDS = 300
@@ -18,7 +20,10 @@ MARGIN_SECONDS = 30
 
 
 class SharedPrefixes:
-    """An entry can be read only once its writer's reply has begun, so the first goes alone."""
+    """The setups that agents share, and whether each is in the cache yet.
+
+    An entry can be read only once its writer's reply has begun, so the first agent goes alone.
+    """
 
     def __init__(self) -> None:
         self._written: dict[str, tuple[asyncio.Event, float]] = {}
@@ -42,7 +47,7 @@ class SharedPrefixes:
             written.set()
 
 
-class Warmth:
+class KeepAlive:
     """How long one agent's cache lives, and renewing it while the agent waits."""
 
     def __init__(self, used: float) -> None:
@@ -56,26 +61,29 @@ class Warmth:
     def touch(self) -> None:
         self._until = time.time() + CACHE_SECONDS
 
-    def hold(self, calls: Calls, endpoint: Endpoint, agent: str, view: View) -> None:
+    def start(
+        self, send: Callable[[ModelCall], Awaitable[Reply]], endpoint: Endpoint, journal: Journal
+    ) -> None:
         """Renew the last request's entry for as long as that is cheaper than writing it again."""
+        view = journal.view
         price = endpoint.price_at(view.size)
         if self._renewing or not (endpoint.can_warm and price.cache_read and price.cache_write):
             return
-        request = replace(view.request(0, view.turns[:-1] or view.turns), agent=agent)
-        call = Call(endpoint, request, "warm", view.most_tokens)
+        request = replace(view.request(0, view.turns[:-1] or view.turns), agent=journal.agent)
+        renew = partial(send, ModelCall(endpoint, request, "warm", view.most_tokens, journal))
         times = int(price.cache_write / price.cache_read) - 1
-        self._renewing = asyncio.create_task(self._renew(calls, call, times))
+        self._renewing = asyncio.create_task(self._renew(renew, times))
 
-    async def let_go(self) -> None:
+    async def stop(self) -> None:
         if self._renewing:
             renewing, self._renewing = self._renewing, None
             renewing.cancel()
             await asyncio.gather(renewing, return_exceptions=True)
 
-    async def _renew(self, calls: Calls, call: Call, times: int) -> None:
-        with suppress(Halt, ModelError):
+    async def _renew(self, renew: Callable[[], Awaitable[Reply]], times: int) -> None:
+        with suppress(Halt, Interrupted, ModelError):
             for _ in range(times):
                 await asyncio.sleep(self._until - MARGIN_SECONDS - time.time())
-                if self.is_cold or not (await calls.make(call)).usage.cache_read:
+                if self.is_cold or not (await renew()).usage.cache_read:
                     return
                 self.touch()

@@ -1,4 +1,4 @@
-"""The compress node: take the step that is due, as one event in the journal."""
+"""The compress node: take the step that is due, and record it in the journal."""
 
 from dataclasses import replace
 
@@ -7,12 +7,12 @@ from jitney.agents.context import events, policy, summary
 from jitney.agents.context.mounts import PLAN
 from jitney.agents.context.turn import WARNING, Turn
 from jitney.agents.context.view import PROVIDER_TOKENS
-from jitney.agents.models.protocol import Overflow, Reply
+from jitney.agents.models.protocol import ModelError, Overflow, Reply
 from jitney.agents.prompts import notice
-from jitney.errors import StoreError
 from jitney.graphs.active import ActiveAgent
-from jitney.graphs.execution import Halt
-from jitney.graphs.model_calls.gateway import Call, Unavailable
+from jitney.graphs.faults import AgentError
+from jitney.graphs.model_calls.gateway import Kept, ModelCall, Unavailable
+from jitney.graphs.nodes import GO_ON, GoOn
 from jitney.graphs.nodes.delegate import status_line
 from jitney.log import log
 
@@ -20,31 +20,33 @@ SUMMARY_TRIES = 3
 
 
 def due(agent: ActiveAgent) -> policy.CompressionStep | None:
-    is_cold = agent.endpoint.can_warm and agent.warmth.is_cold
+    is_cold = agent.endpoint.can_warm and agent.keep_alive.is_cold
     return policy.due(agent.view, agent.definition.compression, cache_is_cold=is_cold)
 
 
-async def compress(agent: ActiveAgent) -> None:
-    settings = agent.definition.compression
+async def compress(agent: ActiveAgent) -> GoOn:
+    view, journal, settings = agent.view, agent.journal, agent.definition.compression
     match due(agent):
-        case policy.Admit(share):
-            agent.journal.append(events.Admitted(share))
+        case policy.Admit(share, blocks):
+            await journal.append(events.Admitted(share, blocks))
         case policy.Warn():
-            agent.tell(notice("warning", hot=settings.hot_turns), WARNING)
+            await agent.tell(notice("warning", hot=settings.hot_turns), WARNING)
         case policy.Clear(through):
-            agent.journal.append(events.Cleared(through, policy.spared(settings), *_pinned(agent)))
+            pinned = await agent.record.off_loop(_pinned, agent)
+            await journal.append(events.Cleared(through, policy.spared(view, settings), *pinned))
             log.debug("cleared", agent=agent.id, through=through)
         case policy.Summarise(through, None):
-            await _summarise(agent, [turn for turn in agent.view.turns if turn.number <= through])
+            await _summarise(agent, [turn for turn in view.turns if turn.number <= through])
         case policy.Summarise(through, str(learned)):
-            _replace_turns(agent, through, learned, "agent")
+            await journal.append(*await _summary_events(agent, through, learned, "agent"))
+    return GO_ON
 
 
 async def _summarise(agent: ActiveAgent, old: list[Turn]) -> None:
     """Ask a model. Whatever it does, some of the turns are replaced."""
     view, settings = agent.view, agent.definition.compression
-    endpoint = agent.execution.equipment.endpoint(settings.summary_model or agent.definition.model)
-    before = view.summary
+    endpoints, before = agent.execution.equipment.endpoints, view.summary
+    endpoint = endpoints.of(settings.summary_model or agent.definition.model)
     for attempt in range(SUMMARY_TRIES if old[-1].reply else 0):
         max_tokens, through = endpoint.max_output, old[-1].number
         cached = None
@@ -56,46 +58,43 @@ async def _summarise(agent: ActiveAgent, old: list[Turn]) -> None:
             budget = endpoint.room(view.budget.tokens)
             request, size, through = summary.on_transcript(view, old, settings, max_tokens, budget)
 
-        def keep(reply: Reply, through: int = through) -> None:
-            if reply.stop in ("end_turn", "stop_sequence") and reply.text.strip():
-                _replace_turns(agent, through, reply.text.strip(), "model")
+        async def keep(reply: Reply, through: int = through) -> Kept:
+            if reply.stop in ("end_turn", "stop_sequence") and (text := reply.text.strip()):
+                return Kept(await _summary_events(agent, through, text, "model"))
+            return Kept()
 
+        request = replace(request, agent=agent.id)
         most = int(size * sizes.BYTES_PER_TOKEN) + PROVIDER_TOKENS
         try:
-            await agent.calls.make(
-                Call(endpoint, replace(request, agent=agent.id), "summary", most, keep)
+            await agent.call_model(
+                ModelCall(endpoint, request, "summary", most, agent.journal, keep)
             )
         except Overflow as error:
             endpoint.narrow(error.window, size)
-        except Exception as error:
-            if isinstance(error, Halt | StoreError) and not isinstance(error, Unavailable):
-                raise
-            log.warning("summary failed", agent=agent.id, cause=str(error))
+        except (ModelError, AgentError, Unavailable) as error:
+            log.warning("summary failed", agent=agent.id, cause=str(error) or str(error.__cause__))
             if isinstance(error, Unavailable):
                 break
         if view.summary is not before:
             return
-    _replace_turns(
-        agent,
-        max(old[-1].number, before.through if before else 0),
-        summary.digest(view, old),
-        "rule",
-    )
+    through = max(old[-1].number, before.through if before else 0)
+    digest = summary.digest(view, old)
+    await agent.journal.append(*await _summary_events(agent, through, digest, "rule"))
 
 
-def _replace_turns(agent: ActiveAgent, through: int, text: str, by: str) -> None:
-    view, journal = agent.view, agent.journal
-    with agent.record.scope.write():
-        room = policy.Room.of(view).summary
-        if sizes.tokens(text) > room:
-            journal.append(events.Shelved(text))
-            text = sizes.shorten(
-                text, room, events.history_path(journal.cursor, events.Shelved.kind)
-            )
-        kept = (turn.seq for turn in view.turns if turn.number > through)
-        resume_at = next(kept, journal.cursor + 1)
-        journal.append(events.Summarised(through, text, by, resume_at, *_pinned(agent)))
+async def _summary_events(
+    agent: ActiveAgent, through: int, text: str, by: str
+) -> list[events.Event]:
+    """What puts `text` in place of the turns up to `through`. Too long a text is shelved first."""
+    pinned = await agent.record.off_loop(_pinned, agent)
+    view, seq = agent.view, agent.journal.cursor + 1
+    shelved: list[events.Event] = []
+    if sizes.tokens(text) > (room := policy.Room.of(view).summary):
+        shelved.append(events.Shelved(text))
+        text = sizes.shorten(text, room, events.history_path(seq, events.Shelved.kind))
+    resume_at = next((turn.seq for turn in view.turns if turn.number > through), seq + len(shelved))
     log.info("summarised", agent=agent.id, through=through, by=by)
+    return [*shelved, events.Summarised(through, text, by, resume_at, *pinned)]
 
 
 def _pinned(agent: ActiveAgent) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """The think node: one request, and one reply in the journal."""
 
+import asyncio
 import re
 import time
 from dataclasses import replace
@@ -10,24 +11,27 @@ from jitney.agents.context.view import View
 from jitney.agents.models.protocol import ModelError, Overflow, Reply, StaleThinking
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
-from jitney.graphs.model_calls.gateway import Call
-from jitney.graphs.nodes.finish import CUT_OFF, EMPTY, OVERFLOW, REFUSED, Verdict, end
+from jitney.graphs.lifecycle import Verdict
+from jitney.graphs.model_calls.gateway import Kept, ModelCall
+from jitney.graphs.nodes import GO_ON, GoOn
+from jitney.graphs.nodes.finish import CUT_OFF, EMPTY, OVERFLOW, REFUSED, end
 from jitney.log import log
+from jitney.memory_store.run.journals import NewEvent
+from jitney.memory_store.run.record import Progress
 
 STREAM_SECONDS = 0.1
 _WELL_FORMED = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _UNUSABLE = {"max_tokens": CUT_OFF, "refusal": REFUSED, "model_context_window_exceeded": OVERFLOW}
 
 
-async def think(agent: ActiveAgent) -> None:
-    view, endpoint = agent.view, agent.endpoint
+async def think(agent: ActiveAgent) -> GoOn | events.Ended:
+    view, endpoint, stream = agent.view, agent.endpoint, _Stream(agent)
     cut_off = [discard for discard in view.discards if discard.why == CUT_OFF]
     request = replace(view.request(endpoint.max_output * (2 if cut_off else 1)), agent=agent.id)
-    stream = _Stream(agent)
 
-    def keep(reply: Reply) -> None:
-        stream.flush()
-        _record(agent, reply, request.max_tokens)
+    async def keep(reply: Reply) -> Kept:
+        await stream.flushed()
+        return _kept(agent, reply, request.max_tokens)._replace(streamed=stream.take())
 
     agent.clock.pause()
     try:
@@ -37,36 +41,38 @@ async def think(agent: ActiveAgent) -> None:
                 reply_began()
                 stream.add(text)
 
-            hooks = keep, on_text, agent.clock.go_on
-            await agent.calls.make(Call(endpoint, request, "turn", view.most_tokens, *hooks))
+            call = ModelCall(endpoint, request, "turn", view.most_tokens, agent.journal, keep)
+            await agent.call_model(replace(call, on_text=on_text, on_sent=agent.clock.go_on))
     except Overflow as error:
-        _narrow(agent, error.window, view.size)
+        await agent.journal.append(*_narrow(agent, error.window, view.size))
     except ModelError as error:
         if isinstance(error, StaleThinking) and any(turn.thought for turn in view.turns):
-            agent.journal.append(events.Stripped())
+            await agent.journal.append(events.Stripped())
         elif cut_off:
-            end(agent, Verdict("partial", CUT_OFF, cut_off[-1].text))
+            return await end(agent, Verdict("partial", CUT_OFF, cut_off[-1].text))
         else:
-            end(agent, Verdict("failed", "the model refused its request", detail=str(error)))
+            refused = Verdict("failed", "the model refused its request", detail=str(error))
+            return await end(agent, refused)
+    finally:
+        await stream.flushed()
+    return GO_ON
 
 
-def _record(agent: ActiveAgent, reply: Reply, max_tokens: int) -> None:
-    view, usage = agent.view, reply.usage
+def _kept(agent: ActiveAgent, reply: Reply, max_tokens: int) -> Kept:
+    view, usage, turn = agent.view, reply.usage, agent.view.turn + 1
     if why := _fault(reply):
-        agent.journal.append(events.Discarded("" if why == REFUSED else reply.text, why))
+        discarded = events.Discarded("" if why == REFUSED else reply.text, why)
         if why == OVERFLOW:
-            _narrow(agent, usage.prompt + usage.output, view.size)
-        elif why == EMPTY:
-            agent.tell(notice("empty"), "empty")
-        return
+            return Kept([discarded, *_narrow(agent, usage.prompt + usage.output, view.size)])
+        if why == EMPTY:
+            return Kept([discarded, events.Noticed(notice("empty"), "empty")])
+        return Kept([discarded])
     content = _replayable(reply.content, view)
-    agent.journal.append(
-        events.Replied(
-            view.turn + 1, content, max_tokens, usage.prompt, usage.output, view.estimate
-        )
+    log.debug("turn", agent=agent.id, turn=turn, context=usage.prompt)
+    return Kept(
+        [events.Replied(turn, content, max_tokens, usage.prompt, usage.output, view.estimate)],
+        Progress(agent.id, turn, usage.prompt or view.size),
     )
-    agent.record.agents.progress(agent.id, view.turn, usage.prompt or view.size)
-    log.debug("turn", agent=agent.id, turn=view.turn, context=usage.prompt)
 
 
 def _fault(reply: Reply) -> str | None:
@@ -96,30 +102,40 @@ def _replayable(content: list[Json], view: View) -> list[Json]:
     return blocks
 
 
-def _narrow(agent: ActiveAgent, stated: int | None, refused: int) -> None:
+def _narrow(agent: ActiveAgent, stated: int | None, refused: int) -> list[events.Budgeted]:
     agent.endpoint.narrow(stated, refused)
-    agent.fit_budget(overflowed=True)
-    log.warning("overflow", agent=agent.id, budget=agent.view.budget.tokens)
+    log.warning("overflow", agent=agent.id, window=agent.endpoint.window)
+    return agent.new_budget(overflowed=True)
 
 
 class _Stream:
     """Puts the lead's text among the run's events as it arrives, a few pieces a second."""
 
     def __init__(self, agent: ActiveAgent) -> None:
-        self._agent, self._held, self._offset, self._flushed = agent, "", 0, 0.0
+        self._agent, self._held, self._offset, self._due = agent, "", 0, 0.0
+        self._writing: asyncio.Task[None] | None = None
 
     def add(self, text: str) -> None:
+        record, now = self._agent.record, time.monotonic()
         if not text:  # an attempt begins, and with it the cache's clock
-            self._held, self._offset, self._flushed = "", 0, time.monotonic()
-            self._agent.warmth.touch()
+            self._held, self._offset, self._due = "", 0, now + STREAM_SECONDS
+            self._agent.keep_alive.touch()
         elif self._agent.is_lead:
             self._held += text
-            if time.monotonic() > self._flushed + STREAM_SECONDS:
-                self.flush()
+            if now > self._due and (not self._writing or self._writing.done()):
+                if self._writing:
+                    self._writing.result()
+                write = record.off_loop(record.journals.append, self.take())
+                self._writing, self._due = asyncio.create_task(write), now + STREAM_SECONDS
 
-    def flush(self) -> None:
-        if self._held:
-            piece = {"turn": self._agent.view.turn + 1, "offset": self._offset, "text": self._held}
-            self._agent.record.scope.emit("text", piece, self._agent.id)
-            self._offset, self._held = self._offset + len(self._held), ""
-            self._flushed = time.monotonic()
+    def take(self) -> list[NewEvent]:
+        """The event for the text that has not been stored, if there is any."""
+        text, offset = self._held, self._offset
+        self._held, self._offset = "", offset + len(text)
+        piece = {"turn": self._agent.view.turn + 1, "offset": offset, "text": text}
+        return [NewEvent("text", piece, self._agent.id)] if text else []
+
+    async def flushed(self) -> None:
+        if writing := self._writing:
+            self._writing = None
+            await writing

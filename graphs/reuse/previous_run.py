@@ -44,12 +44,12 @@ class PreviousRun:
     def of(cls, execution: Execution) -> "PreviousRun | None":
         """A run that has begun goes on without the earlier one, if that has gone since."""
         try:
-            run = check_reusable(execution.store, execution.run.spec.get("reuse"))
+            run = check_reusable(execution.store, execution.run.spec.reuse)
         except UsageError:
             if not any(member.started for member in execution.record.agents.all()):
                 raise
             return None
-        if run and (was := run.spec["access"]["dir"]) != execution.equipment.access.dir:
+        if run and (was := run.spec.access.dir) != execution.equipment.access.dir:
             log.warning("the run to reuse had another workspace; comparing with this one", was=was)
         return cls(execution, run) if run else None
 

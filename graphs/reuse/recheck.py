@@ -1,41 +1,56 @@
 """Making an agent's recorded calls again, to see whether they give what they gave."""
 
-import asyncio
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from jitney.agents.evidence.recorded import RecordedCall
 from jitney.agents.files.tree import Tree
 from jitney.agents.tool_output import Output
-from jitney.agents.tools.tool import ToolContext
+from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import Toolbox
-from jitney.errors import StoreError, ToolError
-from jitney.graphs.nodes.act import fingerprint
-from jitney.log import log_traceback
+from jitney.errors import ToolError
+from jitney.graphs.executor import ToolCall, execute, output_digest
 
 WRITING = ("write", "edit")
 PRIVATE = ("/notes/", "/history/")
 """They hold only what the agent was given, made or shown, so reading them is no new evidence."""
 
 
+@dataclass
+class _SecondLook:
+    """A caller of tools that lets no call have effects, and only keeps the result."""
+
+    toolbox: Toolbox
+    timeout: float | None
+    tool_context: ToolContext
+    had_effects: bool
+    output: Output = field(init=False)
+
+    def context(self, call: ToolCall) -> ToolContext:
+        return self.tool_context
+
+    async def approval(self, call: ToolCall, tool: Tool) -> None:
+        if self.had_effects or tool.approval or not tool.read_only:
+            raise ToolError(f"{tool.name} cannot be called again.")
+
+    async def begin(self, call: ToolCall, tool: Tool) -> None:
+        """A call that only reads leaves no record of its start."""
+
+    async def control(self, call: ToolCall, tool: Tool) -> Output:
+        raise ToolError(f"{tool.name} cannot be called again.")
+
+    async def record(self, call: ToolCall, output: Output) -> None:
+        self.output = output
+
+
 async def difference(
     call: RecordedCall, toolbox: Toolbox, context: ToolContext, seconds: float | None
 ) -> Output | None:
     """What a call gives now, unless that is what it gave. One that may have effects is not made."""
-    try:
-        tool, arguments = toolbox.resolve(call.tool, call.arguments)
-        if call.had_effects or tool.approval or not tool.read_only:
-            return Output(f"{tool.name} cannot be called again.", error=True)
-        async with asyncio.timeout(tool.timeout or seconds):
-            now = await tool.run(arguments, context)
-    except ToolError as error:
-        now = Output(str(error), error=True)
-    except StoreError:
-        raise
-    except Exception as error:
-        log_traceback()
-        return Output(repr(error), error=True)
-    is_same = (fingerprint(now), now.error) == (call.result.digest, call.result.error)
-    return None if is_same else now
+    look, then = _SecondLook(toolbox, seconds, context, call.had_effects), call.result
+    await execute(look, [ToolCall(then.call, call.tool, call.arguments)])
+    now = look.output
+    return None if (output_digest(now), now.error) == (then.digest, then.error) else now
 
 
 def stored_path(call: RecordedCall, tree: Tree) -> str:

@@ -51,14 +51,14 @@ class _Inspector:
     def __init__(self, record: Record, equipment: Equipment) -> None:
         self.record, self.equipment = record, equipment
         self.members = [member for member in record.agents.all() if member.ended]
-        stored = record.state().spec["agent"]
+        stored = record.state().spec.agent
         agent = Agent(skills=stored["skills"] if stored else ())
         # The run's own folders are here so that paths are routed as they were. None is read.
         folders: dict[str, Mount] = dict.fromkeys(_OWN, mounts.Files(record.findings))
         if equipment.access.memory is not None:
             folders["/memories"] = mounts.Files(record.memories(equipment.access.memory))
-        self.tree = equipment.tree(agent, folders)
-        self.toolbox = equipment.toolbox(agent, self.tree, [])
+        self.tree = equipment.files.tree(agent.skills, folders)
+        self.toolbox = equipment.toolboxes.of(agent, self.tree, [])
 
     async def inspect(self, member: AgentState) -> Standing:
         """By its own evidence alone."""
@@ -67,7 +67,7 @@ class _Inspector:
         for setup in evidence.setups:
             standing.changed.update(changed_preloads(setup.rules, self.tree.workspace))
         has_only_the_map = not evidence.calls and evidence.references.startswith("<workspace>")
-        if has_only_the_map and f"\n{self.equipment.map}\n" not in evidence.references:
+        if has_only_the_map and f"\n{self.equipment.files.map}\n" not in evidence.references:
             standing.changed.add(".")
         offered = [spec for setup in evidence.setups for spec in setup.tools]
         # A tool of the user's may have the name of a built-in one.
@@ -75,7 +75,7 @@ class _Inspector:
         never_ran = (notice("rejected", reason=""), "There is no tool ")
         for call in evidence.calls:
             is_refused = call.result.error and call.result.text.startswith(never_ran)
-            if is_refused or call.tool in _STEERING:
+            if is_refused or (call.is_builtin and call.tool in _STEERING):
                 continue
             if call.tool not in builtin:
                 inner = call.arguments.get("name") if call.tool == "call_tool" else None

@@ -1,6 +1,5 @@
 """Workflows: ordinary async functions whose work is recorded by key."""
 
-import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextvars import ContextVar
@@ -12,15 +11,20 @@ from jitney.agents.tools.function import context_arguments, type_hints
 from jitney.agents.tools.invoke import invoke
 from jitney.errors import JitneyError, UsageError
 from jitney.graphs.finding import Finding
+from jitney.graphs.workflows.approval_steps import approval_work
 from jitney.graphs.workflows.values import fingerprint, from_stored, to_stored
+from jitney.graphs.workflows.work import Done, Work
+from jitney.memory_store.run.steps import Ending, Step
+from jitney.memory_store.run.waits import Decision
 
 if TYPE_CHECKING:
-    from jitney.graphs.workflows.scheduler import Replay
+    from jitney.graphs.workflows.agent_steps import AgentSteps
+    from jitney.graphs.workflows.scheduler import Scheduler
 
 P = ParamSpec("P")
 T = TypeVar("T")
 OnFailure = Literal["raise", "keep"]
-_inside_step: "ContextVar[tuple[Replay, str] | None]" = ContextVar("step", default=None)
+_inside_step: "ContextVar[tuple[Scheduler, str] | None]" = ContextVar("step", default=None)
 
 
 class AgentFailed(JitneyError):
@@ -63,17 +67,17 @@ def workflow(function: "Callable[Concatenate[Context, P], Awaitable[T]]") -> Wor
 class Context:
     """What a workflow does its work through. A key may be used once in a run."""
 
-    def __init__(self, replay: "Replay", prefix: str = "") -> None:
-        self._replay, self._prefix = replay, prefix
+    def __init__(self, scheduler: "Scheduler", agents: "AgentSteps", prefix: str = "") -> None:
+        self._scheduler, self._agents, self._prefix = scheduler, agents, prefix
 
     @property
     def run_id(self) -> str:
-        return self._replay.execution.run.id
+        return self._scheduler.execution.run.id
 
     @property
     def deps(self) -> Any:
         """What the runtime's `deps` factory made for this run."""
-        return self._replay.execution.deps
+        return self._scheduler.execution.deps
 
     @overload
     async def step(
@@ -92,24 +96,27 @@ class Context:
         self, key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Any:
         """Call a function once. Its result is stored as JSON, and restored by its return type."""
-        replay, full = self._replay, self._claim(key)
+        scheduler, history, full = self._scheduler, self._scheduler.history, self._claim(key)
         if isinstance(function, Workflow):
             return await function.function(self._within(key), *args, **kwargs)
         hints, arguments = type_hints(function), fingerprint([args, kwargs])
         hint = hints.pop("return", Any)
-        if recorded := replay.recorded(full, arguments):
-            return from_stored(recorded.value, hint)
-        context = replay.execution.tool_context("", f"step:{full}:{arguments}")
+        context = scheduler.execution.tool_context("", f"step:{full}:{arguments}")
         call = partial(function, *args, **kwargs, **context_arguments(hints, context))
-        async with replay.remembering(full, arguments, Exception), replay.working():
-            token = _inside_step.set((replay, full))
-            try:
-                result = await invoke(call, context.idempotency_key)
-            finally:
-                _inside_step.reset(token)
-            stored = _storable(full, result, hint)
-            replay.execution.record.steps.record(full, arguments, stored)
-        return from_stored(stored, hint)
+
+        async def do() -> Done:
+            _inside_step.set((scheduler, full))
+            result = await invoke(call, context.idempotency_key)
+            return Done(step=Step(arguments, history.generation, _storable(full, result, hint)))
+
+        ending = history.ending(full, arguments)
+        if (step := history.matching_step(full, arguments)) and not ending:  # of format 1
+            ending = Ending(arguments, step.generation, "value", is_loose=True)
+        ending = ending or history.format_1_ending(full, arguments)
+        generation = ending.generation if ending else history.generation
+        await scheduler.perform(Work(full, arguments, generation, ending, do))
+        step = history.step(full)
+        return from_stored(step and step.value, hint)
 
     async def run(
         self,
@@ -123,10 +130,10 @@ class Context:
     ) -> Finding:
         """Have an agent do a task. `inputs` are findings or values, which it gets as paths."""
         full = self._claim(key)
-        self._replay.check(full, agent, [task], on_failure)
-        async with self._replay.remembering(full, fingerprint(task)):
-            finding = await self._replay.run_agent(full, None, agent, task, inputs, retries)
-        _judge(full, [finding], on_failure)
+        _check_agent_call(full, agent, [task], on_failure)
+        await self._scheduler.perform(self._agents.work(full, agent, task, inputs, retries))
+        finding = self._agents.finding(full, None, agent)
+        _raise_if_failed(full, [finding], on_failure)
         return finding
 
     async def map(
@@ -141,25 +148,24 @@ class Context:
         on_failure: OnFailure = "keep",
     ) -> dict[str, Finding]:
         """Run the agent on each brief, side by side. One's failure never stops the others."""
-        replay, full = self._replay, self._claim(key)
+        full = self._claim(key)
         if not (isinstance(briefs, Mapping) and all(isinstance(name, str) for name in briefs)):
             raise UsageError(f"The briefs of {full!r} are a dict, from a name to its brief.")
         if concurrency is not None and concurrency < 1:
             raise UsageError(f"The concurrency of {full!r} must be 1 or more.")
-        replay.check(full, agent, list(briefs.values()), on_failure)
-        slots = asyncio.Semaphore(concurrency or len(briefs))
-        async with replay.remembering(full, fingerprint(briefs)):
-            findings = await replay.gather(
-                replay.run_agent(full, name, agent, brief, inputs, retries, slots)
-                for name, brief in briefs.items()
-            )
-        _judge(full, findings, on_failure)
-        return dict(zip(briefs, findings, strict=True))
+        _check_agent_call(full, agent, list(briefs.values()), on_failure)
+        work = self._agents.work(full, agent, briefs, inputs, retries, concurrency)
+        names = list(briefs)
+        await self._scheduler.perform(work)
+        findings = [self._agents.finding(full, name, agent) for name in names]
+        _raise_if_failed(full, findings, on_failure)
+        return dict(zip(names, findings, strict=True))
 
     async def approve(self, key: str, question: str) -> Any:
         """Wait, with no process alive, for a person. Returns their edit, or raises Rejected."""
         full = self._claim(key)
-        decision = await self._replay.ask(full, question)
+        work = approval_work(self._scheduler, full, question)
+        decision = Decision(**await self._scheduler.perform(work))
         if not decision.approved:
             raise Rejected(
                 f"{full!r} was rejected" + (f": {decision.reason}" if decision.reason else ".")
@@ -170,16 +176,16 @@ class Context:
         if not isinstance(key, str) or not key.strip():
             raise UsageError(f"The first argument is a key, such as 'review', not {key!r:.60}.")
         full = self._prefix + key
-        if (inside := _inside_step.get()) and inside[0] is self._replay:
+        if (inside := _inside_step.get()) and inside[0] is self._scheduler:
             raise UsageError(
                 f"{full!r} is used inside the step {inside[1]!r}. A function that takes ctx is a "
                 "workflow: mark it with @workflow."
             )
-        self._replay.claim(full)
+        self._scheduler.claim(full)
         return full
 
     def _within(self, name: str) -> "Context":
-        return Context(self._replay, f"{self._prefix}{name}/")
+        return Context(self._scheduler, self._agents, f"{self._prefix}{name}/")
 
 
 def restored_arguments(target: Workflow[..., Any], stored: list[Any]) -> list[Any]:
@@ -188,6 +194,15 @@ def restored_arguments(target: Workflow[..., Any], stored: list[Any]) -> list[An
     names = list(inspect.signature(target.function).parameters)[1:]
     names += names[-1:] * len(stored)  # *args
     return [from_stored(v, hints.get(name, Any)) for v, name in zip(stored, names, strict=False)]
+
+
+def _check_agent_call(key: str, agent: Agent, briefs: list[str], on_failure: str) -> None:
+    if not isinstance(agent, Agent):
+        raise UsageError(f"{key!r} takes an Agent. Call a function or a workflow with ctx.step.")
+    if not all(isinstance(brief, str) and brief.strip() for brief in briefs):
+        raise UsageError(f"{key!r} has an empty task. Say what the agent is to do.")
+    if on_failure not in ("raise", "keep"):
+        raise UsageError(f"on_failure is 'raise' or 'keep', not {on_failure!r}.")
 
 
 def _storable(key: str, result: object, hint: Any) -> Any:
@@ -200,7 +215,7 @@ def _storable(key: str, result: object, hint: Any) -> Any:
         ) from error
 
 
-def _judge(key: str, findings: list[Finding], on_failure: OnFailure) -> None:
+def _raise_if_failed(key: str, findings: list[Finding], on_failure: OnFailure) -> None:
     failed = [finding for finding in findings if finding.status == "failed"]
     if failed and on_failure == "raise":
         raise AgentFailed(key, failed)

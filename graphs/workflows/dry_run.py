@@ -1,57 +1,30 @@
 """How a worker learns the definition of an agent that a workflow made on another."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any
 
-from jitney.agents.agent import Agent
-from jitney.errors import StoreError
-from jitney.graphs.finding import Finding, finding_of
-from jitney.graphs.runner import Runner
-from jitney.graphs.workflows.scheduler import Replay, arguments_of, has_work, label_of, origin_of
+from jitney.graphs.execution import Execution
+from jitney.graphs.waiting import Wait
+from jitney.graphs.workflows.history import History
+from jitney.graphs.workflows.scheduler import Scheduler
+from jitney.graphs.workflows.work import Claim
 
-T = TypeVar("T")
-REHEARSAL_SECONDS = 10.0
+DRY_RUN_SECONDS = 10.0
 """How long the workflow's own code gets to come to an agent that it is known to have started."""
 
 
-class Rehearsal(Replay):
-    """A pass that runs and records nothing. It is made to learn how the agents are defined."""
+class DryRun(Scheduler):
+    """A pass that replays the history until the agent `wanted` is defined, and does no work."""
 
-    def __init__(self, runner: Runner, wanted: str) -> None:
-        super().__init__(runner)
+    def __init__(self, execution: Execution, history: History, wanted: str) -> None:
+        super().__init__(execution, history)
         self._wanted = wanted
 
-    async def play(self, body: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        return await self._supervise(body)
+    def _is_over(self, main: asyncio.Task[Any]) -> bool:
+        return main.done() or self._wanted in self.execution.roots
 
-    @asynccontextmanager
-    async def working(self) -> AsyncIterator[None]:
-        await self.park()
-        yield
+    def _start(self, claim: Claim) -> None:
+        self._live.waits[claim] = Wait()
 
-    async def run_agent(
-        self,
-        key: str,
-        name: str | None,
-        agent: Agent,
-        brief: str,
-        inputs: object,
-        retries: int,
-        slots: asyncio.Semaphore | None = None,
-    ) -> Finding:
-        record = self.execution.record
-        try:
-            if member := record.agents.from_origin(origin_of(key, name)):
-                self.execution.roots[member.id] = agent
-                if not has_work(member, retries) and self.recorded(
-                    label_of(key, name), arguments_of(agent, brief, inputs)
-                ):
-                    return finding_of(record, member, agent.output)
-        except StoreError as error:
-            self._fault = error
-        await self.park()
-
-    def _patience(self) -> float | None:
-        return 0 if self._wanted in self.execution.roots else REHEARSAL_SECONDS
+    def _quiet_seconds(self) -> float:
+        return DRY_RUN_SECONDS

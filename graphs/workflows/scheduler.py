@@ -1,70 +1,65 @@
-"""One pass through a workflow's function, from the top to its end or to where it must wait."""
+"""One pass through a workflow's function, from the top to its end or to where it must wait.
+
+The function is given one ending at a time, and then runs until it has nothing more to do. An ending
+is given only from the history, so a new one is stored first, and the first pass and every later one
+see the same endings in the same order.
+"""
 
 import asyncio
-import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
-from typing import Any, NoReturn, TypeVar
+import heapq
+import itertools
+import time
+from collections.abc import Coroutine
+from typing import Any, TypeVar
 
-from langgraph.func import entrypoint
-
-from jitney.agents.agent import Agent
-from jitney.errors import StoreError, UsageError
-from jitney.graphs.execution import DECISION_SECONDS, Batch, Halt, leave_graph
-from jitney.graphs.finding import Finding, finding_of
-from jitney.graphs.retry import restart
-from jitney.graphs.runner import Runner
-from jitney.graphs.workflows.inputs import as_references
-from jitney.graphs.workflows.stored_errors import Setbacks
-from jitney.graphs.workflows.values import fingerprint
+from jitney.errors import JitneyError, UsageError
+from jitney.graphs.execution import Execution
+from jitney.graphs.waiting import Wait
+from jitney.graphs.workflows.branches import Branches, Timer, outside_workflow
+from jitney.graphs.workflows.failure import not_caught
+from jitney.graphs.workflows.history import History
+from jitney.graphs.workflows.stored_errors import Rebuilder
+from jitney.graphs.workflows.work import Claim, LiveWork, Work
+from jitney.log import log
 from jitney.memory_store.codec import digest
-from jitney.memory_store.run.agents import AgentState
-from jitney.memory_store.run.steps import Step
-from jitney.memory_store.run.waits import Decision
+from jitney.memory_store.threads import to_completion
 
 T = TypeVar("T")
+SETTLE_TURNS = 32
+"""Turns of the event loop in which the function can react. Each nested gather or wait takes two."""
 QUIET_SECONDS = 0.05
-"""How long the workflow's own code gets to start more work, once all else is parked."""
+"""How long a branch may await something of its own, once all else waits, before the run pauses."""
+PATIENCE_SECONDS = 5.0
+"""How much longer than before the function may take to come to the next key of its history."""
 
 
-class Parked(Exception):
-    """Each branch of the workflow that has not ended waits for something outside this process."""
-
-
-class Replay:
-    def __init__(self, runner: Runner) -> None:
-        self.runner, self.execution = runner, runner.execution
-        self._keys: set[str] = set()
-        self._working = self._parked = 0
-        self._tasks: set[asyncio.Task[Any]] = set()
+class Scheduler:
+    def __init__(self, execution: Execution, history: History) -> None:
+        self.execution, self.history = execution, history
+        self.newest_generation = 0
+        """The latest retry in which any key that this pass has used was done."""
         self._changed = asyncio.Event()
-        self._fault: StoreError | None = None
-        self._is_closing = False
-        self._setbacks = Setbacks(self.execution.record.steps)
-        self._newest = 0
-        """The latest generation of all that this pass has come through."""
+        self._branches = Branches(self._on_timer)
+        self._live, self._errors = LiveWork(execution, history, self._note_activity), Rebuilder()
+        self._keys: set[str] = set()
+        self._open: dict[str, Claim] = {}  # by the digest of the key
+        self._undispatched: dict[Claim, None] = {}
+        self._loose: list[tuple[tuple[float, float], int, Claim]] = []  # a heap
+        self._held: set[Claim] = set()  # cancelled in an earlier pass, and not yet in this one
+        self._timers: dict[Timer, Claim] = {}
+        self._due: list[Timer] = []
+        self._callers: set[asyncio.Task[Any]] = set()
+        self._given: list[Claim] = []
+        self._gone_past = 0  # how many of those had been given when it last went on to new work
+        self._order = itertools.count()
+        self._is_replaying, self._is_closing = True, False
+        self._turns_left, self._stored_before = SETTLE_TURNS, history.length
+        self._began = self._last_given = self._last_active = time.monotonic()
+        self._task = asyncio.current_task()
 
-    async def play(self, body: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Run `body` as a LangGraph entrypoint. Raises Parked if it cannot end yet."""
-        results: list[T] = []
-
-        # The result goes around the checkpoint, which holds only ids.
-        @entrypoint(checkpointer=self.runner.checkpointer)
-        async def workflow(run: str) -> None:
-            results.append(await self._supervise(body))
-
-        try:
-            await workflow.ainvoke(self.execution.run.id, self.runner.config(""), durability="sync")
-        except (Parked, StoreError):
-            raise
-        except Exception as error:
-            self._setbacks.forgive(error)
-            raise
-        self._setbacks.save()
-        return results[0]
+    # What the workflow calls, through its Context.
 
     def claim(self, key: str) -> None:
-        """The workflow is about to use a key."""
         self._refuse_if_closing()
         if key in self._keys:
             raise UsageError(
@@ -72,231 +67,259 @@ class Replay:
                 "to call a workflow again, give it a key with ctx.step(key, workflow, ...)."
             )
         self._keys.add(key)
-        self._setbacks.save()
+        self._gone_past = len(self._given)
 
-    @asynccontextmanager
-    async def remembering(
-        self, key: str, arguments: str, *kinds: type[BaseException]
-    ) -> AsyncIterator[None]:
-        """A body that the workflow cancels, or that raises one of `kinds`, does so each pass."""
-        if found := self._setbacks.find(key, arguments):
-            self._count(working=1)
-            try:
-                await self._setbacks.repeat(key, found)
-            finally:
-                self._count(working=-1)
+    async def perform(self, work: Work) -> Any:
+        """Wait for the ending of some work, recorded or new. Returns its detail, or raises."""
+        delivered, caller = asyncio.Event(), asyncio.current_task()
+        claim = Claim(work, delivered.set, outside_workflow(), self._lag(self._last_given))
+        self.newest_generation = max(self.newest_generation, work.generation)
+        self._open_claim(claim)
+        self._branches.note_claim(work.key)
+        self._stir()
+        cancel = None
+        assert caller
+        self._callers.add(caller)
         try:
-            yield
-        except BaseException as error:
-            is_ours = self._is_closing or isinstance(error, StoreError | Halt)
-            if isinstance(error, (asyncio.CancelledError, *kinds)) and not is_ours:
-                self._setbacks.note(key, arguments, error)
-            raise
-
-    async def ask(self, key: str, question: str) -> Decision:
-        """A decision holds until the question changes, or work before it is done again."""
-        record, arguments, newest = self.execution.record, fingerprint(question), self._newest
-        step = self.recorded(key, arguments)
-        if step and step.generation >= newest:
-            generation = step.generation
-        else:
-            generation = self.execution.run.generation
-            async with self.working():
-                if old := record.steps.get(key):
-                    record.inbox.forget(json.dumps([key, old.generation]))
-                record.steps.record(key, arguments)
-        origin = json.dumps([key, generation])
-        while True:
-            decisions = self.execution.decisions()
-            if decision := record.inbox.ask(origin, "", question):
-                return decision
-            await self._park_until_decision(decisions)
-
-    def recorded(self, key: str, arguments: str) -> Step | None:
-        step = self.execution.record.steps.get(key)
-        if step and step.arguments != arguments and not step.outdated:
-            raise UsageError(
-                f"The arguments of {key!r} differ from those of the last attempt. Compute them "
-                "in a step, so that they are recorded, or use a new key or run id."
-            )
-        step = step if step and step.arguments == arguments else None
-        self._newest = max(self._newest, step.generation if step else self.execution.run.generation)
-        return step
-
-    @asynccontextmanager
-    async def working(self) -> AsyncIterator[None]:
-        """Work that must be let finish before the workflow is put aside."""
-        if self.execution.halted or self._is_closing:
-            await self.park()
-        self._count(working=1)
-        try:
-            yield
-        except StoreError as error:
-            self._fault = error  # the workflow's own `except` must not hide it
-            raise
+            while not delivered.is_set():
+                try:
+                    await delivered.wait()
+                except asyncio.CancelledError as error:
+                    self._refuse_if_closing()
+                    cancel = error
+                    self._cancel(claim)
         finally:
-            self._count(working=-1)
+            self._callers.discard(caller)
+        self._branches.note_end(work.key)
+        ending = claim.ending
+        assert ending
+        if cancel and not ending.outlived_cancel:
+            raise cancel
+        if ending.outcome == "error":
+            claim.error = claim.error or self._errors.rebuild(ending.detail)
+            raise claim.error
+        return ending.detail
 
-    async def park(self) -> NoReturn:
-        """Leave this branch for a later pass. No exception is raised for the workflow to catch."""
-        with self._parking():
-            while True:
-                await asyncio.Future()
+    # The pass.
 
-    async def gather(self, work: Iterable[Awaitable[T]]) -> list[T]:
-        tasks = [asyncio.ensure_future(item) for item in work]
-        self._tasks.update(tasks)
-        return list(await asyncio.gather(*tasks))
-
-    def check(self, key: str, agent: Agent, briefs: list[str], on_failure: str) -> None:
-        if not isinstance(agent, Agent):
-            raise UsageError(
-                f"{key!r} takes an Agent. Call a function or a workflow with ctx.step."
-            )
-        if not all(isinstance(brief, str) and brief.strip() for brief in briefs):
-            raise UsageError(f"{key!r} has an empty task. Say what the agent is to do.")
-        if on_failure not in ("raise", "keep"):
-            raise UsageError(f"on_failure is 'raise' or 'keep', not {on_failure!r}.")
-        has_token_cap = self.execution.run.max_tokens is not None
-        self.execution.equipment.check(agent, "", has_token_cap=has_token_cap)
-
-    async def run_agent(
-        self,
-        key: str,
-        name: str | None,
-        agent: Agent,
-        brief: str,
-        inputs: object,
-        retries: int,
-        slots: asyncio.Semaphore | None = None,
-    ) -> Finding:
-        execution, record = self.execution, self.execution.record
-        member = self._enrol(key, name, agent, brief, inputs)
-        execution.roots[member.id] = agent
-        if execution.is_spread and has_work(member, retries):
-            await self._leave_to_others(key, member, slots)
-        while has_work(member, retries):
-            if member.ended:
-                restart(record, member)
-            decisions = execution.decisions()
-            async with slots or nullcontext(), self.working():
-                await asyncio.create_task(self.runner.advance(member.id))
-            if member.id in execution.parked:
-                await self._park_until_decision(decisions)
-                execution.unpark(member.id)
-            member = record.agents.get(member.id)
-        return finding_of(record, member, agent.output)
-
-    async def _leave_to_others(
-        self, key: str, member: AgentState, slots: asyncio.Semaphore | None
-    ) -> NoReturn:
-        """Name the whole of a map, and how many it has room for, so that one pass serves it."""
-        if member.ended:
-            restart(self.execution.record, member)
-        batch = self.execution.needed.setdefault(digest(key)[:12], Batch())
-        batch.agents.append(member.id)
-        async with slots or nullcontext():
-            batch.at_once += 1
-            await self.park()
-
-    def _enrol(
-        self, key: str, name: str | None, agent: Agent, brief: str, inputs: object
-    ) -> AgentState:
-        record, origin, label = self.execution.record, origin_of(key, name), label_of(key, name)
-        arguments = arguments_of(agent, brief, inputs)
-        member = record.agents.from_origin(origin)
-        if (step := self.recorded(label, arguments)) and member:
-            if step.outdated and member.status == "pending":  # a retry has it begin again
-                record.steps.record(label, arguments)
-                self._newest = self.execution.run.generation
-            return member
+    async def run(self, body: Coroutine[Any, Any, T]) -> T | Wait:
+        """Returns what the function returns, or what it waits for. Raises what it raises."""
+        with self._branches.running(body) as main:
+            main.add_done_callback(lambda _: self._note_activity())
+            try:
+                wait = await self._schedule(main)
+            finally:
+                await to_completion(self._close(main))
+        if self._live.fault:
+            raise self._live.fault
+        if wait:
+            return wait
         try:
-            index, files = as_references(inputs)
-        except ValueError as error:
-            raise UsageError(
-                f"The inputs of {label!r} must be findings, text or JSON: {error}"
-            ) from error
-        task = {"brief": brief, "agent": agent.name, "inputs": index}
-        with record.scope.write():
-            if member:
-                restart(record, member, task)
-            folder = "" if name is None else key
-            member = record.agents.enrol(origin, key if name is None else name, task, folder=folder)
-            for path, text in files.items():
-                record.notes(member.id).write(path, text)
-            record.steps.record(label, arguments)
-        return member
+            if main.cancelled():
+                raise JitneyError(
+                    "The workflow let a CancelledError out. Catch it where it cancels."
+                )
+            result: T = main.result()
+            return result
+        except Exception as error:
+            await self._forget_what_failed(error)
+            raise
 
-    def _count(self, working: int = 0, parked: int = 0) -> None:
-        if task := asyncio.current_task():
-            self._tasks.add(task)
-        self._working, self._parked = self._working + working, self._parked + parked
+    async def _schedule(self, main: asyncio.Task[Any]) -> Wait | None:
+        while not self._live.fault:
+            await self._settle()
+            if self._is_over(main):
+                await self._drain()
+                return None if main.done() else Wait()
+            if not (self._is_replaying and self.history.unseen):
+                self._dispatch()
+            if self.history.unseen:
+                await self._give_next()
+            elif not await self._wait_for_change():
+                self._log_stragglers()
+                return Wait.merge(self._live.waits.values())
+        return None
+
+    async def _settle(self) -> None:
+        """Let the function run until it has stopped using keys."""
+        while self._turns_left:
+            await asyncio.sleep(0)
+            self._turns_left -= 1
+        for timer in self._branches.name_timers():
+            recorded = self.history.ending(timer.key, "")
+            if recorded or timer.is_live:
+                work = Work(timer.key, "", self.history.generation, recorded)
+                self._timers[timer] = Claim(work, timer.fire, lag=timer.lag)
+                self._open_claim(self._timers[timer])
+        self._changed.clear()
+
+    async def _give_next(self) -> None:
+        """Give the function the next ending in its history, once it has come to that key."""
+        id, ending = next(iter(self.history.unseen.items()))
+        claim = self._open.get(id)
+        if claim and claim.ending is ending:
+            if claim.is_cancelled or ending.outcome != "cancelled":
+                return self._give(id, claim)
+        elif claim:  # it has other arguments now, or a retry has it done again
+            return await self.history.loosen(ending.position)
+        if not await self._changes_by(self._last_given + 2 * ending.lag + PATIENCE_SECONDS):
+            log.warning(
+                "the workflow no longer comes to its next recorded key; has its code changed?",
+                run=self.execution.run.id,
+                after=self._given[-1].work.key if self._given else "its start",
+            )
+            await self.history.loosen(ending.position)
+
+    def _give(self, id: str, claim: Claim) -> None:
+        del self.history.unseen[id], self._open[id]
+        self._undispatched.pop(claim, None)
+        self._given.append(claim)
+        if claim.work.approval:  # a person has acted on all that came before
+            self._gone_past = len(self._given)
+        claim.deliver()
+        self._turns_left, self._last_given = SETTLE_TURNS, time.monotonic()
+        if not claim.is_timer:
+            self._note_activity()
+
+    def _dispatch(self) -> None:
+        """Put the next loose ending in order. With none left, start the work that is new."""
+        for claim in [claim for claim in self._undispatched if claim.ending]:
+            del self._undispatched[claim]
+            assert claim.ending
+            if claim.ending.outcome == "cancelled" and not claim.is_cancelled:
+                self._held.add(claim)
+            else:
+                rank = self.history.rank(claim.work.key, claim.ending, claim.work.ended)
+                heapq.heappush(self._loose, (rank, next(self._order), claim))
+        if self._is_replaying and self._live.is_storing:
+            return
+        self._is_replaying = bool(self._loose)
+        if self._loose:
+            return self._live.store(heapq.heappop(self._loose)[-1])
+        if self.execution.draining.is_set():  # time stands still, so that a halt decides nothing
+            return
+        new, due, self._undispatched, self._due = self._undispatched, self._due, {}, []
+        for claim in new:
+            if claim.is_cancelled:
+                claim.end("cancelled")
+                self._live.store(claim)
+            else:
+                self._start(claim)
+        for timer in due:
+            if timer.is_live and not (claim := self._timers[timer]).ending:
+                claim.end("value")
+                self._live.store(claim)
+
+    async def _wait_for_change(self) -> bool:
+        """False if the run is to pause. That is a guess only for a branch that is not in `ctx`."""
+        is_draining = self.execution.draining.is_set()
+        may_be_cancelled = self._held and any(timer.is_live for timer in self._timers)
+        if self._live.is_busy or (may_be_cancelled and not is_draining):
+            return await self._changes_by(None)
+        if self._live.waits or is_draining:
+            return await self._changes_by(self._last_active + self._quiet_seconds())
+        if not await self._changes_by(self._last_active + PATIENCE_SECONDS if self._held else None):
+            keys = ", ".join(repr(claim.work.key) for claim in self._held)
+            log.warning("the workflow no longer cancels this work, so it is done", keys=keys)
+            while self._held:
+                claim = self._held.pop()
+                self._undispatched[claim] = claim.ending = None
+        return True
+
+    async def _drain(self) -> None:
+        """The function has ended. What is in flight is being paid for, so it may end too."""
+        self.execution.draining.set()
+        while self._live.is_busy and not self._live.fault:
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def _close(self, main: asyncio.Task[Any]) -> None:
+        self._is_closing, tasks = True, list(dict.fromkeys([main, *self._callers]))
+        self._branches.close()
+        for task in tasks:
+            task.cancel()
+        for timer in self._timers:
+            if timer.is_due:
+                timer.fire()
+        await self._live.close()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _forget_what_failed(self, failure: Exception) -> None:
+        settled, last = self._given[: self._gone_past], self._given[self._gone_past :]
+        if any(ending.position <= self._stored_before for ending in self.history.unseen.values()):
+            settled, last = self._given, []  # an earlier pass did go on from here
+        else:
+            last += [self._open[id] for id in self.history.unseen]
+        if claims := not_caught(failure, settled, last):
+            first = min(claim.ending.position for claim in claims if claim.ending)
+            await self.history.loosen(first, [claim.work.key for claim in claims])
+
+    # What a dry run does in another way.
+
+    def _is_over(self, main: asyncio.Task[Any]) -> bool:
+        return main.done()
+
+    def _start(self, claim: Claim) -> None:
+        self._live.start(claim)
+
+    def _quiet_seconds(self) -> float:
+        return QUIET_SECONDS
+
+    # Bookkeeping.
+
+    def _open_claim(self, claim: Claim) -> None:
+        self._open[digest(claim.work.key)], claim.ending = claim, claim.work.recorded
+        if claim.ending or not claim.is_timer:
+            self._undispatched[claim] = None
+
+    def _cancel(self, claim: Claim) -> None:
+        if not claim.is_cancelled:
+            claim.is_cancelled, claim.lag = True, claim.lag + self._lag(self._began)
+            claim.cancelled_by = self._given[-1] if self._given else None
+        if claim.task:
+            claim.task.cancel()
+        elif claim in self._held:
+            self._held.remove(claim)
+            self._undispatched[claim] = None
+        self._stir()
+
+    def _on_timer(self, timer: Timer) -> None:
+        if timer.is_due:
+            self._due.append(timer)
+        else:
+            timer.lag = self._lag(self._last_given)
+            self._turns_left = self._turns_left or SETTLE_TURNS
         self._changed.set()
 
-    def _patience(self) -> float | None:
-        return QUIET_SECONDS if self._parked and not self._working else None
+    def _stir(self) -> None:
+        """The function has done something, and may be about to do more."""
+        self._turns_left = SETTLE_TURNS
+        self._note_activity()
 
-    @contextmanager
-    def _parking(self) -> Iterator[None]:
-        self._refuse_if_closing()
-        self._count(parked=1)
-        try:
-            yield
+    def _note_activity(self) -> None:
+        self._last_active = time.monotonic()
+        self._changed.set()
+
+    def _lag(self, since: float) -> float:
+        return 0 if self._turns_left else time.monotonic() - since
+
+    async def _changes_by(self, moment: float | None) -> bool:
+        changed = asyncio.create_task(self._changed.wait())
+        try:  # not by asyncio.timeout, whose cancel would pass for the end of the pass
+            await asyncio.wait([changed], timeout=moment and moment - time.monotonic())
         finally:
-            self._count(parked=-1)
-
-    async def _park_until_decision(self, decisions: int) -> None:
-        with self._parking():
-            while self.execution.decisions() == decisions:
-                await asyncio.sleep(DECISION_SECONDS)
+            changed.cancel()
+        return self._changed.is_set()
 
     def _refuse_if_closing(self) -> None:
         """A `finally` block that runs at a pause must leave its keys for the real end."""
-        if self._is_closing:
+        if self._is_closing or (self._task and self._task.cancelling()):
             raise asyncio.CancelledError
 
-    async def _supervise(self, body: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        execution, ended = self.execution, Halt("The workflow has ended.")
-
-        async def run() -> T:
-            leave_graph()
-            try:
-                return await body()
-            finally:  # other branches start nothing more, but what is in flight is recorded
-                execution.halt(ended)
-                self._changed.set()
-
-        main = asyncio.create_task(run())
-        try:
-            while not self._fault and (self._working or not main.done()):
-                self._changed.clear()
-                try:
-                    await asyncio.wait_for(self._changed.wait(), self._patience())
-                except TimeoutError:
-                    if not self._changed.is_set():
-                        raise Parked from None
-            if self._fault:
-                raise self._fault
-            return main.result()
-        finally:
-            self._is_closing, tasks = True, [main, *self._tasks]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-            execution.lift(ended)
-
-
-def origin_of(key: str, name: str | None) -> str:
-    return json.dumps([key, name])
-
-
-def label_of(key: str, name: str | None) -> str:
-    return key if name is None else f"{key}[{name}]"
-
-
-def arguments_of(agent: Agent, brief: str, inputs: object) -> str:
-    return fingerprint([agent.name, brief, inputs])
-
-
-def has_work(member: AgentState, retries: int) -> bool:
-    return not member.ended or (member.status == "failed" and member.attempts <= retries)
+    def _log_stragglers(self) -> None:
+        if stragglers := self._branches.stragglers():
+            log.warning(
+                "a branch that awaits something other than ctx is paused with the rest",
+                run=self.execution.run.id,
+                branches="; ".join(stragglers[:5]),
+            )

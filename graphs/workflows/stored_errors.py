@@ -1,97 +1,109 @@
-"""Failures that a workflow caught. A later pass must meet them again, or it takes another path."""
+"""An error as JSON and back, so that a later pass can meet it again."""
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from jitney.agents.blocks import Json
 from jitney.graphs.workflows.values import to_stored
-from jitney.memory_store.run.steps import Steps
-
-ABANDON_SECONDS = 0.5
-"""For the workflow's own code to cancel again what it once cancelled, as a TaskGroup would."""
 
 
-class Setbacks:
-    def __init__(self, steps: Steps) -> None:
-        self._steps = steps
-        self._unsaved: dict[str, tuple[str, BaseException]] = {}
-        self._raised: dict[str, BaseException] = {}
+def describe(error: BaseException) -> Json:
+    """Its types, its text, and those of its attributes that are plain JSON."""
+    from pydantic_core import ValidationError
 
-    def note(self, key: str, arguments: str, error: BaseException) -> None:
-        self._unsaved[key], self._raised[key] = (arguments, error), error
-
-    def save(self) -> None:
-        """The workflow has gone on, so it must have caught them."""
-        while self._unsaved:
-            key, (arguments, error) = self._unsaved.popitem()
-            self._steps.record(_row(key), arguments, _describe(error), is_event=False)
-
-    def find(self, key: str, arguments: str) -> Any:
-        step = self._steps.get(_row(key))
-        return step.value if step and step.arguments == arguments else None
-
-    async def repeat(self, key: str, found: Any) -> None:
-        if "types" not in found:
-            await asyncio.sleep(ABANDON_SECONDS)
-        error = self._raised[key] = _rebuild(found) if "types" in found else TimeoutError()
-        raise error
-
-    def forgive(self, failure: BaseException) -> None:
-        """What ended the workflow was not caught after all, so it is tried again next time."""
-        causes = list(_causes(failure))
-        for key, error in self._raised.items():
-            if any(error is cause for cause in causes):
-                self._steps.forget(_row(key))
-
-
-def _row(key: str) -> str:
-    return f"{key}\0setback"
-
-
-def _name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
-
-
-def _unmoved(name: str) -> str:
-    return f"jitney.{name.rpartition('.')[2]}" if name.startswith("jitney.") else name
-
-
-def _describe(error: BaseException) -> dict[str, Any]:
-    if isinstance(error, asyncio.CancelledError):
-        return {"cancelled": True}
     fields = {}
-    for name, value in {**vars(error), "args": error.args}.items():
+    named = ("filename", "filename2") if isinstance(error, OSError) and error.filename else ()
+    attributes = {**vars(error), **{name: getattr(error, name) for name in named}}
+    for name, value in {**attributes, "args": error.args}.items():
         with suppress(ValueError):
             fields[name] = to_stored(value, Any)
-    return {"types": [*map(_name, type(error).__mro__)], "text": str(error), "fields": fields}
+    stored = {"types": [*map(_name, type(error).__mro__)], "text": str(error), "fields": fields}
+    if isinstance(error, BaseExceptionGroup):
+        return stored | {"message": error.message, "group": [*map(describe, error.exceptions)]}
+    if isinstance(error, ValidationError):
+        problems = [[p["type"], p["loc"], p["msg"]] for p in error.errors()]
+        return stored | {"title": error.title, "problems": problems}
+    return stored
 
 
-def _rebuild(found: dict[str, Any]) -> Exception:
-    """Of the nearest type that is loaded already: stored data never has anything imported."""
-    loaded = {_unmoved(_name(kind)): kind for kind in _kinds(Exception)}
-    kinds = (loaded[name] for name in map(_unmoved, found["types"]) if name in loaded)
-    kind = next((k for k in kinds if not issubclass(k, BaseExceptionGroup)), Exception)
-    try:
-        twin: Any = type(kind.__name__, (kind,), {"__str__": lambda _: found["text"]})
-        error: Exception = twin.__new__(twin)
-    except TypeError:  # a type that allows no subclass
-        return Exception(found["text"])
-    for name, value in found["fields"].items():
+class Rebuilder:
+    """Makes errors of the nearest type that is loaded. Stored data never has anything imported."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, type[Exception] | None] = {}
+        self._twins: dict[type[Exception], type[Exception]] = {}
+
+    def rebuild(self, stored: Json) -> Exception:
+        if "group" in stored:
+            return ExceptionGroup(stored["message"], [*map(self.rebuild, stored["group"])])
+        if "problems" in stored:
+            return _validation_error(stored)
+        for kind in filter(None, map(self._find, stored["types"])):
+            with suppress(Exception):  # its __new__ or __str__ may need what was not stored
+                if str(error := _make(kind, stored)) == stored["text"]:
+                    return error
+            with suppress(TypeError):  # a type may allow no subclass
+                error = _make(self._twin(kind), stored)
+                vars(error)["_stored_text"] = stored["text"]
+                return error
+        return Exception(stored["text"])
+
+    def _find(self, name: str) -> type[Exception] | None:
+        """Of several classes with one name, as a function makes on each call, the latest."""
+        if name not in self._found:
+            same = [kind for kind in _subclasses(Exception) if _name(kind) == _unmoved(name)]
+            self._found[name] = same[-1] if same else None
+        return self._found[name]
+
+    def _twin(self, kind: type[Exception]) -> type[Exception]:
+        """A subclass that gives the stored text."""
+        if kind not in self._twins:
+            members = {"__str__": lambda error: error._stored_text, "__module__": kind.__module__}
+            self._twins[kind] = type(kind.__name__, (kind,), members)
+        return self._twins[kind]
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The error, and all that it was raised from or groups together."""
+    yield error
+    inner = error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__]
+    for cause in inner:
+        if cause and cause is not error:
+            yield from causes(cause)
+
+
+def _make(kind: type[Exception], stored: Json) -> Exception:
+    """Its `__init__` is not called, as that may take other arguments than it keeps."""
+    args = stored["fields"].get("args", [stored["text"]])
+    error = kind.__new__(kind, *args)
+    for name, value in {**stored["fields"], "args": args}.items():
         with suppress(AttributeError):
             setattr(error, name, value)
     return error
 
 
-def _kinds(base: type[Exception]) -> Iterator[type[Exception]]:
+def _validation_error(stored: Json) -> Exception:
+    """pydantic's error allows no subclass, and is made only from its problems."""
+    from pydantic_core import PydanticCustomError, ValidationError
+
+    problems: Any = [
+        {"type": PydanticCustomError(kind, message), "loc": tuple(place), "input": None}
+        for kind, place, message in stored["problems"]
+    ]
+    return ValidationError.from_exception_data(stored["title"], problems, hide_input=True)
+
+
+def _name(kind: type) -> str:
+    return _unmoved(f"{kind.__module__}.{kind.__qualname__}")
+
+
+def _unmoved(name: str) -> str:
+    """jitney's own errors go by their names alone, so that their modules are free to move."""
+    return f"jitney.{name.rpartition('.')[2]}" if name.startswith("jitney.") else name
+
+
+def _subclasses(base: type[Exception]) -> Iterator[type[Exception]]:
     yield base
     for kind in type.__subclasses__(base):
-        yield from _kinds(kind)
-
-
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    yield error
-    inner = error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__]
-    for cause in inner:
-        if cause and cause is not error:
-            yield from _causes(cause)
+        yield from _subclasses(kind)

@@ -1,16 +1,31 @@
-"""The little that the store asks of a SQL database."""
+"""What the store asks of a SQL database."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 Row = dict[str, Any]
+T = TypeVar("T")
+PAGE = 200
+"""Rows that are read, or named in a statement, at a time."""
 
 
 class Database(Protocol):
-    """Safe across threads and forks. A failure of the database is a StoreError."""
+    """A database that is safe across threads and forks. Its failures are StoreErrors."""
+
+    now: str
+    """SQL for the Unix time by the database's clock."""
+    threads: int
+    """How many operations it is worth having under way at once."""
 
     def query(self, sql: str, *params: object) -> list[Row]:
         """Run one statement with `?` placeholders, inside this thread's transaction if any."""
+
+    def execute(self, sql: str, *params: object) -> None:
+        """Run a statement that gives no rows.
+
+        In a transaction it may be sent with the next query or with the commit, and fail there.
+        """
 
     def transaction(
         self, lock: str | None = None, sql: str = "", *params: object
@@ -25,12 +40,6 @@ class Database(Protocol):
     def snapshot(self) -> AbstractContextManager[None]:
         """A transaction that only reads, sees one moment, and holds up no other process."""
 
-    def delete_checkpoints(self, run: str) -> None:
-        """Drop what LangGraph's checkpointer keeps of a run in this database."""
-
-    def now(self) -> float:
-        """Unix time by the database's clock."""
-
     def compact(self) -> None:
         """Free the space of deleted rows."""
 
@@ -38,16 +47,29 @@ class Database(Protocol):
         """Drop the connections. The next query opens them again."""
 
 
+class Conflict(Exception):
+    """A row has the key of another."""
+
+
 def insert(db: Database, table: str, row: Row, *, replacing: str = "") -> None:
     """Add a row, in place of any that has the same values in the `replacing` columns."""
-    sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks(row)})"
     if replacing:
         updates = ", ".join(f"{column} = excluded.{column}" for column in row)
         sql += f" ON CONFLICT ({replacing}) DO UPDATE SET {updates}"
-    db.query(sql, *row.values())
+    db.execute(sql, *row.values())
 
 
 def update(db: Database, table: str, where: Row, changes: Row) -> None:
     sets = ", ".join(f"{column} = ?" for column in changes)
     tests = " AND ".join(f"{column} = ?" for column in where)
-    db.query(f"UPDATE {table} SET {sets} WHERE {tests}", *changes.values(), *where.values())
+    db.execute(f"UPDATE {table} SET {sets} WHERE {tests}", *changes.values(), *where.values())
+
+
+def marks(values: Sequence[object] | Row) -> str:
+    """A placeholder for each value."""
+    return ", ".join("?" * len(values))
+
+
+def pages(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (values[start : start + PAGE] for start in range(0, len(values), PAGE))

@@ -12,21 +12,51 @@ import psycopg
 from jitney.errors import StoreError, UsageError
 from jitney.memory_store.codec import digest
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.connections import SCHEMA, Connection, Pool
-from jitney.memory_store.db.database import Row
+from jitney.memory_store.db.connections import POOL_SIZE, SCHEMA, Connection, Pool
+from jitney.memory_store.db.database import PAGE, Conflict, Row
 from jitney.memory_store.location import without_password
 
 RESTART_SECONDS = 15.0
 """How long a server that has answered before is waited for."""
-CHECKPOINT_TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
-_TYPES = {str: 'text COLLATE "C"', int: "bigint", float: "double precision", bytes: "bytea"}
+_TYPES = {
+    str: 'text COLLATE "C"',
+    int: "bigint",
+    float: "double precision",
+    bytes: "bytea",
+    schema.Binary: "bytea",
+}
+
+
+class _Transaction:
+    """An open transaction. Its writes wait for the next read or the commit, to save round trips."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._statements: list[str] = []
+        self._params: list[object] = []
+
+    def add(self, sql: str, params: Sequence[object] = ()) -> None:
+        self._statements.append(sql)
+        self._params += params
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._statements) >= PAGE
+
+    def send(self) -> psycopg.Cursor[Row]:
+        sql, params = "; ".join(self._statements), self._params
+        self._statements, self._params = [], []
+        return _execute(self._connection, sql, params)
 
 
 class _Thread(threading.local):
-    transaction: Connection | None = None
+    transaction: _Transaction | None = None
 
 
 class Postgres:
+    now = "date_part('epoch', clock_timestamp())"
+    threads = POOL_SIZE - 1  # so that a connection is left for renewing leases
+
     def __init__(self, url: str) -> None:
         self._url = url
         self._processes = {os.getpid(): (Pool(url), _Thread())}
@@ -34,10 +64,17 @@ class Postgres:
 
     def query(self, sql: str, *params: object) -> list[Row]:
         with self._reporting_failures():
-            if connection := self._thread.transaction:
-                return _execute(connection, sql, params)
+            if transaction := self._thread.transaction:
+                transaction.add(sql, params)
+                return _rows(transaction.send())
             with self._begun(sql, params) as (_, rows):
                 return rows
+
+    def execute(self, sql: str, *params: object) -> None:
+        if (transaction := self._thread.transaction) and not transaction.is_full:
+            transaction.add(sql, params)
+        else:
+            self.query(sql, *params)
 
     @contextmanager
     def transaction(
@@ -45,17 +82,20 @@ class Postgres:
     ) -> Iterator[list[Row]]:
         thread = self._thread
         # Each statement sees what was committed as it began, so `sql` is one of its own.
-        opening = "; ".join(filter(None, [lock and _locking(lock), sql]))
+        locking = _locking(lock) if lock else ""
         if thread.transaction:
-            yield self.query(opening, *params) if opening else []
+            if locking:
+                thread.transaction.add(locking)
+            yield self.query(sql, *params) if sql else []
             return
-        begun = self._begun(f"BEGIN; {opening}", params)
+        begun = self._begun("; ".join(filter(None, ["BEGIN", locking, sql])), params)
         with self._reporting_failures(), begun as (connection, rows):
-            thread.transaction = connection
+            thread.transaction = transaction = _Transaction(connection)
             try:
                 yield rows
+                transaction.add("COMMIT")
                 # After a failure that the caller swallowed, the server rolls back in silence.
-                if connection.execute("COMMIT", prepare=False).statusmessage != "COMMIT":
+                if transaction.send().statusmessage != "COMMIT":
                     raise psycopg.OperationalError("the transaction was rolled back")
             except Exception:
                 with suppress(psycopg.Error):
@@ -67,35 +107,16 @@ class Postgres:
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         with self.transaction():
-            self.query(
+            self.execute(
                 "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
                 " SET LOCAL idle_in_transaction_session_timeout = 0"
             )
             yield
 
-    @contextmanager
-    def cursor(self) -> Iterator[psycopg.Cursor[Row]]:
-        """For LangGraph's checkpointer, whose tables stand beside ours."""
-        with self.transaction():
-            assert self._thread.transaction
-            with self._reporting_failures(), _Cursor(self._thread.transaction) as cursor:
-                cursor.format = psycopg.pq.Format.BINARY
-                yield cursor
-
-    def delete_checkpoints(self, run: str) -> None:
-        for table in self._existing(CHECKPOINT_TABLES):
-            where = 'thread_id COLLATE "C" >= ? AND thread_id COLLATE "C" < ?'
-            self.query(f"DELETE FROM {table} WHERE {where}", f"{run}/", f"{run}0")  # 0 follows /
-
-    def now(self) -> float:
-        [row] = self.query("SELECT date_part('epoch', clock_timestamp()) AS now")
-        return float(row["now"])
-
     def compact(self) -> None:
-        tables = self._existing(("runs", *schema.RUN_TABLES, *CHECKPOINT_TABLES))
         # FULL gives the space back to the disk, but stops all work on a table meanwhile.
-        is_in_use = self.query("SELECT 1 FROM leases WHERE expires > ? LIMIT 1", self.now())
-        self.query(f"VACUUM (FULL {not is_in_use}, SKIP_LOCKED) {', '.join(tables)}")
+        is_in_use = self.query(f"SELECT 1 FROM leases WHERE expires > {self.now} LIMIT 1")
+        self.execute(f"VACUUM (FULL {not is_in_use}, SKIP_LOCKED) {', '.join(schema.tables())}")
 
     def close(self) -> None:
         self._own()[0].close()
@@ -125,7 +146,7 @@ class Postgres:
                     if not self._is_known:
                         _migrate(connection)
                         self._is_known = True
-                    rows = _execute(connection, sql, params)
+                    rows = _rows(_execute(connection, sql, params))
                 except psycopg.Error:
                     give_up = give_up or time.monotonic() + RESTART_SECONDS
                     is_gone = connection is None or connection.broken
@@ -137,27 +158,18 @@ class Postgres:
             time.sleep(pause)
             pause = min(pause + 0.05, 0.5)
 
-    def _existing(self, tables: Sequence[str]) -> list[str]:
-        rows = self.query("SELECT tablename FROM pg_tables WHERE schemaname = ?", SCHEMA)
-        return [table for table in tables if {"tablename": table} in rows]
-
     @contextmanager
     def _reporting_failures(self) -> Iterator[None]:
         try:
             yield
+        except psycopg.errors.UniqueViolation as error:
+            raise Conflict(error.diag.message_primary) from None
         except psycopg.Error as error:
             cause = str(error).strip().partition("\n")[0].rstrip(".")
             raise StoreError(
                 f"The store at {without_password(self._url)} failed: {cause}. "
                 "Check the URL, and that the server is up, has free space and lets this user in."
             ) from None
-
-
-class _Cursor(psycopg.Cursor[Row]):
-    def executemany(self, query, params_seq, *, returning=False):  # type: ignore[no-untyped-def]
-        """Not as a pipeline: the server would wait for ever on an owner that froze inside one."""
-        for params in params_seq:
-            self.execute(query, params)
 
 
 class _Builder:
@@ -172,6 +184,13 @@ class _Builder:
         kind = "UNIQUE INDEX" if unique else "INDEX"
         self.connection.execute(f"CREATE {kind} ON {table} ({', '.join(columns)})")
 
+    def columns(self, table: str, /, **columns: type) -> None:
+        for name, kind in columns.items():
+            self.connection.execute(f"ALTER TABLE {table} ADD COLUMN {name} {_TYPES[kind]}")
+
+    def drop(self, table: str) -> None:
+        self.connection.execute(f"DROP TABLE IF EXISTS {SCHEMA}.{table}")
+
 
 def _migrate(connection: Connection) -> None:
     if not schema.pending(_version(connection)):
@@ -183,7 +202,8 @@ def _migrate(connection: Connection) -> None:
         version = _version(connection)
         if version == 0:
             # IF NOT EXISTS would need the right to make a schema, even where one was made for us.
-            if not _execute(connection, "SELECT 1 FROM pg_namespace WHERE nspname = ?", [SCHEMA]):
+            sql = "SELECT 1 FROM pg_namespace WHERE nspname = ?"
+            if not _rows(_execute(connection, sql, [SCHEMA])):
                 connection.execute(f"CREATE SCHEMA {SCHEMA}")
             connection.execute("CREATE TABLE format AS SELECT 0 AS version")
         for migration in schema.pending(version):
@@ -193,9 +213,10 @@ def _migrate(connection: Connection) -> None:
 
 def _version(connection: Connection) -> int:
     sql = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'format'"
-    if not _execute(connection, sql, [SCHEMA]):
+    if not _rows(_execute(connection, sql, [SCHEMA])):
         return 0
-    return int(_execute(connection, f"SELECT version FROM {SCHEMA}.format")[0]["version"])
+    [row] = _execute(connection, f"SELECT version FROM {SCHEMA}.format")
+    return int(row["version"])
 
 
 @lru_cache(maxsize=256)
@@ -203,10 +224,16 @@ def _locking(name: str) -> str:
     return f"SELECT pg_advisory_xact_lock({int(digest([SCHEMA, name])[:15], 16)})"
 
 
-def _execute(connection: Connection, sql: str, params: Sequence[object] = ()) -> list[Row]:
-    """The rows of the last statement. Only a single one can have its values sent apart."""
+def _execute(
+    connection: Connection, sql: str, params: Sequence[object] = ()
+) -> psycopg.Cursor[Row]:
+    """The cursor of the last statement. Only a single one can have its values sent apart."""
     cursor = psycopg.ClientCursor(connection) if ";" in sql else connection.cursor()
     cursor.execute(sql.replace("?", "%s"), params or None)
     while cursor.nextset():
         pass
+    return cursor
+
+
+def _rows(cursor: psycopg.Cursor[Row]) -> list[Row]:
     return cursor.fetchall() if cursor.rownumber is not None else []

@@ -10,12 +10,22 @@ from typing import NamedTuple, Protocol
 from jitney.errors import UsageError
 
 
+class Binary(bytes):
+    """The type of a column that holds bytes as they were given, and no JSON."""
+
+
 class Builder(Protocol):
     """What a migration may do to a database."""
 
     def table(self, name: str, key: Sequence[str], /, **columns: type) -> None: ...
 
     def index(self, table: str, *columns: str, unique: bool = False) -> None: ...
+
+    def columns(self, table: str, /, **columns: type) -> None:
+        """Add columns, which are NULL in the rows that exist."""
+
+    def drop(self, table: str) -> None:
+        """Drop a table, if it exists."""
 
 
 # fmt: off
@@ -60,12 +70,39 @@ def _first(db: Builder) -> None:
         run=str, id=str, agent=str, asked=float, request=bytes, decision=bytes,
     )
     db.table("messages", ["run", "number"], run=str, number=int, text=bytes)
+
+
+def _second(db: Builder) -> None:
+    for table in ("checkpoints", "checkpoint_blobs", "checkpoint_writes", "checkpoint_migrations"):
+        db.drop(table)  # they held only agents' ids and cursors, which the journals have too
+    db.columns("runs", tenant=str, wake_at=float, max_wait=float)
+    db.index("runs", "tenant", "created")
+    db.index("runs", "status", "wake_at")
+    db.table(
+        "history", ["run", "id"],
+        run=str, id=str, arguments=str, generation=int, outcome=str, detail=bytes,
+        position=int, is_loose=int, lag=float, outlived_cancel=int,
+    )
+    db.table("signals", ["run", "id"], run=str, id=str, sent=float, value=bytes)
+    db.table(
+        "graph_checkpoints", ["run", "thread", "namespace", "id"],
+        run=str, thread=str, namespace=str, id=str, parent=str, data=Binary, metadata=bytes,
+    )
+    db.table(
+        "graph_writes", ["run", "thread", "namespace", "checkpoint", "task", "number"],
+        run=str, thread=str, namespace=str, checkpoint=str, task=str, number=int, data=Binary,
+    )
+    db.table(
+        "blobs", ["run", "folder", "id"],
+        run=str, folder=str, id=str, path=bytes, size=int, digest=str, modified=float, data=Binary,
+    )
+    db.table("budgets", ["tenant"], tenant=str, amount=float, period=str)
+    db.table("spending", ["tenant", "day"], tenant=str, day=int, cost=float)
+    db.table("rate_limits", ["id"], id=str, state=bytes)
 # fmt: on
 
 
-MIGRATIONS: list[Callable[[Builder], None]] = [_first]
-RUN_TABLES = ("leases", "agents", "events", "calls", "files", "steps", "approvals", "messages")
-"""The tables whose rows belong to a run, by their `run` column."""
+MIGRATIONS: list[Callable[[Builder], None]] = [_first, _second]
 
 
 class Table(NamedTuple):
@@ -82,13 +119,24 @@ class _Description(dict[str, Table]):
         if unique:
             self[table].unique.append(columns)
 
+    def columns(self, table: str, /, **columns: type) -> None:
+        self[table].columns.update(columns)
 
-def tables() -> dict[str, Table]:
-    """What the migrations add up to."""
+    def drop(self, table: str) -> None:
+        self.pop(table, None)
+
+
+def tables(version: int | None = None) -> dict[str, Table]:
+    """The tables of a format, by default the latest."""
     description = _Description()
-    for migration in MIGRATIONS:
+    for migration in MIGRATIONS[:version]:
         migration(description)
     return description
+
+
+def run_tables() -> list[str]:
+    """The tables whose rows belong to a run, by their `run` column."""
+    return [name for name, table in tables().items() if "run" in table.columns]
 
 
 def pending(version: int) -> list[Callable[[Builder], None]]:

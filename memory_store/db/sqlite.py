@@ -4,14 +4,13 @@ import fcntl
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 
-from jitney.errors import StoreError
+from jitney.errors import StoreError, UsageError
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.database import Row
+from jitney.memory_store.db.database import Conflict, Row
 from jitney.memory_store.db.forks import close_before_fork
 from jitney.memory_store.location import make_folder
 
@@ -19,69 +18,103 @@ BUSY_SECONDS = 60
 
 
 class Sqlite:
+    """Reads have a connection of their own, so they never queue behind a write that waits."""
+
+    now = "((julianday('now') - 2440587.5) * 86400)"
+    threads = 1
+
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.mutex = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
-        close_before_fork(self)
+        self._reader, self._writer = _Connection(path), _Connection(path)
+        self._thread = _Thread()
 
     def query(self, sql: str, *params: object) -> list[Row]:
-        with self.mutex, reporting_failures(self.path.parent):
-            return [dict(row) for row in self._connect().execute(sql, params)]
+        return (self._thread.transaction or self._reader).run(sql, params)
 
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
-        with self.mutex:
-            if self._connection and self._connection.in_transaction:
-                yield
-                return
-            self.query(begin)
-            try:
-                yield
-                self.query("COMMIT")
-            finally:
-                if self._connection and self._connection.in_transaction:
-                    self.query("ROLLBACK")
+    def execute(self, sql: str, *params: object) -> None:
+        self._writer.run(sql, params)
 
     @contextmanager
     def transaction(
         self, lock: str | None = None, sql: str = "", *params: object
     ) -> Iterator[list[Row]]:
-        with self._transaction("BEGIN IMMEDIATE"):  # one writer at a time, whatever the lock
+        # There is one writer at a time, whatever the lock.
+        with self._transaction(self._writer, "BEGIN IMMEDIATE"):
             yield self.query(sql, *params) if sql else []
 
     def snapshot(self) -> AbstractContextManager[None]:
-        return self._transaction("BEGIN")
-
-    def delete_checkpoints(self, run: str) -> None:
-        """They are in the run's folder."""
+        return self._transaction(self._reader, "BEGIN")
 
     def compact(self) -> None:
-        with self.mutex, reporting_failures(self.path.parent):
-            self._connect().executescript("PRAGMA incremental_vacuum")  # `execute` frees one page
-        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        with self._writer.opened() as connection:
+            connection.executescript("PRAGMA incremental_vacuum")  # `execute` frees one page
+        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def now(self) -> float:
-        return time.time()
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+
+    @contextmanager
+    def _transaction(self, connection: "_Connection", begin: str) -> Iterator[None]:
+        if self._thread.transaction:
+            yield
+            return
+        with connection.mutex:
+            connection.run(begin)
+            self._thread.transaction = connection
+            try:
+                yield
+                connection.run("COMMIT")
+            except BaseException:
+                with connection.opened() as opened:
+                    opened.rollback()
+                raise
+            finally:
+                self._thread.transaction = None
+
+
+class _Connection:
+    """A connection that opens on first use, and serves one thread at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self.mutex = threading.RLock()
+        self._path = path
+        self._open: sqlite3.Connection | None = None
+        close_before_fork(self)
+
+    def run(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
+        try:
+            with self.opened() as connection:
+                return [dict(row) for row in connection.execute(sql, params)]
+        except sqlite3.IntegrityError as error:
+            raise Conflict(str(error)) from error
+
+    @contextmanager
+    def opened(self) -> Iterator[sqlite3.Connection]:
+        with self.mutex, reporting_failures(self._path.parent):
+            self._open = self._open or _open_store(self._path)
+            yield self._open
 
     def close(self) -> None:
         with self.mutex:
-            if self._connection:
-                self._connection.close()
-                self._connection = None
+            if self._open:
+                self._open.close()
+                self._open = None
 
-    def _connect(self) -> sqlite3.Connection:
-        if self._connection is None:
-            make_folder(self.path.parent)
-            # Turning WAL on fails, rather than waits, if another process so much as reads.
-            with _taking_turns(self.path.parent), ExitStack() as on_failure:
-                connection = on_failure.enter_context(closing(connect(self.path)))
-                if schema.pending(_version(connection)):
-                    _migrate(connection)
-                on_failure.pop_all()
-            connection.row_factory = sqlite3.Row
-            self._connection = connection
-        return self._connection
+
+class _Thread(threading.local):
+    transaction: _Connection | None = None
+
+
+def _open_store(path: Path) -> sqlite3.Connection:
+    make_folder(path.parent)
+    # Turning WAL on fails, rather than waits, if another process so much as reads.
+    with _taking_turns(path.parent), ExitStack() as on_failure:
+        connection = on_failure.enter_context(closing(connect(path)))
+        if schema.pending(_version(connection)):
+            _migrate(connection)
+        on_failure.pop_all()
+    connection.row_factory = sqlite3.Row
+    return connection
 
 
 @contextmanager
@@ -111,13 +144,31 @@ class _Builder:
         self.db = sqlite_utils.Database(connection, execute_plugins=False)
 
     def table(self, name: str, key: Sequence[str], /, **columns: type) -> None:
-        self.db.create_table(name, columns, pk=tuple(key))
+        types = {column: _stored_type(kind) for column, kind in columns.items()}
+        self.db.create_table(name, types, pk=tuple(key))
 
     def index(self, table: str, *columns: str, unique: bool = False) -> None:
         self.db.table(table).create_index(columns, unique=unique)
 
+    def columns(self, table: str, /, **columns: type) -> None:
+        for name, kind in columns.items():
+            self.db.table(table).add_column(name, _stored_type(kind))
+
+    def drop(self, table: str) -> None:
+        self.db.table(table).drop(ignore=True)
+
+
+def _stored_type(kind: type) -> type:
+    return bytes if kind is schema.Binary else kind
+
 
 def connect(path: Path) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < (3, 35):
+        raise UsageError(
+            f"jitney needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+            "Upgrade the system's libsqlite3, or use a Python that brings its own, as those of uv "
+            "and conda-forge do."
+        )
     connection = sqlite3.connect(
         path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )

@@ -4,13 +4,17 @@ import itertools
 import re
 import time
 import unicodedata
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from jitney.errors import UsageError
-from jitney.memory_store.codec import digest, pack, unpack
+from jitney.memory_store.codec import digest, encode, pack
 from jitney.memory_store.db.database import Row
+from jitney.memory_store.run.files import StoredFolder, notes_of
+from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.scope import Scope
+from jitney.memory_store.run.waits import Approvals
 
 LEAD = "lead"
 MAX_NAME_BYTES = 60
@@ -18,50 +22,71 @@ MAX_NAME_BYTES = 60
 
 @dataclass(frozen=True)
 class AgentState:
+    """An agent's row, as it stood when it was read."""
+
     id: str
+    origin: str
+    """The digest of what started it, which starts no other."""
     position: int
     parent: str
     """Empty for the lead, and for the agents of a workflow."""
     depth: int
     task: dict[str, Any]
     """Its `brief`, the name of the `agent` that it was given to, and any `inputs`."""
-    status: str
+    status: str = "pending"
     """pending or running, then done, partial or failed."""
-    result: dict[str, Any]
+    result: dict[str, Any] = field(default_factory=dict)
     """Once it has ended: the `cause` of a bad end, the `size` of its finding, its `value`."""
-    attempts: int
-    started: float | None
-    ended: float | None
-    turns: int
-    context: int
+    attempts: int = 1
+    started: float | None = None
+    ended: float | None = None
+    turns: int = 0
+    context: int = 0
 
     @property
     def finding(self) -> str:
         return f"{self.id}.md"
 
 
+class NewAgent(NamedTuple):
+    origin: str
+    name: str
+    task: Row
+
+
+class AgentEnd(NamedTuple):
+    """All that is written when an agent ends, but for the event in its journal."""
+
+    id: str
+    status: str
+    result: Row
+    finding: str | None
+    """The lead has none."""
+
+
+@dataclass
+class AgentWork:
+    """All that an agent and those below it left in a run."""
+
+    state: AgentState
+    journal: list[NewEvent]
+    notes: dict[str, str]
+    finding: str
+    children: list["AgentWork"]
+
+
+class NoRoom(Exception):
+    """The run cannot take these sub-agents. It has room for `left` more."""
+
+    def __init__(self, left: int) -> None:
+        super().__init__(left)
+        self.left = left
+
+
 class Agents:
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-
-    def enrol(
-        self, origin: str, name: str, task: Row, parent: AgentState | None = None, folder: str = ""
-    ) -> AgentState:
-        """Add an agent, once for each `origin`. Its id is its name, made safe and unique."""
-        with self.scope.write():
-            if known := self.from_origin(origin):
-                return known
-            prefix = parent.id if parent and parent.id != LEAD else folder and slug(folder)
-            id = LEAD if origin == LEAD else self._free_id(f"{prefix}/{slug(name)}".lstrip("/"))
-            self.scope.update_run(agents=(position := self.count() + 1))
-            row = {"id": id, "position": position, "origin": digest(origin)}
-            row |= {"parent": parent.id if parent else "", "task": pack(task)}
-            row |= {"depth": parent.depth + 1 if parent else 0, "status": "pending"}
-            self.scope.insert("agents", {**row, "attempts": 1, "turns": 0, "context": 0})
-            return self.get(id)
-
-    def from_origin(self, origin: str) -> AgentState | None:
-        return next(iter(self._where("origin = ?", digest(origin))), None)
+    def __init__(self, scope: Scope, findings: StoredFolder) -> None:
+        self.scope, self._findings = scope, findings
+        self._journals, self._approvals = Journals(scope), Approvals(scope)
 
     def get(self, id: str) -> AgentState:
         if id.isprintable() and (found := self._where("id = ?", id)):
@@ -72,58 +97,137 @@ class Agents:
     def all(self) -> list[AgentState]:
         return self._where("TRUE")
 
-    def count(self) -> int:
-        return int(self.scope.run_row("agents")["agents"])
+    def children(self, parent: str) -> list[AgentState]:
+        return self._where("parent = ?", parent)
 
-    def unfinished(self, parent: str) -> list[str]:
-        where = "parent = ? AND status IN ('pending', 'running') ORDER BY position"
-        return [row["id"] for row in self.scope.select("agents", where, parent, columns="id")]
+    def unfinished(self, parent: str) -> list[AgentState]:
+        return self._where("parent = ? AND status IN ('pending', 'running')", parent)
 
     def latest_ended(self, parent: str, limit: int) -> list[AgentState]:
         where = "parent = ? AND ended IS NOT NULL ORDER BY position DESC LIMIT ?"
         return self._where(where, parent, limit)[::-1]
 
-    def start(self, id: str) -> None:
-        self._update(id, status="running", started=time.time(), ended=None)
+    def from_origins(self, origins: Sequence[str]) -> list[AgentState | None]:
+        digests = [digest(origin) for origin in origins]
+        rows = self.scope.select_among("agents", "origin", digests)
+        found = {row["origin"]: self._state(row) for row in rows}
+        return [found.get(each) for each in digests]
 
-    def progress(self, id: str, turns: int, context: int) -> None:
-        self._update(id, turns=turns, context=context)
+    def enrol(
+        self,
+        agents: Sequence[NewAgent],
+        parent: AgentState | None = None,
+        *,
+        folder: str = "",
+        limit: int | None = None,
+    ) -> list[AgentState]:
+        """Add agents, once for each origin. An id is the agent's name, made safe and unique.
 
-    def end(self, id: str, status: str, result: Row) -> None:
-        self._update(id, status=status, result=pack(result), ended=time.time())
+        Raises NoRoom if the run would then have more than `limit` sub-agents.
+        """
+        prefix = parent.id if parent and parent.id != LEAD else folder and slug(folder)
+        with self.scope.write("agents") as run:
+            count, found = run["agents"], self.from_origins([agent.origin for agent in agents])
+            new = {index: agents[index] for index, known in enumerate(found) if not known}
+            if new and limit is not None and len(new) > limit - (count - 1):
+                raise NoRoom(max(limit - (count - 1), 0))
+            ids = self._free_ids([*new.values()], prefix)
+            for id, (index, agent) in zip(ids, new.items(), strict=True):
+                above = (parent.id, parent.depth + 1) if parent else ("", 0)
+                count += 1
+                state = found[index] = AgentState(
+                    id, digest(agent.origin), count, *above, agent.task
+                )
+                self.scope.insert(
+                    "agents", vars(state) | {"task": pack(agent.task), "result": None}
+                )
+            self.scope.update_run(agents=count)
+        return [state for state in found if state]
 
-    def reopen(self, id: str) -> None:
-        """Let an agent that has ended go on from where it was."""
-        self._update(id, status="running", result=None, ended=None)
+    def start(self, id: str, events: Sequence[NewEvent]) -> None:
+        self._change(id, events, status="running", started=time.time(), ended=None)
 
-    def reset(self, member: AgentState, task: Row | None = None) -> None:
-        """Have an agent begin again, on the same task or a new one."""
-        fresh = {"status": "pending", "result": None, "ended": None}
-        self._update(
-            member.id, **fresh, attempts=member.attempts + 1, task=pack(task or member.task)
-        )
+    def reopen(self, id: str, events: Sequence[NewEvent]) -> None:
+        """Tell an agent something. If it had ended, it goes on from where it was."""
+        self._change(id, events, status="running", result=None, ended=None)
 
-    def _update(self, id: str, **changes: object) -> None:
+    def note_progress(self, id: str, turns: int, context: int) -> None:
+        self._change(id, [], turns=turns, context=context)
+
+    def end(self, ends: Sequence[AgentEnd], events: Sequence[NewEvent]) -> None:
+        """Write these agents' findings and results, and withdraw their open questions."""
         with self.scope.write():
+            self._journals.append(events)
+            for id, status, result, finding in ends:
+                if finding is not None:
+                    self._findings.write(f"{id}.md", finding)
+                    result = result | {"size": len(encode(finding))}
+                self._change(id, [], status=status, result=pack(result), ended=time.time())
+                self._approvals.withdraw_all(id)
+
+    def restart(self, agent: AgentState, task: Row | None = None) -> None:
+        """Have an agent begin again, on the same task or a new one. Its journal is kept."""
+        fresh = {"status": "pending", "result": None, "ended": None, "attempts": agent.attempts + 1}
+        with self.scope.write():
+            self._findings.write(agent.finding, "")
+            self._change(agent.id, [], **fresh, task=pack(task or agent.task))
+
+    def write_notes(self, id: str, files: Mapping[str, str]) -> None:
+        with self.scope.write():
+            for path, text in files.items():
+                notes_of(self.scope, id).write(path, text)
+
+    def adopt(self, agent: AgentState, work: AgentWork, source: str, limit: int) -> None:
+        """End an agent with the work that another did in the run `source`.
+
+        Raises NoRoom if the sub-agents of that work cannot have the same ids here.
+        """
+        old, twins = work.state, [child.state for child in work.children]
+        new = [NewAgent(f"reused:{t.id}", t.id.rpartition("/")[2], t.task) for t in twins]
+        with self.scope.write():
+            children = self.enrol(new, agent, limit=limit) if new else []
+            if [child.id for child in children] != [twin.id for twin in twins]:
+                raise NoRoom(0)
+            for child, child_work in zip(children, work.children, strict=True):
+                self.adopt(child, child_work, source, limit)
+            self.start(agent.id, [event._replace(agent=agent.id) for event in work.journal])
+            self.write_notes(agent.id, work.notes)
+            self.note_progress(agent.id, old.turns, old.context)
+            self.end(
+                [AgentEnd(agent.id, "done", old.result | {"reused": source}, work.finding)], []
+            )
+
+    def _change(self, id: str, events: Sequence[NewEvent], **changes: object) -> None:
+        with self.scope.write():
+            self._journals.append(events)
             self.scope.update("agents", id, **changes)
 
     def _where(self, where: str, *params: object) -> list[AgentState]:
         rows = self.scope.select("agents", where, *params)
-        return sorted(map(_member, rows), key=lambda member: member.position)
+        return sorted(map(self._state, rows), key=lambda state: state.position)
 
-    def _free_id(self, wanted: str) -> str:
-        ids = itertools.chain([wanted], (f"{wanted}-{n}" for n in itertools.count(2)))
-        return next(
-            id
-            for id in ids
-            if id != LEAD and not self.scope.select("agents", "id = ?", id, columns="1")
-        )
+    def _state(self, row: Row) -> AgentState:
+        del row["run"]
+        for column in ("task", "result"):
+            row[column] = self.scope.unpack(row[column], f"agent {row['id']}") or {}
+        return AgentState(**row)
 
-
-def _member(row: Row) -> AgentState:
-    del row["run"], row["origin"]
-    row["task"], row["result"] = unpack(row["task"]), unpack(row["result"]) or {}
-    return AgentState(**row)
+    def _free_ids(self, agents: Sequence[NewAgent], prefix: str) -> list[str]:
+        wanted = [f"{prefix}/{slug(agent.name)}".lstrip("/") for agent in agents]
+        rows = self.scope.select_among("agents", "id", wanted, columns="id")
+        taken, ids = {LEAD, *(row["id"] for row in rows)}, []
+        numbers: dict[str, itertools.count[int]] = {}
+        for agent, name in zip(agents, wanted, strict=True):
+            if name in taken and name not in numbers:
+                numbers[name] = itertools.count(2)
+                numbered = ("id > ? AND id < ?", f"{name}-", f"{name}.")  # "." follows "-"
+                taken.update(r["id"] for r in self.scope.select("agents", *numbered, columns="id"))
+            id = name
+            while id in taken and agent.origin != LEAD:
+                id = f"{name}-{next(numbers[name])}"
+            taken.add(id)
+            ids.append(id)
+        return ids
 
 
 def slug(name: str) -> str:

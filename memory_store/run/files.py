@@ -2,20 +2,22 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from jitney.errors import UsageError
-from jitney.memory_store.codec import encode, pack, unpack
-from jitney.memory_store.db.database import Row, insert
+from jitney.memory_store.codec import encode, pack
+from jitney.memory_store.db.database import Row, insert, marks, pages
 from jitney.memory_store.db.sqlite import reporting_failures
 from jitney.memory_store.run.scope import Scope
 
-PAGE = 200
-
 
 class StoredFolder:
-    """`shared` files outlive the run. A `mirror` holds real copies, for people to open."""
+    """A folder of text files, kept as rows.
+
+    One that is `shared` outlives the run. A `mirror` holds real copies, for people to open.
+    """
 
     def __init__(
         self, scope: Scope, name: str, *, shared: bool = False, mirror: Path | None = None
@@ -29,41 +31,61 @@ class StoredFolder:
         return sorted(self._select("path, size, modified"), key=lambda row: row["path"])
 
     def read(self, path: str) -> str | None:
-        rows = self._select("data", "AND path = ?", path) if path.isprintable() else []
-        return str(unpack(rows[0]["data"])) if rows else None
+        return next((text for _, text in self.scan([path])), None) if path.isprintable() else None
 
-    def scan(self) -> Iterator[tuple[str, str]]:
-        paths = [row["path"] for row in self.listing()]
-        for start in range(0, len(paths), PAGE):
-            page = paths[start : start + PAGE]
-            rows = self._select("path, data", f"AND path IN ({', '.join('?' * len(page))})", *page)
-            yield from sorted((row["path"], unpack(row["data"])) for row in rows)
+    def scan(self, paths: Sequence[str] | None = None) -> Iterator[tuple[str, str]]:
+        """The path and text of each of these files that exists. By default, of all."""
+        for page in pages([row["path"] for row in self.listing()] if paths is None else paths):
+            rows = self._select("path, data", f"AND path IN ({marks(page)})", *page)
+            for row in sorted(rows, key=lambda row: row["path"]):
+                what = f"the file {self.name}/{row['path']}"
+                yield row["path"], self.scope.unpack(row["data"], what)
 
-    def update(self, path: str, change: Callable[[str | None], str]) -> str:
+    def update(self, path: str, change: Callable[[str | None], str]) -> None:
         """Replace a file's text with `change(old)`, with no other writer in between."""
+        with self.scope.write(), self.scope.db.transaction(None if self.owner else self.key):
+            self.write(path, change(self.read(path)))
+
+    def write(self, path: str, text: str) -> None:
         if not path.isprintable():
             raise UsageError(f"{path!r:.80} cannot be a file's name. Use printable characters.")
-        with self.scope.write(), self.scope.db.transaction(None if self.owner else self.key):
-            text = change(self.read(path))
-            row: Row = {"run": self.owner, "folder": self.name, "path": path, "data": pack(text)}
-            row |= {"size": len(encode(text)), "modified": time.time()}
+        row: Row = {"run": self.owner, "folder": self.name, "path": path, "data": pack(text)}
+        row |= {"size": len(encode(text)), "modified": time.time()}
+        with self.scope.write():
             insert(self.scope.db, "files", row, replacing="run, folder, path")
             if self.mirror:
                 with reporting_failures(self.mirror):
-                    copy_to_disk(self.mirror / path, text)
-            return text
+                    copy_to_disk(self.mirror, path, text)
 
-    def write(self, path: str, text: str) -> None:
-        self.update(path, lambda _: text)
+    def real_file(self, path: str) -> Path | None:
+        return self.mirror and _on_disk(self.mirror, path)
+
+    def restore_copies(self, paths: Sequence[str]) -> None:
+        """Write again the real copies of these files that somebody has deleted."""
+        if mirror := self.mirror:
+            with reporting_failures(mirror):
+                missing = [path for path in paths if not _on_disk(mirror, path).exists()]
+                for path, text in self.scan(missing):
+                    copy_to_disk(mirror, path, text)
 
     def _select(self, columns: str, where: str = "", *params: object) -> list[Row]:
         sql = f"SELECT {columns} FROM files WHERE run = ? AND folder = ? {where}"
         return self.scope.db.query(sql, self.owner, self.name, *params)
 
 
-def copy_to_disk(path: Path, text: str) -> None:
-    """For people to open: whole or not at all, and in valid UTF-8."""
-    draft = path.with_name(f".{path.name}.tmp")
-    path.parent.mkdir(parents=True, exist_ok=True)
+def notes_of(scope: Scope, agent: str) -> StoredFolder:
+    return StoredFolder(scope, f"notes/{agent}")
+
+
+def copy_to_disk(folder: Path, path: str, text: str) -> None:
+    """Write a file for people to open: whole or not at all, and in valid UTF-8."""
+    file = _on_disk(folder, path)
+    draft = file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}.tmp")
+    file.parent.mkdir(parents=True, exist_ok=True)
     draft.write_bytes(text.encode(errors="replace"))
-    os.replace(draft, path)
+    os.replace(draft, file)
+
+
+def _on_disk(folder: Path, path: str) -> Path:
+    """The name is in UTF-8 whatever the locale, which may have no way to spell it."""
+    return folder / os.fsdecode(path.encode())

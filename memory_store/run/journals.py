@@ -1,14 +1,12 @@
 """A run's events: each agent's journal, and all of them in one order for those who watch."""
 
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jitney.errors import LeaseLost
-from jitney.memory_store.codec import unpack
-from jitney.memory_store.db.database import Row
+from jitney.memory_store.codec import pack
+from jitney.memory_store.db.database import PAGE, Row, marks
 from jitney.memory_store.run.scope import Scope
-
-PAGE = 200
 
 
 class StoredEvent(NamedTuple):
@@ -21,23 +19,48 @@ class StoredEvent(NamedTuple):
     data: Any
 
 
+class NewEvent(NamedTuple):
+    """An event that is about to be stored."""
+
+    kind: str
+    data: Any
+    agent: str = ""
+    seq: int | None = None
+    """Its place in the agent's journal, if it belongs there. A place is written only once."""
+    size: int = 0
+    """Of its file under /history."""
+
+
 class Journals:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
 
-    def append(self, agent: str, seq: int, kind: str, data: object, size: int) -> None:
-        """`size` is that of the event's file under /history."""
+    def append(self, events: Sequence[NewEvent]) -> None:
+        db, run, now = self.scope.db, self.scope.run, time.time()
+        advance = "UPDATE runs SET cursor = cursor + 1, updated = ? WHERE id = ?"
+        insert = (
+            "INSERT INTO events (run, cursor, agent, seq, kind, time, size, data)"
+            " VALUES (?, (SELECT cursor FROM runs WHERE id = ?), ?, ?, ?, ?, ?, ?)"
+        )
         with self.scope.write():
-            if self.scope.select("events", "agent = ? AND seq = ?", agent, seq, columns="1"):
-                raise LeaseLost(f"Another process is writing the journal of {agent}.")
-            self.scope.emit(kind, data, agent, seq, size)
+            for kind, data, agent, seq, size in events:
+                db.execute(advance, now, run)
+                db.execute(insert, run, run, agent, seq, kind, now, size, pack(data))
+
+    def emit(self, kind: str, data: object, agent: str = "") -> None:
+        """Add an event that belongs to no journal."""
+        self.append([NewEvent(kind, data, agent)])
+
+    def length(self, agent: str) -> int:
+        [row] = self.scope.select("events", "agent = ?", agent, columns="max(seq) AS seq")
+        return row["seq"] or 0
 
     def read(self, agent: str, start: int = 1) -> Iterator[StoredEvent]:
         """The journal from `start` on, a page at a time."""
         while True:
             where = f"agent = ? AND seq >= ? ORDER BY seq LIMIT {PAGE}"
             rows = self.scope.select("events", where, agent, start)
-            yield from map(_event, rows)
+            yield from map(self._event, rows)
             if len(rows) < PAGE:
                 return
             start = rows[-1]["seq"] + 1
@@ -50,9 +73,9 @@ class Journals:
         return self._first(where, agent, kind)
 
     def of_kinds(self, agent: str, kinds: Sequence[str]) -> list[StoredEvent]:
-        where = "agent = ? AND kind = ? AND seq > 0 ORDER BY seq"
-        rows = [row for kind in kinds for row in self.scope.select("events", where, agent, kind)]
-        return sorted(map(_event, rows))
+        where = f"agent = ? AND kind IN ({marks(kinds)}) AND seq > 0"
+        rows = self.scope.select("events", where, agent, *kinds)
+        return sorted(map(self._event, rows))
 
     def listing(self, agent: str) -> list[Row]:
         where = "agent = ? AND size > 0 ORDER BY seq"
@@ -61,12 +84,12 @@ class Journals:
     def after(self, cursor: int) -> list[StoredEvent]:
         """The next page of all the run's events."""
         rows = self.scope.select("events", f"cursor > ? ORDER BY cursor LIMIT {PAGE}", cursor)
-        return list(map(_event, rows))
+        return list(map(self._event, rows))
 
     def _first(self, where: str, *params: object) -> StoredEvent | None:
-        return next(map(_event, self.scope.select("events", where, *params)), None)
+        return next(map(self._event, self.scope.select("events", where, *params)), None)
 
-
-def _event(row: Row) -> StoredEvent:
-    seq, data = row["seq"] or 0, unpack(row["data"])
-    return StoredEvent(row["cursor"], row["agent"], seq, row["kind"], row["time"], data)
+    def _event(self, row: Row) -> StoredEvent:
+        cursor, seq = row["cursor"], row["seq"] or 0
+        data = self.scope.unpack(row["data"], f"event {cursor}")
+        return StoredEvent(cursor, row["agent"], seq, row["kind"], row["time"], data)

@@ -4,10 +4,12 @@ import fcntl
 import os
 import time
 import uuid
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jitney.memory_store.db.database import Database
+from jitney.memory_store.db.database import Database, marks, pages
 from jitney.memory_store.db.sqlite import reporting_failures
 
 LEASE_SECONDS = 10.0
@@ -37,36 +39,44 @@ class Leases:
         """
         if not steal and self.is_held(run, name):
             return None  # without the run's lock, which its owner needs
+        lease, now = Lease(run, name), self.db.now
+        rivals = f"FROM leases WHERE run = ? AND name {'=' if name else '<>'} ''"
         # A renewal takes no lock, so the test and the change are one statement.
-        sql = (
-            "INSERT INTO leases (run, name, token, expires) VALUES (?, ?, ?, ?)"
+        take = (
+            "INSERT INTO leases (run, name, token, expires)"
+            f" SELECT ?, ?, ?, {now} + ? WHERE NOT EXISTS (SELECT 1 {rivals})"
             " ON CONFLICT (run, name) DO UPDATE"
             " SET token = excluded.token, expires = excluded.expires"
-            " WHERE ? OR leases.expires <= ? RETURNING 1"
+            f" WHERE ? OR leases.expires <= {now} RETURNING 1"
         )
         with self.db.transaction(run):
-            lease, now = Lease(run, name), self.db.now()
-            rivals = f"FROM leases WHERE run = ? AND name {'=' if name else '<>'} ''"
-            self.db.query(f"DELETE {rivals} AND (? OR expires <= ?)", run, steal and not name, now)
-            if self.db.query(f"SELECT 1 {rivals} LIMIT 1", run):
-                return None
-            is_won = self.db.query(sql, run, name, lease.token, now + LEASE_SECONDS, steal, now)
+            self.db.execute(f"DELETE {rivals} AND (? OR expires <= {now})", run, steal and not name)
+            is_won = self.db.query(take, run, name, lease.token, LEASE_SECONDS, run, steal)
             return lease if is_won else None
 
     def is_held(self, run: str, name: str = WHOLE_RUN) -> bool:
         """A run is held while any of its agents is."""
-        sql = "SELECT 1 FROM leases WHERE run = ? AND ? IN ('', name) AND expires > ? LIMIT 1"
-        return bool(self.db.query(sql, run, name, self.db.now()))
+        sql = f"SELECT 1 FROM leases WHERE run = ? AND ? IN ('', name) AND expires > {self.db.now}"
+        return bool(self.db.query(f"{sql} LIMIT 1", run, name))
 
-    def renew(self, lease: Lease) -> bool:
-        """False if the lease has passed to another."""
-        sql = "UPDATE leases SET expires = ? WHERE run = ? AND name = ? AND token = ? RETURNING 1"
-        expires = self.db.now() + LEASE_SECONDS
-        return bool(self.db.query(sql, expires, lease.run, lease.name, lease.token))
+    def held_among(self, runs: Sequence[str]) -> set[str]:
+        sql = f"SELECT run FROM leases WHERE expires > {self.db.now} AND run IN"
+        found = (self.db.query(f"{sql} ({marks(page)})", *page) for page in pages(runs))
+        return {row["run"] for rows in found for row in rows}
+
+    def renew(self, leases: Sequence[Lease]) -> set[Lease]:
+        """Extend leases, in one statement. Returns those that have passed to another."""
+        runs, tokens = [lease.run for lease in leases], [lease.token for lease in leases]
+        sql = (
+            f"UPDATE leases SET expires = {self.db.now} + ?"
+            f" WHERE run IN ({marks(runs)}) AND token IN ({marks(tokens)}) RETURNING token"
+        )
+        kept = {row["token"] for row in self.db.query(sql, LEASE_SECONDS, *runs, *tokens)}
+        return {lease for lease in leases if lease.token not in kept}
 
     def release(self, lease: Lease) -> None:
         sql = "DELETE FROM leases WHERE run = ? AND name = ? AND token = ?"
-        self.db.query(sql, lease.run, lease.name, lease.token)
+        self.db.execute(sql, lease.run, lease.name, lease.token)
 
 
 _locks: dict[str, int] = {}
@@ -97,11 +107,17 @@ class LocalLeases(Leases):
         return lease
 
     def is_held(self, run: str, name: str = WHOLE_RUN) -> bool:
-        try:
-            with (self.runs / run / "lock").open() as file:
-                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
-        except FileNotFoundError:
-            return False
+        lock = self.runs / run / "lock"
+        with reporting_failures(self.runs.parent), suppress(FileNotFoundError), lock.open() as file:
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        return False
+
+    def held_among(self, runs: Sequence[str]) -> set[str]:
+        return set(filter(self.is_held, runs))
+
+    def renew(self, leases: Sequence[Lease]) -> set[Lease]:
+        """A file lock does not expire."""
+        return set()
 
     def release(self, lease: Lease) -> None:
         try:

@@ -2,7 +2,6 @@
 
 import json
 import time
-import uuid
 from typing import Literal, NamedTuple
 
 from jitney.memory_store.run.scope import Scope
@@ -19,6 +18,17 @@ class Refusal(NamedTuple):
     cap: float = 0
 
 
+class Reservation(NamedTuple):
+    """The most that one attempt at a model call can cost."""
+
+    id: str
+    agent: str
+    purpose: str
+    model: str
+    cost: float
+    tokens: int
+
+
 class Charge(NamedTuple):
     agent: str
     purpose: str
@@ -28,41 +38,35 @@ class Charge(NamedTuple):
     bill: Bill
 
 
+_OPEN = "FROM calls WHERE run = runs.id AND state = 'open'"
+_STANDING = (
+    f"max_cost, max_tokens, max_parallel, (SELECT count(*) {_OPEN}) AS in_flight,"
+    f" cost + unconfirmed + (SELECT coalesce(sum(cost), 0) {_OPEN}) AS spent,"
+    f" tokens + unconfirmed_tokens + (SELECT coalesce(sum(tokens), 0) {_OPEN}) AS used"
+)
+
+
 class Ledger:
     """A call is `open` at its worst case, then `paid`, or `lost` if no reply said what it cost."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
 
-    def reserve(
-        self, agent: str, purpose: str, model: str, cost: float, tokens: int
-    ) -> str | Refusal:
-        """Open a call and return its id, if its worst case fits the run's limits."""
-        scope = self.scope
-        with scope.write():
-            run = scope.run_row(
-                "max_cost, max_tokens, max_parallel,"
-                " cost + unconfirmed AS spent, tokens + unconfirmed_tokens AS used"
-            )
-            [held] = scope.select(
-                "calls",
-                "state = 'open'",
-                columns="count(*) AS calls, sum(cost) AS cost, sum(tokens) AS tokens",
-            )
-            spent, used = run["spent"] + (held["cost"] or 0), run["used"] + (held["tokens"] or 0)
-            over_cost = spent + cost > run["max_cost"]
-            over_tokens = run["max_tokens"] is not None and used + tokens > run["max_tokens"]
-            if held["calls"] >= (1 if over_cost or over_tokens else run["max_parallel"]):
+    def reserve(self, call: Reservation) -> Refusal | None:
+        """Open a call, unless its worst case does not fit the run's limits."""
+        with self.scope.write(_STANDING) as run:
+            spent, used = run["spent"], run["used"]
+            over_cost = spent + call.cost > run["max_cost"]
+            over_tokens = run["max_tokens"] is not None and used + call.tokens > run["max_tokens"]
+            if run["in_flight"] >= (1 if over_cost or over_tokens else run["max_parallel"]):
                 return Refusal("busy")
             if over_cost:
                 return Refusal("max_cost", spent, run["max_cost"])
             if over_tokens:
                 return Refusal("max_tokens", used, run["max_tokens"])
-            call = uuid.uuid4().hex[:16]
-            row = {"id": call, "agent": agent, "lease": self._lease_name, "purpose": purpose}
-            worst = {"state": "open", "cost": cost, "tokens": tokens}
-            scope.insert("calls", {**row, **worst, "model": model, "time": time.time()})
-            return call
+            opened = {"state": "open", "lease": self.scope.lease_name, "time": time.time()}
+            self.scope.insert("calls", call._asdict() | opened)
+            return None
 
     def pay(self, call: str, bill: Bill) -> None:
         tokens, cost = map(sum, zip(*bill.values(), strict=True))
@@ -70,19 +74,20 @@ class Ledger:
             paid = {"state": "paid", "cost": cost, "tokens": tokens, "bill": json.dumps(bill)}
             self.scope.update("calls", call, **paid)
             sql = "UPDATE runs SET cost = cost + ?, tokens = tokens + ? WHERE id = ?"
-            self.scope.db.query(sql, cost, tokens, self.scope.run)
+            self.scope.db.execute(sql, cost, tokens, self.scope.run)
 
     def refund(self, call: str) -> None:
-        """The service refused the call, so it cost nothing."""
+        """Close a call that cost nothing, as it was refused or never sent."""
         with self.scope.write():
             self.scope.delete("calls", "id = ?", call)
 
     def lose(self, call: str) -> None:
+        """Close a call that may have been billed. Its worst case stays counted."""
         self._lose("id = ?", call)
 
     def lose_open(self) -> None:
         """Close the calls that an earlier holder of this lease, or of the whole run, left open."""
-        self._lose("(lease = '' OR ? IN ('', lease))", self._lease_name)
+        self._lose("(lease = '' OR ? IN ('', lease))", self.scope.lease_name)
 
     def charges(self) -> list[Charge]:
         rows = self.scope.select("calls", "state = 'paid' ORDER BY time")
@@ -97,16 +102,15 @@ class Ledger:
         where, columns = "state = 'paid' GROUP BY agent", "agent, sum(cost) AS cost"
         return {r["agent"]: r["cost"] for r in self.scope.select("calls", where, columns=columns)}
 
-    @property
-    def _lease_name(self) -> str:
-        return self.scope.lease.name if self.scope.lease else ""
-
     def _lose(self, where: str, param: str) -> None:
-        sql = (
-            "UPDATE runs SET unconfirmed = unconfirmed + ?,"
-            " unconfirmed_tokens = unconfirmed_tokens + ? WHERE id = ?"
+        db, run = self.scope.db, self.scope.run
+        count = (
+            "UPDATE runs SET"
+            f" unconfirmed = unconfirmed + (SELECT coalesce(sum(cost), 0) {_OPEN} AND {where}),"
+            " unconfirmed_tokens = unconfirmed_tokens"
+            f" + (SELECT coalesce(sum(tokens), 0) {_OPEN} AND {where}) WHERE id = ?"
         )
+        close = f"UPDATE calls SET state = 'lost' WHERE run = ? AND state = 'open' AND {where}"
         with self.scope.write():
-            for row in self.scope.select("calls", f"state = 'open' AND {where}", param):
-                self.scope.update("calls", row["id"], state="lost")
-                self.scope.db.query(sql, row["cost"], row["tokens"], self.scope.run)
+            db.execute(count, param, param, run)
+            db.execute(close, run, param)

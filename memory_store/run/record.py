@@ -1,18 +1,24 @@
-"""All that the store holds of one run, and the changes of its status."""
+"""All that the store holds of one run, and the operations that span its tables.
 
+Each method that writes, here and on the record's parts, is one fenced transaction.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitney.memory_store.codec import digest, pack, unpack
 from jitney.memory_store.db.database import Row
-from jitney.memory_store.run.agents import Agents
-from jitney.memory_store.run.files import StoredFolder
-from jitney.memory_store.run.journals import Journals
-from jitney.memory_store.run.ledger import Ledger
+from jitney.memory_store.run.agents import Agents, AgentState, NewAgent
+from jitney.memory_store.run.files import StoredFolder, notes_of
+from jitney.memory_store.run.journals import Journals, NewEvent
+from jitney.memory_store.run.ledger import Bill, Ledger
 from jitney.memory_store.run.scope import Scope
-from jitney.memory_store.run.steps import Steps
-from jitney.memory_store.run.waits import Inbox
+from jitney.memory_store.run.spec import RunSpec
+from jitney.memory_store.run.steps import Ending, Step, Steps
+from jitney.memory_store.run.waits import Approvals, Decision, Messages
+from jitney.memory_store.threads import StoreThreads
 
 STATUSES = ("queued", "running", "waiting", "stopped", "cancelled", "done", "failed")
 ACTIVE = ("queued", "running")
@@ -26,10 +32,12 @@ PROGRESS_EVENTS = 10
 
 @dataclass(frozen=True)
 class RunState:
+    """A run's row, as it stood when it was read."""
+
     id: str
     name: str
     """Of its agent or workflow."""
-    spec: dict[str, Any]
+    spec: RunSpec
     status: str
     reason: str | None
     answer: Any
@@ -41,7 +49,7 @@ class RunState:
     agents: int
     cancelling: int
     news: int
-    """A message or decision has come since its owner last looked."""
+    """0, unless a message or decision has come since its owner last looked. Each changes it."""
     crashes: int
     claimed: int
     """The cursor when its last owner took it."""
@@ -53,10 +61,16 @@ class RunState:
     tokens: int
     unconfirmed: float
     unconfirmed_tokens: int
+    tenant: str | None = None
+    wake_at: float | None = None
+    max_wait: float | None = None
 
     @classmethod
     def of(cls, row: Row) -> "RunState":
-        return cls(**row | {name: unpack(row[name]) for name in ("spec", "reason", "answer")})
+        packed = ("spec", "reason", "answer")
+        row = row | {name: unpack(row[name], row["id"], f"the {name}") for name in packed}
+        row["spec"] = RunSpec.from_json(row["spec"])
+        return cls(**row)
 
     @property
     def crashes_if_taken(self) -> int:
@@ -66,15 +80,33 @@ class RunState:
         return 1 if self.cursor - self.claimed >= PROGRESS_EVENTS else self.crashes + 1
 
 
+class Progress(NamedTuple):
+    agent: str
+    turns: int
+    context: int
+
+
+class KeyedAgent(NamedTuple):
+    """An agent that a workflow starts, or starts again on another task."""
+
+    key: str
+    step: Step
+    agent: NewAgent
+    notes: Mapping[str, str]
+
+
 class Record:
-    def __init__(self, scope: Scope, mirror: Path | None) -> None:
-        self.id, self.scope = scope.run, scope
-        self.journals, self.ledger, self.agents = Journals(scope), Ledger(scope), Agents(scope)
-        self.steps, self.inbox = Steps(scope), Inbox(scope)
+    """A run in the store. Its methods block, so async code calls them through `off_loop`."""
+
+    def __init__(self, scope: Scope, mirror: Path | None, off_loop: StoreThreads) -> None:
+        self.id, self.scope, self.off_loop = scope.run, scope, off_loop
         self.findings = StoredFolder(scope, "findings", mirror=mirror)
+        self.journals, self.ledger, self.steps = Journals(scope), Ledger(scope), Steps(scope)
+        self.approvals, self.messages = Approvals(scope), Messages(scope)
+        self.agents = Agents(scope, self.findings)
 
     def notes(self, agent: str) -> StoredFolder:
-        return StoredFolder(self.scope, f"notes/{agent}")
+        return notes_of(self.scope, agent)
 
     def memories(self, namespace: str) -> StoredFolder:
         return StoredFolder(self.scope, f"memories/{digest(namespace)}", shared=True)
@@ -82,69 +114,134 @@ class Record:
     def state(self) -> RunState:
         return RunState.of(self.scope.run_row())
 
-    def amend(self, spec: Row | None, limits: Row) -> None:
-        """Change how the run is to go on."""
-        if changes := limits | ({"spec": pack(spec)} if spec else {}):
-            with self.scope.write():
-                self.scope.update_run(**changes)
+    # What the run's owner does.
 
-    def begin(self) -> bool:
+    def begin(self) -> RunState | None:
         """Mark the run as taken by the holder of this record's lease, if it is still active."""
-        with self.scope.write():
-            state = self.state()
+        with self.scope.write("*") as row:
+            state = RunState.of(row)
             if state.status not in ACTIVE:
-                return False
+                return None
             self.ledger.lose_open()
             self.scope.update_run(crashes=state.crashes_if_taken, claimed=state.cursor, news=0)
             self._set_status("running")
-            return True
+            return state
+
+    def record_reply(
+        self, call: str, bill: Bill, events: Sequence[NewEvent], progress: Progress | None = None
+    ) -> None:
+        """Pay for a reply and journal it: both, or neither."""
+        with self.scope.write():
+            self.ledger.pay(call, bill)
+            self.journals.append(events)
+            if progress:
+                self.agents.note_progress(*progress)
+
+    def record_draft(
+        self, folder: StoredFolder, path: str, text: str, events: Sequence[NewEvent]
+    ) -> None:
+        with self.scope.write():
+            folder.write(path, text)
+            self.journals.append(events)
+
+    def enrol_keyed(self, keyed: Sequence[KeyedAgent], folder: str) -> None:
+        with self.scope.write():
+            new = [each.agent for each in keyed]
+            known = self.agents.from_origins([agent.origin for agent in new])
+            states = self.agents.enrol(new, folder=folder)
+            for each, was_known, state in zip(keyed, known, states, strict=True):
+                if was_known:
+                    self.agents.restart(state, each.agent.task)
+                self.agents.write_notes(state.id, each.notes)
+            self.steps.record({each.key: each.step for each in keyed})
+
+    def ask_keyed(self, key: str, step: Step, id: str, question: str, old_id: str | None) -> None:
+        """Put a workflow's question, in place of the one that its key had before."""
+        with self.scope.write():
+            if old_id:
+                self.approvals.withdraw(old_id)
+            self.steps.record({key: step})
+            self.approvals.ask(id, "", question)
+
+    def record_endings(
+        self, steps: Mapping[str, Step], endings: Mapping[str, Ending], withdrawn: Sequence[str]
+    ) -> None:
+        """Add to a workflow's history, and withdraw the questions that it no longer waits for."""
+        with self.scope.write():
+            self.steps.record(steps, endings)
+            for id in withdrawn:
+                self.approvals.withdraw(id)
+
+    def explain(self, reason: str, status: str) -> None:
+        """Leave a reason ahead of the change that it goes with, if the run has this status."""
+        with self.scope.write("status") as run:
+            if run["status"] == status:
+                self.scope.update_run(reason=pack(reason))
 
     def settle(self, status: str, reason: str | None = None, answer: object = None) -> bool:
         """Record how the owner's work ended. False if news came that it must look at first."""
-        with self.scope.write():
-            state = self.state()
+        with self.scope.write("news, cancelling") as run:
             self.scope.update_run(news=0)
-            if state.news and status in ("done", "failed", "waiting"):
+            if run["news"] and status in ("done", "failed", "waiting"):
                 return False
-            if state.cancelling and status in ("queued", "waiting"):
+            if run["cancelling"] and status in ("queued", "waiting"):
                 status, reason = "cancelled", CANCELLED
-            if state.cancelling == _THEN_RESUME and status == "cancelled":
+            if run["cancelling"] == _THEN_RESUME and status == "cancelled":
                 status, reason = "queued", None
             self.ledger.lose_open()
             self.scope.update_run(answer=pack(answer), crashes=0, cancelling=0)
             self._set_status(status, reason)
             return True
 
-    def wake(self, *statuses: str) -> None:
-        """Tell the owner that there is news, and queue the run if it has one of `statuses`."""
-        with self.scope.write():
-            self.scope.update_run(news=1)
-            if self.state().status in statuses:
-                self.scope.update_run(cancelling=0, crashes=0)
-                self._set_status("queued")
+    def retry(self, failed: Sequence[AgentState], notices: Sequence[NewEvent]) -> None:
+        """Restart failed agents, reopen those that get a notice, and queue the run."""
+        with self.scope.write("generation, status") as run:
+            for agent in failed:
+                self.agents.restart(agent)
+            for notice in notices:
+                self.agents.reopen(notice.agent, [notice])
+            self.scope.update_run(generation=run["generation"] + 1)
+            if failed or run["status"] != "done":
+                self._wake("done", *RESUMABLE)
 
-    def resume(self) -> None:
-        """Queue a run that is at rest, or that is on its way to being cancelled."""
+    # What anyone may do.
+
+    def send(self, text: str) -> None:
         with self.scope.write():
-            state = self.state()
-            if state.status in RESUMABLE:
-                self.wake(*RESUMABLE)
-            elif state.cancelling:
+            self.messages.add(text)
+            self._wake("done", "failed")
+
+    def decide(self, id: str, decision: Decision, check: Callable[[Row], None]) -> None:
+        with self.scope.write():
+            self.approvals.decide(id, decision, check)
+            self._wake("waiting")
+
+    def resume(self, columns: Row, spec: RunSpec | None = None) -> None:
+        """Change the run's settings, and queue it if it is at rest or about to be cancelled."""
+        with self.scope.write("status, cancelling") as run:
+            if changes := columns | ({"spec": pack(spec.to_json())} if spec else {}):
+                self.scope.update_run(**changes)
+            if run["status"] in RESUMABLE:
+                self._wake(*RESUMABLE)
+            elif run["cancelling"]:
                 self.scope.update_run(cancelling=_THEN_RESUME)
 
     def cancel(self) -> None:
         """Ask the owner to stop. A run that has none is cancelled here and now."""
-        with self.scope.write():
-            status = self.state().status
-            if status == "running":
+        with self.scope.write("status") as run:
+            if run["status"] == "running":
                 self.scope.update_run(cancelling=1)
-            elif status in ("queued", "waiting", "stopped"):
+            elif run["status"] in ("queued", "waiting", "stopped"):
                 self._set_status("cancelled", CANCELLED)
 
-    def next_generation(self) -> None:
-        with self.scope.write():
-            self.scope.update_run(generation=self.state().generation + 1)
+    def _wake(self, *statuses: str) -> None:
+        """Tell the owner that there is news, and queue the run if it has one of `statuses`."""
+        run = self.scope.run_row("status, cursor")
+        self.scope.update_run(news=run["cursor"] + 1)
+        if run["status"] in statuses:
+            self.scope.update_run(cancelling=0, crashes=0)
+            self._set_status("queued")
 
     def _set_status(self, status: str, reason: str | None = None) -> None:
         self.scope.update_run(status=status, reason=pack(reason))
-        self.scope.emit("status", {"status": status, "reason": reason})
+        self.journals.emit("status", {"status": status, "reason": reason})

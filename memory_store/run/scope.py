@@ -1,18 +1,16 @@
 """One run's part of the database, and the fence around writing to it."""
 
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from jitney.errors import LeaseLost, UsageError
-from jitney.memory_store.codec import pack
+from jitney.memory_store.codec import unpack
 from jitney.memory_store.db import database
-from jitney.memory_store.db.database import Database, Row
-from jitney.memory_store.run.leases import Lease
-
-_FENCE = "SELECT token FROM leases WHERE run = ? AND name = ?"
+from jitney.memory_store.db.database import Conflict, Database, Row, marks, pages
+from jitney.memory_store.run.leases import WHOLE_RUN, Lease
 
 
 class _Writing(threading.local):
@@ -30,28 +28,51 @@ class Scope:
     lease: Lease | None = None
     """None for an outsider, who may only send, decide and cancel."""
 
+    @property
+    def lease_name(self) -> str:
+        return self.lease.name if self.lease else WHOLE_RUN
+
     @contextmanager
-    def write(self) -> Iterator[None]:
-        """A transaction that has the run to itself, and fails if the lease has been lost."""
+    def write(self, reading: str = "") -> Iterator[Row]:
+        """A transaction that has the run to itself, and fails if the lease has been lost.
+
+        It gives the columns `reading` of the run's row, which cost no round trip of their own.
+        """
         outer = _writing.scope
         if outer is self:
-            yield
+            yield self.run_row(reading) if reading else {}
             return
-        fence = (_FENCE, self.run, self.lease.name) if self.lease else ("",)
-        with self.db.transaction(self.run, *fence) as held:
-            if self.lease and held != [{"token": self.lease.token}]:
-                raise LeaseLost(f"Another process has taken over run {self.run}.")
-            _writing.scope = self
-            try:
-                yield
-            finally:
-                _writing.scope = outer
+        holder = "(SELECT token FROM leases WHERE run = runs.id AND name = ?) AS holder"
+        sql = f"SELECT {', '.join(filter(None, [reading, holder]))} FROM runs WHERE id = ?"
+        try:
+            with self.db.transaction(self.run, sql, self.lease_name, self.run) as rows:
+                token = rows[0].pop("holder") if rows else None
+                if self.lease and token != self.lease.token:
+                    raise LeaseLost(f"Another process has taken over run {self.run}.")
+                if not rows:
+                    raise no_such_run(self.run)
+                _writing.scope = self
+                yield rows[0]
+        except Conflict as error:
+            raise LeaseLost(f"Another process is writing to run {self.run}.") from error
+        finally:
+            _writing.scope = outer
 
     def select(
         self, table: str, where: str = "TRUE", *params: object, columns: str = "*"
     ) -> list[Row]:
         sql = f"SELECT {columns} FROM {table} WHERE run = ? AND {where}"
         return self.db.query(sql, self.run, *params)
+
+    def select_among(
+        self, table: str, column: str, values: Sequence[object], *, columns: str = "*"
+    ) -> list[Row]:
+        """The rows that have one of `values` in a column."""
+        return [
+            row
+            for page in pages(values)
+            for row in self.select(table, f"{column} IN ({marks(page)})", *page, columns=columns)
+        ]
 
     def insert(self, table: str, row: Row, *, replacing: str = "") -> None:
         database.insert(self.db, table, {"run": self.run, **row}, replacing=replacing)
@@ -60,29 +81,18 @@ class Scope:
         database.update(self.db, table, {"run": self.run, "id": id}, changes)
 
     def delete(self, table: str, where: str, *params: object) -> None:
-        self.db.query(f"DELETE FROM {table} WHERE run = ? AND {where}", self.run, *params)
+        self.db.execute(f"DELETE FROM {table} WHERE run = ? AND {where}", self.run, *params)
 
     def run_row(self, columns: str = "*") -> Row:
-        return self._one(f"SELECT {columns} FROM runs WHERE id = ?", self.run)
+        if rows := self.db.query(f"SELECT {columns} FROM runs WHERE id = ?", self.run):
+            return rows[0]
+        raise no_such_run(self.run)
 
     def update_run(self, **changes: object) -> None:
         database.update(self.db, "runs", {"id": self.run}, changes)
 
-    def emit(
-        self, kind: str, data: object, agent: str = "", seq: int | None = None, size: int = 0
-    ) -> None:
-        """Add to the run's events. With a `seq`, the event is part of the agent's journal."""
-        now = time.time()
-        with self.write():
-            sql = "UPDATE runs SET cursor = cursor + 1, updated = ? WHERE id = ? RETURNING cursor"
-            row = self._one(sql, now, self.run)
-            row |= {"agent": agent, "seq": seq, "kind": kind, "time": now, "size": size}
-            self.insert("events", {**row, "data": pack(data)})
-
-    def _one(self, sql: str, *params: object) -> Row:
-        if rows := self.db.query(sql, *params):
-            return rows[0]
-        raise no_such_run(self.run)
+    def unpack(self, blob: bytes | None, what: str) -> Any:
+        return unpack(blob, self.run, what)
 
 
 def no_such_run(id: str) -> UsageError:

@@ -1,6 +1,7 @@
 """`jitney check`."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ from jitney.graphs.reuse.staleness import FRESH, STALE, Standing, standings
 from jitney.memory_store.run.agents import LEAD
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.terminal import DONE, FAILED, one_line, print_json, print_table, say
-from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.runtime import open_host
 from jitney.orchestrator.sync import run_sync
 
 NAMED = 5
@@ -32,20 +33,20 @@ def check(id: str, dir: str | None, embeddings: str | None, store: str, as_json:
 
     It calls no model. Exit status: 0 if all are fresh, 1 if any is stale or cannot be checked.
     """
-    with Runtime(store, embeddings=embeddings) as runtime:
-        run = runtime._store.get(id)
+    with open_host(store, embeddings=embeddings) as host:
+        run = host.store.get(id)
         if run.status not in ENDED:
             raise UsageError(f"Run {id} cannot be checked yet: it is {run.status}. Let it finish.")
-        access = run.spec["access"]
-        if dir and not access["dir"]:
+        access = run.spec.access
+        if dir and not access.dir:
             raise UsageError(f"Run {id} had no workspace. Leave out --dir.")
-        if (dir := dir or access["dir"]) and not os.path.isdir(dir):
+        if (dir := dir or access.dir) and not os.path.isdir(dir):
             raise UsageError(
                 f"The workspace of run {id}, {dir}, has moved or gone. Give --dir where it is now."
             )
-        spec = run.spec | {"access": access | {"dir": dir, "allow": {*access["allow"]} - {"shell"}}}
-        equipment = runtime._host.resources.equip(id, spec)
-        found = run_sync(standings(runtime._store.record(id), equipment), instead="")
+        allow = [permission for permission in access.allow if permission != "shell"]
+        equipment = host.resources.equip(id, replace(access, dir=dir, allow=allow))
+        found = run_sync(standings(host.store.record(id), equipment), instead="")
     rows = list(map(_row, found))
     doubtful = [row for row in rows if row["status"] != FRESH]
     if as_json:

@@ -1,4 +1,4 @@
-"""The verbs of a run's handle, as commands."""
+"""The methods of a run's handle, as commands."""
 
 import json
 from collections.abc import Callable
@@ -11,9 +11,9 @@ import click
 from jitney.errors import UsageError
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.outcome import attend, tell
-from jitney.orchestrator.handle import Run
+from jitney.orchestrator.handle import AsyncRun, Run, find
 from jitney.orchestrator.hosting.targets import target_of
-from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.runtime import open_host
 
 of_a_run = flags.together(click.argument("id"), flags.store, flags.temporal, flags.as_json)
 
@@ -23,15 +23,15 @@ def continuing(verb: Callable[..., object]) -> Callable[..., int]:
 
     @wraps(verb)
     def command(id: str, store: str, temporal: str | None, as_json: bool, **given: Any) -> int:
-        with Runtime(store, temporal=temporal) as runtime:
-            verb(runtime.get(id), **given)
-            state = runtime._store.get(id)
+        with open_host(store, temporal=temporal) as host:
+            verb(find(host, id), **given)
+            state = host.store.get(id)
             is_free = state.status == "queued" or (
-                state.status == "running" and runtime._store.is_abandoned(id)
+                state.status == "running" and host.store.is_abandoned(id)
             )
             if is_free and (target := target_of(state, {})):
-                return attend(runtime, id, runtime._host.finish(id, target), as_json)
-            status = tell(runtime, id, as_json)
+                return attend(host, id, host.finish(id, target), as_json)
+            status = tell(host, id, as_json)
             return terminal.DONE if state.status in ("queued", "running") else status
 
     return command
@@ -45,12 +45,12 @@ def wait(id: str, store: str, temporal: str | None, as_json: bool, timeout: floa
 
     async def waiting() -> None:
         try:
-            await (await runtime.aget(id)).wait(timeout)
+            await AsyncRun(host, id).wait(timeout)
         except TimeoutError as error:
             terminal.say(str(error))
 
-    with Runtime(store, temporal=temporal) as runtime:
-        return attend(runtime, id, waiting(), as_json)
+    with open_host(store, temporal=temporal) as host:
+        return attend(host, id, waiting(), as_json)
 
 
 @click.command()
@@ -107,13 +107,13 @@ def retry(run: Run) -> None:
 @of_a_run
 def cancel(id: str, store: str, temporal: str | None, as_json: bool) -> None:
     """Stop a run, with its work kept."""
-    with Runtime(store, temporal=temporal) as runtime:
-        run = runtime.get(id).cancel()
+    with open_host(store, temporal=temporal) as host:
+        run = find(host, id).cancel()
         if run.status in ("done", "failed") and not as_json:
             return terminal.say(f"Run {id} is {run.status}, so there is nothing to cancel.")
         with suppress(TimeoutError):
             run.wait(timeout=10)
-        tell(runtime, id, as_json)
+        tell(host, id, as_json)
 
 
 @click.command()
@@ -122,7 +122,7 @@ def cancel(id: str, store: str, temporal: str | None, as_json: bool) -> None:
 @flags.as_json
 def delete(id: str, store: str, as_json: bool) -> None:
     """Delete a run and its findings."""
-    with Runtime(store) as runtime:
-        runtime.get(id).delete()
+    with open_host(store) as host:
+        find(host, id).delete()
     if as_json:
         terminal.print_json({"id": id, "status": "deleted"})

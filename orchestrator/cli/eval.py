@@ -13,9 +13,9 @@ from jitney.orchestrator.cli.run import agent_flags, agent_from
 from jitney.orchestrator.evaluation.questions import read_questions
 from jitney.orchestrator.evaluation.scores import Score, score
 from jitney.orchestrator.evaluation.settings import agents_for
-from jitney.orchestrator.hosting.watch import Signals
+from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.options import Options, new_id
-from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.runtime import open_host
 from jitney.orchestrator.sync import run_sync
 
 if TYPE_CHECKING:
@@ -62,10 +62,10 @@ def evaluate(
     access = Options(dir=given.pop("dir"), allow=given.pop("allow"))
     agents, judge = agents_for(base, given.pop("compare")), _judge(given.pop("judge"), base)
     id, concurrency = new_id() if id is None else id, given.pop("concurrency")
-    with Runtime(store, embeddings=embeddings) as runtime:
-        _check_reach(file, runtime._store.folder, str(access["dir"]), [*base.preload, *base.skills])
-        evaluation = Evaluation(runtime, id, questions, agents, judge, access, concurrency)
-        runtime._host.signals = signals = Signals("stopped")
+    with open_host(store, embeddings=embeddings) as host:
+        _check_reach(file, host.store.folder, str(access["dir"]), [*base.preload, *base.skills])
+        evaluation = Evaluation(host, id, questions, agents, judge, access, concurrency)
+        host.signals = signals = Signals("stopped")
         with signals.handled():
             run = run_sync(evaluation.run(cast(Options, given)), instead="")
         _tell(evaluation, run.status == "done", run.reason, as_json)

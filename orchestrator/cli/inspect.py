@@ -12,7 +12,9 @@ from jitney.memory_store.run.record import STATUSES, RunState
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import brief, describe, headline, next_steps
 from jitney.orchestrator.cli.terminal import one_line, print_json, print_table, print_text, say
-from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.handle import find
+from jitney.orchestrator.hosting.host import Host
+from jitney.orchestrator.runtime import open_host
 from jitney.orchestrator.showing import task_of
 
 
@@ -25,8 +27,8 @@ from jitney.orchestrator.showing import task_of
 @flags.as_json
 def runs(status: str | None, limit: int, store: str, as_json: bool) -> None:
     """List runs, newest first."""
-    with Runtime(store) as runtime:
-        found = runtime._store.runs(status, limit)
+    with open_host(store) as host:
+        found = host.store.runs(status, limit)
     if as_json:
         print_json(list(map(brief, found)))
     elif found:
@@ -49,8 +51,8 @@ def runs(status: str | None, limit: int, store: str, as_json: bool) -> None:
 @flags.as_json
 def show(id: str, agent: str | None, turn: int | None, store: str, as_json: bool) -> None:
     """Show a run's status, agents, costs and answer."""
-    with Runtime(store) as runtime:
-        state, record = runtime._store.get(id), runtime._store.record(id)
+    with open_host(store) as host:
+        state, record = host.store.get(id), host.store.record(id)
         if turn is not None:
             request = replay(record.journals, record.agents.get(agent or LEAD).id, turn)
             parts = ("max_tokens", "tools", "system", "messages")
@@ -66,9 +68,9 @@ def show(id: str, agent: str | None, turn: int | None, store: str, as_json: bool
                 raise UsageError(f"{agent} has written nothing yet. --turn shows a request of its.")
             (print_json if as_json else print_text)(text)
         elif as_json:
-            print_json(describe(runtime, state))
+            print_json(describe(host, state))
         else:
-            _overview(runtime, state)
+            _overview(host, state)
 
 
 @click.command()
@@ -80,8 +82,8 @@ def show(id: str, agent: str | None, turn: int | None, store: str, as_json: bool
 @flags.as_json
 def events(id: str, after: int, store: str, as_json: bool) -> None:
     """Print a run's events, and follow them while it is active."""
-    with Runtime(store) as runtime:
-        for event in runtime.get(id).events(after):
+    with open_host(store) as host:
+        for event in find(host, id).events(after):
             if as_json:
                 print_json(event)
             else:
@@ -89,8 +91,8 @@ def events(id: str, after: int, store: str, as_json: bool) -> None:
                 print_text(one_line(f"{event.cursor} {event.agent} {event.kind} {data}", 200))
 
 
-def _overview(runtime: Runtime, state: RunState) -> None:
-    record = runtime._store.record(state.id)
+def _overview(host: Host, state: RunState) -> None:
+    record = host.store.record(state.id)
     costs = record.ledger.cost_by_agent()
     print_text(f"{headline(state)}\n{one_line(task_of(state), 400)}\n")
     rows = [
@@ -105,7 +107,7 @@ def _overview(runtime: Runtime, state: RunState) -> None:
         for m in record.agents.all()
     ]
     print_table([["AGENT", "STATUS", "TURNS", "CONTEXT", "COST", ""], *rows])
-    print_text("\n".join(["", *next_steps(runtime, state)]))
+    print_text("\n".join(["", *next_steps(host, state)]))
     if state.status == "done":
         print_text(
             f"\n{state.answer if isinstance(state.answer, str) else json.dumps(state.answer)}"

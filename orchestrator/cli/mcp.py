@@ -8,7 +8,7 @@ from jitney.extras import require
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.run import access_flags, agent_flags, agent_from
 from jitney.orchestrator.options import Options
-from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.runtime import open_host
 
 
 @click.command("mcp")
@@ -34,5 +34,5 @@ def serve(wait: float, store: str, embeddings: str | None, **given: Any) -> None
     from jitney.orchestrator.mcp_server import Explorations, server_of
 
     agent = agent_from(given)
-    with Runtime(store, embeddings=embeddings) as runtime:
-        server_of(Explorations(runtime, agent, cast(Options, given), wait)).run("stdio")
+    with open_host(store, embeddings=embeddings) as host:
+        server_of(Explorations(host, agent, cast(Options, given), wait)).run("stdio")

@@ -8,13 +8,12 @@ from typing import Any
 
 import click
 
-from jitney.agents.access import Access
 from jitney.errors import UsageError
 from jitney.memory_store.archive import Archive, export_run
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.outcome import brief, headline, next_steps
-from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.runtime import open_host
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -27,8 +26,8 @@ SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 def export(id: str, out: str | None, store: str, as_json: bool) -> None:
     """Write a run, with its findings, as plain files."""
     folder = Path(out or id).expanduser().absolute()
-    with Runtime(store) as runtime:
-        run = export_run(runtime._store, id, folder)
+    with open_host(store) as host:
+        run = export_run(host.store, id, folder)
     if as_json:
         terminal.print_json(brief(run) | {"archive": folder})
     else:
@@ -45,8 +44,8 @@ def import_(dir: str, store: str, as_json: bool) -> None:
     archive = Archive(Path(dir).expanduser())
     with archive.reading():
         permissions = _permissions(archive.run)
-    with Runtime(store) as runtime:
-        run = archive.import_into(runtime._store)
+    with open_host(store) as host:
+        run = archive.import_into(host.store)
         if as_json:
             terminal.print_json(brief(run) | {"permissions": permissions})
         else:
@@ -56,7 +55,7 @@ def import_(dir: str, store: str, as_json: bool) -> None:
             terminal.say(f"  {name}: {', '.join(map(repr, values)) or 'none'}")
         if not all(map(os.path.isdir, permissions["dir"])):
             terminal.say("Its workspace is not on this machine. To go on, put it at the same path.")
-        for line in next_steps(runtime, run):
+        for line in next_steps(host, run):
             terminal.say(line)
 
 
@@ -73,10 +72,10 @@ def prune(older_than: str, dry_run: bool, store: str, as_json: bool) -> None:
             f"--older-than takes a number and one of s, m, h, d, w, as in 30d, not {older_than!r}."
         )
     before = time.time() - float(age[1]) * SECONDS[age[2]]
-    with Runtime(store) as runtime:
-        ids = runtime._store.idle_since(before) if dry_run else runtime._store.prune(before)
+    with open_host(store) as host:
+        ids = host.store.idle_since(before) if dry_run else host.store.prune(before)
         for id in [] if dry_run else ids:
-            runtime._host.resources.searcher.forget(f"{id}/")
+            host.resources.searcher.forget(f"{id}/")
     if as_json:
         terminal.print_json({"runs": ids, "dry_run": dry_run})
     elif ids:
@@ -87,10 +86,8 @@ def prune(older_than: str, dry_run: bool, store: str, as_json: bool) -> None:
 
 def _permissions(run: RunState) -> dict[str, list[str]]:
     """All that the run's settings let it reach, by the names of the options that grant it."""
-    if missing := {"target", "is_workflow", "arguments", "deps"} - set(run.spec):
-        raise KeyError(min(missing))
-    access, agent = Access(**run.spec["access"]), run.spec["agent"]
-    found: dict[str, Any] = vars(access) | {"reuse": run.spec["reuse"]}
+    access, agent = run.spec.access, run.spec.agent
+    found: dict[str, Any] = vars(access) | {"reuse": run.spec.reuse}
     if agent:
         models = [agent["model"], agent["sub_model"], agent["compression"]["summary_model"]]
         found["base_url"] = [model["base_url"] for model in models if isinstance(model, dict)]

@@ -16,9 +16,10 @@ from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import terminal
 from jitney.orchestrator.cli.progress import showing_progress
-from jitney.orchestrator.hosting.watch import Signals
+from jitney.orchestrator.handle import find
+from jitney.orchestrator.hosting.host import Host
+from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.options import INLINE
-from jitney.orchestrator.runtime import Runtime
 from jitney.orchestrator.sync import run_sync
 
 _CAPS = {
@@ -29,34 +30,34 @@ _CAPS = {
 """What a run that stopped for one of these reasons must be given, or it stops again."""
 
 
-def attend(runtime: Runtime, id: str, work: Coroutine[Any, Any, object], as_json: bool) -> int:
+def attend(host: Host, id: str, work: Coroutine[Any, Any, object], as_json: bool) -> int:
     """Do `work` under a display of progress, then print the outcome. Returns the exit status."""
-    runtime._host.signals = signals = Signals("stopped")
+    host.signals = signals = Signals("stopped")
     try:
-        with signals.handled(), showing_progress(runtime._store, id):
+        with signals.handled(), showing_progress(host.store, id):
             run_sync(work, instead="")
     except StoreError as error:
         raise StoreError(f"{error} Whatever run {id} has done is kept.") from error
-    return tell(runtime, id, as_json)
+    return tell(host, id, as_json)
 
 
-def tell(runtime: Runtime, id: str, as_json: bool) -> int:
-    state = runtime._store.get(id)
+def tell(host: Host, id: str, as_json: bool) -> int:
+    state = host.store.get(id)
     if as_json:
-        terminal.print_json(describe(runtime, state))
+        terminal.print_json(describe(host, state))
     elif state.status == "done":
         is_text = isinstance(state.answer, str)
         terminal.print_text(
             state.answer if is_text else json.dumps(state.answer, indent=2, ensure_ascii=False)
         )
     terminal.say(headline(state))
-    members = runtime._store.record(id).agents.all()
+    members = host.store.record(id).agents.all()
     if citations := [citation for member in members for citation in citations_of(member)]:
         terminal.say(f"{tally(citations)}.")
     kept = ["reused" in member.result for member in members if member.id != LEAD]
-    if kept and state.spec.get("reuse"):
+    if kept and state.spec.reuse:
         terminal.say(f"{sum(kept)} of {len(kept)} findings reused.")
-    for line in next_steps(runtime, state):
+    for line in next_steps(host, state):
         terminal.say(line)
     return {"done": terminal.DONE, "failed": terminal.FAILED}.get(state.status, terminal.STOPPED)
 
@@ -67,38 +68,40 @@ def headline(state: RunState) -> str:
     return f"{line} {state.reason}" if state.reason else line
 
 
-def next_steps(runtime: Runtime, state: RunState) -> list[str]:
+def next_steps(host: Host, state: RunState) -> list[str]:
     if state.status == "waiting":
         return [
             f"{approval.question} {json.dumps(approval.arguments) if approval.tool else ''}\n"
-            f"  {command(runtime, 'approve', state.id, approval.id)}    (or reject)"
-            for approval in runtime.get(state.id).approvals
+            f"  {command(host, 'approve', state.id, approval.id)}    (or reject)"
+            for approval in find(host, state.id).approvals
         ]
     if state.status == "done":
-        findings = runtime._store.record(state.id).findings.mirror
-        return [f"Findings: {findings}"] if findings and findings.exists() else []
-    is_dead = state.status == "running" and runtime._store.is_abandoned(state.id)
+        findings = host.store.record(state.id).findings
+        paths = [row["path"] for row in findings.listing()]
+        findings.restore_copies(paths)
+        return [f"Findings: {findings.mirror}"] if findings.mirror and paths else []
+    is_dead = state.status == "running" and host.store.is_abandoned(state.id)
     if state.status == "running" and not is_dead:
-        return [f"To follow it: {command(runtime, 'wait', state.id)}"]
+        return [f"To follow it: {command(host, 'wait', state.id)}"]
     caps = [
         word for cause, words in _CAPS.items() if cause in (state.reason or "") for word in words
     ]
     steps = ["Its process has died."] if is_dead else []
     if state.status == "failed" or state.name == DEFAULT_NAME:
         verb = "retry" if state.status == "failed" else "resume"
-        return [*steps, f"To go on: {command(runtime, verb, state.id, *caps)}"]
+        return [*steps, f"To go on: {command(host, verb, state.id, *caps)}"]
     if click.get_current_context().info_name == "run":
         return [f"To go on, give the same command with {shlex.join(['--id', state.id, *caps])}"]
     steps.append("It needs your code: start the same id from your program again.")
     if state.name != INLINE:
-        resume = command(runtime, "resume", state.id, *caps)
+        resume = command(host, "resume", state.id, *caps)
         queue = "" if is_dead or state.status == "queued" else f"{resume}, and "
-        steps.append(f"Or: {queue}{command(runtime, 'worker', 'MODULE')}")
+        steps.append(f"Or: {queue}{command(host, 'worker', 'MODULE')}")
     return steps
 
 
-def command(runtime: Runtime, *words: str) -> str:
-    store = without_password(runtime._store.location)
+def command(host: Host, *words: str) -> str:
+    store = without_password(host.store.location)
     flags = [] if store == DEFAULT_STORE else ["--store", store]
     if address := click.get_current_context().params.get("temporal"):
         flags += ["--temporal", address]
@@ -108,8 +111,8 @@ def command(runtime: Runtime, *words: str) -> str:
 def brief(state: RunState) -> dict[str, Any]:
     return {
         "id": state.id,
-        "name": state.spec["target"],
-        "arguments": state.spec["arguments"],
+        "name": state.spec.target,
+        "arguments": state.spec.arguments,
         "status": state.status,
         "reason": state.reason,
         "cost": state.cost,
@@ -119,9 +122,9 @@ def brief(state: RunState) -> dict[str, Any]:
     }
 
 
-def describe(runtime: Runtime, state: RunState) -> dict[str, Any]:
+def describe(host: Host, state: RunState) -> dict[str, Any]:
     """The fields of a Run, by the same names. A finding's text is left to its file."""
-    run = runtime.get(state.id)
+    run = find(host, state.id)
     return brief(state) | {
         "answer": state.answer,
         "cost_by_agent": run.cost_by_agent,

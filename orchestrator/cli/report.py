@@ -17,10 +17,10 @@ from jitney.orchestrator.cli.terminal import say
 def report(id: str, out: str | None, full: bool, store: str) -> None:
     """Write a run's report: one HTML page that needs no network."""
     from jitney.orchestrator.report.page import page_of
-    from jitney.orchestrator.runtime import Runtime
+    from jitney.orchestrator.runtime import open_host
 
-    with Runtime(store) as runtime:
-        page = page_of(runtime._store, id, full=full).encode()
+    with open_host(store) as host:
+        page = page_of(host.store, id, full=full).encode()
     if out == "-":
         click.echo(page, nl=False)
         return

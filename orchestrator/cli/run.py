@@ -1,12 +1,11 @@
 """`jitney run`."""
 
 import time
-from typing import Any
+from typing import Any, cast
 
 import click
 from click.core import ParameterSource
 
-from jitney.agents.access import PERMISSIONS
 from jitney.agents.agent import Agent, from_data
 from jitney.agents.models.model import ModelLike, as_model
 from jitney.agents.settings import Compression
@@ -14,8 +13,8 @@ from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import attend
 from jitney.orchestrator.cli.terminal import say
-from jitney.orchestrator.options import new_id
-from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.options import PERMISSIONS, Options, new_id, new_run
+from jitney.orchestrator.runtime import open_host
 
 agent_flags = flags.together(
     flags.model,
@@ -90,12 +89,13 @@ def run(
 ) -> int:
     """Have an agent do TASK, and print its answer."""
     id = new_id() if id is None else id
-    with Runtime(store, embeddings=embeddings, temporal=given["temporal"]) as runtime:
-        if known := runtime._store.find(id):
+    with open_host(store, embeddings=embeddings, temporal=given["temporal"]) as host:
+        if known := host.store.find(id):
             given |= _kept_flags(known, given)
         agent = agent_from(given)
         del given["temporal"]
-        status = attend(runtime, id, runtime.arun(agent, task, id=id, **given), as_json)
+        new = new_run(agent, [task], cast(Options, given | {"id": id}))
+        status = attend(host, id, host.run(agent, new), as_json)
     if known and known.status == "done":
         day = time.strftime("%Y-%m-%d %H:%M", time.localtime(known.updated))
         say(f"That is the stored answer, from {day}. To ask again, use a new --id.")
@@ -104,9 +104,9 @@ def run(
 
 def _kept_flags(run: RunState, given: dict[str, Any]) -> dict[str, Any]:
     """Those that are not given again, so that a run never changes model or server by omission."""
-    kept = {**run.spec["access"], "reuse": run.spec["reuse"]}
-    if run.spec["agent"]:
-        agent = from_data(run.spec["agent"])
+    kept = {**vars(run.spec.access), "reuse": run.spec.reuse}
+    if run.spec.agent:
+        agent = from_data(run.spec.agent)
         kept |= {flag: getattr(agent, flag) for flag in ("preload", "skills", "approve")}
         kept["context_budget"] = agent.compression.context_budget
         kept["sub_model"] = _name(agent.sub_model)

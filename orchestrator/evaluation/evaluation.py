@@ -5,7 +5,6 @@ The agents of one run share /findings, so each question under each setting is a 
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -18,15 +17,15 @@ from jitney.memory_store.codec import digest
 from jitney.orchestrator.evaluation.grading import case_for_judge, is_exact
 from jitney.orchestrator.evaluation.questions import Question
 from jitney.orchestrator.evaluation.scores import Mark, Result
-from jitney.orchestrator.evaluation.shared_budget import SharedBudget, Stopped
-from jitney.orchestrator.handle import AsyncRun
-from jitney.orchestrator.options import Options, order_of
-from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.evaluation.shared_budget import SharedBudget
+from jitney.orchestrator.handle import AsyncRun, start
+from jitney.orchestrator.hosting.host import Host
+from jitney.orchestrator.options import Options, new_run
 
 
 @dataclass
 class Evaluation:
-    runtime: Runtime
+    host: Host
     id: str
     questions: Sequence[Question]
     agents: Sequence[Agent]
@@ -42,7 +41,7 @@ class Evaluation:
 
         @workflow
         async def evaluate(ctx: Context, plan: str) -> list[Result]:
-            budget = SharedBudget(self.runtime, ctx.run_id, self.concurrency)
+            budget = SharedBudget(self.host, self.host.store.get(ctx.run_id), self.concurrency)
             await budget.count(self._run_ids())
             slots = asyncio.Semaphore(self.concurrency)
 
@@ -51,24 +50,21 @@ class Evaluation:
                     return await self._attempt(budget, agent, question)
 
                 async with slots:
-                    with suppress(Stopped):  # the steps that were recorded still count
-                        self.results.append(await ctx.step(f"{agent.name}.{question.line}", step))
+                    self.results.append(await ctx.step(f"{agent.name}.{question.line}", step))
 
             await asyncio.gather(*(attempt(a, q) for q in self.questions for a in self.agents))
-            if budget.stopped:
-                raise budget.stopped
             return self.results
 
         self._check(caps)
         options = caps | {"id": self.id, "dir": self.access.get("dir")}
-        run = await self.runtime.arun(evaluate, self._plan, **options)
+        run = await start(self.host, evaluate, new_run(evaluate, [self._plan], options))
         if run.status == "done":
             self.results = run.answer
         return run
 
     def spent(self) -> tuple[float, float]:
         """Confirmed and unconfirmed dollars, with the judge and the questions left unfinished."""
-        runs = list(filter(None, map(self.runtime._store.find, self._run_ids())))
+        runs = list(filter(None, map(self.host.store.find, self._run_ids())))
         return sum(run.cost for run in runs), sum(run.unconfirmed for run in runs)
 
     async def _attempt(self, budget: SharedBudget, agent: Agent, question: Question) -> Result:
@@ -94,9 +90,9 @@ class Evaluation:
 
     def _check(self, caps: Options) -> None:
         """Raise UsageError, with nothing spent, for what would spoil the eval part-way."""
-        resources = self.runtime._host.resources
+        resources = self.host.resources
         known = resources.store.find(self.id)
-        if known and known.spec["arguments"] != [self._plan]:
+        if known and known.spec.arguments != [self._plan]:
             raise UsageError(
                 f"Run {self.id} exists, with other questions, models or settings. "
                 "Give the same to resume it, or use a new id."
@@ -110,9 +106,9 @@ class Evaluation:
             self.questions, key=lambda question: len(question.input.encode(errors="replace"))
         )
         for agent in [*self.agents, *filter(None, [self.judge])]:
-            resources.checked_equipment(agent, order_of(agent, ["task"], options))
+            resources.check(agent, new_run(agent, ["task"], options))
             try:
-                resources.checked_equipment(agent, order_of(agent, [longest.input], options))
+                resources.check(agent, new_run(agent, [longest.input], options))
             except UsageError as error:
                 raise UsageError(f"Line {longest.line}, under {agent.name}: {error}") from error
 

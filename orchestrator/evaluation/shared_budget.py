@@ -6,10 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from jitney.agents.agent import Agent
-from jitney.graphs.execution import Halt
-from jitney.orchestrator.handle import POLL_SECONDS, AsyncRun
-from jitney.orchestrator.options import Options
-from jitney.orchestrator.runtime import Runtime
+from jitney.graphs.faults import Halt
+from jitney.memory_store.run.record import RunState
+from jitney.orchestrator.handle import POLL_SECONDS, AsyncRun, find, start
+from jitney.orchestrator.hosting.host import Host
+from jitney.orchestrator.options import Options, new_run
 
 ENDED = ("done", "failed")
 
@@ -26,10 +27,9 @@ class Spend(NamedTuple):
 class SharedBudget:
     """Each live run is capped at a share of what is left, so together they cannot pass the cap."""
 
-    def __init__(self, runtime: Runtime, owner: str, lanes: int) -> None:
+    def __init__(self, host: Host, owner: RunState, lanes: int) -> None:
         """The caps are those of the run `owner`."""
-        self._runtime, self._store = runtime, runtime._store
-        self._caps = self._store.get(owner)
+        self._host, self._store, self._caps = host, host.store, owner
         self._left = Spend(self._caps.max_cost, self._caps.max_tokens or 0)
         self._lanes = self._idle = lanes
         self._free_lanes, self._queue = asyncio.Semaphore(lanes), asyncio.Lock()
@@ -38,7 +38,7 @@ class SharedBudget:
     async def count(self, ids: Iterable[str]) -> None:
         """Take off what these runs spent before, with the calls that a dead process left open."""
         for run in filter(None, map(self._store.find, ids)):
-            handle = self._runtime.get(run.id)
+            handle = find(self._host, run.id)
             while handle.status == "running":  # until that process's lease has run out
                 handle.cancel()
                 await asyncio.sleep(POLL_SECONDS)
@@ -50,7 +50,7 @@ class SharedBudget:
             async with self._share(id, lanes) as share:
                 if self.stopped:
                     raise Stopped(*self.stopped.args)
-                run = await self._runtime.arun(agent, task, **(options | share))
+                run = await start(self._host, agent, new_run(agent, [task], options | share))
                 if run.status in ENDED:
                     return run
         self.stopped = Stopped(f"Run {id} is {run.status}. {run.reason or ''}".strip())

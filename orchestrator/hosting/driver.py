@@ -1,22 +1,23 @@
 """Owning a run: take it, work on it until it ends or must stop, and record how it stands."""
 
 import asyncio
-import time
-from collections.abc import Coroutine
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from importlib import import_module
 
 from jitney.agents.equipment import Equipment
 from jitney.errors import LeaseLost, StoreError, UsageError
-from jitney.graphs.execution import Execution, Halt
+from jitney.graphs.execution import Execution
+from jitney.graphs.faults import Halt
+from jitney.graphs.waiting import Wait
 from jitney.log import log
-from jitney.memory_store.run.leases import Lease
-from jitney.memory_store.run.record import ACTIVE, Record
+from jitney.memory_store.run.record import ACTIVE, Record, RunState
 from jitney.orchestrator.hosting.resources import Resources
-from jitney.orchestrator.hosting.watch import POLL_SECONDS, Signals, Stop, cause_to_stop, watching
-from jitney.orchestrator.options import Order, Target
+from jitney.orchestrator.hosting.signals import Signals
+from jitney.orchestrator.hosting.supervisor import Supervisor
+from jitney.orchestrator.hosting.watch import POLL_SECONDS
+from jitney.orchestrator.options import Target
 
-T = TypeVar("T")
 MAX_CRASHES = 5
 
 
@@ -29,11 +30,13 @@ async def drive_or_follow(
 ) -> None:
     """Work on a queued run. While another process holds it, wait; if that one dies, take over."""
     store, has_said = resources.store, False
-    while store.record(id).state().status in ACTIVE and not (signals and signals.stop):
-        if lease := store.leases.acquire(id):
-            with suppress(LeaseLost):
-                await drive(resources, lease, target, equipment, signals)
-            equipment = None
+    while (await store.off_loop(store.get, id)).status in ACTIVE and not (signals and signals.stop):
+        try:
+            was_taken = await drive(resources, id, target, equipment, signals)
+        except LeaseLost:
+            was_taken = True
+        if was_taken:
+            equipment = None  # it has been closed
             continue
         if not has_said:
             log.info("waiting for the process that holds the run", run=id)
@@ -43,77 +46,90 @@ async def drive_or_follow(
 
 async def drive(
     resources: Resources,
-    lease: Lease,
+    id: str,
     target: Target,
     equipment: Equipment | None = None,
     signals: Signals | None = None,
     *,
     gives_up: bool = False,
-) -> None:
-    """Do the owner's work, and give the lease back. A worker `gives_up` on a run that kills it."""
-    record = resources.store.record(lease.run, lease)
-    try:
-        run = record.state()
-        if gives_up and run.crashes_if_taken >= MAX_CRASHES:
-            reason = f"{MAX_CRASHES} workers in a row died on it. Find the cause, then resume it."
-            record.settle("failed", reason)
-        elif record.begin():
-            await _work(resources, record, target, equipment, signals)
-    except UsageError as error:
-        record.settle("stopped", str(error))
-    except Halt as halt:
-        record.settle(halt.status, halt.reason)
-    except BaseException as error:
-        with suppress(StoreError):
-            is_fault = isinstance(error, Exception)
-            record.settle("stopped", str(error) if is_fault else "It was interrupted.")
-        raise
-    finally:
-        with suppress(StoreError):
-            resources.store.leases.release(lease)
+) -> bool:
+    """Take the run, do the owner's work, and let it go. False if another process holds it.
+
+    A worker `gives_up` on a run that keeps killing workers.
+    """
+    store = resources.store
+    with resources.watcher.watching(id) as watch:
+
+        def take() -> None:
+            watch.lease = store.leases.acquire(id)
+
+        try:
+            await store.off_loop(take)
+            if not watch.lease:
+                return False
+            record = store.record(id, watch.lease)
+            async with _settling_failures(record):
+                if run := await store.off_loop(_begin, record, gives_up):
+                    supervisor = Supervisor(watch, run, signals)
+                    await _work(resources, record, run, target, equipment, supervisor)
+            return True
+        finally:
+            if watch.lease:
+                with suppress(StoreError):
+                    await store.off_loop(store.leases.release, watch.lease)
+
+
+def _begin(record: Record, gives_up: bool) -> RunState | None:
+    if gives_up and record.state().crashes_if_taken >= MAX_CRASHES:
+        reason = f"{MAX_CRASHES} workers in a row died on it. Find the cause, then resume it."
+        record.settle("failed", reason)
+        return None
+    return record.begin()
 
 
 async def _work(
     resources: Resources,
     record: Record,
+    run: RunState,
     target: Target,
     equipment: Equipment | None,
-    signals: Signals | None,
+    supervisor: Supervisor,
 ) -> None:
-    run = record.state()
-    order = Order(run.id, run.name, run.spec, {"max_tokens": run.max_tokens})
-    async with resources.runner(
-        record, equipment or resources.checked_equipment(target, order)
-    ) as runner:
-        from jitney.graphs.entry import advance_run
+    async with AsyncExitStack() as stack:
+        async with supervisor.supervising():
+            await asyncio.to_thread(
+                import_module, "jitney.graphs.entry"
+            )  # LangGraph takes a second
+            equipment = equipment or await asyncio.to_thread(
+                resources.checked_equipment, target, run.id, run.spec, run.max_tokens
+            )
+            deps = await stack.enter_async_context(resources.opened(equipment, run.spec.deps))
+        from jitney.graphs.entry import WAITING, advance_run, close_workflow
+        from jitney.graphs.runner import Runner
 
-        while True:
-            outcome = await until_stopped(runner.execution, advance_run(runner, target), signals)
-            if record.settle(*outcome):
-                return
+        execution = Execution(resources.store, record, run, equipment, deps)
+        runner, is_settled = Runner(execution, resources.gateway), False
+        while not is_settled:
+            async with supervisor.supervising(execution):
+                result = await advance_run(runner, target)
+            # Where a run pauses: all that it waits for is in the store, so the owner can leave.
+            outcome = WAITING if isinstance(result, Wait) else result
+            if outcome.status == "done" and run.spec.is_workflow:
+                await record.off_loop(close_workflow, record)
+            is_settled = await record.off_loop(record.settle, *outcome)
 
 
-async def until_stopped(
-    execution: Execution, work: Coroutine[Any, Any, T], signals: Signals | None
-) -> T:
-    """Do `work`, halting it when there is cause. Raises Halt if it had to be cut short."""
-    task = asyncio.create_task(work)
-    causes: list[Halt] = []
-
-    def on_stop(stop: Stop) -> None:
-        causes[:] = [stop.halt]
-        execution.halt(stop.halt)
-        if time.time() >= stop.by and not task.cancelling():
-            task.cancel()
-
+@asynccontextmanager
+async def _settling_failures(record: Record) -> AsyncIterator[None]:
+    """Whatever goes wrong, the run is left stopped, and can be resumed."""
     try:
-        if stop := cause_to_stop(execution.record):
-            execution.halt(stop.halt)
-        with watching(execution.record, execution.store.leases, signals, on_stop):
-            await asyncio.wait([task])
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
-    if task.cancelled() and causes:
-        raise causes[0]
-    return task.result()
+        yield
+    except UsageError as error:
+        await record.off_loop(record.settle, "stopped", str(error))
+    except Halt as halt:
+        await record.off_loop(record.settle, halt.status, halt.reason)
+    except BaseException as error:
+        with suppress(StoreError):
+            reason = str(error) if isinstance(error, Exception) else "It was interrupted."
+            await record.off_loop(record.settle, "stopped", reason)
+        raise

@@ -4,61 +4,56 @@ import asyncio
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
+from typing import Self
 
-from jitney.errors import UsageError
+from jitney.errors import StoreError, UsageError
 from jitney.graphs.reuse.previous_run import check_reusable
 from jitney.memory_store.run.record import ACTIVE
-from jitney.orchestrator import control
 from jitney.orchestrator.hosting.driver import drive_or_follow
 from jitney.orchestrator.hosting.resources import Resources
-from jitney.orchestrator.hosting.watch import Signals
+from jitney.orchestrator.hosting.signals import Signals
+from jitney.orchestrator.hosting.watch import Watch
 from jitney.orchestrator.hosting.worker import Worker
-from jitney.orchestrator.options import INLINE, Order, Target, check_same
-
-POLL_SECONDS = 0.05
+from jitney.orchestrator.options import INLINE, NewRun, Target, check_same
 
 
 class Host:
-    """This process, or any worker that polls the same store."""
+    """This process, or any worker that polls the same store. Its sync methods block."""
 
     concurrency = 4
     """Of a worker that names none."""
 
     def __init__(self, resources: Resources) -> None:
-        self.resources = resources
+        self.resources, self.store = resources, resources.store
         self.signals: Signals | None = None
         """Set by a program that lets a signal stop the run that it waits for."""
 
-    async def run(self, target: Target, order: Order) -> None:
+    async def run(self, target: Target, new: NewRun) -> None:
         """Start the run or resume it, and see it as far as it goes."""
-        known = self.resources.store.find(order.id)
-        if known:
-            check_same(order, known.spec)
+        if known := await self.store.off_loop(self.store.find, new.id):
+            check_same(new, known.spec)
             if known.status == "done":
                 return
-        caps = {"max_tokens": known and known.max_tokens, **order.caps}
-        equipment = self.resources.checked_equipment(target, order._replace(caps=caps))
-        self.queue(order, resume=True)
-        await drive_or_follow(self.resources, order.id, target, equipment, self.signals)
+        await self._start(target, new, known.max_tokens if known else None)
 
-    def submit(self, order: Order, *, resume: bool = False) -> None:
-        if order.name == INLINE:
+    def submit(self, new: NewRun, *, resume: bool = False) -> None:
+        if new.name == INLINE:
             raise UsageError(
                 "Code is never stored, so a worker must find this agent by name. Give it one, "
                 "as in Agent('reviewer', ...), in a module that the worker serves."
             )
-        self.queue(order, resume=resume)
-        self.dispatch(order.id)
+        self.queue(new, resume=resume)
+        self.dispatch(new.id)
 
-    def queue(self, order: Order, *, resume: bool) -> None:
-        store = self.resources.store
-        if order.spec["reuse"] is not None and not store.find(order.id):
-            check_reusable(store, order.spec["reuse"])  # one that has begun can do without it
-        if not store.create(*order):
-            record = store.record(order.id)
-            check_same(order, record.state().spec)
+    def queue(self, new: NewRun, *, resume: bool) -> None:
+        store = self.store
+        if new.spec.reuse is not None and not store.find(new.id):
+            check_reusable(store, new.spec.reuse)  # one that has begun can do without it
+        if not store.create(*new):
+            check_same(new, store.get(new.id).spec)
             if resume:
-                control.resume(record, {**order.caps, "name": order.name}, order.spec)
+                store.record(new.id).resume({**new.caps, "name": new.name}, new.spec)
 
     def dispatch(self, id: str) -> None:
         """Tell the workers that a run may be queued. These find out for themselves."""
@@ -79,10 +74,13 @@ class Host:
             await asyncio.wait_for(self.follow(id), timeout)
 
     async def follow(self, id: str) -> None:
-        """Wait for whoever works on the run."""
-        record = self.resources.store.record(id)
-        while record.state().status in ACTIVE and not (self.signals and self.signals.stop):
-            await asyncio.sleep(POLL_SECONDS)
+        """Wait for whoever works on the run. Leaving does not stop them."""
+        is_active = (await self.store.off_loop(self.store.get, id)).status in ACTIVE
+        with self.resources.watcher.watching(id) as watch:
+            while is_active and not (self.signals and self.signals.stop):
+                await watch.next_look()
+                await self._on_look(watch)
+                is_active = bool(watch.error or (watch.status and watch.status.status in ACTIVE))
 
     async def work(
         self, targets: Mapping[str, Target], concurrency: int, until_idle: bool, signals: Signals
@@ -90,5 +88,21 @@ class Host:
         await Worker(self.resources, targets, concurrency, signals).work(until_idle)
 
     def close(self) -> None:
-        self.resources.searcher.close()
-        self.resources.store.close()
+        self.resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def _start(self, target: Target, new: NewRun, max_tokens: int | None) -> None:
+        check = partial(self.resources.checked_equipment, target, new.id, new.spec)
+        equipment = await asyncio.to_thread(check, new.caps.get("max_tokens", max_tokens))
+        await self.store.off_loop(self.queue, new, resume=True)
+        await drive_or_follow(self.resources, new.id, target, equipment, self.signals)
+
+    async def _on_look(self, watch: Watch) -> None:
+        """For a run that is being followed."""
+        if watch.error:
+            raise StoreError(str(watch.error))

@@ -3,58 +3,59 @@
 import inspect
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from jitney.agents.access import Access
 from jitney.agents.agent import Agent
 from jitney.agents.equipment import Equipment
+from jitney.agents.files.run_files import RunFiles
+from jitney.agents.models.endpoints import Endpoints
 from jitney.agents.models.model import ModelLike
+from jitney.agents.preflight import check_agent
 from jitney.agents.search.searcher import Searcher
+from jitney.agents.toolboxes import Toolboxes
 from jitney.errors import UsageError
-from jitney.graphs.execution import Execution
+from jitney.graphs.model_calls.gateway import Gateway
 from jitney.log import log, log_traceback
-from jitney.memory_store.run.record import Record
+from jitney.memory_store.location import cache_folder
+from jitney.memory_store.run.spec import Access, RunSpec
 from jitney.memory_store.store import Store
-from jitney.orchestrator.options import Order, Target
-
-if TYPE_CHECKING:
-    from jitney.graphs.runner import Runner
+from jitney.orchestrator.hosting.watch import Watcher
+from jitney.orchestrator.options import NewRun, Target
 
 
-@dataclass(frozen=True)
 class Resources:
-    store: Store
-    searcher: Searcher
-    model: ModelLike | None
-    deps: Callable[[Any], Any] | None
+    def __init__(
+        self,
+        location: str,
+        model: ModelLike | None = None,
+        deps: Callable[[Any], Any] | None = None,
+        embeddings: object | None = None,
+    ) -> None:
+        self.store, self.model, self.deps = Store(location), model, deps
+        self.searcher = Searcher(cache_folder(location), embeddings)
+        self.gateway, self.watcher = Gateway(), Watcher(self.store)
 
-    def equip(self, id: str, spec: dict[str, Any]) -> Equipment:
-        return Equipment(
-            Access(**spec["access"]),
-            self.searcher,
-            default_model=self.model,
-            store=self.store.folder,
-            scratch=self.store.run_folder(id) / "scratch",
-        )
+    def equip(self, id: str, access: Access) -> Equipment:
+        files = RunFiles(access, self.store.folder)
+        scratch = self.store.run_folder(id) / "scratch" if "shell" in access.allow else None
+        toolboxes = Toolboxes(files.workspace, self.searcher, scratch)
+        return Equipment(access, files, Endpoints(self.model), toolboxes)
 
-    def checked_equipment(self, target: Target, order: Order) -> Equipment:
-        """Raise UsageError, with nothing written or spent, if the run could not start."""
-        equipment = self.equip(order.id, order.spec)
+    def checked_equipment(
+        self, target: Target, id: str, spec: RunSpec, max_tokens: int | None
+    ) -> Equipment:
+        """Raise UsageError, with nothing written or spent, if the run cannot start. It blocks."""
+        equipment = self.equip(id, spec.access)
         if isinstance(target, Agent):
-            has_token_cap = order.caps.get("max_tokens") is not None
-            equipment.check(target, order.spec["arguments"][0], has_token_cap=has_token_cap)
+            check_agent(equipment, target, spec.arguments[0], has_token_cap=max_tokens is not None)
         return equipment
 
-    @asynccontextmanager
-    async def runner(self, record: Record, equipment: Equipment) -> AsyncIterator["Runner"]:
-        from jitney.graphs.checkpoints import checkpointer
-        from jitney.graphs.runner import Runner
+    def check(self, target: Target, new: NewRun) -> Equipment:
+        return self.checked_equipment(target, new.id, new.spec, new.caps.get("max_tokens"))
 
-        run = record.state()
-        async with self.opened(equipment, run.spec["deps"]) as deps:
-            with checkpointer(self.store, run.id, record.scope.lease) as saver:
-                yield Runner(Execution(self.store, record, run, equipment, deps), saver)
+    def close(self) -> None:
+        self.searcher.close()
+        self.store.close()
 
     @asynccontextmanager
     async def opened(self, equipment: Equipment, data: Any) -> AsyncIterator[Any]:

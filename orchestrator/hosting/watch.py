@@ -1,93 +1,121 @@
-"""Watches, from a thread, for what must stop an owner's work, and keeps its lease alive."""
+"""One thread that watches all the runs of a process, with one query, and renews their leases."""
 
 import asyncio
-import signal
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jitney.errors import StoreError
-from jitney.graphs.execution import Halt
-from jitney.memory_store.run.leases import LEASE_SECONDS, Leases
-from jitney.memory_store.run.record import CANCELLED, Record
+from jitney.memory_store.run.leases import LEASE_SECONDS, Lease
+from jitney.memory_store.store import RunStatus, Store
 
 POLL_SECONDS = 0.2
-DRAIN_SECONDS = 25.0
-"""Just under the 30 s that most supervisors allow between SIGTERM and SIGKILL."""
-INTERRUPT_SECONDS = 2.0
-CANCEL_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class Stop:
-    halt: Halt
-    by: float
-    """Until this time, calls in flight may end and be recorded."""
+@dataclass(eq=False)
+class Watch:
+    """What the watcher last saw of a run."""
+
+    run: str
+    loop: asyncio.AbstractEventLoop
+    lease: Lease | None = None
+    """From the moment that it is set, it is renewed."""
+    on_look: Callable[[], None] = lambda: None
+    """Called on the loop after each look, even one that failed."""
+    status: RunStatus | None = None
+    """None until the first look, and for a run that has been deleted."""
+    decided: Set[str] = frozenset()
+    """The approvals that have been decided, for a run whose lease is held."""
+    news_heard: int = 0
+    is_lost: bool = False
+    """The lease has passed to another process."""
+    error: StoreError | None = None
+    """Of the last look."""
+    began: float = field(default_factory=time.monotonic)
+
+    async def next_look(self) -> None:
+        looked = asyncio.Event()
+        self.on_look = looked.set
+        await looked.wait()
 
 
-class Signals:
-    """Turns SIGTERM and Ctrl-C into a stop. A second signal stops at once."""
+class Watcher:
+    """It is a thread, so that a tool which blocks the event loop costs no run its lease."""
 
-    def __init__(self, status: str) -> None:
-        self.stop: Stop | None = None
-        self._status = status
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._by_process: dict[int, _Thread] = {}
 
     @contextmanager
-    def handled(self) -> Iterator[None]:
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGTERM, signal.SIGINT) if is_main else ()
-        previous = {number: signal.signal(number, self._receive) for number in numbers}
+    def watching(self, run: str, lease: Lease | None = None) -> Iterator[Watch]:
+        watch, process = Watch(run, asyncio.get_running_loop(), lease), os.getpid()
+        thread = self._by_process.setdefault(process, _Thread(self._store))
+        thread.add(watch)
         try:
-            yield
+            yield watch
         finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
-
-    def stop_within(self, seconds: float) -> None:
-        self.stop = Stop(Halt("It was interrupted.", self._status), time.time() + seconds)
-
-    def _receive(self, number: int, _: object) -> None:
-        grace = DRAIN_SECONDS if number == signal.SIGTERM else INTERRUPT_SECONDS
-        self.stop_within(0 if self.stop else grace)
+            thread.remove(watch)
 
 
-@contextmanager
-def watching(
-    record: Record, leases: Leases, signals: Signals | None, on_stop: Callable[[Stop], None]
-) -> Iterator[None]:
-    """`on_stop` is called on the event loop, again and again once there is cause to stop.
+class _Thread:
+    """It runs for as long as there is something to watch."""
 
-    It is a thread, so that a tool which blocks the loop does not cost the run its lease.
-    """
-    loop, done = asyncio.get_running_loop(), threading.Event()
+    def __init__(self, store: Store) -> None:
+        self._store, self._lock = store, threading.Lock()
+        self._watches: set[Watch] = set()
+        self._is_running = False
 
-    def watch() -> None:
-        renewed, stop = time.monotonic(), None
-        while not done.wait(POLL_SECONDS):
-            with suppress(StoreError):  # the owner meets the same failure, and reports it
-                stop = stop or cause_to_stop(record)
-                if record.scope.lease and time.monotonic() > renewed + LEASE_SECONDS / 4:
-                    if not leases.renew(record.scope.lease):
-                        stop = Stop(Halt("Another process has taken it over."), 0)
+    def add(self, watch: Watch) -> None:
+        with self._lock:
+            if not self._is_running:
+                threading.Thread(target=self._run, name="jitney-watch", daemon=True).start()
+                self._is_running = True
+            self._watches.add(watch)
+
+    def remove(self, watch: Watch) -> None:
+        with self._lock:
+            self._watches.remove(watch)
+
+    def _run(self) -> None:
+        renewed = time.monotonic()
+        while watches := self._after_a_pause():
+            failure = None
+            try:
+                if time.monotonic() > renewed + LEASE_SECONDS / 4:
+                    self._renew(watches)
                     renewed = time.monotonic()
-            if found := stop or (signals and signals.stop):
-                loop.call_soon_threadsafe(on_stop, found)
+                self._look(watches)
+            except StoreError as error:
+                failure = error
+            for watch in watches:
+                watch.error = failure
+                with suppress(RuntimeError):  # its loop has closed since
+                    watch.loop.call_soon_threadsafe(self._tell, watch)
 
-    thread = threading.Thread(target=watch, name=f"jitney-watch-{record.id}", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    def _after_a_pause(self) -> list[Watch]:
+        time.sleep(POLL_SECONDS)
+        with self._lock:
+            self._is_running = bool(self._watches)
+            return list(self._watches)
 
+    def _renew(self, watches: list[Watch]) -> None:
+        leases = {watch: watch.lease for watch in watches if watch.lease}
+        lost = self._store.leases.renew(list(leases.values())) if leases else set()
+        for watch, lease in leases.items():
+            watch.is_lost |= lease in lost
 
-def cause_to_stop(record: Record) -> Stop | None:
-    row, now = record.scope.run_row("cancelling, deadline"), time.time()
-    if row["cancelling"]:
-        return Stop(Halt(CANCELLED, "cancelled"), now + CANCEL_SECONDS)
-    if row["deadline"] and now > row["deadline"]:
-        return Stop(Halt("Its deadline has passed. Give a later one to go on."), now)
-    return None
+    def _look(self, watches: list[Watch]) -> None:
+        statuses = self._store.statuses(list({watch.run for watch in watches}))
+        for watch in watches:
+            status = statuses.get(watch.run)
+            if watch.lease and status and status.news not in (0, watch.news_heard):
+                watch.decided = self._store.record(watch.run).approvals.decided()
+                watch.news_heard = status.news
+            watch.status = status
+
+    def _tell(self, watch: Watch) -> None:
+        if watch in self._watches:
+            watch.on_look()

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from jitney.agents.agent import DEFAULT_NAME
 from jitney.errors import StoreError
 from jitney.log import log, log_traceback
-from jitney.memory_store.run.leases import Lease
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.hosting.driver import drive
 from jitney.orchestrator.hosting.resources import Resources
+from jitney.orchestrator.hosting.signals import INTERRUPT_SECONDS, Signals
 from jitney.orchestrator.hosting.targets import target_of
-from jitney.orchestrator.hosting.watch import INTERRUPT_SECONDS, POLL_SECONDS, Signals
+from jitney.orchestrator.hosting.watch import POLL_SECONDS
 from jitney.orchestrator.options import Target
 
 SUSPECT_CRASHES = 2
@@ -35,7 +35,7 @@ class Worker:
         try:
             while self._running or not self._signals.stop:
                 try:
-                    self._take_runs()
+                    await self._take_runs()
                 except StoreError as error:
                     if until_idle:
                         raise
@@ -56,29 +56,28 @@ class Worker:
             if self._running:
                 await asyncio.wait(self._running)
 
-    def _take_runs(self) -> None:
+    async def _take_runs(self) -> None:
         store = self._resources.store
         if self._is_full():
             return
-        for run in store.unowned([DEFAULT_NAME, *self._targets], limit=4 * self._concurrency):
+        names, ours = [DEFAULT_NAME, *self._targets], {run.id for run in self._running.values()}
+        for run in await store.off_loop(store.unowned, names, 4 * self._concurrency):
             if self._is_full() or (self._running and run.crashes_if_taken >= SUSPECT_CRASHES):
                 return
-            target = target_of(run, self._targets)
-            if target and (lease := store.leases.acquire(run.id)):
-                self._running[asyncio.create_task(self._drive(lease, target))] = run
+            if run.id not in ours and (target := target_of(run, self._targets)):
+                self._running[asyncio.create_task(self._drive(run.id, target))] = run
 
     def _is_full(self) -> bool:
         has_suspect = any(run.crashes_if_taken >= SUSPECT_CRASHES for run in self._running.values())
         return bool(self._signals.stop) or has_suspect or len(self._running) >= self._concurrency
 
-    async def _drive(self, lease: Lease, target: Target) -> None:
+    async def _drive(self, id: str, target: Target) -> None:
+        store = self._resources.store
         try:
-            await drive(self._resources, lease, target, signals=self._signals, gives_up=True)
-            run = self._resources.store.find(lease.run)
-            log.info(
-                "run left", run=lease.run, status=run and run.status, reason=run and run.reason
-            )
+            if await drive(self._resources, id, target, signals=self._signals, gives_up=True):
+                run = await store.off_loop(store.find, id)
+                log.info("run left", run=id, status=run and run.status, reason=run and run.reason)
         except Exception as error:
             log_traceback()
-            log.warning("run stopped", run=lease.run, cause=str(error))
+            log.warning("run stopped", run=id, cause=str(error))
             await asyncio.sleep(1)  # a store that fails should not be asked again at once

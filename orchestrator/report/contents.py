@@ -41,7 +41,7 @@ def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Js
     overview = {
         "id": id,
         "task": whole.of(task_of(state)),
-        "isWorkflow": state.spec["is_workflow"],
+        "isWorkflow": state.spec.is_workflow,
         "status": state.status,
         "reason": state.reason,
         "isAbandoned": is_running and store.is_abandoned(id),
@@ -55,7 +55,7 @@ def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Js
         "approvals": [
             {"id": approval.id, "agent": approval.agent, "question": approval.question}
             | whole.of(as_text(approval.arguments) if approval.tool else "")
-            for approval in record.inbox.waiting()
+            for approval in record.approvals.waiting()
         ],
         "agents": [_agent(m, transcripts[m.id], charges[m.id]) for m in members],
     }

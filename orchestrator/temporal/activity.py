@@ -7,23 +7,25 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
+from jitney.agents.context.events import Ended
 from jitney.errors import StoreError, UsageError
-from jitney.graphs.checkpoints import checkpointer
-from jitney.graphs.entry import advance_run, define
-from jitney.graphs.execution import Batch, Execution, Halt
+from jitney.graphs.entry import Outcome, advance_run, define
+from jitney.graphs.execution import Execution
+from jitney.graphs.faults import Halt
 from jitney.graphs.runner import Runner
+from jitney.graphs.waiting import Batch, Wait
 from jitney.log import log, log_traceback
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.record import ACTIVE, Record, RunState
-from jitney.orchestrator.hosting.driver import until_stopped
 from jitney.orchestrator.hosting.resources import Resources
+from jitney.orchestrator.hosting.signals import Signals
+from jitney.orchestrator.hosting.supervisor import Supervisor
 from jitney.orchestrator.hosting.targets import target_of
-from jitney.orchestrator.hosting.watch import Signals
 from jitney.orchestrator.hosting.worker import SUSPECT_CRASHES
 from jitney.orchestrator.options import Target
 from jitney.orchestrator.temporal.messages import Job, Report
-from jitney.orchestrator.temporal.ownership import conclude, explain, report, take
-from jitney.orchestrator.temporal.run_cache import Kit, Kits
+from jitney.orchestrator.temporal.ownership import conclude, halted, report
+from jitney.orchestrator.temporal.run_cache import CachedRun, RunCache
 from jitney.orchestrator.temporal.workspace import check_workspace
 
 OFFERS = 7
@@ -43,7 +45,8 @@ class _Unserved(UsageError):
 
 class Activities:
     def __init__(self, resources: Resources, targets: Mapping[str, Target]) -> None:
-        self._store, self._targets, self._kits = resources.store, targets, Kits(resources)
+        self._resources, self._store = resources, resources.store
+        self._targets, self._cache = targets, RunCache(resources)
         self._has_suspect = False
 
     async def advance(self, job: Job, offer: int, signals: Signals) -> Report:
@@ -59,23 +62,27 @@ class Activities:
             self._has_suspect = False
 
     async def aclose(self) -> None:
-        await self._kits.aclose()
+        await self._cache.aclose()
 
     async def _advance(self, job: Job, offer: int, signals: Signals) -> Report:
-        run = self._store.find(job.run)
+        store = self._store
+        run = await store.off_loop(store.find, job.run)
         if not run or run.status not in ACTIVE:
             return Report("left")
         async with AsyncExitStack() as stack:
             try:
                 target = self._target_of(run)
-                check_workspace(run.spec)
-                kit = await stack.enter_async_context(self._kits.lent(run, target))
+                await asyncio.to_thread(check_workspace, run.spec)
+                cached = await stack.enter_async_context(self._cache.lent(run, target))
             except Exception as error:
-                return self._decline(run, job, offer, error)
-            if not (record := take(self._store, job.run, job.agent)):
+                return await store.off_loop(self._decline, run, job, offer, error)
+            if not (record := await store.off_loop(store.take_agent, job.run, job.agent)):
                 return Report("left")
-            found = await self._guarded(record, job, target, kit, signals)
-            kit.is_wanted &= found.state not in ("stopped", "left")
+            with self._resources.watcher.watching(job.run, record.scope.lease) as watch:
+                run = await store.off_loop(record.state)
+                supervisor = Supervisor(watch, run, signals)
+                found = await self._guarded(record, run, job, target, cached, supervisor)
+            cached.is_wanted &= found.state not in ("stopped", "left")
             return found
 
     def _target_of(self, run: RunState) -> Target:
@@ -90,64 +97,69 @@ class Activities:
             log.warning("run declined", run=run.id, worker=os.getpid(), cause=str(error))
         can_wait = isinstance(error, _Unserved) and not run.cancelling
         if can_wait or offer < OFFERS or self._store.leases.is_held(run.id):
-            record = self._store.record(run.id)
-            with record.scope.write():
-                if record.scope.run_row("status")["status"] == "queued":
-                    explain(record, reason)
+            self._store.record(run.id).explain(reason, "queued")
             raise Declined
-        if not (owned := take(self._store, run.id, job.agent)):
+        if not (owned := self._store.take_agent(run.id, job.agent)):
             return Report("left")
-        return _halted(owned, Halt(reason))
+        return halted(owned, Halt(reason))
 
     async def _guarded(
-        self, record: Record, job: Job, target: Target, kit: Kit, signals: Signals
+        self,
+        record: Record,
+        run: RunState,
+        job: Job,
+        target: Target,
+        cached: CachedRun,
+        supervisor: Supervisor,
     ) -> Report:
         try:
-            deps = await asyncio.shield(kit.deps)
+            async with supervisor.supervising():
+                deps = await asyncio.shield(cached.deps)
             execution = Execution(
-                self._store, record, record.state(), kit.equipment, deps, True, kit.roots
+                self._store, record, run, cached.equipment, deps, is_spread=True, roots=cached.roots
             )
-            with checkpointer(self._store, job.run, record.scope.lease) as saver:
-                runner = Runner(execution, saver, kit.prefixes)
-                return await until_stopped(execution, _work(runner, job, target, kit), signals)
+            runner = Runner(execution, self._resources.gateway, cached.prefixes)
+            async with supervisor.supervising(execution):
+                result = await _work(runner, job, target, cached)
+            return await record.off_loop(_report, execution, job, result)
         except StoreError:
             raise
         except Halt as halt:
-            return _halted(record, halt)
+            return await record.off_loop(halted, record, halt)
         except Exception as error:
             log_traceback()
-            return _halted(record, Halt(str(error)))
+            return await record.off_loop(halted, record, Halt(str(error)))
 
 
-async def _work(runner: Runner, job: Job, target: Target, kit: Kit) -> Report:
-    execution, record = runner.execution, runner.execution.record
+async def _work(
+    runner: Runner, job: Job, target: Target, cached: CachedRun
+) -> Outcome | Ended | Wait:
     if job.agent == LEAD:
-        outcome = await advance_run(runner, target)
-        if outcome.status in ("done", "failed"):
-            if not job.is_alone:  # what is in flight is let finish, as it is being paid for
-                return report(record, "parked")
-            if not conclude(execution.store, record, outcome):
-                return report(record, "unfinished")
-            log.info("run left", run=job.run, status=outcome.status, reason=outcome.reason)
-            return Report("left")
-    else:
-        async with kit.rehearsing:
-            await define(runner, target, job.agent)
-        await runner.advance(job.agent)
-        if record.agents.get(job.agent).ended:
-            return report(record, "ended")
-    execution.raise_if_halted()
-    return replace(report(record, "parked"), needed=_fitting(execution.needed))
+        return await advance_run(runner, target)
+    async with cached.defining:
+        await define(runner, target, job.agent)
+    return await runner.advance(job.agent)
 
 
-def _halted(record: Record, halt: Halt) -> Report:
-    if halt.status == "queued":  # only this worker must stop
-        return report(record, "unfinished")
-    explain(record, halt.reason)
-    return report(record, "stopped")
+def _report(execution: Execution, job: Job, result: Outcome | Ended | Wait) -> Report:
+    """Tell Temporal how far the work got. Under Temporal, this is where a Wait becomes a pause."""
+    record = execution.record
+    if isinstance(result, Ended):
+        return report(record, "ended")
+    if isinstance(result, Outcome) and result.status in ("done", "failed"):
+        if not job.is_alone:  # what is in flight is let finish, as it is being paid for
+            return report(record, "parked")
+        if not conclude(execution.store, record, result):
+            return report(record, "unfinished")
+        log.info("run left", run=job.run, status=result.status, reason=result.reason)
+        return Report("left")
+    if execution.halted:
+        return halted(record, execution.halted)
+    assert isinstance(result, Wait)
+    return replace(report(record, "parked"), needed=_fitting(result.batches))
 
 
-def _fitting(needed: dict[str, Batch]) -> dict[str, Batch]:
+def _fitting(needed: Mapping[str, Batch]) -> dict[str, Batch]:
     fitting, size = {}, 0
     for key, batch in needed.items():
         agents = [id for id in batch.agents if (size := size + len(ascii(id))) < MAX_NEEDED_BYTES]

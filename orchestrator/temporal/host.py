@@ -5,17 +5,20 @@ import re
 import time
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from jitney.errors import StoreError, UsageError
 from jitney.extras import require
 from jitney.log import log
 from jitney.memory_store.run.record import ACTIVE
-from jitney.orchestrator.hosting.host import POLL_SECONDS, Host
+from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.resources import Resources
-from jitney.orchestrator.hosting.watch import Signals
-from jitney.orchestrator.options import Order, Target, check_same
+from jitney.orchestrator.hosting.signals import Signals
+from jitney.orchestrator.hosting.watch import Watch
+from jitney.orchestrator.options import NewRun, Target
 from jitney.orchestrator.temporal.workspace import with_workspace_noted
 
 if TYPE_CHECKING:
@@ -43,30 +46,23 @@ class TemporalHost(Host):
         require("temporalio", "temporal")
         super().__init__(resources)
         self._address = address
+        self._explained: WeakKeyDictionary[Watch, str] = WeakKeyDictionary()
 
     @cached_property
     def _server(self) -> "Server":
         """Importing the client takes a second, which one who only looks at a run is spared."""
         from jitney.orchestrator.temporal.server import Server
 
-        return Server(self._address, self.resources.store)
+        return Server(self._address, self.store)
 
-    async def run(self, target: Target, order: Order) -> None:
-        if known := await asyncio.to_thread(self.resources.store.find, order.id):
-            check_same(order, known.spec)
-            if known.status == "done":
-                return
-        await asyncio.to_thread(self.submit, order, resume=True)
-        await self.follow(order.id)
-
-    def queue(self, order: Order, *, resume: bool) -> None:
+    def queue(self, new: NewRun, *, resume: bool) -> None:
         _wait_for(self._server.check())  # a wrong address leaves no run behind
-        super().queue(order._replace(spec=with_workspace_noted(order.spec)), resume=resume)
+        super().queue(new._replace(spec=with_workspace_noted(new.spec)), resume=resume)
 
     def dispatch(self, id: str) -> None:
         from jitney.orchestrator.temporal.server import Unreachable
 
-        if self.resources.store.get(id).status in ACTIVE:
+        if self.store.get(id).status in ACTIVE:
             try:
                 _wait_for(self._server.start(id, has_news=True))
             except Unreachable as error:
@@ -75,28 +71,32 @@ class TemporalHost(Host):
     async def finish(self, id: str, target: Target | None, timeout: float | None = None) -> None:
         await super().finish(id, None, timeout)
 
-    async def follow(self, id: str) -> None:
-        """Wait for the workers, through any restart of the store. Leaving does not stop them."""
-        store, said = self.resources.store, None
-        run, quiet_until = await asyncio.to_thread(store.get, id), time.time() + PATIENCE_SECONDS
-        while run.status in ACTIVE and not (self.signals and self.signals.stop):
-            await asyncio.sleep(POLL_SECONDS)
-            try:
-                run = await asyncio.to_thread(store.get, id)
-                cause = run.status == "queued" and (run.reason or "No worker has taken it yet.")
-            except StoreError as error:
-                cause = str(error)
-            if cause and cause != said and time.time() > quiet_until:
-                log.warning("waiting", run=id, cause=cause)
-                said = cause
-
     async def work(
         self, targets: Mapping[str, Target], concurrency: int, until_idle: bool, signals: Signals
     ) -> None:
         await self._server.check()
-        from jitney.orchestrator.temporal.worker import Worker
+        from jitney.orchestrator.temporal.worker import TemporalWorker
 
-        await Worker(self.resources, self._server, targets, concurrency, signals).work(until_idle)
+        await TemporalWorker(self.resources, self._server, targets, concurrency, signals).work(
+            until_idle
+        )
+
+    async def _start(self, target: Target, new: NewRun, max_tokens: int | None) -> None:
+        await asyncio.to_thread(self.submit, new, resume=True)
+        await self.follow(new.id)
+
+    async def _on_look(self, watch: Watch) -> None:
+        """The workers outlast a restart of the store, so wait it out. Explain a long wait."""
+        if time.monotonic() < watch.began + PATIENCE_SECONDS:
+            return
+        cause = str(watch.error or "")
+        if not cause and watch.status and watch.status.status == "queued":
+            with suppress(StoreError):
+                run = await self.store.off_loop(self.store.get, watch.run)
+                cause = run.reason or "No worker has taken it yet."
+        if cause and cause != self._explained.get(watch):
+            log.warning("waiting", run=watch.run, cause=cause)
+            self._explained[watch] = cause
 
 
 def _wait_for(work: Coroutine[Any, Any, object]) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from jitney.graphs.execution import Batch
+from jitney.graphs.waiting import Batch
 
 WORKFLOW, NEWS = "jitney-run", "news"
 ADVANCE, RECLAIM, SETTLE = "advance", "reclaim", "settle"
@@ -43,7 +43,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Ending:
+class Settlement:
     run: str
     status: str
     claim: int | None

@@ -12,19 +12,19 @@ from jitney.graphs.model_calls.prompt_cache import SharedPrefixes
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.hosting.resources import Resources
-from jitney.orchestrator.options import Order, Target
+from jitney.orchestrator.options import Target
 
 LINGER_SECONDS = 5.0
-"""A kit outlasts the gap between two activities, so that the next need not make it again."""
+"""An entry outlasts the gap between two activities, so that the next need not make it again."""
 
 
 @dataclass(eq=False)
-class Kit:
+class CachedRun:
     equipment: Equipment
     deps: asyncio.Future[Any] = field(default_factory=asyncio.Future)
     prefixes: SharedPrefixes = field(default_factory=SharedPrefixes)
     roots: dict[str, Agent] = field(default_factory=dict)
-    rehearsing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    defining: asyncio.Lock = field(default_factory=asyncio.Lock)
     is_wanted: bool = True
     """More activities of the run may come."""
     users: int = 0
@@ -32,51 +32,59 @@ class Kit:
     closing: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Kits:
+class RunCache:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        self._kits: dict[Hashable, Kit] = {}
-        self._keepers: set[asyncio.Task[None]] = set()
+        self._runs: dict[Hashable, CachedRun] = {}
+        self._keepers: dict[CachedRun, asyncio.Task[None]] = {}
 
     @asynccontextmanager
-    async def lent(self, run: RunState, target: Target) -> AsyncIterator[Kit]:
+    async def lent(self, run: RunState, target: Target) -> AsyncIterator[CachedRun]:
         """Raises UsageError if this worker cannot equip the run."""
-        key = (run.id, run.created, run.generation, run.max_tokens, digest(run.spec))
-        kit = self._kits[key] = self._kits.get(key) or self._make(run, target)
-        if kit.expiry:
-            kit.expiry.cancel()
-        kit.users += 1
+        key = (run.id, run.created, run.generation, run.max_tokens, digest(run.spec.to_json()))
+        if key not in self._runs:
+            check = self._resources.checked_equipment
+            equipment = await asyncio.to_thread(check, target, run.id, run.spec, run.max_tokens)
+            if key not in self._runs:  # another activity may have been quicker
+                self._runs[key] = self._open(run, equipment)
+        cached = self._runs[key]
+        if cached.expiry:
+            cached.expiry.cancel()
+        cached.users += 1
         try:
-            yield kit
+            yield cached
         finally:
-            kit.users -= 1
-            if not (kit.users or kit.is_wanted):
+            cached.users -= 1
+            if not (cached.users or cached.is_wanted):
                 self._drop(key)
-            elif not kit.users:
-                kit.expiry = asyncio.get_running_loop().call_later(LINGER_SECONDS, self._drop, key)
+            elif not cached.users:
+                cached.expiry = asyncio.get_running_loop().call_later(
+                    LINGER_SECONDS, self._drop, key
+                )
 
     async def aclose(self) -> None:
-        for key in list(self._kits):
+        for key in list(self._runs):
             self._drop(key)
-        await asyncio.gather(*self._keepers)
+        await asyncio.gather(*self._keepers.values(), return_exceptions=True)
 
-    def _make(self, run: RunState, target: Target) -> Kit:
-        order = Order(run.id, run.name, run.spec, {"max_tokens": run.max_tokens})
-        kit = Kit(self._resources.checked_equipment(target, order))
-        keeper = asyncio.create_task(self._keep(kit, run))
-        self._keepers.add(keeper)
-        keeper.add_done_callback(self._keepers.discard)
-        return kit
+    def _open(self, run: RunState, equipment: Equipment) -> CachedRun:
+        cached = CachedRun(equipment)
+        keeper = asyncio.create_task(self._keep(cached, run))
+        self._keepers[cached] = keeper
+        keeper.add_done_callback(lambda _: self._keepers.pop(cached))
+        return cached
 
-    async def _keep(self, kit: Kit, run: RunState) -> None:
+    async def _keep(self, cached: CachedRun, run: RunState) -> None:
         """A factory that yields must be resumed by the task that started it."""
         try:
-            async with self._resources.opened(kit.equipment, run.spec["deps"]) as deps:
-                kit.deps.set_result(deps)
-                await kit.closing.wait()
+            async with self._resources.opened(cached.equipment, run.spec.deps) as deps:
+                cached.deps.set_result(deps)
+                await cached.closing.wait()
         except Exception as error:
-            kit.deps.set_exception(error)
+            cached.deps.set_exception(error)
 
     def _drop(self, key: Hashable) -> None:
-        if kit := self._kits.pop(key, None):
-            kit.closing.set()
+        if cached := self._runs.pop(key, None):
+            cached.closing.set()
+            if not cached.deps.done():  # nobody waits for the factory any more
+                self._keepers[cached].cancel()

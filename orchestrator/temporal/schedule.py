@@ -14,7 +14,7 @@ from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError, is_cancelled_exception
 
-from jitney.graphs.execution import Batch
+from jitney.graphs.waiting import Batch
 from jitney.memory_store.run.agents import LEAD
 from jitney.orchestrator.temporal.messages import (
     ADVANCE,
@@ -22,9 +22,9 @@ from jitney.orchestrator.temporal.messages import (
     RECLAIM,
     SETTLE,
     WORKFLOW,
-    Ending,
     Job,
     Report,
+    Settlement,
 )
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ class Schedule:
         status = self._cause_to_stop or "waiting"
         is_over = status == "left"
         if status not in ("left", _TOO_LONG):
-            is_over = await _in_store(SETTLE, Ending(run, status, self._claim), bool)
+            is_over = await _in_store(SETTLE, Settlement(run, status, self._claim), bool)
         if self._has_news or not is_over:
             workflow.continue_as_new(run)
 

@@ -21,16 +21,12 @@ from jitney.errors import StoreError
 from jitney.log import log
 from jitney.memory_store.run.record import ACTIVE
 from jitney.orchestrator.hosting.resources import Resources
-from jitney.orchestrator.hosting.watch import (
-    DRAIN_SECONDS,
-    INTERRUPT_SECONDS,
-    POLL_SECONDS,
-    Signals,
-)
+from jitney.orchestrator.hosting.signals import DRAIN_SECONDS, INTERRUPT_SECONDS, Signals
+from jitney.orchestrator.hosting.watch import POLL_SECONDS
 from jitney.orchestrator.options import Target
 from jitney.orchestrator.temporal import ownership
 from jitney.orchestrator.temporal.activity import Activities, Declined
-from jitney.orchestrator.temporal.messages import ADVANCE, RECLAIM, SETTLE, Ending, Job, Report
+from jitney.orchestrator.temporal.messages import ADVANCE, RECLAIM, SETTLE, Job, Report, Settlement
 from jitney.orchestrator.temporal.schedule import HEARTBEAT_SECONDS, Schedule
 from jitney.orchestrator.temporal.server import ANSWER_SECONDS, Server, Unreachable
 
@@ -38,7 +34,7 @@ SWEEP_SECONDS = 5.0
 SWEEP_RUNS = 100
 
 
-class Worker:
+class TemporalWorker:
     def __init__(
         self,
         resources: Resources,
@@ -139,9 +135,9 @@ class Worker:
             return await asyncio.to_thread(ownership.reclaim, self._store, job)
 
     @activity.defn(name=SETTLE)
-    async def _settle(self, ending: Ending) -> bool:
-        with _redact_errors(ending.run, is_final=False):
-            return await asyncio.to_thread(ownership.settle, self._store, ending)
+    async def _settle(self, settlement: Settlement) -> bool:
+        with _redact_errors(settlement.run, is_final=False):
+            return await asyncio.to_thread(ownership.settle, self._store, settlement)
 
 
 @contextmanager

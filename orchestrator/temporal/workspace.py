@@ -1,21 +1,21 @@
 """Telling that a worker has the workspace, and not just the empty place where it is mounted."""
 
 import os
-from typing import Any
+from dataclasses import replace
 
 from jitney.errors import UsageError
+from jitney.memory_store.run.spec import RunSpec
 
 
-def with_workspace_noted(spec: dict[str, Any]) -> dict[str, Any]:
-    dir = spec["access"]["dir"]
-    return spec | {"has_files": bool(dir) and _has_files(dir)}
+def with_workspace_noted(spec: RunSpec) -> RunSpec:
+    return replace(spec, has_files=bool(spec.access.dir and _has_files(spec.access.dir)))
 
 
-def check_workspace(spec: dict[str, Any]) -> None:
-    dir = spec["access"]["dir"]
+def check_workspace(spec: RunSpec) -> None:
+    dir = spec.access.dir
     if dir and not os.path.isdir(dir):
         problem = "is not a folder there"
-    elif spec.get("has_files") and not _has_files(dir):
+    elif dir and spec.has_files and not _has_files(dir):
         problem = "shows no files there, though it did where the run was started"
     else:
         return

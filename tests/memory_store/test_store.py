@@ -3,19 +3,24 @@
 import os
 import sqlite3
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import psycopg
 import pytest
 from postgres_server import shared
+from support import SPEC
 
 from jitney.errors import LeaseLost, StoreError, UsageError
 from jitney.memory_store.db import schema
 from jitney.memory_store.db.connections import SCHEMA
 from jitney.memory_store.run import leases
-from jitney.memory_store.run.agents import LEAD
-from jitney.memory_store.run.ledger import Refusal
+from jitney.memory_store.run.agents import LEAD, AgentEnd, NewAgent, NoRoom
+from jitney.memory_store.run.journals import NewEvent
+from jitney.memory_store.run.ledger import Refusal, Reservation
+from jitney.memory_store.run.steps import Ending, Step
 from jitney.memory_store.run.waits import Decision
 from jitney.memory_store.store import Store
 
@@ -44,7 +49,7 @@ def store(open_store):
 
 @pytest.fixture
 def record(store):
-    store.create("r", "agent", {"task": ODD}, {"max_cost": 1.0, "max_parallel": 3})
+    store.create("r", "agent", replace(SPEC, arguments=[ODD]), {"max_cost": 1.0, "max_parallel": 3})
     lease = store.leases.acquire("r")
     yield store.record("r", lease)
     store.leases.release(lease)
@@ -66,11 +71,10 @@ def contents(store):
 
 
 def test_a_journal_reads_back_in_order_past_one_page(record):
-    with record.scope.write():
-        for seq in range(1, 251):
-            record.journals.append("a", seq, "reply" if seq % 2 else "result", [seq], seq % 3)
-        record.scope.emit("reply", "of no journal", "a")
-    journals = record.journals
+    journals, kinds = record.journals, ["result", "reply"]
+    journals.append([NewEvent(kinds[n % 2], [n], "a", n, n % 3) for n in range(1, 251)])
+    journals.emit("reply", "of no journal", "a")
+    assert journals.length("a") == 250
     assert [event.data for event in journals.read("a", 10)] == [[n] for n in range(10, 251)]
     assert journals.last("a", "reply").seq == 249
     assert [event.seq for event in journals.of_kinds("a", ["result", "reply"])] == [*range(1, 251)]
@@ -81,65 +85,66 @@ def test_a_journal_reads_back_in_order_past_one_page(record):
 
 
 def test_a_place_in_a_journal_is_written_once(record):
-    record.journals.append("a", 1, "reply", "first", 1)
+    record.journals.append([NewEvent("reply", "first", "a", 1, 1)])
     with pytest.raises(LeaseLost):
-        record.journals.append("a", 1, "reply", "second", 1)
+        record.journals.append([NewEvent("reply", "second", "a", 1, 1)])
     assert [event.data for event in record.journals.read("a")] == ["first"]
 
 
 def test_a_failed_write_leaves_nothing(store, record):
     before = contents(store)
     with pytest.raises(ZeroDivisionError), record.scope.write():
-        record.journals.append("a", 1, "reply", "text", 1)
+        record.journals.append([NewEvent("reply", "text", "a", 1, 1)])
         record.notes("a").write("plan.md", str(1 / 0))
     assert contents(store) == before
 
 
 def test_a_former_owner_can_write_nothing(store, record, open_store):
-    record.agents.enrol(LEAD, LEAD, {})
-    call = record.ledger.reserve(LEAD, "turn", "m", 0.1, 1)
+    record.agents.enrol([NewAgent(LEAD, LEAD, {})])
+    record.ledger.reserve(Reservation(call := "call", LEAD, "turn", "m", 0.1, 1))
     assert open_store().leases.acquire("r") is None
     leases.Leases(open_store().db).acquire("r", steal=True)
     before = contents(store)
     for write in (
-        lambda: record.journals.append(LEAD, 1, "reply", "text", 1),
-        lambda: record.ledger.reserve(LEAD, "turn", "m", 0.1, 1),
+        lambda: record.journals.append([NewEvent("reply", "text", LEAD, 1, 1)]),
+        lambda: record.ledger.reserve(Reservation(uuid.uuid4().hex, LEAD, "turn", "m", 0.1, 1)),
         lambda: record.ledger.pay(call, {"input": (1, 0.1)}),
-        lambda: record.agents.end(LEAD, "done", {}),
+        lambda: record.agents.end([AgentEnd(LEAD, "done", {}, None)], []),
         lambda: record.findings.write("a.md", "text"),
         lambda: record.memories("team").write("a.md", "text"),
-        lambda: record.steps.record("key", "arguments"),
-        lambda: record.inbox.ask("origin", LEAD, "May I?"),
+        lambda: record.steps.record({"key": Step("arguments", 0)}),
+        lambda: record.approvals.ask("origin", LEAD, "May I?"),
         lambda: record.settle("done"),
         lambda: store.delete(record),
     ):
         with pytest.raises(LeaseLost):
             write()
-    assert not store.leases.renew(record.scope.lease)
+    assert leases.Leases(store.db).renew([record.scope.lease]) == {record.scope.lease}
     store.leases.release(record.scope.lease)
     assert contents(store) == before
     assert not (store.run_folder("r") / "findings").exists()
 
 
 def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
-    member = record.agents.enrol(ODD, ODD, {"brief": ODD})
-    record.agents.end(member.id, "done", {"text": ODD})
-    record.journals.append(member.id, 1, "result", {ODD: ODD}, 1)
-    record.steps.record(ODD, "arguments", ODD)
-    record.inbox.send(ODD)
-    record.inbox.ask(ODD, member.id, ODD, tool="t", arguments={ODD: ODD})
-    [approval] = record.inbox.waiting()
-    record.inbox.decide(approval.id, Decision(False, {ODD: ODD}, ODD))
+    [member] = record.agents.enrol([NewAgent(ODD, ODD, {"brief": ODD})])
+    record.agents.end([AgentEnd(member.id, "done", {"text": ODD}, None)], [])
+    record.journals.append([NewEvent("result", {ODD: ODD}, member.id, 1, 1)])
+    record.steps.record({ODD: Step("arguments", 0, ODD)}, {ODD: Ending("", 0, "error", ODD)})
+    record.messages.add(ODD)
+    record.approvals.ask("id", member.id, ODD, tool="t", arguments={ODD: ODD})
+    [approval] = record.approvals.waiting()
+    record.approvals.decide(approval.id, Decision(False, {ODD: ODD}, ODD), check=dict)
     record.settle("failed", ODD, [ODD])
 
     run, member = store.get("r"), record.agents.get(member.id)
-    assert (run.spec, run.reason, run.answer) == ({"task": ODD}, ODD, [ODD])
+    assert (run.spec.arguments, run.reason, run.answer) == ([ODD], ODD, [ODD])
     assert (member.task, member.result) == ({"brief": ODD}, {"text": ODD})
     assert record.journals.at(member.id, 1).data == {ODD: ODD}
     assert record.steps.get(ODD).value == ODD
-    assert record.inbox.messages(0) == [(1, ODD)]
+    assert [ending.detail for ending in record.steps.history().values()] == [ODD]
+    assert record.messages.after(0) == [(1, ODD)]
     assert (approval.question, approval.arguments) == (ODD, {ODD: ODD})
-    assert record.inbox.ask(ODD, member.id, ODD) == Decision(False, {ODD: ODD}, ODD)
+    assert record.approvals.ask("id", member.id, ODD) == Decision(False, {ODD: ODD}, ODD)
     for folder in (record.findings, record.notes(member.id), record.memories(ODD)):
         folder.write("漢 %s?.md", ODD)
         assert list(folder.scan()) == [("漢 %s?.md", ODD)]
@@ -151,15 +156,18 @@ def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
 
 
 def test_the_ledger_holds_each_limit_and_sums_in_plain_numbers(record):
+    def reserve(name, cost, tokens=1):
+        return ledger.reserve(Reservation(name, name, "turn", "m", cost, tokens))
+
     ledger = record.ledger
-    first, second = (ledger.reserve(agent, "turn", "m", 0.375, 2**40) for agent in "ab")
-    assert ledger.reserve("c", "turn", "m", 0.375, 1) == Refusal("busy")
-    ledger.pay(first, {"input": (10, 0.125), "output": (5, 0.125)})
-    ledger.lose(second)
-    assert ledger.reserve("c", "turn", "m", 0.5, 1) == Refusal("max_cost", 0.625, 1.0)
-    ledger.refund(ledger.reserve("c", "turn", "m", 0.25, 1))
-    record.amend(None, {"max_tokens": 2**40 + 20})
-    assert ledger.reserve("c", "turn", "m", 0, 6) == Refusal("max_tokens", 2**40 + 15, 2**40 + 20)
+    assert [reserve(name, 0.375, 2**40) for name in "abc"] == [None, None, Refusal("busy")]
+    ledger.pay("a", {"input": (10, 0.125), "output": (5, 0.125)})
+    ledger.lose("b")
+    assert reserve("c", 0.5) == Refusal("max_cost", 0.625, 1.0)
+    assert reserve("c", 0.25) is None
+    ledger.refund("c")
+    record.resume({"max_tokens": 2**40 + 20})
+    assert reserve("c", 0, 6) == Refusal("max_tokens", 2**40 + 15, 2**40 + 20)
 
     run = record.state()
     assert (run.cost, run.tokens, run.unconfirmed) == (0.25, 15, 0.375)
@@ -172,27 +180,34 @@ def test_the_ledger_holds_each_limit_and_sums_in_plain_numbers(record):
 @pytest.mark.parametrize(("cost", "admitted"), [(0.0, 3), (0.5, 2)])
 def test_calls_reserved_at_once_keep_to_the_caps(record, open_store, cost, admitted):
     ledgers = [open_store().record("r", record.scope.lease).ledger for _ in range(6)]
-    calls = at_once(lambda n: ledgers[n].reserve("a", "turn", "m", cost, 1))
-    assert sum(isinstance(call, str) for call in calls) == admitted
+    calls = at_once(
+        lambda n: ledgers[n].reserve(Reservation(uuid.uuid4().hex, "a", "turn", "m", cost, 1))
+    )
+    assert calls.count(None) == admitted
 
 
-def test_the_roster_gives_each_origin_one_agent_with_an_id_of_its_own(record):
+def test_each_origin_gets_one_agent_with_an_id_of_its_own(record):
     agents = record.agents
-    lead = agents.enrol(LEAD, LEAD, {})
-    members = at_once(lambda n: agents.enrol(f"origin {n % 3}", "../Ünï", {}, lead))
-    assert sorted(member.id for member in members[:3]) == ["ünï", "ünï-2", "ünï-3"]
-    assert members[:3] == members[3:]
-    agents.end("ünï-2", "failed", {"cause": "why"})
-    assert agents.unfinished(LEAD) == ["ünï", "ünï-3"]
+    [lead] = agents.enrol([NewAgent(LEAD, LEAD, {})])
+    states = at_once(lambda n: agents.enrol([NewAgent(f"origin {n % 3}", "../Ünï", {})], lead)[0])
+    assert sorted(state.id for state in states[:3]) == ["ünï", "ünï-2", "ünï-3"]
+    assert states[:3] == states[3:]
+    agents.end([AgentEnd("ünï-2", "failed", {"cause": "why"}, "Text.")], [])
+    assert [state.id for state in agents.unfinished(LEAD)] == ["ünï", "ünï-3"]
     [ended] = agents.latest_ended(LEAD, 5)
-    agents.reset(ended)
+    agents.restart(ended)
     assert [(m.position, m.attempts) for m in agents.all()] == [(1, 1), (2, 1), (3, 2), (4, 1)]
+
+    more = [NewAgent(name, name, {}) for name in ("ünï-4", "Ünï", "lead!")]
+    with pytest.raises(NoRoom):
+        agents.enrol(more, lead, limit=5)
+    assert [state.id for state in agents.enrol(more, lead, limit=6)] == ["ünï-4", "ünï-5", "lead-2"]
 
 
 def test_runs_that_share_memories_lose_no_line(open_store):
     def add_lines(number):
         store = open_store()
-        store.create(f"r{number}", "agent", {}, {})
+        store.create(f"r{number}", "agent", SPEC, {})
         folder = store.record(f"r{number}").memories("team")
         for line in range(5):
             folder.update("log.md", lambda old, line=line: f"{old or ''}{number}.{line}\n")
@@ -203,35 +218,51 @@ def test_runs_that_share_memories_lose_no_line(open_store):
 
 
 def test_messages_sent_at_once_are_numbered_without_a_gap(record, open_store):
-    at_once(lambda n: open_store().record("r").inbox.send(str(n)))
-    assert [number for number, _ in record.inbox.messages(2)] == [3, 4, 5, 6]
+    at_once(lambda n: open_store().record("r").messages.add(str(n)))
+    assert [number for number, _ in record.messages.after(2)] == [3, 4, 5, 6]
 
 
 def test_each_decision_reaches_its_own_question(record):
-    inbox = record.inbox
-    assert [inbox.ask(origin, origin, "May I?") for origin in "abca"] == [None] * 4
-    first, second, _ = inbox.waiting()
-    with pytest.raises(UsageError, match=first.id):
-        inbox.decide("typo\0", Decision(True))
-    inbox.decide(second.id, Decision(False, reason="no"))
-    inbox.withdraw("c")
-    assert inbox.waiting() == [first]
-    assert inbox.ask("b", "b", "May I?") == Decision(False, reason="no")
+    approvals = record.approvals
+    assert [approvals.ask(id, id, "May I?") for id in "abca"] == [None] * 4
+    first, second, _ = approvals.waiting()
+    with pytest.raises(UsageError, match="It waits for: a, b, c"):
+        approvals.decide("typo\0", Decision(True), check=dict)
+    approvals.decide(second.id, Decision(False, reason="no"), check=dict)
+    approvals.withdraw_all("c")
+    approvals.withdraw("b")
+    assert (approvals.waiting(), approvals.decided()) == ([first], {"b"})
+    assert approvals.ask("b", "b", "May I?") == Decision(False, reason="no")
 
 
-def test_a_step_is_outdated_by_a_retry(record):
-    assert record.steps.get("key") is None
-    record.steps.record("key", "old", 1)
-    assert record.steps.get("key") == ("old", 0, False, 1)
-    record.next_generation()
-    assert record.steps.get("key") == ("old", 0, True, 1)
-    record.steps.record("key", "new")
-    assert record.steps.get("key") == ("new", 1, False, None)
+def test_a_history_is_read_in_order_and_loosened_from_a_position(record):
+    endings = {key: Ending("", 0, "value", key, n) for n, key in ((3, "c"), (1, "a"), (2, "b"))}
+    record.steps.record({}, endings)
+    record.steps.loosen(2, discarding=["b"])
+    assert [(e.detail, e.is_loose) for e in record.steps.history().values()] == [("a", 0), ("c", 1)]
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "read", "named"),
+    [
+        ("events", "data", lambda record: record.journals.after(0), "event 1"),
+        ("runs", "spec", lambda record: record.state(), "the spec"),
+        ("files", "data", lambda record: record.findings.read("a.md"), "the file findings/a.md"),
+        ("agents", "task", lambda record: record.agents.all(), "agent a"),
+    ],
+)
+def test_a_garbled_row_is_named(store, record, table, column, read, named):
+    record.journals.emit("status", {})
+    record.findings.write("a.md", "Text.")
+    record.agents.enrol([NewAgent("origin", "a", {})])
+    store.db.execute(f"UPDATE {table} SET {column} = ?", b"garbled")
+    with pytest.raises(StoreError, match=f"In run r, {named} is damaged"):
+        read(record)
 
 
 def test_many_open_a_new_store_at_once_and_one_gets_the_run(open_store):
     stores = [open_store() for _ in range(6)]
-    assert sum(at_once(lambda n: stores[n].create("r", "agent", {}, {}))) == 1
+    assert sum(at_once(lambda n: stores[n].create("r", "agent", SPEC, {}))) == 1
     [lease] = filter(None, at_once(lambda n: stores[n].leases.acquire("r")))
     assert stores[0].unowned(["agent"], 5) == []
     stores[0].leases.release(lease)
@@ -242,17 +273,17 @@ def test_a_snapshot_sees_one_moment_and_holds_up_no_writer(record, open_store):
     reader = open_store()
     with reader.db.snapshot():
         before = contents(reader)
-        record.journals.append("a", 1, "reply", "text", 1)
+        record.journals.append([NewEvent("reply", "text", "a", 1, 1)])
         assert contents(reader) == before
     assert contents(reader) != before
 
 
 def test_deleting_a_run_keeps_other_runs_and_memories(store, record):
-    store.create("r2", "agent", {}, {})
+    store.create("r2", "agent", SPEC, {})
     store.record("r2").findings.write("a.md", "kept")
     record.memories("team").write("a.md", "kept")
     record.findings.write("a.md", "gone")
-    record.journals.append("a", 1, "reply", "gone", 1)
+    record.journals.append([NewEvent("reply", "gone", "a", 1, 1)])
     store.delete(record)
     left = {table: len(rows) for table, rows in contents(store).items() if rows}
     assert left == {"runs": 1, "files": 2}
@@ -264,19 +295,19 @@ def test_a_forked_child_and_its_parent_both_go_on(store, record):
     child = os.fork()
     try:
         for number in range(20):
-            store.record("r").inbox.send(str(number))
+            store.record("r").messages.add(str(number))
         if not child:
             store.close()
     finally:
         if not child:
             os._exit(0)
     os.waitpid(child, 0)
-    assert len(record.inbox.messages(0)) == 40
+    assert len(record.messages.after(0)) == 40
 
 
 def test_a_newer_format_is_refused_untouched(store, open_store):
-    store.create("r", "agent", {}, {})
-    store.db.query(
+    store.create("r", "agent", SPEC, {})
+    store.db.execute(
         "PRAGMA user_version = 99" if store.is_local else "UPDATE format SET version = 99"
     )
     store.close()
@@ -290,14 +321,14 @@ def test_a_newer_format_is_refused_untouched(store, open_store):
             return [list(connection.execute(f"SELECT xmin, t::text FROM {s}")) for s in sources]
 
     before = every_byte()
-    for use in (lambda s: s.runs(), lambda s: s.create("new", "agent", {}, {})):
+    for use in (lambda s: s.runs(), lambda s: s.create("new", "agent", SPEC, {})):
         with pytest.raises(UsageError, match=r"format 99.*Upgrade jitney"):
             use(open_store())
     assert every_byte() == before
 
 
 def test_a_store_of_an_older_format_gains_what_it_lacks_once(store, open_store, monkeypatch):
-    store.create("r", "agent", {}, {})
+    store.create("r", "agent", SPEC, {})
     later = [*schema.MIGRATIONS, lambda db: db.table("later", ["id"], id=str)]
     monkeypatch.setattr(schema, "MIGRATIONS", later)
     assert at_once(lambda _: open_store().db.query("SELECT * FROM later")) == [[]] * 6
@@ -305,7 +336,7 @@ def test_a_store_of_an_older_format_gains_what_it_lacks_once(store, open_store, 
 
 
 def test_a_full_disk_is_a_store_error_and_loses_nothing(store, record):
-    record.journals.append("a", 1, "reply", "kept", 1)
+    record.journals.append([NewEvent("reply", "kept", "a", 1, 1)])
     before = contents(store)
     if store.is_local:
         fill, free = "PRAGMA max_page_count = 1", "PRAGMA max_page_count = 100000"
@@ -316,13 +347,13 @@ def test_a_full_disk_is_a_store_error_and_loses_nothing(store, record):
             " CREATE TRIGGER no_room BEFORE INSERT ON events EXECUTE FUNCTION no_room()"
         )
         free = "DROP TRIGGER no_room ON events"
-    store.db.query(fill)
+    store.db.execute(fill)
     large = os.urandom(50_000).hex()
     with pytest.raises(StoreError, match=r"disk is full.*free space"):
-        record.journals.append("a", 2, "reply", large, 1)
+        record.journals.append([NewEvent("reply", large, "a", 2, 1)])
     assert contents(store) == before
-    store.db.query(free)
-    record.journals.append("a", 2, "reply", large, 1)
+    store.db.execute(free)
+    record.journals.append([NewEvent("reply", large, "a", 2, 1)])
     assert [event.data for event in record.journals.read("a")] == ["kept", large]
 
 
@@ -332,3 +363,20 @@ def test_a_file_that_is_no_database_is_reported_and_kept(tmp_path):
         store.runs()
     assert isinstance(raised.value.__cause__, sqlite3.DatabaseError)
     assert (tmp_path / "store.db").read_text() == "Not a database. " * 100
+
+
+def test_an_old_sqlite_is_refused_with_the_version_that_is_needed(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with closing(Store(str(tmp_path))) as store, pytest.raises(UsageError, match=r"3\.35.*Upgrade"):
+        store.create("r", "agent", SPEC, {})
+
+
+def test_ids_that_would_share_a_folder_are_refused_and_others_are_two_runs(tmp_path):
+    with closing(Store(str(tmp_path))) as store:
+        assert store.create("report", "agent", SPEC, {}) and store.create(
+            "REPORT", "agent", SPEC, {}
+        )
+        store.run_folder("Report").symlink_to("report")  # as a file system that ignores case has it
+        with pytest.raises(UsageError, match="differs by more than case"):
+            store.create("Report", "agent", SPEC, {})
+        assert len(store.runs()) == 2

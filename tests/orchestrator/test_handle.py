@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from support import Strict, call, delegate, eventually, reply
+from support import Strict, call, delegate, eventually, reply, store_of
 
 from jitney import Agent, JitneyError, Model, Price, Runtime, StoreError, UsageError, tool
 from jitney.agents.models.protocol import ModelError
@@ -58,7 +58,7 @@ def test_only_the_sub_agent_that_waited_goes_on_and_from_where_it_stood(runtime)
     )
     assert runtime.run(agent, "Go", id="r").approvals == [approval] and not deployed
 
-    with Runtime(runtime._store.location) as days_later:
+    with Runtime(store_of(runtime).location) as days_later:
         assert days_later.get("r").approve(approval.id).status == "queued"
         days_later.work(agent, until_idle=True)
 
@@ -212,8 +212,8 @@ def test_delete_removes_the_run_and_its_files_and_frees_its_id(runtime):
 
 def test_a_full_disk_stops_the_run_with_its_work_kept(runtime):
     def fill(_):
-        pages = runtime._store.db.query("PRAGMA page_count")[0]["page_count"]
-        runtime._store.db.query(f"PRAGMA max_page_count = {pages}")
+        pages = store_of(runtime).db.query("PRAGMA page_count")[0]["page_count"]
+        store_of(runtime).db.execute(f"PRAGMA max_page_count = {pages}")
         return os.urandom(50_000).hex()
 
     moves = [call("ls"), fill]

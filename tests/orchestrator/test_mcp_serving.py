@@ -19,7 +19,7 @@ def connect(runtime, tmp_path):
 
     def connect(model, patience=10, **settings):
         agent = Agent(model=model, **settings)
-        explorations = mcp_server.Explorations(runtime, agent, {"dir": tmp_path}, patience)
+        explorations = mcp_server.Explorations(runtime._host, agent, {"dir": tmp_path}, patience)
         return Client(mcp_server.server_of(explorations))
 
     return connect

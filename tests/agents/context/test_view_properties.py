@@ -5,7 +5,7 @@ import random
 from contextlib import suppress
 
 import pytest
-from support import Strict, body_of, call, filler, journal, reply, size_of
+from support import Strict, body_of, call, filler, journal, reply, size_of, store_of
 
 from jitney import Agent, Compression, tool
 from jitney.agents.context.journal import Journal, replay
@@ -57,11 +57,11 @@ def test_every_view_is_valid_bounded_pinned_and_the_same_after_a_resume(runtime,
         clear_at_least=dice.choice([None, 1, 10**6]),
         never_clear=dice.choice([[], [], ["fetch"]]),
     )
-    record, sent = runtime._store.record("r"), []
+    record, sent = store_of(runtime).record("r"), []
 
     def play(request):
-        resumed = Journal(record.journals, "lead").view.request(request.max_tokens)
-        assert body_of(resumed) == body_of(request)
+        (resumed := Journal(record, "lead")).load()
+        assert body_of(resumed.view.request(request.max_tokens)) == body_of(request)
         assert all(request.text.count(text) == 1 for text in ["The task.", *sent])
         if request.turn in (5, 20) and (text := f"Message {request.turn}.") not in sent:
             runtime.get("r").send(text)

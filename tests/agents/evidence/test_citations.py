@@ -2,6 +2,7 @@ import json
 
 import pytest
 from pydantic import BaseModel, Field
+from support import store_of
 
 from jitney import Agent, Compression, Limits, Runtime, ScriptedModel
 from jitney.agents.evidence import citations
@@ -56,8 +57,8 @@ def statuses(run):
 
 def test_each_kind_of_citation_is_told_apart(runtime, workspace):
     play(runtime, workspace, [[READ, call("grep", pattern="Hello")], "Seen."])
-    tree = Tree(Workspace(workspace), {"/findings": runtime._store.record("r").findings})
-    checker = citations.Checker(runtime._store.record("r").journals, "lead", tree)
+    tree = Tree(Workspace(workspace), {"/findings": store_of(runtime).record("r").findings})
+    checker = citations.Checker(store_of(runtime).record("r").journals, "lead", tree)
     assert {text: [c.status for c in checker.mark(text)[1]] for text in CASES} == CASES
     for text, expected in CASES.items():
         marked = checker.mark(text)[0]

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 from pydantic import BaseModel
-from support import Strict, call, delegate, filler, reply
+from support import Strict, call, delegate, filler, reply, store_of
 
 from jitney import Agent, JitneyError, Limits, ScriptedModel
 from jitney.agents.models.protocol import ModelError
@@ -107,7 +107,7 @@ def test_any_names_get_a_history_and_a_finding_each(runtime):
 
     assert len({finding.file for finding in findings}) == len(names) + 1
     for i, finding in enumerate(findings):
-        assert finding.file.parent == runtime._store.run_folder("r") / "findings"
+        assert finding.file.parent == store_of(runtime).run_folder("r") / "findings"
         assert f"Brief {i}." in finding.file.read_text()
         assert finding.text.count("Brief") == 1
     assert findings[5].path == "/findings/会话.md"
@@ -265,3 +265,15 @@ def test_a_named_sub_agent_keeps_its_own_lower_depth(runtime):
     model, _ = fan_out(runtime, {"a": ["Found."]}, first, sub_agents=[leaf], limits=Limits(depth=3))
 
     assert "delegate" not in [tool["name"] for tool in model.of("a")[0].tools]
+
+
+def test_a_sub_agent_that_its_parent_cuts_short_ends_as_any_other_does(runtime):
+    async def hangs(_):
+        await asyncio.Future()
+
+    model = Strict({"lead": [delegate(a="Go"), "Done."], "a": hangs})
+    run = runtime.run(Agent(model=model, limits=Limits(timeout=1)), "Go")
+
+    ends = {event.agent: event.data["cause"] for event in run.events() if event.kind == "end"}
+    assert ends == {"lead": "it ran out of time", "a": "its parent ended"}
+    assert run.findings[0].text == "[partial: its parent ended]\n"

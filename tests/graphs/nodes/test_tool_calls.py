@@ -6,9 +6,9 @@ from typing import Literal
 
 import pytest
 from pydantic import BaseModel
-from support import Strict, call, journal, size_of
+from support import Strict, call, journal, size_of, store_of
 
-from jitney import Agent, Limits, Runtime, ToolContext, ToolError, UsageError, tool
+from jitney import Agent, Compression, Limits, Runtime, ToolContext, ToolError, UsageError, tool
 from jitney.agents.models.protocol import Reply
 
 
@@ -221,4 +221,36 @@ def live(connection: threading.Thread) -> None: ...
 def test_what_cannot_be_a_tool_is_refused_with_nothing_written(runtime, source, says):
     with pytest.raises(UsageError, match=says):
         runtime.run(Agent(model=Strict([]), tools=[source]), "Go")
-    assert not runtime._store.folder.exists()
+    assert not store_of(runtime).folder.exists()
+
+
+def test_a_users_tools_may_have_the_names_of_control_tools(runtime):
+    def delegate(ticket: str) -> str:
+        return f"Handed {ticket} over."
+
+    def fold(learned: str) -> str:
+        return "Folded the laundry. " * 400
+
+    folds = [call("fold", learned=f"Load {n}") for n in range(4)]
+    model = Strict([call("delegate", ticket="7"), *folds, "Done."])
+    settings = {"builtin_tools": ["read"], "compression": Compression(clear_at_least=1)}
+
+    run = runtime.run(Agent(model=model, tools=[delegate, fold], **settings), "Go")
+
+    assert "Handed 7 over." in model.requests[-1].text
+    assert (run.answer, journal(run, kind="summary")) == ("Done.", [])
+
+
+@pytest.mark.parametrize("count", [1000, 3000])
+def test_of_too_many_calls_the_model_sees_the_first_and_is_told_where_the_rest_are(runtime, count):
+    @tool(read_only=True)
+    def row(i: int) -> str:
+        return f"Row {i}. " + "x y " * 100
+
+    model = Strict([[call("row", i=i) for i in range(count)], "Done."])
+    run = runtime.run(Agent(model=model, tools=[row]), "Go")
+
+    last = model.requests[-1]
+    assert last.results[0].startswith("Row 0.") and size_of(last) <= 60_000
+    assert f"[{count - len(last.results)} more calls ran" in last.text
+    assert (len(journal(run, kind="result")), model.rejected) == (count, [])

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from pydantic import BaseModel
+from support import store_of
 
 from jitney import Agent, Limits, ScriptedModel, StoreError, UsageError, tool, workflow
 from jitney.agents.blocks import text_of
@@ -115,7 +116,7 @@ def test_a_reused_agent_stands_alone_under_any_name(play, runtime, check, worksp
     [finding] = second.findings
     assert finding.reused and finding.file.read_text() == "So far.\n\nIt is src/app.py:2.\n"
     assert [(c.agent, c.lines) for c in second.citations] == [("b", "TIMEOUT = 30")]
-    assert runtime._store.record("2").notes("b").read("n.md") == "kept"
+    assert store_of(runtime).record("2").notes("b").read("n.md") == "kept"
     assert "b" not in second.cost_by_agent and check("2") == {}
     assert play("3", {"a": moves}, "2").ran == set()
 
@@ -273,7 +274,7 @@ def test_an_unknown_or_unfinished_run_is_refused_before_any_call(play, runtime, 
     assert cli("check", "waits", "--store", tmp_path / "store").returncode == 2
     for id, message in (("typo", "no run 'typo' to reuse"), ("waits", "it is waiting")):
         with pytest.raises(UsageError, match=message):
-            check_reusable(runtime._store, id)
+            check_reusable(store_of(runtime), id)
     play("1", {"a": ["Done."]})
     queued = runtime.submit(Agent(model="offline"), "Go.", reuse="1")
     runtime.get("1").delete()

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 from pydantic import BaseModel
-from support import Strict, call, reply
+from support import Strict, call, reply, store_of
 
 from jitney import Agent, AgentFailed, Rejected, ToolContext, UsageError, workflow
 
@@ -271,4 +271,4 @@ def test_wrong_calls_are_refused_before_anything_is_stored(runtime):
         runtime.run(job, object())
     with pytest.raises(UsageError, match="async def"):
         workflow(unannotated)
-    assert not runtime._store.folder.exists()
+    assert not store_of(runtime).folder.exists()

@@ -11,9 +11,9 @@ from contextlib import closing
 import psycopg
 import pytest
 from postgres_server import PASSWORD, shared
+from support import SPEC
 
 from jitney.errors import JitneyError, LeaseLost, StoreError, UsageError
-from jitney.graphs.checkpoints import checkpointer
 from jitney.memory_store.db import connections, postgres
 from jitney.memory_store.location import local_folder, without_password
 from jitney.memory_store.run import leases
@@ -23,7 +23,7 @@ from jitney.memory_store.store import Store
 @pytest.fixture
 def store():
     with closing(Store(shared().clean_database())) as store:
-        store.create("r", "agent", {}, {})
+        store.create("r", "agent", SPEC, {})
         yield store
 
 
@@ -33,9 +33,9 @@ def test_a_lease_expires_by_the_clock_of_the_database(store, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 4e9)
     assert store.leases.acquire("r") is None
     monkeypatch.setattr(leases, "LEASE_SECONDS", 0)
-    assert store.leases.renew(first)
+    assert not store.leases.renew([first])
     assert store.leases.acquire("r")
-    assert not store.leases.renew(first)
+    assert store.leases.renew([first]) == {first}
 
 
 def test_a_renewal_that_comes_during_a_takeover_is_not_overwritten(store, monkeypatch):
@@ -43,7 +43,7 @@ def test_a_renewal_that_comes_during_a_takeover_is_not_overwritten(store, monkey
     store.db.query("UPDATE leases SET expires = 0")
 
     def found_expired_then_renewed(*_):
-        assert store.leases.renew(owner)
+        assert not store.leases.renew([owner])
         return False
 
     monkeypatch.setattr(store.leases, "is_held", found_expired_then_renewed)
@@ -54,7 +54,7 @@ def test_a_write_that_waited_out_a_takeover_is_fenced(store):
     record = store.record("r", store.leases.acquire("r"))
     with ThreadPoolExecutor() as threads:
         with store.db.transaction("r"):
-            write = threads.submit(record.inbox.send, "late")
+            write = threads.submit(record.messages.add, "late")
             while not store.db.query("SELECT 1 FROM pg_locks WHERE NOT granted"):
                 time.sleep(0.005)
             store.leases.acquire("r", steal=True)
@@ -67,14 +67,14 @@ def test_an_owner_that_freezes_in_a_transaction_loses_its_lock(store, monkeypatc
     with closing(Store(store.location)) as frozen, pytest.raises(StoreError):
         record = frozen.record("r")
         with record.scope.write():
-            record.inbox.send("lost")
-            store.record("r").inbox.send("sent")  # waits until the server ends the other
-    assert store.record("r").inbox.messages(0) == [(1, "sent")]
+            record.messages.add("lost")
+            store.record("r").messages.add("sent")  # waits until the server ends the other
+    assert store.record("r").messages.after(0) == [(1, "sent")]
 
 
 def test_a_transaction_whose_failure_was_swallowed_does_not_pass_for_committed(store):
     with pytest.raises(StoreError, match="rolled back"), store.db.transaction():
-        store.record("r").inbox.send("lost")
+        store.record("r").messages.add("lost")
         with pytest.raises(StoreError):
             store.db.query("SELECT 1 / 0")
 
@@ -82,25 +82,25 @@ def test_a_transaction_whose_failure_was_swallowed_does_not_pass_for_committed(s
 def test_a_restart_is_waited_out_except_inside_a_transaction(store, monkeypatch):
     server, record = shared(), store.record("r")
     with pytest.raises(StoreError), record.scope.write():
-        record.inbox.send("lost")
+        record.messages.add("lost")
         server.stop()
     try:
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="refused"):
             patch.setattr(postgres, "RESTART_SECONDS", 0.1)
             record.state()
         with ThreadPoolExecutor() as threads:
-            waiting = [threads.submit(record.inbox.send, "sent"), threads.submit(record.state)]
+            waiting = [threads.submit(record.messages.add, "sent"), threads.submit(record.state)]
             time.sleep(0.1)
             server.start()
     finally:
         server.start()
     assert [future.exception() for future in waiting] == [None, None]
-    assert record.inbox.messages(0) == [(1, "sent")]
+    assert record.messages.after(0) == [(1, "sent")]
 
 
 def test_the_pool_is_bounded_replaces_the_dead_and_leaves_nothing(caplog):
     store = Store(shared().new_database())
-    store.create("r", "agent", {}, {})
+    store.create("r", "agent", SPEC, {})
     others = "FROM pg_stat_activity WHERE application_name = 'jitney' AND datname = %s"
     threads = threading.active_count()
     with psycopg.connect(store.location, autocommit=True) as admin:
@@ -127,8 +127,8 @@ def test_it_shares_a_database_with_tables_of_the_same_names():
             user.execute(f"CREATE TABLE {table} AS SELECT 'mine' AS thread_id")
 
         def start(id):
-            with closing(Store(url)) as store, checkpointer(store, id):
-                store.create(id, "agent", {}, {})
+            with closing(Store(url)) as store:
+                store.create(id, "agent", SPEC, {})
                 store.delete(store.record(id))
 
         with ThreadPoolExecutor() as threads:
@@ -141,8 +141,8 @@ def test_a_role_needs_no_more_than_a_schema_made_for_it():
     with psycopg.connect(url) as admin:
         admin.execute(f"CREATE ROLE plain LOGIN PASSWORD '{PASSWORD}'")
         admin.execute(f"CREATE SCHEMA {connections.SCHEMA} AUTHORIZATION plain")
-    with closing(Store(url.replace("//jitney", "//plain"))) as store, checkpointer(store, "r"):
-        store.create("r", "agent", {}, {})
+    with closing(Store(url.replace("//jitney", "//plain"))) as store:
+        store.create("r", "agent", SPEC, {})
         store.record("r").cancel()
         assert store.prune(4e9) == ["r"]
 

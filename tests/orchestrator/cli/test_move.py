@@ -5,10 +5,13 @@ from contextlib import closing
 
 import pytest
 from postgres_server import shared
+from support import SPEC, store_of
 
 from jitney import Agent, Runtime, workflow
 from jitney.agents.models.scripted import ScriptedModel
 from jitney.memory_store.db import schema
+from jitney.memory_store.run.agents import NewAgent
+from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.store import Store
 
 ODD = "a\0b \ud800 \ud83d\ude00 \u2028 漢字"
@@ -38,11 +41,10 @@ def archive(runtime, cli, tmp_path):
     """Of a run that is queued, with an agent, its finding and more than a page of events."""
     options = {"dir": tmp_path, "allow": ["write"], "allow_hosts": ["127.0.0.1"], "memory": "team"}
     runtime.submit(Agent(model="offline"), "The task", id="r", **options)
-    record = runtime._store.record("r")
-    with record.scope.write():
-        record.findings.write(record.agents.enrol("origin", "a", {}).finding, ODD)
-        for seq in range(1, 203):
-            record.journals.append("a", seq, "result", ODD, 1)
+    record = store_of(runtime).record("r")
+    [agent] = record.agents.enrol([NewAgent("origin", "a", {})])
+    record.findings.write(agent.finding, ODD)
+    record.journals.append([NewEvent("result", ODD, "a", seq, 1) for seq in range(1, 203)])
     assert cli("export", "r", "--store", "store").stdout == f"{tmp_path / 'r'}\n"
     return tmp_path / "r"
 
@@ -137,7 +139,7 @@ def test_a_damaged_or_newer_archive_is_refused_with_nothing_written(archive, cli
         for file, data in kept.items():
             file.write_bytes(data)
 
-    refused("manifest.json", '"format": 1', '"format": 99', "Upgrade jitney")
+    refused("manifest.json", '"format": 2', '"format": 99', "Upgrade jitney")
     refused("manifest.json", "{", "", "is damaged")
     refused("events.jsonl", "result", "reply", "events.jsonl has changed", with_checksum=False)
     refused("events.jsonl", '"kind"', '"kind) --"', "wrong columns")
@@ -151,7 +153,7 @@ def test_a_damaged_or_newer_archive_is_refused_with_nothing_written(archive, cli
     refused("agents.jsonl", '"id": "a"', '"id": "../a"', "no agent's id")
     refused("runs.jsonl", '"id": "r"', '"id": "../r"', "cannot be a run's id")
     refused("runs.jsonl", '"queued"', '"odd"', "no known status")
-    refused("runs.jsonl", '"arguments"', '"other"', "'arguments' is missing")
+    refused("runs.jsonl", '"arguments"', '"other"', "'other'")
     (archive / "steps.jsonl").unlink()
     assert "steps.jsonl is missing" in cli("import", archive).stderr
     assert "has no manifest.json" in cli("import", tmp_path).stderr
@@ -183,7 +185,7 @@ def test_prune_frees_the_space_of_old_idle_runs_alone(kind, location, cli):
     idle = ["cancelled", "done", "failed", "stopped"]
     with closing(Store(location(kind))) as store:
         for id in [*idle, "queued", "running", "waiting", "held", "recent"]:
-            store.create(id, "agent", {}, {})
+            store.create(id, "agent", SPEC, {})
             record = store.record(id)
             record.findings.write("a.md", os.urandom(500_000 if id in idle else 5000).hex())
             record.settle("done" if id in ("held", "recent") else id)
@@ -201,8 +203,8 @@ def test_prune_frees_the_space_of_old_idle_runs_alone(kind, location, cli):
 
 
 def test_prune_spares_a_run_that_is_resumed_meanwhile(runtime, monkeypatch):
-    store = runtime._store
-    store.create("r", "agent", {}, {})
+    store = store_of(runtime)
+    store.create("r", "agent", SPEC, {})
     monkeypatch.setattr(store, "idle_since", lambda _: ["r"])
     assert (store.prune(4e9), store.get("r").status) == ([], "queued")
 
@@ -213,3 +215,22 @@ def test_prune_wants_a_unit_and_makes_no_store(cli, tmp_path):
         assert (result.returncode, "as in 30d" in result.stderr) == (2, True)
     assert cli("prune", "--older-than", "1h").stderr == "Deleted 0 runs.\n"
     assert list(tmp_path.iterdir()) == []
+
+
+KILLED_EXPORT = """
+import os, signal, sys
+from jitney.memory_store import archive
+from jitney.orchestrator.cli import main
+
+archive.copy_to_disk = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+main()
+"""
+
+
+def test_an_export_that_was_killed_can_be_made_again(archive, cli, spawn, tmp_path):
+    (tmp_path / "killed.py").write_text(KILLED_EXPORT)
+    words = ("export", "r", "--store", "store", "--out", "again")
+    assert spawn("killed.py", *words).wait() == -9
+
+    assert cli(*words).returncode == 0
+    assert sorted(os.listdir(tmp_path / "again")) == sorted(os.listdir(archive))

@@ -6,12 +6,12 @@ import socket
 
 import pytest
 from postgres_server import shared
+from support import store_of
 
 from jitney import Agent, Runtime
 from jitney.agents.models.scripted import ScriptedModel
 from jitney.errors import StoreError
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.postgres import CHECKPOINT_TABLES
 
 ODD = "a\0b \ud800 漢字"
 call = ScriptedModel.call
@@ -41,8 +41,8 @@ def runtime(tmp_path, monkeypatch):
 
 
 def contents(runtime):
-    tables = [*schema.tables(), *CHECKPOINT_TABLES]
-    return {table: runtime._store.db.query(f"SELECT * FROM {table}") for table in tables}
+    tables = schema.tables()
+    return {table: store_of(runtime).db.query(f"SELECT * FROM {table}") for table in tables}
 
 
 def test_odd_text_goes_through_a_run_and_deleting_it_leaves_only_the_others(runtime):
@@ -60,14 +60,14 @@ def test_odd_text_goes_through_a_run_and_deleting_it_leaves_only_the_others(runt
     run = runtime.run(Agent(model=ScriptedModel(script), tools=[tell]), ODD, id="r")
     [finding] = run.findings
     assert (run.answer, finding.status, ODD in finding.text) == (ODD, "done", True)
-    assert len(contents(runtime)["checkpoints"]) > len(others["checkpoints"]) > 0
+    assert len(contents(runtime)["events"]) > len(others["events"]) > 0
     run.delete()
     assert contents(runtime) == others
 
 
 def test_a_frozen_owner_is_waited_out_and_writes_nothing_when_it_wakes(runtime, spawn, tmp_path):
     (tmp_path / "owner.py").write_text(FREEZING_OWNER)
-    owner = spawn("owner.py", runtime._store.location)
+    owner = spawn("owner.py", store_of(runtime).location)
     assert os.WIFSTOPPED(os.waitpid(owner.pid, os.WUNTRACED)[1]), owner.stderr.read()
     model = ScriptedModel(["bought again", "from the new owner"])
     assert runtime.run(Agent(model=model), "Go", id="r").answer == "from the new owner"
@@ -84,7 +84,7 @@ def test_a_run_outlasts_a_restart_and_resumes_after_one_that_cuts_a_write(runtim
 
     def pay_during_a_restart(*_):
         shared().restart()
-        runtime._store.db.query("SELECT 1")
+        store_of(runtime).db.query("SELECT 1")
 
     with monkeypatch.context() as patch:
 

@@ -6,10 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
+from support import store_of
 
 from jitney import Agent, Compression, Model, Price, ScriptedModel, workflow
 from jitney.agents.context import events
+from jitney.agents.context.journal import to_store
 from jitney.agents.models.protocol import Reply, Usage
+from jitney.memory_store.run.agents import NewAgent
 
 call = ScriptedModel.call
 PRICE = Price(2, 10, cache_read=0.10, cache_write=2.50)
@@ -89,7 +92,7 @@ def test_the_chart_marks_each_compression_and_opens_a_turn(run, runtime, open_re
         ["Some thoughts. " * 40, call("read", path="__init__.py", offset=n + 1)] for n in range(12)
     ]
     id = run(scripted([*reads, "Done."], compression=Compression(context_budget=8_000)), "Read.")
-    journal = list(runtime._store.record(id).journals.read("lead"))
+    journal = list(store_of(runtime).record(id).journals.read("lead"))
     page = open_report(id)
 
     for kind in ("clear", "summary"):
@@ -187,7 +190,7 @@ def test_queued_abandoned_failed_and_live_runs(run, runtime, open_report):
     page = open_report(runtime.submit(Agent("queued"), "Wait.", id="q1").id)
     expect(page.locator("#outcome")).to_contain_text("waiting for a worker")
     expect(page.locator("#timeline")).to_be_hidden()
-    runtime._store.record("q1").begin()  # running, and no process holds it
+    store_of(runtime).record("q1").begin()  # running, and no process holds it
     expect(open_report("q1").locator("#status")).to_have_text("abandoned")
 
     failed = run(scripted([]), "Fail.")
@@ -239,15 +242,15 @@ def test_a_workflow_shows_its_steps_and_approvals(run, runtime, open_report):
 
 def test_a_large_run_is_drawn_on_demand(runtime, open_report):
     id = runtime.submit(Agent("large"), "Much.").id
-    record = runtime._store.record(id)
+    record = store_of(runtime).record(id)
     with record.scope.write():  # running it all would take a minute
-        lead = record.agents.enrol("lead", "lead", {"brief": "Much."})
-        for n in range(1_000):
-            record.agents.enrol(str(n), f"part-{n}", {"brief": f"Part {n}."}, lead)
-        record.scope.emit("budget", vars(events.Budgeted(60_000)), "lead", 1)
+        [lead] = record.agents.enrol([NewAgent("lead", "lead", {"brief": "Much."})])
+        parts = [NewAgent(str(n), f"part-{n}", {"brief": f"Part {n}."}) for n in range(1_000)]
+        record.agents.enrol(parts, lead)
+        record.journals.append([to_store(events.Budgeted(60_000), "lead", 1)])
         for turn in range(1, 3_001):
             reply = events.Replied(turn, [{"type": "text", "text": f"Reply {turn}"}], 1, turn, 1, 1)
-            record.scope.emit("reply", vars(reply), "lead", turn + 1)
+            record.journals.append([to_store(reply, "lead", turn + 1)])
     page = open_report(id)
 
     assert page.locator("main *").count() < 1_500

@@ -16,10 +16,11 @@ import temporalio.activity
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
 from jitney.errors import JitneyError, LeaseLost, StoreError, UsageError
-from jitney.memory_store.run.ledger import Ledger
+from jitney.memory_store.run.journals import NewEvent
+from jitney.memory_store.run.ledger import Ledger, Reservation
 from jitney.orchestrator.control import RunBusy
 from jitney.orchestrator.temporal import activity, ownership, schedule, server, worker
-from jitney.orchestrator.temporal.messages import Ending, Job
+from jitney.orchestrator.temporal.messages import Job, Settlement
 
 call = ScriptedModel.call
 DELEGATE = call("delegate", tasks=[{"name": name, "brief": "Go."} for name in "ab"])
@@ -108,12 +109,12 @@ def test_a_lead_that_keeps_killing_workers_fails_its_run_unless_it_gets_further(
         run = plain.submit(Agent(), "Go.")
         first = ownership.reclaim(fleet.store, Job(run.id, "lead", deaths=1))
         fifth = Job(run.id, "lead", deaths=5, progress=first.progress)
-        fleet.store.record(run.id).journals.append("lead", 1, "reply", {}, 0)
+        fleet.store.record(run.id).journals.append([NewEvent("reply", {}, "lead", 1)])
         again = ownership.reclaim(fleet.store, fifth)
         assert (again.state, again.deaths) == ("unfinished", 1)
         last = ownership.reclaim(fleet.store, replace(fifth, progress=again.progress))
-        assert not ownership.settle(fleet.store, Ending(run.id, last.state, last.claim + 1))
-        assert ownership.settle(fleet.store, Ending(run.id, last.state, last.claim))
+        assert not ownership.settle(fleet.store, Settlement(run.id, last.state, last.claim + 1))
+        assert ownership.settle(fleet.store, Settlement(run.id, last.state, last.claim))
         assert run.status == "failed" and run.reason.startswith("5 workers in a row died")
 
 
@@ -137,8 +138,8 @@ def test_a_run_has_one_owner_whether_that_is_the_workers_or_one_process(fleet):
     store = fleet.store
     with Runtime(fleet.url) as plain:
         run = plain.submit(Agent(), "Go.")
-        stale = ownership.take(store, run.id, "lead")
-        current = ownership.take(store, run.id, "lead")
+        stale = store.take_agent(run.id, "lead")
+        current = store.take_agent(run.id, "lead")
         with pytest.raises(LeaseLost):
             stale.notes("lead").write("plan.md", "Stale.")
         assert not store.is_abandoned(run.id) and store.unowned(["agent"], 1) == []
@@ -147,13 +148,13 @@ def test_a_run_has_one_owner_whether_that_is_the_workers_or_one_process(fleet):
 
     store.db.query("UPDATE leases SET expires = 0")
     whole = store.record(run.id, store.leases.acquire(run.id))
-    assert ownership.take(store, run.id, "lead") is None
+    assert store.take_agent(run.id, "lead") is None
     with pytest.raises(LeaseLost):
         current.notes("lead").write("plan.md", "Stale.")
 
-    whole.ledger.reserve("lead", "turn", "model", 1.0, 1)
+    whole.ledger.reserve(Reservation("call", "lead", "turn", "model", 1.0, 1))
     store.db.query("UPDATE leases SET expires = 0")
-    assert ownership.take(store, run.id, "lead").state().unconfirmed == 1
+    assert store.take_agent(run.id, "lead").state().unconfirmed == 1
     with pytest.raises(LeaseLost):
         whole.notes("lead").write("plan.md", "Stale.")
 
@@ -195,7 +196,7 @@ def test_a_worker_without_the_workspace_stops_the_run(fleet, tmp_path, monkeypat
 
 
 def test_a_worker_whose_workflow_differs_says_so_and_runs_no_step(fleet, monkeypatch):
-    monkeypatch.setattr("jitney.graphs.workflows.dry_run.REHEARSAL_SECONDS", 0.1)
+    monkeypatch.setattr("jitney.graphs.workflows.dry_run.DRY_RUN_SECONDS", 0.1)
     steps, passes, agent = (
         [],
         Counter(),

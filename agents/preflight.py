@@ -1,0 +1,51 @@
+"""The checks that an agent passes before anything is written or spent for it."""
+
+import fnmatch
+
+from jitney.agents.agent import BUILTIN_TOOLS, Agent, family
+from jitney.agents.context import events, policy
+from jitney.agents.context.view import View
+from jitney.agents.equipment import Equipment
+from jitney.agents.tools.mcp import load_servers
+from jitney.errors import UsageError
+from jitney.extras import require
+
+
+def check_agent(equipment: Equipment, agent: Agent, task: str, *, has_token_cap: bool) -> None:
+    """Raise UsageError for whatever would keep the agent or its sub-agents from starting.
+
+    It imports and reads all that they need, so call it on a thread.
+    """
+    members = list(family(agent))
+    _check_approvals(equipment, members)
+    for member in members:
+        for model in (member.model, member.compression.summary_model or member.model):
+            endpoint = equipment.endpoints.of(model)
+            if not (endpoint.listing or has_token_cap):
+                raise UsageError(
+                    f"No price is known for {endpoint.name}, so its cost cannot be capped. "
+                    "Give a token cap (max_tokens, --max-tokens) or a price "
+                    "(Model(price=...), --price)."
+                )
+        if member.mcp:
+            load_servers(member.mcp)
+            require("mcp", "mcp")
+        toolbox = equipment.toolboxes.of(member, equipment.files.tree(member.skills, {}), [])
+        setup = equipment.setup(member, toolbox, has_finding=True)
+        view = View(setup, events.Budgeted(equipment.budget(member)))
+        view.apply(1, events.Tasked(task if member is agent else ""))
+        policy.check_pinned(view)
+
+
+def _check_approvals(equipment: Equipment, members: list[Agent]) -> None:
+    """A name that is mistyped would let the tool run with nobody asked."""
+    added = (equipment.toolboxes.tool(source) for member in members for source in member.tools)
+    names = [*BUILTIN_TOOLS, "shell", *(tool.name for tool in added)]
+    has_mcp = any(member.mcp for member in members)
+    for glob in {glob for member in members for glob in member.approve}:
+        may_be_mcp = has_mcp and ("__" in glob or "*" in glob)
+        if not (may_be_mcp or fnmatch.filter(names, glob)):
+            raise UsageError(
+                f"No tool matches {glob!r}, which is to need approval. There are: "
+                f"{', '.join(dict.fromkeys(names))}; and an MCP tool is SERVER__TOOL."
+            )

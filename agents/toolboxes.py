@@ -1,0 +1,71 @@
+"""Where the agents of one run get their tools: built in, the user's own, and from MCP servers."""
+
+import asyncio
+from functools import cached_property
+from pathlib import Path
+
+from jitney.agents.agent import Agent
+from jitney.agents.files.tree import Tree
+from jitney.agents.files.workspace import Workspace
+from jitney.agents.search.searcher import Searcher
+from jitney.agents.tools.control import DELEGATE, delegate_tool, fold_tool
+from jitney.agents.tools.files import file_tools
+from jitney.agents.tools.function import as_tool
+from jitney.agents.tools.mcp import McpTools, load_servers
+from jitney.agents.tools.search import search_tool
+from jitney.agents.tools.shell import shell_tool
+from jitney.agents.tools.tool import Tool
+from jitney.agents.tools.toolbox import Toolbox
+from jitney.log import log
+
+_WITHHELD = {DELEGATE: "You cannot delegate at this depth. Do the work yourself."}
+
+
+class Toolboxes:
+    """`scratch` is the shell's own folder. With none, the run has no shell."""
+
+    def __init__(
+        self, workspace: Workspace | None, searcher: Searcher, scratch: Path | None
+    ) -> None:
+        self._workspace, self._searcher, self._scratch = workspace, searcher, scratch
+        self._tools: dict[int, tuple[object, Tool]] = {}
+        self._mcp_tools: dict[str, asyncio.Future[list[Tool]]] = {}
+        self._servers: list[McpTools] = []
+
+    def of(self, agent: Agent, tree: Tree, mcp_tools: list[Tool]) -> Toolbox:
+        offered = [*file_tools(tree), search_tool(tree, self._searcher), fold_tool()]
+        if agent.limits.depth:
+            offered.append(delegate_tool([named.name for named in agent.sub_agents]))
+        builtin = [tool for tool in offered if tool.name in agent.builtin_tools] + self._shell
+        added = [*map(self.tool, agent.tools), *mcp_tools]
+        return Toolbox(builtin, added, agent.approve, _WITHHELD)
+
+    def tool(self, source: object) -> Tool:
+        """A source need not be hashable. It is kept beside its tool, so its id is not reused."""
+        if id(source) not in self._tools:
+            self._tools[id(source)] = (source, as_tool(source))
+        return self._tools[id(source)][1]
+
+    async def mcp_tools(self, agent: Agent) -> list[Tool]:
+        """Agents with the same configuration share its servers."""
+        if not agent.mcp:
+            return []
+        if (key := repr(agent.mcp)) not in self._mcp_tools:
+            self._mcp_tools[key] = asyncio.ensure_future(self._open_mcp(agent))
+        return await asyncio.shield(self._mcp_tools[key])
+
+    async def aclose(self) -> None:
+        for servers in self._servers:
+            await servers.aclose()
+
+    @cached_property
+    def _shell(self) -> list[Tool]:
+        return [shell_tool(self._workspace, self._scratch)] if self._scratch else []
+
+    async def _open_mcp(self, agent: Agent) -> list[Tool]:
+        servers = McpTools(load_servers(agent.mcp or {}))
+        self._servers.append(servers)
+        tools = await servers.open()
+        for problem in servers.problems:
+            log.warning("mcp", problem=problem)
+        return tools

@@ -1,0 +1,49 @@
+"""What can go wrong while a run is worked on, sorted by whom it stops."""
+
+import errno
+
+from jitney.errors import UsageError
+from jitney.log import log_traceback
+
+_EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+class Halt(Exception):
+    """The run must stop for a cause that is no agent's. All its work is kept."""
+
+    def __init__(self, reason: str, status: str = "stopped") -> None:
+        super().__init__(reason)
+        self.reason, self.status = reason, status
+
+
+class Interrupted(Exception):
+    """The run is draining, so this work may not begin."""
+
+
+class AgentError(Exception):
+    """An agent's own model or validator raised what is its `__cause__`. Only that agent fails."""
+
+
+def halt_for(error: Exception) -> Halt:
+    """The stop for an error that is being handled, and that is no agent's fault."""
+    if isinstance(error, Halt):
+        return error
+    if isinstance(error, UsageError):
+        return Halt(str(error))
+    log_traceback()
+    return Halt(f"jitney or this machine failed: {type(error).__name__}: {error}")
+
+
+def halt_if_exhausted(error: BaseException) -> None:
+    """Raise Halt if the error came of a lack of open files, memory or threads on this machine."""
+    seen: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause and cause not in seen:
+        is_exhausted = isinstance(cause, OSError) and cause.errno in _EXHAUSTED
+        if is_exhausted or (type(cause) is RuntimeError and "can't start new thread" in str(cause)):
+            raise Halt(
+                f"This machine has run short: {cause}. Raise its limit, or work on fewer runs at "
+                "once, then resume it."
+            ) from error
+        seen.append(cause)
+        cause = cause.__cause__ or cause.__context__

@@ -1,0 +1,104 @@
+"""The one way in which an agent ends, and giving those that failed another attempt.
+
+These functions need none of an agent's code. They block, so async code calls them on a thread.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jitney.agents.context import events
+from jitney.agents.context.journal import as_next
+from jitney.agents.evidence.citations import Checker
+from jitney.agents.prompts import notice
+from jitney.agents.sizes import listed
+from jitney.log import log
+from jitney.memory_store.run.agents import LEAD, AgentEnd, AgentState
+from jitney.memory_store.run.record import Record
+
+RETRIED = "retried"
+
+
+class Verdict(NamedTuple):
+    """How an agent ends."""
+
+    status: str
+    cause: str = ""
+    """In the runtime's words alone, as the parent sees it."""
+    text: str = ""
+    detail: str = ""
+    """Of the cause, in anyone's words. Only the finding has it."""
+    value: str | None = None
+    """The JSON of a typed result."""
+
+    @property
+    def causes(self) -> dict[str, str]:
+        return {name: text for name in ("cause", "detail") if (text := getattr(self, name))}
+
+
+def end_agent(
+    record: Record, agent: AgentState, verdict: Verdict, checker: Checker | None = None
+) -> events.Ended:
+    """End an agent and any below it that have not ended. With a `checker`, mark their citations."""
+    ending = list(_with_unfinished_below(record, agent, verdict))
+    ends = [_end(record, each, how, checker and checker.of(each.id)) for each, how in ending]
+    last_events = [
+        as_next(record.journals, each.id, events.Ended(how.status, how.cause))
+        for each, how in ending
+    ]
+    record.agents.end(ends, last_events)
+    for each, how in ending:
+        log.info("agent ended", run=record.id, agent=each.id, status=how.status, **how.causes)
+    return events.Ended(verdict.status, verdict.cause)
+
+
+def whole_text(record: Record, agent: AgentState, last_message: str) -> str:
+    """The answer; or what a sub-agent has written to its finding, and then its last message."""
+    if agent.id == LEAD:
+        return last_message
+    parts = [(record.findings.read(agent.finding) or "").strip("\n")]
+    if last_message.strip() != parts[0].strip():
+        parts.append(last_message.strip("\n"))
+    return "\n\n".join(filter(None, parts))
+
+
+def retry_failed(record: Record) -> None:
+    """Restart the failed sub-agents, and have those above them look at the new findings."""
+    agents = {agent.id: agent for agent in record.agents.all()}
+    failed = {id: a for id, a in sorted(agents.items()) if a.status == "failed" and id != LEAD}
+    redone_below: dict[str, list[str]] = defaultdict(list)
+    if LEAD in agents and agents[LEAD].status in ("failed", "partial"):
+        redone_below[LEAD] = []
+    for agent in failed.values():
+        while agent.parent and agent.parent not in failed:
+            redone_below[agent.parent].append(f"/findings/{agent.finding}")
+            agent = agents[agent.parent]
+    notices = []
+    for id, paths in redone_below.items():
+        text = notice("retried", paths=listed(list(dict.fromkeys(paths)), 500, "ls /findings"))
+        notices.append(as_next(record.journals, id, events.Noticed(text, RETRIED)))
+    record.retry(list(failed.values()), notices)
+
+
+def _with_unfinished_below(
+    record: Record, agent: AgentState, verdict: Verdict
+) -> Iterator[tuple[AgentState, Verdict]]:
+    yield agent, verdict
+    for child in record.agents.unfinished(agent.id):
+        yield from _with_unfinished_below(record, child, Verdict("partial", "its parent ended"))
+
+
+def _end(record: Record, agent: AgentState, verdict: Verdict, checker: Checker | None) -> AgentEnd:
+    text = whole_text(record, agent, verdict.text)
+    text, citations = checker.mark(text, verdict.value) if checker else (text, [])
+    result = {
+        "cause": verdict.cause,
+        "detail": verdict.detail,
+        "value": verdict.value,
+        "citations": [{k: v for k, v in vars(c).items() if k != "agent"} for c in citations],
+    }
+    if agent.id == LEAD:
+        return AgentEnd(LEAD, verdict.status, result | {"text": text}, None)
+    ending = f"[{verdict.status}: {'. '.join(verdict.causes.values())}]" if verdict.cause else ""
+    finding = "\n\n".join(filter(None, (text, ending))) + "\n"
+    return AgentEnd(agent.id, verdict.status, result, finding)

@@ -1,0 +1,103 @@
+"""The one way to wait.
+
+Whatever cannot go on returns a Wait, which names rows of the store. It travels up, from a tool to
+its agent, to the agent's parent or workflow, to the run's owner. On the way it is sat out for as
+long as something beside it is at work. One that reaches the owner pauses the run: here that is the
+status `waiting`, and under Temporal a report of the agents that are needed.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Set
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Agents that are waited for together."""
+
+    agents: list[str]
+    at_once: int
+
+
+@dataclass(frozen=True)
+class Wait:
+    """What some work waits for. One that names nothing waits for the run to be resumed."""
+
+    decisions: frozenset[str] = frozenset()
+    """The ids of approvals. A decision on any of them lets some of the work go on."""
+    batches: Mapping[str, Batch] = field(default_factory=dict)
+    """Agents that have yet to be run, by the name of what needs them."""
+
+    @classmethod
+    def merge(cls, waits: Iterable["Wait"]) -> "Wait":
+        decisions: set[str] = set()
+        batches: dict[str, Batch] = {}
+        for wait in waits:
+            decisions |= wait.decisions
+            for name, batch in wait.batches.items():
+                known = batches.get(name, Batch([], 0))
+                batches[name] = Batch(known.agents + batch.agents, known.at_once + batch.at_once)
+        return cls(frozenset(decisions), batches)
+
+
+class Waiter:
+    """Wakes the work that waits in this process, as the run's owner hears of decisions."""
+
+    def __init__(self) -> None:
+        self._decided: Set[str] = frozenset()
+        self._changed = asyncio.Event()
+
+    def hear(self, decided: Set[str]) -> None:
+        if decided != self._decided:
+            self._decided = decided
+            self.notify()
+
+    def is_over(self, wait: Wait) -> bool:
+        return not wait.decisions.isdisjoint(self._decided)
+
+    async def sit_out(self, wait: Wait, give_up: Callable[[], bool] = lambda: False) -> bool:
+        """True once the wait is over. False if `give_up` comes true first; `notify` of that."""
+        while not self.is_over(wait):
+            if give_up():
+                return False
+            await self._changed.wait()
+        return True
+
+    def notify(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+
+class Siblings:
+    """Pieces of work that go on side by side. One that waits stays while any other is at work."""
+
+    def __init__(self, waiter: Waiter, count: int) -> None:
+        self._waiter, self._at_work = waiter, count
+
+    async def see_through(self, work: Callable[[], Awaitable[T | Wait]]) -> T | Wait:
+        """Do one piece, and again each time that its wait is over."""
+        while True:
+            try:
+                result = await work()
+            finally:
+                self._at_work -= 1
+                if not self._at_work:
+                    self._waiter.notify()
+            if not isinstance(result, Wait):
+                return result
+            if not await self._waiter.sit_out(result, give_up=lambda: not self._at_work):
+                return result
+            self._at_work += 1
+
+
+async def side_by_side(work: Iterable[Awaitable[T]]) -> list[T]:
+    """As `asyncio.gather`, but nothing is left running when it raises."""
+    results = []
+    for result in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results

@@ -1,0 +1,67 @@
+"""Passing on to an owner's work what the watcher sees: decisions, and causes to stop."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from jitney.graphs.execution import Execution
+from jitney.graphs.faults import Halt
+from jitney.memory_store.run.record import CANCELLED, RunState
+from jitney.memory_store.store import RunStatus
+from jitney.orchestrator.hosting.signals import Signals, Stop
+from jitney.orchestrator.hosting.watch import Watch
+
+CANCEL_SECONDS = 0.5
+
+
+class Supervisor:
+    """Of one owner's work on a run. `run` is as it stood when the owner took it."""
+
+    def __init__(self, watch: Watch, run: RunState, signals: Signals | None) -> None:
+        self._watch, self._signals = watch, signals
+        self._stop = _cause_to_stop(run)
+
+    @asynccontextmanager
+    async def supervising(self, execution: Execution | None = None) -> AsyncIterator[None]:
+        """Halt the execution when there is cause. Raises Halt if the block had to be cut short."""
+        cut_by: list[Halt] = []
+
+        def look() -> None:
+            stop = self._look(execution)
+            if stop and time.time() >= stop.by and not cut_by:
+                cut_by.append(stop.halt)
+                timeout.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as timeout:
+                self._look(execution)
+                self._watch.on_look = look
+                yield
+        except TimeoutError:
+            if not cut_by:
+                raise
+            raise cut_by[0] from None
+        finally:
+            self._watch.on_look = lambda: None
+
+    def _look(self, execution: Execution | None) -> Stop | None:
+        watch = self._watch
+        if watch.is_lost:
+            self._stop = Stop(Halt("Another process has taken it over."), 0)
+        self._stop = self._stop or (watch.status and _cause_to_stop(watch.status))
+        stop = self._stop or (self._signals.stop if self._signals else None)
+        if execution:
+            execution.waiter.hear(watch.decided)
+            if stop:
+                execution.halt(stop.halt)
+        return stop
+
+
+def _cause_to_stop(run: RunState | RunStatus) -> Stop | None:
+    now = time.time()
+    if run.cancelling:
+        return Stop(Halt(CANCELLED, "cancelled"), now + CANCEL_SECONDS)
+    if run.deadline and now > run.deadline:
+        return Stop(Halt("Its deadline has passed. Give a later one to go on."), now)
+    return None

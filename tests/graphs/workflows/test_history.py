@@ -1,0 +1,380 @@
+"""A later pass sees the values, errors, cancellations and timeouts of the first, in their order."""
+
+import asyncio
+import errno
+import logging
+import time
+
+import pytest
+import uvloop
+from pydantic import BaseModel, ValidationError
+
+from jitney import Agent, ScriptedModel, workflow
+from jitney.graphs.workflows import scheduler
+
+
+async def after(seconds: float, name: str) -> str:
+    await asyncio.sleep(seconds)
+    return name
+
+
+async def hang():
+    await asyncio.Future()
+
+
+def approved(run):
+    return run.approve(run.approvals[0].id).wait()
+
+
+def passes(runtime, body):
+    """What `body` gives in a first pass, and in the one after an approval."""
+    seen = []
+
+    @workflow
+    async def job(ctx):
+        seen.append(await body(ctx))
+        await ctx.approve("go", "Go on?")
+
+    run = approved(runtime.run(job))
+    assert run.status == "done", run.reason
+    return seen
+
+
+def test_a_caught_error_beside_an_approval_is_not_run_again(runtime):
+    charges = []
+
+    async def charge():
+        charges.append(1)
+        raise ValueError("card declined")
+
+    @workflow
+    async def order(ctx):
+        paying = ctx.step("charge", charge)
+        paid, _ = await asyncio.gather(paying, ctx.approve("ship", "Ship?"), return_exceptions=True)
+        return str(paid)
+
+    assert (approved(runtime.run(order)).answer, charges) == ("card declined", [1])
+
+
+def test_branches_append_to_a_list_in_the_same_order(runtime):
+    async def body(ctx):
+        async def branch(name, seconds):
+            names.append(await ctx.step(name, after, seconds, name))
+
+        names = []
+        await asyncio.gather(branch("slow", 0.2), branch("fast", 0))
+        return await ctx.step("use", list, names)
+
+    assert passes(runtime, body) == [["fast", "slow"]] * 2
+
+
+def test_agents_race_with_the_same_winner(runtime):
+    async def slow(_):
+        return await after(0.3, "Slow.")
+
+    agent = Agent(model=ScriptedModel({"slow": slow, "fast": ["Fast."]}))
+
+    async def body(ctx):
+        runs = [ctx.run(name, agent, "Go") for name in ("slow", "fast")]
+        return [(await each).agent for each in asyncio.as_completed(runs)]
+
+    assert passes(runtime, body) == [["fast", "slow"]] * 2
+
+
+def test_work_that_a_timeout_skipped_stays_skipped_and_the_timeout_is_not_waited_out(runtime):
+    started, limits = [], [0.3, 3600]
+
+    async def send(number):
+        started.append(number)
+        await (hang() if number == 2 else asyncio.sleep(0))
+
+    async def body(ctx):
+        try:
+            async with asyncio.timeout(limits.pop(0)):
+                for number in range(6):
+                    await asyncio.gather(ctx.step(f"send{number}", send, number))
+        except TimeoutError:
+            return number
+
+    first, second = passes(runtime, body)
+    assert first == second and started == list(range(len(started))) and len(started) <= 3
+
+
+def test_a_timeout_that_cancels_nothing_is_seen_again(runtime):
+    async def body(ctx):
+        task = asyncio.create_task(ctx.step("slow", after, 0.3, "slow"))
+        done, _ = await asyncio.wait([task], timeout=0.02)
+        return len(done), await task
+
+    assert passes(runtime, body) == [(0, "slow")] * 2
+
+
+def test_timeouts_keep_their_keys_though_as_completed_starts_them_in_any_order(runtime):
+    async def body(ctx):
+        async def offer(number):
+            try:
+                seconds = 60 if number % 2 else 0
+                return await asyncio.wait_for(
+                    ctx.step(f"{number}", after, seconds, f"{number}"), 0.5
+                )
+            except TimeoutError:
+                return f"{number} was late"
+
+        return [await each for each in asyncio.as_completed([offer(n) for n in range(12)])]
+
+    first, second = passes(runtime, body)
+    assert first == second and "1 was late" in first
+
+
+def test_a_branch_that_awaits_something_of_its_own_keeps_its_place(runtime):
+    async def body(ctx):
+        async def late():
+            await asyncio.to_thread(time.sleep, 0.1)
+            names.append(await ctx.step("late", str, "late"))
+            go_on.set()
+
+        async def last():
+            names.append(await ctx.step("last", go_on.wait))
+
+        names, go_on = [], asyncio.Event()
+        await asyncio.gather(late(), last())
+        return names
+
+    assert passes(runtime, body) == [["late", True]] * 2
+
+
+def test_a_cancel_comes_back_as_a_cancel_after_the_steps_own_cleanup(runtime):
+    log = []
+
+    async def slow():
+        try:
+            log.append("began")
+            await hang()
+        finally:
+            await asyncio.sleep(0.01)
+            log.append("cleaned")
+
+    async def body(ctx):
+        async with asyncio.TaskGroup() as group:
+            task = group.create_task(ctx.step("slow", slow))
+            await ctx.step("first", after, 0.02, "first")
+            task.cancel()
+        return task.cancelled(), [*log]
+
+    assert passes(runtime, body) == [(True, ["began", "cleaned"])] * 2
+
+
+def test_a_step_that_outlives_its_cancel_gives_its_value_each_time(runtime):
+    async def stubborn():
+        try:
+            await hang()
+        except asyncio.CancelledError:
+            return "partial"
+
+    async def body(ctx):
+        task = asyncio.create_task(ctx.step("stubborn", stubborn))
+        await ctx.step("first", after, 0.02, "first")
+        task.cancel()
+        return await task
+
+    assert passes(runtime, body) == ["partial"] * 2
+
+
+class Order(BaseModel):
+    count: int
+
+
+def grouped():
+    raise ExceptionGroup("several", [KeyError("key"), ValueError(3)])
+
+
+@pytest.mark.parametrize(
+    ("fail", "kind", "look"),
+    [
+        (lambda: open("/no/such/file"), FileNotFoundError, lambda e: (e.errno, e.filename, str(e))),  # noqa: SIM115
+        (lambda: {}["key"], KeyError, lambda e: (type(e), e.args, str(e))),
+        (lambda: b"\xff".decode(), UnicodeDecodeError, str),
+        (grouped, ExceptionGroup, repr),
+        (lambda: Order(count="x"), ValidationError, lambda e: [p["loc"] for p in e.errors()]),
+    ],
+)
+def test_an_error_comes_back_as_it_was(runtime, fail, kind, look):
+    async def body(ctx):
+        with pytest.raises(kind) as raised:
+            await ctx.step("fail", fail)
+        return look(raised.value)
+
+    first, second = passes(runtime, body)
+    assert first == second
+
+
+def test_an_error_of_a_class_that_each_pass_defines_is_caught_by_that_class(runtime):
+    async def body(ctx):
+        class Local(Exception):
+            pass
+
+        def fail():
+            raise Local
+
+        with pytest.raises(Local):
+            await ctx.step("fail", fail)
+
+    assert passes(runtime, body) == [None, None]
+
+
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_a_timeout_that_fails_the_run_is_tried_again(runtime, is_grouped):
+    seconds = [60, 0]
+
+    async def fetch():
+        return await after(seconds[0], "fetched")
+
+    @workflow
+    async def job(ctx):
+        try:
+            async with asyncio.timeout((seconds[0] and 0.2) or None), asyncio.TaskGroup() as group:
+                work = ctx.step("fetch", fetch)
+                task = group.create_task(work) if is_grouped else asyncio.ensure_future(work)
+                return await task
+        finally:
+            await ctx.step("tidy", int)
+
+    assert "TimeoutError" in runtime.run(job, id="r").reason
+    seconds.pop(0)
+    assert runtime.run(job, id="r").answer == "fetched"
+
+
+def test_a_bad_deploy_that_is_rolled_back_loses_no_caught_error(runtime):
+    charges, is_broken = [], False
+
+    def charge():
+        charges.append(1)
+        raise ValueError("declined")
+
+    @workflow
+    async def job(ctx):
+        with pytest.raises(ValueError):
+            await ctx.step("charge", charge)
+        assert not is_broken
+        await ctx.step("notify", int)
+        await ctx.approve("go", "Go on?")
+
+    run, is_broken = runtime.run(job, id="r"), True
+    assert approved(run).status == "failed"
+    is_broken = False
+    assert (runtime.run(job, id="r").status, charges) == ("done", [1])
+
+
+def test_a_deploy_may_drop_add_and_reorder_keys(runtime, monkeypatch, caplog):
+    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
+    keys, ran = ["a", "b", "c"], []
+
+    @workflow
+    async def job(ctx):
+        for key in keys:
+            await ctx.step(key, ran.append, key)
+        await ctx.approve("one", "Go on?")
+        await ctx.approve("two", "Go on?")
+
+    run, keys = runtime.run(job), ["new", "c", "a"]
+
+    assert (approved(approved(run)).status, ran) == ("done", ["a", "b", "c", "new"])
+    assert caplog.text.count("has its code changed?") == 1
+
+
+def test_work_that_new_code_no_longer_cancels_is_done(runtime, monkeypatch):
+    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
+    limit = 0.1
+
+    async def fetch():
+        return await after(60 if limit else 0, "fetched")
+
+    @workflow
+    async def job(ctx):
+        [got] = await asyncio.gather(
+            asyncio.wait_for(ctx.step("fetch", fetch), limit), return_exceptions=True
+        )
+        await ctx.approve("go", "Go on?")
+        return got
+
+    run, limit = runtime.run(job), None
+    assert approved(run).answer == "fetched"
+
+
+def test_the_log_names_a_branch_that_is_paused_in_its_sleep(runtime, caplog):
+    seconds = [3600, 0]
+
+    async def napper(ctx):
+        await ctx.step("before", int)
+        await asyncio.sleep(seconds.pop(0))
+        return await ctx.step("after", str, "woke")
+
+    @workflow
+    async def job(ctx):
+        return (await asyncio.gather(napper(ctx), ctx.approve("go", "Go on?")))[0]
+
+    with caplog.at_level(logging.WARNING):
+        assert approved(runtime.run(job)).answer == "woke"
+    [line] = caplog.messages
+    assert "napper" in line and "after 'before'" in line
+
+
+def test_an_approval_that_the_workflow_gives_up_on_is_withdrawn(runtime):
+    @workflow
+    async def job(ctx):
+        asking = asyncio.create_task(ctx.approve("first", "First?"))
+        await ctx.step("work", after, 0.05, "work")
+        asking.cancel()
+        await asyncio.wait([asking])
+        await ctx.approve("second", "Second?")
+
+    assert [approval.question for approval in runtime.run(job).approvals] == ["Second?"]
+
+
+def test_a_machine_that_runs_short_stops_the_run_and_is_no_error_of_the_step(runtime):
+    faults = [OSError(errno.EMFILE, "Too many open files")]
+
+    def work():
+        if faults:
+            raise faults.pop()
+        return "worked"
+
+    @workflow
+    async def job(ctx):
+        try:
+            return await ctx.step("work", work)
+        except OSError:
+            return "gave up"
+
+    run = runtime.run(job)
+    assert (run.status, "Too many open files" in run.reason) == ("stopped", True)
+    assert run.resume().wait().answer == "worked"
+
+
+@pytest.mark.parametrize("new_loop", [asyncio.new_event_loop, uvloop.new_event_loop])
+def test_steps_run_on_the_callers_loop_which_is_left_as_it_was(runtime, new_loop):
+    limits, loops = [0.05, 3600], []
+
+    async def stuck():
+        loops.append(asyncio.get_running_loop())
+        await hang()
+
+    @workflow
+    async def job(ctx):
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(None) as timeout:
+                task = asyncio.ensure_future(ctx.step("stuck", stuck))
+                await ctx.step("begun", after, 0.01, "begun")
+                timeout.reschedule(asyncio.get_running_loop().time() + limits.pop(0))
+                await task
+        await ctx.approve("go", "Go on?")
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        before = set(vars(loop))
+        run = await runtime.arun(job)
+        await (await run.approve(run.approvals[0].id)).wait()
+        assert (run.status, loops, set(vars(loop))) == ("done", [loop], before)
+
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(main())

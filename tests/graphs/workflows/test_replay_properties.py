@@ -1,0 +1,225 @@
+"""A later pass sees values, errors and cancellations in the order of the first.
+
+Each seed is a random workflow, taken to its end through pauses and SIGKILLs, in a new process each
+time. `REPLAY_SEEDS=500` tries more. A seed repeats the program and not its races, so a failure may
+take a few tries to come back.
+"""
+
+import functools
+import json
+import os
+import random
+import signal
+import traceback
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pytest
+from random_workflows import CONSTRUCTS, as_workflow, generate, model_for
+
+from jitney import Agent, Runtime, ScriptedModel, workflow
+
+USUAL_SEEDS = 40
+SEEDS = range(max(int(os.environ.get("REPLAY_SEEDS", 0)), USUAL_SEEDS))
+MOST_KILLS, MOST_PROCESSES, STUCK_SECONDS = 3, 60, 60
+
+
+class Note(NamedTuple):
+    kind: str
+    key: str = ""
+    text: str = ""
+
+
+class Witness:
+    """Logs what happens in a process, and kills it the nth time that it comes to a place."""
+
+    def __init__(self, log, fatal_place=None, nth=0):
+        self._file = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        self._fatal_place, self._left = fatal_place, nth
+
+    def note(self, *parts):
+        os.write(self._file, f"{json.dumps(parts)}\n".encode())  # unbuffered, to outlive a kill
+
+    def may_die(self, place):
+        if place == self._fatal_place:
+            self._left -= 1
+            if self._left == 0:
+                self.note("killed", place)
+                os.kill(os.getpid(), signal.SIGKILL)
+
+
+@dataclass
+class Log:
+    """The notes of one pass."""
+
+    number: int
+    notes: list[Note] = field(default_factory=list)
+
+    def of(self, kind):
+        return [note for note in self.notes if note.kind == kind]
+
+    def __str__(self):
+        lines = (f"    {kind:8}{key:9}{text}" for kind, key, text in self.notes)
+        return "\n".join([f"Pass {self.number}:", *lines])
+
+
+class Trial:
+    """A seed's program, driven until it neither waits nor was killed."""
+
+    def __init__(self, seed, folder):
+        self.program = generate(seed)
+        self.nodes = {node.key: node for node in self.program.walk()}
+        self._store, self._log = folder / "store", folder / "log"
+        self._log.touch()
+        dice, kills, is_waiting = random.Random(f"driver {seed}"), 0, False
+        for _ in range(MOST_PROCESSES):
+            kill = self._plan_kill(dice) if kills < MOST_KILLS else ()
+            code = in_a_fork(self._drive, kill, is_waiting, random.Random(dice.random()))
+            self.ending = self._ending(code)
+            if self.ending not in ("killed", "waiting"):
+                break
+            kills += self.ending == "killed"
+            is_waiting = self.ending == "waiting"
+
+    @property
+    def notes(self):
+        return [Note(*json.loads(line)) for line in self._log.read_text().splitlines()]
+
+    @property
+    def passes(self):
+        logs = [Log(0)]  # for whatever comes before the function is first called
+        for note in self.notes:
+            if note.kind == "pass":
+                logs.append(Log(len(logs)))
+            else:
+                logs[-1].notes.append(note)
+        return logs
+
+    def report(self, problem, *logs):
+        return "\n\n".join(map(str, [problem, self.program, *logs]))
+
+    def _plan_kill(self, dice):
+        """Mostly in new work, but sometimes while the old is replayed."""
+        seen = max(len(log.of("saw")) for log in self.passes)
+        reach = {"workflow": max(seen + dice.randint(-2, 8), 1), "step": dice.randint(1, 6)}
+        return dice.choice([*reach.items(), ("model", 1), ()])
+
+    def _drive(self, kill, is_waiting, dice):
+        witness = Witness(self._log, *kill)
+        try:
+            with Runtime(self._store, model=model_for(witness)) as runtime:
+                if is_waiting:
+                    decide_some(runtime.get("trial"), dice, witness)
+                run = runtime.run(as_workflow(self.program, witness), id="trial")
+                ending = run.status, run.reason or ""
+        except BaseException:
+            ending = "raised", traceback.format_exc()
+        witness.note("ended", *ending)
+
+    def _ending(self, code):
+        if code == 0:
+            return [note.key for note in self.notes if note.kind == "ended"][-1]
+        return {-signal.SIGKILL: "killed", -signal.SIGALRM: "stuck"}.get(code, f"exit {code}")
+
+
+def decide_some(run, dice, witness):
+    approvals = run.approvals
+    assert approvals, "it waits, but for no approval"
+    chosen = dice.sample(approvals, dice.randint(1, len(approvals)))
+    witness.note("decided", "several" if chosen[1:] else "one", f"of {len(approvals)}")
+    for approval in chosen:
+        if dice.random() < 0.7:
+            run.approve(approval.id, edit=f"edit {dice.randrange(99)}")
+        else:
+            run.reject(approval.id, reason=f"reason {dice.randrange(99)}")
+
+
+def in_a_fork(function, *arguments):
+    """Calls a function in a child process, and gives that process's exit code."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    try:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(STUCK_SECONDS)
+        function(*arguments)
+        os._exit(0)
+    finally:
+        os._exit(1)  # a child must never return into pytest
+
+
+@pytest.fixture(scope="module")
+def trial_of(tmp_path_factory):
+    """Gives a seed's trial, which is played once for all the tests."""
+
+    @workflow
+    async def warm_up(ctx):
+        await ctx.step("step", lambda: None)
+        await ctx.run("agent", Agent(model=ScriptedModel(["Done."])), "Go.")
+
+    with Runtime(tmp_path_factory.mktemp("warm")) as runtime:
+        runtime.run(warm_up)  # or each fork would make the first-use imports again
+    return functools.cache(lambda seed: Trial(seed, tmp_path_factory.mktemp(f"seed{seed}-")))
+
+
+def check_that_passes_agree(trial):
+    """Each pass sees all that earlier ones saw, in order, unless it is killed on the way."""
+    furthest = Log(0)
+    for log in trial.passes:
+        before, now = furthest.of("saw"), log.of("saw")
+        for place, (first, later) in enumerate(zip(before, now, strict=False), 1):
+            problem = f"Observation {place} was {first[1:]}, and then {later[1:]}."
+            assert first == later, trial.report(problem, furthest, log)
+        if len(now) >= len(before):
+            furthest = log
+        else:
+            assert log.of("killed"), trial.report("A later pass saw less.", furthest, log)
+
+
+def check_that_no_work_is_repeated(trial):
+    ended, answered = {}, {}
+    for log in trial.passes:
+        for kind, seen_in in (("began", ended), ("asked", answered)):
+            for _, key, _ in log.of(kind):
+                problem = f"{key} was seen to end, and was done again."
+                assert key not in seen_in, trial.report(problem, seen_in[key], log)
+        for note, count in Counter(log.of("began")).items():
+            assert count == 1, trial.report(f"{note.key} began twice in a pass.", log)
+        for _, key, text in log.of("saw"):
+            ended.setdefault(key, log)
+            if text != "cancelled":
+                answered.setdefault(key, log)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_pass_sees_what_the_first_saw(trial_of, seed):
+    trial = trial_of(seed)
+    check_that_passes_agree(trial)
+    check_that_no_work_is_repeated(trial)
+    assert trial.ending == "done", trial.report(f"It ended {trial.ending}.", *trial.passes[-2:])
+
+
+def happenings(trial):
+    for kind, key, text in trial.notes:
+        if kind == "saw":
+            name = type(trial.nodes[key]).__name__
+            yield name
+            yield f"{name}: {text}"
+            yield text.partition("(")[0].partition(" ")[0]
+        else:
+            yield kind
+            yield f"{kind}: {key}"
+
+
+@pytest.mark.timeout(900)  # on its own, it plays every seed
+def test_the_seeds_exercise_everything(trial_of):
+    happened = {what for seed in range(USUAL_SEEDS) for what in happenings(trial_of(seed))}
+    expected = {
+        *(kind.__name__ for kind in CONSTRUCTS),
+        *("killed: step", "killed: workflow", "killed: model"),
+        *("ended: waiting", "decided: one", "decided: several", "edit", "Rejected"),
+        *("Timeout: TimeoutError()", "WaitFor: TimeoutError()"),
+        *("HangingStep: cancelled", "cleanup"),
+        *("ValueError", "KeyError", "Declined", "group"),
+    }
+    assert expected - happened == set()
