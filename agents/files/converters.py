@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-from jitney.agents.files.documents import Refused
+from jitney.agents.files.documents import Unconvertible
 from jitney.extras import require
 
 CheckTime = Callable[[], None]
@@ -27,7 +27,7 @@ def _pdf(data: bytes, check_time: CheckTime) -> Iterator[str]:
     try:
         reader = pypdf.PdfReader(io.BytesIO(data))
         if reader.is_encrypted and not reader.decrypt(""):  # many only restrict printing
-            raise Refused("is encrypted. Ask for a copy without a password")
+            raise Unconvertible("is encrypted. Ask for a copy without a password")
         for number, page in enumerate(reader.pages, 1):
             if (contents := page.get_contents()) and len(contents.get_data()) > MAX_PDF_PAGE:
                 text = f"[This page unpacks past the limit of {MAX_PDF_PAGE >> 20} MB.]"
@@ -36,7 +36,7 @@ def _pdf(data: bytes, check_time: CheckTime) -> Iterator[str]:
             yield f"# Page {number}"
             yield text or "[No text. The page may be a scan.]"
     except pypdf.errors.LimitReachedError as error:
-        raise Refused("unpacks past the PDF reader's limits") from error
+        raise Unconvertible("unpacks past the PDF reader's limits") from error
 
 
 def _docx(data: bytes, _: CheckTime) -> Iterator[str]:

@@ -5,9 +5,10 @@ import io
 import re
 import threading
 import time
-from collections import OrderedDict
 from contextlib import suppress
 from functools import cache
+
+from cachetools import LRUCache, cached
 
 from jitney.agents.files.encoding import unix_newlines
 from jitney.errors import ToolError, UsageError
@@ -23,24 +24,21 @@ MAX_PAGE = 4 * 2**20
 MAX_CHARACTERS = 16 * 2**20
 MAX_SECONDS = 60.0
 
-# Keyed by content, so never stale. Paging through a document would else convert it for each page.
-_converted: OrderedDict[bytes, str] = OrderedDict()
-_lock = threading.Lock()
+# Without it, paging through a document would convert it for each page. Keyed by content, so never
+# stale. A short text counts as 1,024 characters, which limits the number of entries too.
+_converted: LRUCache[tuple[str, bytes], str] = LRUCache(
+    2 * MAX_CHARACTERS, getsizeof=lambda text: max(len(text), 1024)
+)
 
 
-class Refused(Exception):
+class Unconvertible(Exception):
     """Why a document has no text, as the end of a sentence that begins with its path."""
 
 
 def extract(path: str, kind: str, data: bytes) -> str:
-    key = hashlib.sha256(data).digest() + kind.encode()
-    with _lock:
-        if key in _converted:
-            _converted.move_to_end(key)
-            return _converted[key]
     try:
-        text = _convert(kind, data)
-    except Refused as error:
+        return _convert(kind, data)
+    except Unconvertible as error:
         raise ToolError(f"{path} {error}.") from error
     except UsageError as error:
         if kind in KINDS:
@@ -48,11 +46,6 @@ def extract(path: str, kind: str, data: bytes) -> str:
         raise ToolError(f"{path} needs the docs extra. {error}") from error
     except Exception as error:  # parsers raise all sorts on bad input
         raise ToolError(f"{path} is damaged, or is not a {kind[1:]} file.") from error
-    with _lock:
-        _converted[key] = text
-        while len(_converted) > 1024 or sum(map(len, _converted.values())) > 2 * MAX_CHARACTERS:
-            _converted.popitem(last=False)
-    return text
 
 
 @cache
@@ -70,6 +63,7 @@ def page_text(path: str, markup: str) -> str | None:
     return None
 
 
+@cached(_converted, lambda kind, data: (kind, hashlib.sha256(data).digest()), threading.Lock())
 def _convert(kind: str, data: bytes) -> str:
     from jitney.agents.files.converters import CONVERTERS
 
@@ -77,7 +71,7 @@ def _convert(kind: str, data: bytes) -> str:
 
     def check_time() -> None:
         if time.monotonic() > deadline:
-            raise Refused(f"takes more than {MAX_SECONDS:g} s to convert")
+            raise Unconvertible(f"takes more than {MAX_SECONDS:g} s to convert")
 
     if kind in OFFICE:
         _check_archive(data)
@@ -86,7 +80,7 @@ def _convert(kind: str, data: bytes) -> str:
         check_time()
         size += len(part) + 1
         if size > MAX_CHARACTERS:
-            raise Refused(f"holds more than {MAX_CHARACTERS:,} characters of text")
+            raise Unconvertible(f"holds more than {MAX_CHARACTERS:,} characters of text")
         parts.append(part)
     return unix_newlines("\n".join(parts)).encode("utf-8", "replace").decode()
 
@@ -96,11 +90,11 @@ def _check_archive(data: bytes) -> None:
     import zipfile
 
     if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise Refused("is encrypted, or in a legacy Office format. Ask for a plain copy")
+        raise Unconvertible("is encrypted, or in a legacy Office format. Ask for a plain copy")
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
     markup = sum(m.file_size for m in members if m.filename.endswith((".xml", ".rels")))
     if markup > MAX_MARKUP or sum(m.file_size for m in members) > MAX_UNPACKED:
-        raise Refused(
+        raise Unconvertible(
             f"unpacks past the limit of {MAX_UNPACKED >> 20} MB, or {MAX_MARKUP >> 20} MB of XML"
         )

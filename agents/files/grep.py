@@ -47,7 +47,7 @@ class _Folded(NamedTuple):
 
 
 @dataclass
-class _Results:
+class _GrepOutput:
     context: int
     rows: list[str] = field(default_factory=list)
     shown: list[Span] = field(default_factory=list)
@@ -92,7 +92,7 @@ class _Results:
 
 def grep(tree: Tree, pattern: str, path: str = "", glob: str = "", context: int = 0) -> Output:
     compiled, notes = _compile(pattern)
-    results = _Results(min(max(context, 0), MAX_CONTEXT))
+    results = _GrepOutput(min(max(context, 0), MAX_CONTEXT))
     skipped: dict[str, list[str]] = {}
     deadline = time.monotonic() + TOTAL_SECONDS
     texts: Iterable[tuple[str, str]]

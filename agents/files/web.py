@@ -3,10 +3,11 @@
 import asyncio
 import threading
 import zlib
-from collections import OrderedDict
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, NamedTuple
+
+from cachetools import LRUCache
 
 from jitney.agents.files import documents
 from jitney.agents.files.encoding import unix_newlines
@@ -51,7 +52,7 @@ class Download(NamedTuple):
         return text
 
 
-_recent: OrderedDict[tuple[str, ...], Download] = OrderedDict()
+_recent: LRUCache[tuple[str, ...], Download] = LRUCache(8)
 _lock = threading.Lock()
 
 
@@ -64,8 +65,9 @@ def fetch(url: str, hosts: Sequence[str], *, fresh: bool) -> Download:
     import httpx2
 
     key = (url, *hosts)
-    if not fresh and (download := _recent.get(key)):
-        return download
+    with _lock:
+        if not fresh and (download := _recent.get(key)):
+            return download
     try:
         # Only a cancellation bounds the whole exchange: a server can drip bytes for ever.
         download = asyncio.run(asyncio.wait_for(_follow(url, hosts), MAX_SECONDS))
@@ -75,29 +77,26 @@ def fetch(url: str, hosts: Sequence[str], *, fresh: bool) -> Download:
         raise ToolError(f"{url} cannot be read: {str(error) or type(error).__name__}") from error
     with _lock:
         _recent[key] = download
-        _recent.move_to_end(key)
-        if len(_recent) > 8:
-            _recent.popitem(last=False)
     return download
 
 
 async def _follow(url: str, hosts: Sequence[str]) -> Download:
     import httpx2
 
-    target = httpx2.URL(url)
-    _check(target, hosts)
     headers = {"user-agent": "jitney", "accept-encoding": "gzip"}
     async with httpx2.AsyncClient(headers=headers, timeout=None) as client:
+        request = client.build_request("GET", url)
+        # Not `follow_redirects`: it reads and unpacks each redirect's body, with no limit on size.
         for _ in range(MAX_REDIRECTS + 1):
-            async with client.stream("GET", target) as response:
-                if response.has_redirect_location:
-                    target = target.join(response.headers["location"])
-                    _check(target, hosts)
+            _check(request.url, hosts)
+            async with aclosing(await client.send(request, stream=True)) as response:
+                if response.next_request:
+                    request = response.next_request
                     continue
                 if not response.is_success:
                     raise ToolError(f"{url} answered with status {response.status_code}.")
                 media_type = response.headers.get("content-type", "").partition(";")[0]
-                kind = _KINDS.get(media_type.strip().lower(), suffix(target.path))
+                kind = _KINDS.get(media_type.strip().lower(), suffix(request.url.path))
                 return Download(url, kind, response.charset_encoding, await _body(url, response))
     raise ToolError(f"{url} redirects more than {MAX_REDIRECTS} times.")
 

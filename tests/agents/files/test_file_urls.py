@@ -75,6 +75,26 @@ def test_every_redirect_is_checked(make, serve):
     assert other.asked == []
 
 
+@pytest.mark.parametrize(
+    ("location", "message"),
+    [
+        ("ftp://{host}/", "Only http and https"),
+        ("http://me:word@{host}/", "no password"),
+        ("http://127.0.0.1:port/", "status 302"),
+    ],
+)
+def test_a_redirect_to_a_bad_url_is_not_followed(make, serve, location, message):
+    server = serve({})
+    server.pages["/"] = (302, {"location": location.format(host=server.host)}, b"")
+    assert message in make(hosts=[server.host]).error("read", path=server.url)
+    assert server.asked == ["/"]
+
+
+def test_the_body_of_a_redirect_is_not_read(make, serve):
+    server = serve({"/drip": (302, {"location": "/new"}, b""), "/new": (200, {}, b"here")})
+    assert make(hosts=[server.host])("read", path=f"{server.url}/drip") == "1\there"
+
+
 def test_size_time_and_status(make, serve, monkeypatch):
     monkeypatch.setattr(web, "MAX_DOWNLOAD", 2000)
     packed = (200, {"content-encoding": "gzip"}, gzip.compress(b"x" * 99_000))
