@@ -1,7 +1,8 @@
 """Anthropic's Messages API, through its SDK.
 
-Calls use the client's `post` and take events as plain dicts. That keeps its authentication, its
-routing to Bedrock and Vertex and its stream decoders, and skips a pydantic model for each event.
+Calls use the client's `post`, which keeps its authentication, its routing to Bedrock and Vertex
+and its stream decoders. `messages.create` and `messages.stream` walk the whole history and build a
+pydantic model for each event, which takes up to three times the CPU on a long history.
 """
 
 import asyncio
@@ -9,10 +10,14 @@ import gc
 import inspect
 import json
 import os
+import ssl
+import threading
 from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from typing import Any, cast
 
+from cachetools import LRUCache, cached
 from pydantic_core import PydanticSerializationError, to_json
 
 from jitney.agents.blocks import Json
@@ -20,6 +25,7 @@ from jitney.agents.models.failures import classify
 from jitney.agents.models.protocol import Denied, ModelError, Reply, Request, Transient, Usage
 
 PATH = "/v1/messages"
+_setup_lock = threading.Lock()
 
 
 class AnthropicProvider:
@@ -29,26 +35,37 @@ class AnthropicProvider:
         self, name: str, *, base_url: str | None = None, client: object | None = None
     ) -> None:
         self._name, self._base_url = name, base_url
-        self._borrowed = client is not None
-        self._client: Any = client and cast(Any, client).with_options(max_retries=0)
+        self._borrowed: Any = client and cast(Any, client).with_options(max_retries=0)
+        self._own: asyncio.Future[Any] | None = None
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
-        if self._client is None:
-            self._client = _connect(self._base_url)
+        client = self._borrowed or await self._own_client()
         draft = _Draft()
-        async with aclosing(self._fill(request, draft)) as texts:
+        async with aclosing(self._fill(client, request, draft)) as texts:
             async for text in texts:
                 on_text(text)
         return draft.finish()
 
     async def aclose(self) -> None:
-        if self._client is not None and not self._borrowed:
-            client, self._client = self._client, None
-            await client.close()
+        own, self._own = self._own, None
+        if own is not None:
+            await asyncio.wait([own])  # a cancelled call may have left it half built
+            if not own.exception():
+                await own.result().close()
 
-    async def _fill(self, request: Request, draft: "_Draft") -> AsyncGenerator[str, None]:
+    async def _own_client(self) -> Any:
+        """The client, built once in a thread, because importing the SDK takes a second or more."""
+        if self._own is None or (self._own.done() and self._own.exception()):
+            # Not the loop's executor: runs that start together would fill it while they wait.
+            thread = ThreadPoolExecutor(1, "jitney-anthropic")
+            self._own = asyncio.wrap_future(thread.submit(_connect, self._base_url))
+            thread.shutdown(wait=False)
+        return await asyncio.shield(self._own)
+
+    async def _fill(
+        self, client: Any, request: Request, draft: "_Draft"
+    ) -> AsyncGenerator[str, None]:
         """Fill `draft`, yielding its text. A fault of the caller's is not taken for the model's."""
-        client = self._client
         try:
             async with aclosing(_post(client, self._payload(request))) as events:
                 async for event in events:
@@ -77,26 +94,37 @@ class AnthropicProvider:
 
 
 def _connect(base_url: str | None) -> Any:
-    # The import builds thousands of classes that all live on, so collecting meanwhile is waste.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        import anthropic
-    finally:
-        if collecting:
-            gc.enable()
+    with _setup_lock:  # or two threads could leave the collector off, and each load certificates
+        # The import builds thousands of classes that all live on, so collecting meanwhile is waste.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            import anthropic
+        finally:
+            if collecting:
+                gc.enable()
+        ssl_context = _ssl_context()
 
     base_url = base_url or os.environ.get("ANTHROPIC_BASE_URL")
     has_key = os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN")
     client = anthropic.AsyncAnthropic(
         api_key="none" if base_url and not has_key else None,
         base_url=base_url or None,
+        http_client=anthropic.DefaultAsyncHttpxClient(verify=ssl_context),
         max_retries=0,
         open_telemetry=False,  # jitney makes the span of a model call itself
     )
     if not (client.api_key or client.auth_token or client.credentials):
         raise Denied("there is no key, so set ANTHROPIC_API_KEY")
     return client
+
+
+@cached(LRUCache(1), key=lambda: (os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")))
+def _ssl_context() -> ssl.SSLContext:
+    """The context that all clients share. Loading certificates is most of a client's cost."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 async def _post(client: Any, payload: Json) -> AsyncGenerator[Json, None]:

@@ -8,8 +8,10 @@ import time
 import zlib
 from dataclasses import replace
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import anthropic
+import httpx2
 import pytest
 import script
 from server import Referee
@@ -249,6 +251,64 @@ def test_a_fault_in_the_listener_is_not_the_models(canned):
     canned.answer(sse(WHOLE))
     with pytest.raises(ZeroDivisionError):
         ask(canned.url, on_text=lambda text: 1 / 0)
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """Records the clients that are built. Building waits until `allowed` is set."""
+    builds = SimpleNamespace(clients=[], allowed=threading.Event())
+    build = anthropic.AsyncAnthropic
+
+    def held(**options):
+        assert builds.allowed.wait(30), "the event loop was blocked"
+        builds.clients.append(build(**options))
+        return builds.clients[-1]
+
+    monkeypatch.setattr(anthropic, "AsyncAnthropic", held)
+    return builds
+
+
+@pytest.mark.parametrize("kept", [0, 2])
+def test_racing_calls_build_one_client_off_the_loop_and_a_cancel_leaks_none(canned, builds, kept):
+    async def main():
+        provider = AnthropicProvider("m", base_url=canned.url)
+        calls = [asyncio.create_task(provider.reply(HELLO, len)) for _ in range(1 + kept)]
+        await asyncio.sleep(0)
+        calls[0].cancel()
+        await asyncio.wait(calls[:1])
+        asyncio.get_running_loop().call_soon(builds.allowed.set)
+        replies = [await call for call in calls[1:]]
+        await provider.aclose()
+        return replies
+
+    canned.answer(sse(WHOLE))
+    assert asyncio.run(main()) == [HI] * kept
+    assert [client.is_closed() for client in builds.clients] == [True]
+
+
+def test_a_client_that_could_not_be_built_is_tried_again(canned, monkeypatch):
+    async def main():
+        provider = AnthropicProvider("m", base_url=canned.url)
+        with monkeypatch.context() as patch, pytest.raises(FileNotFoundError):
+            patch.setenv("SSL_CERT_FILE", "no-such-file.pem")
+            await provider.reply(HELLO, len)
+        reply = await provider.reply(HELLO, len)
+        await provider.aclose()
+        return reply
+
+    canned.answer(sse(WHOLE))
+    assert asyncio.run(main()) == HI
+
+
+def test_providers_that_start_together_load_certificates_once(canned, monkeypatch, tmp_path):
+    async def main():
+        return await asyncio.gather(*(asyncio.to_thread(ask, canned.url) for _ in range(4)))
+
+    loads, load = [], httpx2.create_ssl_context
+    monkeypatch.setattr(httpx2, "create_ssl_context", lambda: loads.append(1) or load())
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))  # a new setting, so nothing is cached
+    canned.answer(sse(WHOLE))
+    assert (asyncio.run(main()), loads) == ([HI] * 4, [1])
 
 
 def aws_frame(event):
