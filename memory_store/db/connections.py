@@ -1,7 +1,8 @@
 """A pool of connections to PostgreSQL.
 
-psycopg_pool connects from threads of its own: they do not cross a fork, and the reason why a
-connection failed goes to its log, where the caller needs it in an error. This pool has no thread.
+psycopg_pool connects from threads of its own, so a wrong password reaches the caller as a timeout,
+and the cause goes only to a log. Its NullConnectionPool connects in the caller's thread, but keeps
+no idle connection, which makes a query cost twenty times the CPU.
 """
 
 import re
