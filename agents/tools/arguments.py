@@ -1,4 +1,9 @@
-"""Checks a call's arguments against its tool's schema, mending the slips that models make."""
+"""Checks a call's arguments against its tool's schema, mending the slips that models make.
+
+Often there is only a JSON schema: an MCP tool's, or a stored one. pydantic cannot read those, so it
+would need a translator as long as this, and its lax mode takes `true` for 1. jsonschema only
+checks, and mends nothing.
+"""
 
 import json
 from typing import Any
