@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-from jitney.agents.files.documents import Unconvertible
 from jitney.extras import require
 
 CheckTime = Callable[[], None]
@@ -20,6 +19,10 @@ _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallba
 
 # Else pypdf's remarks on sloppy files reach stderr, through logging's last resort.
 logging.getLogger("pypdf").addHandler(logging.NullHandler())
+
+
+class Unconvertible(Exception):
+    """Why a document has no text, as the end of a sentence that begins with its path."""
 
 
 def _pdf(data: bytes, check_time: CheckTime) -> Iterator[str]:

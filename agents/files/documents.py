@@ -10,6 +10,7 @@ from functools import cache
 
 from cachetools import LRUCache, cached
 
+from jitney.agents.files.converters import CONVERTERS, Unconvertible
 from jitney.agents.files.encoding import unix_newlines
 from jitney.errors import ToolError, UsageError
 from jitney.log import log
@@ -29,10 +30,6 @@ MAX_SECONDS = 60.0
 _converted: LRUCache[tuple[str, bytes], str] = LRUCache(
     2 * MAX_CHARACTERS, getsizeof=lambda text: max(len(text), 1024)
 )
-
-
-class Unconvertible(Exception):
-    """Why a document has no text, as the end of a sentence that begins with its path."""
 
 
 def extract(path: str, kind: str, data: bytes) -> str:
@@ -65,8 +62,6 @@ def page_text(path: str, markup: str) -> str | None:
 
 @cached(_converted, lambda kind, data: (kind, hashlib.sha256(data).digest()), threading.Lock())
 def _convert(kind: str, data: bytes) -> str:
-    from jitney.agents.files.converters import CONVERTERS
-
     deadline = time.monotonic() + MAX_SECONDS
 
     def check_time() -> None:

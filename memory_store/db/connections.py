@@ -18,13 +18,12 @@ from psycopg.types.numeric import IntLoader
 
 from jitney.errors import UsageError
 from jitney.memory_store.db.database import Row
-from jitney.memory_store.run.leases import LEASE_SECONDS
 
 Connection = psycopg.Connection[Row]
 SCHEMA = "jitney_store"
 """Not `jitney`: for a role of that name, it would hide the tables of the same names in public."""
 POOL_SIZE = 4
-SILENCE_SECONDS = LEASE_SECONDS * 0.7
+SILENCE_SECONDS = 7.0
 """The server ends a transaction that is silent this long, so a frozen owner holds no lock."""
 _DEFAULTS = {
     "connect_timeout": 4,
