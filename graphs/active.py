@@ -71,6 +71,8 @@ class ActiveAgent:
         self.toolbox = equipment.toolboxes.of(definition, self.tree, mcp_tools)
         if execution.run.spec.reuse and self.is_lead and self.toolbox.delegate:
             allow_names_alone(self.toolbox.delegate)
+        self.folders_read: set[str] = set()
+        """Those whose rules have been looked for, since this start."""
         self.clock = Clock(definition.limits.timeout)
         self.keep_alive = KeepAlive(stored.last_reply or time.time())
 

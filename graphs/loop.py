@@ -4,11 +4,13 @@ It has no checkpointer, because the journal is its checkpoint: `next_node` reads
 says what is due, on the first step after a crash as on any other.
 """
 
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Annotated, Any, NamedTuple, TypedDict
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.channels import Topic
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -74,6 +76,14 @@ def agent_graph() -> CompiledStateGraph[State, LoopContext, State, Result]:
     graph.add_node("sub_agent", _sub_agent, input_schema=Child)
     graph.add_edge("sub_agent", "fan_out")
     return graph.compile(checkpointer=False)
+
+
+async def run_loop(context: LoopContext) -> Ended | Wait:
+    """`ainvoke` would put together each step's updates, which nobody reads."""
+    config: RunnableConfig = {"recursion_limit": sys.maxsize}
+    outputs = agent_graph().astream(State(), config, context=context, stream_mode="values")
+    result: Ended | Wait = [output async for output in outputs][-1]["result"]
+    return result
 
 
 async def resume(agent: ActiveAgent) -> GoOn | Wait:

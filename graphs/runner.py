@@ -1,7 +1,6 @@
 """Runs agents on the graph, and turns whatever goes wrong into the outcome that it calls for."""
 
 import asyncio
-import sys
 from functools import partial
 
 from jitney.agents.agent import Agent, sub_agent_of
@@ -13,7 +12,7 @@ from jitney.graphs.active import ActiveAgent, StoredAgent
 from jitney.graphs.execution import Execution, leave_graph
 from jitney.graphs.faults import AgentError, Interrupted, halt_for
 from jitney.graphs.lifecycle import Verdict
-from jitney.graphs.loop import LoopContext, State, agent_graph
+from jitney.graphs.loop import LoopContext, run_loop
 from jitney.graphs.model_calls.gateway import Gateway
 from jitney.graphs.model_calls.prompt_cache import SharedPrefixes
 from jitney.graphs.nodes.finish import end, latest_text
@@ -106,11 +105,7 @@ class Runner:
         context = LoopContext(agent, partial(self.advance, parent=agent))
         try:
             async with agent.clock.timeout as timeout:
-                output = await agent_graph().ainvoke(
-                    State(), {"recursion_limit": sys.maxsize}, context=context
-                )
-            result: Ended | Wait = output["result"]
-            return result
+                return await run_loop(context)
         except Interrupted:
             return Wait()
         except TimeoutError:

@@ -53,7 +53,7 @@ class Store:
         self.leases = (
             LocalLeases(self.db, self.folder / "runs") if self.is_local else Leases(self.db)
         )
-        self.off_loop = StoreThreads(self.db.threads)
+        self.off_loop = StoreThreads(self.db)
 
     @property
     def exists(self) -> bool:

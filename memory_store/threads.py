@@ -5,23 +5,30 @@ import os
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import ParamSpec, TypeVar
+
+from jitney.memory_store.db.database import Database
 
 P = ParamSpec("P")
 T = TypeVar("T")
+own_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("own_loop", default=None)
+"""An event loop that jitney started for a sync call, and that serves nobody else."""
 
 
 class StoreThreads:
     """The store's own threads, so that it never queues behind tools in the loop's executor."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def __init__(self, db: Database) -> None:
+        self._db = db
         self._by_process: dict[int, ThreadPoolExecutor] = {}
 
     async def __call__(self, operation: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if self._db.is_in_process and own_loop.get() is asyncio.get_running_loop():
+            return operation(*args, **kwargs)  # going to a thread would cost more than the work
         process = os.getpid()  # threads do not cross a fork
         executor = self._by_process.get(process) or self._by_process.setdefault(
-            process, ThreadPoolExecutor(self._count, "jitney-store")
+            process, ThreadPoolExecutor(self._db.threads, "jitney-store")
         )
         return await to_completion(asyncio.wrap_future(executor.submit(operation, *args, **kwargs)))
 

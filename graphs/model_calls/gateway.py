@@ -59,7 +59,7 @@ class ModelCall:
 
 
 class Gateway:
-    """One serves all the runs of a Runtime, on any thread and event loop."""
+    """The way to the models for all the runs of a Runtime, on any thread and event loop."""
 
     async def call(self, execution: Execution, call: ModelCall) -> Reply:
         """Raises ModelError for what is wrong with this request, and Halt for the run's limits."""
@@ -142,17 +142,20 @@ async def _pay(execution: Execution, call: ModelCall, id: str, reply: Reply) -> 
     """Where a reply is paid for: its bill and its place in the journal are one transaction."""
     record = execution.record
     bill = prices.bill(reply.usage, call.endpoint.price_at(reply.usage.prompt))
+    is_paid = False
+
+    def write(events: list[NewEvent]) -> None:
+        nonlocal is_paid
+        record.record_reply(id, bill, [*kept.streamed, *events], kept.progress)
+        is_paid = True
+
     try:
         kept = await call.keep(reply)
-
-        def write(events: list[NewEvent]) -> None:
-            record.record_reply(id, bill, [*kept.streamed, *events], kept.progress)
-
         await call.journal.append(*kept.events, write=write)
-    except StoreError:
-        raise
-    except Exception as error:  # a reply that cannot be kept was still billed
-        await record.off_loop(record.ledger.pay, id, bill)
+    except Exception as error:
+        if is_paid or isinstance(error, StoreError):
+            raise
+        await record.off_loop(record.ledger.pay, id, bill)  # one that cannot be kept was billed too
         raise AgentError from error
 
 

@@ -1,6 +1,7 @@
 """The act node: carry out the last reply's calls, as far as that is possible now."""
 
 import asyncio
+import posixpath
 from collections.abc import Iterator
 
 from jitney.agents import sizes
@@ -79,10 +80,11 @@ async def _close_turn(agent: ActiveAgent) -> None:
     """Tell the agent what it should know before it thinks again."""
     turn = agent.view.turns[-1]
     reads = [turn.results[call["id"]].event for call in turn.calls if call["name"] == "read"]
-    paths = [path for result in reads for path, _, _ in result.shown]
+    by_folder = {posixpath.dirname(path): path for read in reads for path, _, _ in read.shown}
     news: list[events.Event] = []
-    if paths:
+    if paths := [path for folder, path in by_folder.items() if folder not in agent.folders_read]:
         news += await asyncio.to_thread(list, _new_rules(agent, paths))
+        agent.folders_read.update(by_folder)
     if repeats(agent.view) == LOOP_WARNING:
         news.append(events.Noticed(notice("loop", times=LOOP_WARNING), "loop"))
     if turns_left(agent) == 1:

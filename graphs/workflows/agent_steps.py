@@ -70,7 +70,7 @@ class AgentSteps:
         history, folder = self._history, "" if isinstance(briefs, str) else key
         tasks = _tasks(key, agent, briefs, inputs)
         request = _Request(key, agent, tasks, folder, retries, concurrency or len(tasks))
-        arguments = digest([(task.label, task.arguments) for task in tasks])
+        arguments = digest(sorted((task.label, task.arguments) for task in tasks))
         new, redone, states, generation = [], [], [], 0
         for task in tasks:
             step, state = (

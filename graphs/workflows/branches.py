@@ -3,14 +3,16 @@
 Whether `asyncio.timeout` fires before a step ends decides a workflow's path as much as the step's
 result does. So a timer is part of the history: it has a key, and the scheduler fires it. asyncio
 has no hook for this, and a workflow must stay on its caller's loop, where its `deps` live. So while
-a workflow runs, three public methods of that loop are wrapped. For all other code they do just
-what they did.
+a workflow runs, that loop's `create_task`, `call_soon`, `call_later` and `call_at` are wrapped. For
+all other code they do just what they did.
 """
 
 import asyncio
 import itertools
+import sys
+import time
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Collection, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
@@ -51,6 +53,7 @@ class Timer:
     is_due: bool = False
     key: str = ""
     lag: float = 0
+    began: float = field(default_factory=time.monotonic)
 
     @property
     def is_live(self) -> bool:
@@ -83,6 +86,9 @@ class Branches:
         self._unnamed: list[Timer] = []
         self._claiming: list[Branch] = []
         self._names: Counter[str] = Counter()
+        self._made_early: dict[object, asyncio.Task[Any]] = {}
+        self.has_moved = False
+        """Set whenever the loop is given something of theirs to run."""
 
     @contextmanager
     def running(self, main: Coroutine[Any, Any, Any]) -> Iterator[asyncio.Task[Any]]:
@@ -98,11 +104,14 @@ class Branches:
             if timer.is_due:
                 timer.fire()
 
-    def note_claim(self, key: str) -> None:
-        for branch in self._calling():
+    def note_use(self, key: str) -> list[Branch]:
+        """Returns the branch that uses the key, and those above it."""
+        branches = list(self._calling())
+        for branch in branches:
             if branch.before is None:
                 self._claiming.append(branch)
             branch.before = min(key, branch.before or key)
+        return branches
 
     def note_end(self, key: str) -> None:
         for branch in self._calling():
@@ -111,8 +120,8 @@ class Branches:
     def name_timers(self) -> list[Timer]:
         """Give the new timers keys that they will have in every pass.
 
-        A timer goes by the key that it guards, or else by the one that it follows. The order in
-        which they were made comes last, as `as_completed` starts coroutines in any order.
+        A timer goes by the key that it guards, or else by the one that it follows. How many it was
+        made with counts too, so that new code which drops one does not give its key to another.
         """
 
         def place(timer: Timer) -> tuple[str, float]:
@@ -120,9 +129,10 @@ class Branches:
             return f"before {before}" if before else f"after {after}", timer.seconds
 
         timers, self._unnamed = sorted(self._unnamed, key=place), []
+        together = Counter(place(timer)[0] for timer in timers)
         for timer in timers:
             self._names[name := place(timer)[0]] += 1
-            timer.key = f"\0timer {self._names[name]} {name}"
+            timer.key = f"\0timer {self._names[name]}, one of {together[name]} {name}"
         while self._claiming:
             self._claiming.pop().before = None
         return timers
@@ -149,6 +159,14 @@ class Branches:
         return branch.upwards() if branch and branch.owner is self else iter(())
 
     def _add_task(
+        self, parent: Branch, create: Callable[..., asyncio.Task[Any]], coro: Any, **options: Any
+    ) -> asyncio.Task[Any]:
+        if coro not in self._made_early:
+            for each in _given_to_as_completed(coro):
+                self._made_early[each] = self._new_task(parent, create, each, **options)
+        return self._made_early.pop(coro, None) or self._new_task(parent, create, coro, **options)
+
+    def _new_task(
         self, parent: Branch, create: Callable[..., asyncio.Task[Any]], coro: Any, **options: Any
     ) -> asyncio.Task[Any]:
         loop, branch = asyncio.get_running_loop(), Branch(self, parent, parent.after)
@@ -190,6 +208,7 @@ def _wrapped(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
     if not _users[loop]:
         wrappers = {
             "create_task": partial(_create_task, loop.create_task),
+            "call_soon": partial(_call_soon, loop.call_soon),
             "call_later": partial(_call_when, loop.call_later, lambda delay: delay),
             # A deadline less the time now is never quite the same twice.
             "call_at": partial(_call_when, loop.call_at, lambda at: round(at - loop.time(), 2)),
@@ -202,7 +221,7 @@ def _wrapped(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
     finally:
         _users[loop] -= 1
         if not _users[loop]:
-            del _users[loop], loop.create_task, loop.call_later, loop.call_at
+            del _users[loop], loop.create_task, loop.call_soon, loop.call_later, loop.call_at
             vars(loop).update(_replaced.pop(loop))
 
 
@@ -211,6 +230,12 @@ def _create_task(create: Any, coro: Any, **options: Any) -> Any:
     if branch and branch.owner._is_open and options.get("context") is None:
         return branch.owner._add_task(branch, create, coro, **options)
     return create(coro, **options)
+
+
+def _call_soon(call: Any, callback: Any, *args: object, context: Context | None = None) -> Any:
+    if branch := context.get(_current) if context is not None else _current.get():
+        branch.owner.has_moved = True
+    return call(callback, *args, context=context)
 
 
 def _call_when(
@@ -227,6 +252,22 @@ def _call_when(
     timer = Timer(branch, seconds(when), partial(callback, *args))
     branch.owner._add_timer(timer, partial(call, when))
     return timer.handle
+
+
+def _given_to_as_completed(coro: Any) -> list[Any]:
+    """If `as_completed` is what starts this coroutine, all that it was given, in their order.
+
+    It starts them in the order of a set, so that which of them gets a semaphore first, say, would
+    differ from pass to pass. Only its own frame still has the list.
+    """
+    frame: FrameType | None = sys._getframe(3)
+    while frame and frame.f_globals.get("__name__") == "asyncio.tasks":
+        if frame.f_code.co_qualname in ("as_completed", "_AsCompletedIterator.__init__"):
+            given = frame.f_locals.get("fs") or frame.f_locals.get("aws")
+            if isinstance(given, Collection) and coro in given:
+                return [each for each in dict.fromkeys(given) if asyncio.iscoroutine(each)]
+        frame = frame.f_back
+    return []
 
 
 def _frames(coro: Any) -> Iterator[FrameType]:

@@ -181,7 +181,7 @@ class Context:
                 f"{full!r} is used inside the step {inside[1]!r}. A function that takes ctx is a "
                 "workflow: mark it with @workflow."
             )
-        self._scheduler.claim(full)
+        self._scheduler.use_key(full)
         return full
 
     def _within(self, name: str) -> "Context":

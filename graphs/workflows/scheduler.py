@@ -6,8 +6,7 @@ see the same endings in the same order.
 """
 
 import asyncio
-import heapq
-import itertools
+import math
 import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -16,7 +15,8 @@ from jitney.errors import JitneyError, UsageError
 from jitney.graphs.execution import Execution
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows.branches import Branches, Timer, outside_workflow
-from jitney.graphs.workflows.failure import not_caught
+from jitney.graphs.workflows.dispatcher import Dispatcher
+from jitney.graphs.workflows.failure import to_try_again
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.stored_errors import Rebuilder
 from jitney.graphs.workflows.work import Claim, LiveWork, Work
@@ -25,8 +25,8 @@ from jitney.memory_store.codec import digest
 from jitney.memory_store.threads import to_completion
 
 T = TypeVar("T")
-SETTLE_TURNS = 32
-"""Turns of the event loop in which the function can react. Each nested gather or wait takes two."""
+MOST_TURNS = 200
+"""Turns of the event loop in which the function may react to an ending. More is a busy loop."""
 QUIET_SECONDS = 0.05
 """How long a branch may await something of its own, once all else waits, before the run pauses."""
 PATIENCE_SECONDS = 5.0
@@ -38,28 +38,22 @@ class Scheduler:
         self.execution, self.history = execution, history
         self.newest_generation = 0
         """The latest retry in which any key that this pass has used was done."""
-        self._changed = asyncio.Event()
+        self._changed, self._errors = asyncio.Event(), Rebuilder()
         self._branches = Branches(self._on_timer)
-        self._live, self._errors = LiveWork(execution, history, self._note_activity), Rebuilder()
+        self._live = LiveWork(execution, history, self._changed.set)
+        self._dispatcher = Dispatcher(history, self._live, self._changed.set)
         self._keys: set[str] = set()
         self._open: dict[str, Claim] = {}  # by the digest of the key
-        self._undispatched: dict[Claim, None] = {}
-        self._loose: list[tuple[tuple[float, float], int, Claim]] = []  # a heap
-        self._held: set[Claim] = set()  # cancelled in an earlier pass, and not yet in this one
-        self._timers: dict[Timer, Claim] = {}
-        self._due: list[Timer] = []
         self._callers: set[asyncio.Task[Any]] = set()
         self._given: list[Claim] = []
-        self._gone_past = 0  # how many of those had been given when it last went on to new work
-        self._order = itertools.count()
-        self._is_replaying, self._is_closing = True, False
-        self._turns_left, self._stored_before = SETTLE_TURNS, history.length
+        self._passed = 0  # how many had been given when the function last went on to new work
+        self._is_reacting, self._has_ended, self._is_closing = True, False, False
         self._began = self._last_given = self._last_active = time.monotonic()
         self._task = asyncio.current_task()
 
     # What the workflow calls, through its Context.
 
-    def claim(self, key: str) -> None:
+    def use_key(self, key: str) -> None:
         self._refuse_if_closing()
         if key in self._keys:
             raise UsageError(
@@ -67,24 +61,23 @@ class Scheduler:
                 "to call a workflow again, give it a key with ctx.step(key, workflow, ...)."
             )
         self._keys.add(key)
-        self._gone_past = len(self._given)
+        self._note_going_on()
 
     async def perform(self, work: Work) -> Any:
         """Wait for the ending of some work, recorded or new. Returns its detail, or raises."""
-        delivered, caller = asyncio.Event(), asyncio.current_task()
-        claim = Claim(work, delivered.set, outside_workflow(), self._lag(self._last_given))
+        delivered, caller, cancel = asyncio.Event(), asyncio.current_task(), None
+        lag, branches = self._lag(self._last_given), self._branches.note_use(work.key)
+        claim = Claim(work, delivered.set, outside_workflow(), lag, branches)
         self.newest_generation = max(self.newest_generation, work.generation)
         self._open_claim(claim)
-        self._branches.note_claim(work.key)
-        self._stir()
-        cancel = None
+        self._note_activity()
         assert caller
         self._callers.add(caller)
         try:
             while not delivered.is_set():
                 try:
                     await delivered.wait()
-                except asyncio.CancelledError as error:
+                except asyncio.CancelledError as error:  # it is raised once it is in the history
                     self._refuse_if_closing()
                     cancel = error
                     self._cancel(claim)
@@ -104,8 +97,9 @@ class Scheduler:
 
     async def run(self, body: Coroutine[Any, Any, T]) -> T | Wait:
         """Returns what the function returns, or what it waits for. Raises what it raises."""
+        recorded_before = self.history.length
         with self._branches.running(body) as main:
-            main.add_done_callback(lambda _: self._note_activity())
+            main.add_done_callback(lambda _: self._changed.set())
             try:
                 wait = await self._schedule(main)
             finally:
@@ -122,17 +116,20 @@ class Scheduler:
             result: T = main.result()
             return result
         except Exception as error:
-            await self._forget_what_failed(error)
+            await self._forget_what_failed(error, recorded_before)
             raise
 
     async def _schedule(self, main: asyncio.Task[Any]) -> Wait | None:
+        """Returns what the pass waits for, unless the function has ended."""
         while not self._live.fault:
-            await self._settle()
-            if self._is_over(main):
-                await self._drain()
-                return None if main.done() else Wait()
-            if not (self._is_replaying and self.history.unseen):
+            await self._let_it_react()
+            if not (self._dispatcher.is_replaying and self.history.unseen):
                 self._dispatch()
+            if self._is_over(main):  # what is in flight is being paid for, so it may end first
+                self._has_ended = True
+                self.execution.draining.set()
+                if not self._live.is_working:
+                    return None if main.done() else Wait()
             if self.history.unseen:
                 await self._give_next()
             elif not await self._wait_for_change():
@@ -140,18 +137,32 @@ class Scheduler:
                 return Wait.merge(self._live.waits.values())
         return None
 
-    async def _settle(self) -> None:
-        """Let the function run until it has stopped using keys."""
-        while self._turns_left:
+    async def _let_it_react(self) -> None:
+        """Let the function run until none of its branches can, and take in the timers it made."""
+        self._is_reacting = True
+        for _ in range(MOST_TURNS):
+            if not self._branches.has_moved:
+                break
+            self._branches.has_moved = False
             await asyncio.sleep(0)
-            self._turns_left -= 1
+        self._is_reacting = False
         for timer in self._branches.name_timers():
             recorded = self.history.ending(timer.key, "")
             if recorded or timer.is_live:
                 work = Work(timer.key, "", self.history.generation, recorded)
-                self._timers[timer] = Claim(work, timer.fire, lag=timer.lag)
-                self._open_claim(self._timers[timer])
+                self._open_claim(Claim(work, timer.fire, lag=timer.lag, timer=timer))
         self._changed.clear()
+
+    def _dispatch(self) -> None:
+        dispatcher, is_draining = self._dispatcher, self.execution.draining.is_set()
+        dispatcher.replay_loose()
+        if dispatcher.is_replaying:
+            return
+        dispatcher.start_new(None if is_draining else self._start)
+        if is_draining:  # time stands still for the work that the halt has stopped
+            dispatcher.fire_due(lambda timer: self._live.is_working_under(timer.branch))
+        elif self._live.is_working or time.monotonic() < self._pause_at():
+            dispatcher.fire_due(lambda timer: True)
 
     async def _give_next(self) -> None:
         """Give the function the next ending in its history, once it has come to that key."""
@@ -166,93 +177,72 @@ class Scheduler:
             log.warning(
                 "the workflow no longer comes to its next recorded key; has its code changed?",
                 run=self.execution.run.id,
-                after=self._given[-1].work.key if self._given else "its start",
+                after=next((c.work.key for c in reversed(self._given) if not c.timer), "its start"),
             )
             await self.history.loosen(ending.position)
 
     def _give(self, id: str, claim: Claim) -> None:
         del self.history.unseen[id], self._open[id]
-        self._undispatched.pop(claim, None)
+        self._dispatcher.remove(claim)
         self._given.append(claim)
+        self._last_given = time.monotonic()
         if claim.work.approval:  # a person has acted on all that came before
-            self._gone_past = len(self._given)
-        claim.deliver()
-        self._turns_left, self._last_given = SETTLE_TURNS, time.monotonic()
-        if not claim.is_timer:
+            self._note_going_on()
+        if not claim.timer:  # else a branch that polls would put the pause off for ever
             self._note_activity()
-
-    def _dispatch(self) -> None:
-        """Put the next loose ending in order. With none left, start the work that is new."""
-        for claim in [claim for claim in self._undispatched if claim.ending]:
-            del self._undispatched[claim]
-            assert claim.ending
-            if claim.ending.outcome == "cancelled" and not claim.is_cancelled:
-                self._held.add(claim)
-            else:
-                rank = self.history.rank(claim.work.key, claim.ending, claim.work.ended)
-                heapq.heappush(self._loose, (rank, next(self._order), claim))
-        if self._is_replaying and self._live.is_storing:
-            return
-        self._is_replaying = bool(self._loose)
-        if self._loose:
-            return self._live.store(heapq.heappop(self._loose)[-1])
-        if self.execution.draining.is_set():  # time stands still, so that a halt decides nothing
-            return
-        new, due, self._undispatched, self._due = self._undispatched, self._due, {}, []
-        for claim in new:
-            if claim.is_cancelled:
-                claim.end("cancelled")
-                self._live.store(claim)
-            else:
-                self._start(claim)
-        for timer in due:
-            if timer.is_live and not (claim := self._timers[timer]).ending:
-                claim.end("value")
-                self._live.store(claim)
+        claim.deliver()
 
     async def _wait_for_change(self) -> bool:
         """False if the run is to pause. That is a guess only for a branch that is not in `ctx`."""
-        is_draining = self.execution.draining.is_set()
-        may_be_cancelled = self._held and any(timer.is_live for timer in self._timers)
-        if self._live.is_busy or (may_be_cancelled and not is_draining):
+        live, held = self._live, self._dispatcher.held
+        if live.is_working or live.is_storing or self._awaits_format_1_timeout():
             return await self._changes_by(None)
-        if self._live.waits or is_draining:
-            return await self._changes_by(self._last_active + self._quiet_seconds())
-        if not await self._changes_by(self._last_active + PATIENCE_SECONDS if self._held else None):
-            keys = ", ".join(repr(claim.work.key) for claim in self._held)
+        if (pause_at := self._pause_at()) < math.inf:
+            if time.monotonic() >= pause_at:
+                return False
+            await self._changes_by(pause_at)
+            return True
+        lag = max((claim.ending.lag for claim in held if claim.ending), default=None)
+        patience = None if lag is None else self._last_active + 2 * lag + PATIENCE_SECONDS
+        if not await self._changes_by(patience):
+            keys = ", ".join(repr(claim.work.key) for claim in held)
             log.warning("the workflow no longer cancels this work, so it is done", keys=keys)
-            while self._held:
-                claim = self._held.pop()
-                self._undispatched[claim] = claim.ending = None
+            self._dispatcher.release_held()
         return True
 
-    async def _drain(self) -> None:
-        """The function has ended. What is in flight is being paid for, so it may end too."""
-        self.execution.draining.set()
-        while self._live.is_busy and not self._live.fault:
-            self._changed.clear()
-            await self._changed.wait()
+    def _pause_at(self) -> float:
+        is_waiting = self._live.waits or self.execution.draining.is_set()
+        if not is_waiting or self._awaits_format_1_timeout():
+            return math.inf
+        return self._last_active + self._quiet_seconds()
+
+    def _awaits_format_1_timeout(self) -> bool:
+        """Format 1 recorded no timers, so the one that cancelled a key must be waited out again."""
+        old = [c for c in self._dispatcher.held if c.ending and not c.ending.position]
+        timers = [timer for timer in self._dispatcher.timers if timer.is_live] if old else []
+        is_guarded = any(timer.branch in claim.branches for claim in old for timer in timers)
+        return is_guarded and not self.execution.draining.is_set()
 
     async def _close(self, main: asyncio.Task[Any]) -> None:
         self._is_closing, tasks = True, list(dict.fromkeys([main, *self._callers]))
         self._branches.close()
         for task in tasks:
             task.cancel()
-        for timer in self._timers:
+        for timer in self._dispatcher.timers:
             if timer.is_due:
                 timer.fire()
         await self._live.close()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _forget_what_failed(self, failure: Exception) -> None:
-        settled, last = self._given[: self._gone_past], self._given[self._gone_past :]
-        if any(ending.position <= self._stored_before for ending in self.history.unseen.values()):
-            settled, last = self._given, []  # an earlier pass did go on from here
+    async def _forget_what_failed(self, failure: Exception, recorded_before: int) -> None:
+        unseen = self.history.unseen
+        if any(ending.position <= recorded_before for ending in unseen.values()):
+            claims, passed = self._given, len(self._given)  # an earlier pass did go on from here
         else:
-            last += [self._open[id] for id in self.history.unseen]
-        if claims := not_caught(failure, settled, last):
-            first = min(claim.ending.position for claim in claims if claim.ending)
-            await self.history.loosen(first, [claim.work.key for claim in claims])
+            claims, passed = self._given + [self._open[id] for id in unseen], self._passed
+        if again := to_try_again(failure, claims, passed):
+            first = min(claim.ending.position for claim in again if claim.ending)
+            await self.history.loosen(first, [claim.work.key for claim in again])
 
     # What a dry run does in another way.
 
@@ -269,47 +259,53 @@ class Scheduler:
 
     def _open_claim(self, claim: Claim) -> None:
         self._open[digest(claim.work.key)], claim.ending = claim, claim.work.recorded
-        if claim.ending or not claim.is_timer:
-            self._undispatched[claim] = None
+        self._dispatcher.add(claim)
 
     def _cancel(self, claim: Claim) -> None:
         if not claim.is_cancelled:
-            claim.is_cancelled, claim.lag = True, claim.lag + self._lag(self._began)
+            # Whatever cancelled it from outside the history may have been timing the whole pass.
+            claim.is_cancelled, claim.lag = True, max(claim.lag, self._lag(self._began))
             claim.cancelled_by = self._given[-1] if self._given else None
         if claim.task:
             claim.task.cancel()
-        elif claim in self._held:
-            self._held.remove(claim)
-            self._undispatched[claim] = None
-        self._stir()
+        self._dispatcher.note_cancel(claim)
+        self._note_activity()
 
     def _on_timer(self, timer: Timer) -> None:
         if timer.is_due:
-            self._due.append(timer)
+            self._dispatcher.note_due(timer)
         else:
             timer.lag = self._lag(self._last_given)
-            self._turns_left = self._turns_left or SETTLE_TURNS
-        self._changed.set()
-
-    def _stir(self) -> None:
-        """The function has done something, and may be about to do more."""
-        self._turns_left = SETTLE_TURNS
-        self._note_activity()
+            self._changed.set()
 
     def _note_activity(self) -> None:
         self._last_active = time.monotonic()
         self._changed.set()
 
+    def _note_going_on(self) -> None:
+        if not self._has_ended:
+            self._passed = len(self._given)
+
     def _lag(self, since: float) -> float:
-        return 0 if self._turns_left else time.monotonic() - since
+        return 0 if self._is_reacting else time.monotonic() - since
 
     async def _changes_by(self, moment: float | None) -> bool:
-        changed = asyncio.create_task(self._changed.wait())
-        try:  # not by asyncio.timeout, whose cancel would pass for the end of the pass
-            await asyncio.wait([changed], timeout=moment and moment - time.monotonic())
+        """Not by asyncio.timeout, whose cancel would pass for the end of the pass."""
+        is_late = False
+
+        def give_up() -> None:
+            nonlocal is_late
+            is_late = not self._changed.is_set()
+            self._changed.set()
+
+        loop = asyncio.get_running_loop()
+        timer = None if moment is None else loop.call_later(moment - time.monotonic(), give_up)
+        try:
+            await self._changed.wait()
         finally:
-            changed.cancel()
-        return self._changed.is_set()
+            if timer:
+                timer.cancel()
+        return not is_late
 
     def _refuse_if_closing(self) -> None:
         """A `finally` block that runs at a pause must leave its keys for the real end."""

@@ -1,7 +1,7 @@
 """The work behind a workflow's key: what is asked for, and doing it in a task of its own."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,7 @@ from jitney.errors import StoreError
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt, halt_if_exhausted
 from jitney.graphs.waiting import Wait
+from jitney.graphs.workflows.branches import Branch, Timer
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.stored_errors import describe
 from jitney.memory_store.run.steps import Ending, Step
@@ -52,8 +53,11 @@ class Claim:
     work: Work
     deliver: Callable[[], None]
     context: Context | None = None
-    """Where its work is to be done. A timer has none."""
+    """Where its work is to be done."""
     lag: float = 0
+    branches: Sequence[Branch] = ()
+    """The one that uses the key, and those above it."""
+    timer: Timer | None = None
     ending: Ending | None = None
     step: Step | None = None
     error: BaseException | None = None
@@ -61,10 +65,6 @@ class Claim:
     is_cancelled: bool = False
     cancelled_by: "Claim | None" = None
     """What the workflow had last been given when it cancelled this."""
-
-    @property
-    def is_timer(self) -> bool:
-        return self.context is None
 
     def end(self, outcome: Literal["value", "error", "cancelled"], detail: Any = None) -> None:
         work, was_interrupted = (
@@ -88,7 +88,7 @@ class LiveWork:
         self, execution: Execution, history: History, on_change: Callable[[], None]
     ) -> None:
         self._execution, self._history, self._on_change = execution, history, on_change
-        self._tasks: set[asyncio.Task[Done]] = set()
+        self._tasks: dict[asyncio.Task[Done], Claim] = {}
         self._unstored: list[Claim] = []
         self._storing: asyncio.Task[None] | None = None
         self._is_closing = False
@@ -97,8 +97,11 @@ class LiveWork:
         """It stops the pass, as the workflow's own `except` must not hide it."""
 
     @property
-    def is_busy(self) -> bool:
-        return len(self._tasks) > len(self.waits) or self.is_storing
+    def is_working(self) -> bool:
+        return len(self._tasks) > len(self.waits)
+
+    def is_working_under(self, branch: Branch) -> bool:
+        return any(branch in c.branches for c in self._tasks.values() if c not in self.waits)
 
     @property
     def is_storing(self) -> bool:
@@ -107,7 +110,7 @@ class LiveWork:
     def start(self, claim: Claim) -> None:
         claim.task = asyncio.get_running_loop().create_task(self._do(claim), context=claim.context)
         claim.task.add_done_callback(partial(self._on_done, claim))
-        self._tasks.add(claim.task)
+        self._tasks[claim.task] = claim
 
     def store(self, claim: Claim) -> None:
         """Add a claim's ending to the history. Those that end during a write share the next."""
@@ -145,7 +148,7 @@ class LiveWork:
             return Wait()
 
     def _on_done(self, claim: Claim, task: asyncio.Task[Done]) -> None:
-        self._tasks.remove(task)
+        del self._tasks[task]
         self._on_change()
         if task.cancelled() and claim.is_cancelled:
             claim.end("cancelled")

@@ -17,6 +17,8 @@ class Database(Protocol):
     """SQL for the Unix time by the database's clock."""
     threads: int
     """How many operations it is worth having under way at once."""
+    is_in_process: bool
+    """No network lies between, so an operation usually takes well under a millisecond."""
 
     def query(self, sql: str, *params: object) -> list[Row]:
         """Run one statement with `?` placeholders, inside this thread's transaction if any."""

@@ -56,6 +56,7 @@ class _Thread(threading.local):
 class Postgres:
     now = "date_part('epoch', clock_timestamp())"
     threads = POOL_SIZE - 1  # so that a connection is left for renewing leases
+    is_in_process = False
 
     def __init__(self, url: str) -> None:
         self._url = url

@@ -4,9 +4,10 @@ import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from jitney.errors import StoreError, UsageError
 from jitney.memory_store.db import schema
@@ -14,6 +15,7 @@ from jitney.memory_store.db.database import Conflict, Row
 from jitney.memory_store.db.forks import close_before_fork
 from jitney.memory_store.location import make_folder
 
+T = TypeVar("T")
 BUSY_SECONDS = 60
 
 
@@ -21,7 +23,7 @@ class Sqlite:
     """Reads have a connection of their own, so they never queue behind a write that waits."""
 
     now = "((julianday('now') - 2440587.5) * 86400)"
-    threads = 1
+    threads, is_in_process = 1, True
 
     def __init__(self, path: Path) -> None:
         self._reader, self._writer = _Connection(path), _Connection(path)
@@ -45,8 +47,8 @@ class Sqlite:
         return self._transaction(self._reader, "BEGIN")
 
     def compact(self) -> None:
-        with self._writer.opened() as connection:
-            connection.executescript("PRAGMA incremental_vacuum")  # `execute` frees one page
+        # `execute` would free one page.
+        self._writer.use(lambda writer: writer.executescript("PRAGMA incremental_vacuum"))
         self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
@@ -65,8 +67,7 @@ class Sqlite:
                 yield
                 connection.run("COMMIT")
             except BaseException:
-                with connection.opened() as opened:
-                    opened.rollback()
+                connection.use(sqlite3.Connection.rollback)
                 raise
             finally:
                 self._thread.transaction = None
@@ -82,17 +83,18 @@ class _Connection:
         close_before_fork(self)
 
     def run(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
+        return self.use(lambda connection: list(map(dict, connection.execute(sql, params))))
+
+    def use(self, work: Callable[[sqlite3.Connection], T]) -> T:
         try:
-            with self.opened() as connection:
-                return [dict(row) for row in connection.execute(sql, params)]
+            with self.mutex:
+                self._open = self._open or _open_store(self._path)
+                return work(self._open)
         except sqlite3.IntegrityError as error:
             raise Conflict(str(error)) from error
-
-    @contextmanager
-    def opened(self) -> Iterator[sqlite3.Connection]:
-        with self.mutex, reporting_failures(self._path.parent):
-            self._open = self._open or _open_store(self._path)
-            yield self._open
+        except (OSError, sqlite3.DatabaseError):
+            with reporting_failures(self._path.parent):
+                raise
 
     def close(self) -> None:
         with self.mutex:

@@ -91,6 +91,8 @@ class LocalLeases(Leases):
         self.runs = runs
 
     def acquire(self, run: str, name: str = WHOLE_RUN, *, steal: bool = False) -> Lease | None:
+        if self.is_held(run):
+            return None
         with reporting_failures(self.runs.parent):
             (self.runs / run).mkdir(parents=True, exist_ok=True)
             descriptor = os.open(self.runs / run / "lock", os.O_RDWR | os.O_CREAT, 0o666)

@@ -180,9 +180,12 @@ class Record:
 
     def settle(self, status: str, reason: str | None = None, answer: object = None) -> bool:
         """Record how the owner's work ended. False if news came that it must look at first."""
-        with self.scope.write("news, cancelling") as run:
+        messages = "(SELECT count(*) FROM messages WHERE run = runs.id) AS messages"
+        with self.scope.write(f"news, cancelling, {messages}") as run:
             self.scope.update_run(news=0)
-            if run["news"] and status in ("done", "failed", "waiting"):
+            # A decision can end a wait, but only a message can reopen what has ended.
+            has_ended = status in ("done", "failed")
+            if run["news"] and (status == "waiting" or (has_ended and run["messages"])):
                 return False
             if run["cancelling"] and status in ("queued", "waiting"):
                 status, reason = "cancelled", CANCELLED

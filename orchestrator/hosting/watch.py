@@ -88,8 +88,8 @@ class _Thread:
                     self._renew(watches)
                     renewed = time.monotonic()
                 self._look(watches)
-            except StoreError as error:
-                failure = error
+            except Exception as error:  # if this thread ended, every lease would
+                failure = error if isinstance(error, StoreError) else StoreError(repr(error))
             for watch in watches:
                 watch.error = failure
                 with suppress(RuntimeError):  # its loop has closed since

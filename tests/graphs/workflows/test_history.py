@@ -378,3 +378,148 @@ def test_steps_run_on_the_callers_loop_which_is_left_as_it_was(runtime, new_loop
 
     with asyncio.Runner(loop_factory=new_loop) as runner:
         runner.run(main())
+
+
+def fail():
+    raise ValueError("declined")
+
+
+def test_a_timeout_still_ends_work_in_flight_once_the_function_has_failed(runtime):
+    @workflow
+    async def job(ctx):
+        await asyncio.gather(ctx.step("a", fail), asyncio.wait_for(ctx.step("b", hang), 0.2))
+
+    assert "declined" in runtime.run(job).reason
+
+
+def test_a_timeout_still_ends_work_in_flight_once_the_run_is_halted(runtime):
+    agent = Agent(model=ScriptedModel(["Done."]))
+
+    @workflow
+    async def job(ctx):
+        limited = [ctx.step("b", hang), ctx.run("a", agent, "Go")]
+        await asyncio.wait([asyncio.create_task(asyncio.wait_for(each, 0.3)) for each in limited])
+
+    assert runtime.run(job, max_tokens=1).status == "stopped"
+
+
+def test_work_that_a_retry_does_afresh_gets_its_time_afresh(runtime):
+    def review(_):
+        if not tries:
+            tries.append(1)
+            raise ValueError
+        return "Fine."
+
+    async def report(status):
+        return await after(60 if status == "failed" else 0, "report")
+
+    tries, agent = [], Agent(model=ScriptedModel(review))
+
+    @workflow
+    async def job(ctx):
+        found = await ctx.run("review", agent, "Go", on_failure="keep")
+        try:
+            return await asyncio.wait_for(ctx.step("report", report, found.status), 0.5)
+        except TimeoutError:
+            return "timed out"
+
+    run = runtime.run(job)
+    assert [run.answer, run.retry().wait().answer] == ["timed out", "report"]
+
+
+def test_the_time_that_a_replay_takes_does_not_count_against_a_timeout(runtime, monkeypatch):
+    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 1.0)
+    is_new = False
+
+    @workflow
+    async def job(ctx):
+        if is_new:
+            return await asyncio.wait_for(ctx.step("new", after, 0.01, "in time"), 0.8)
+        await ctx.step("old", int)
+        await ctx.approve("go", "Go on?")
+
+    run, is_new = runtime.run(job), True
+    assert approved(run).answer == "in time"
+
+
+def test_dropping_an_inner_timeout_does_not_fire_the_outer(runtime, monkeypatch):
+    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
+    limit = 0.1
+
+    async def fetch():
+        return await after(60 if limit else 0, "fetched")
+
+    @workflow
+    async def job(ctx):
+        async with asyncio.timeout(3600):
+            limited = asyncio.wait_for(ctx.step("fetch", fetch), limit)
+            [got] = await asyncio.gather(limited, return_exceptions=True)
+            await ctx.approve("go", "Go on?")
+        return got
+
+    run, limit = runtime.run(job), None
+    assert approved(run).answer == "fetched"
+
+
+@pytest.mark.parametrize("seconds", [0, 1e-6, 0.02])
+def test_a_branch_that_polls_does_not_put_the_pause_off(runtime, seconds):
+    @workflow
+    async def job(ctx):
+        asking = asyncio.create_task(ctx.approve("go", "Go on?"))
+        while not asking.done():
+            await asyncio.sleep(seconds)
+
+    assert runtime.run(job).status == "waiting"
+
+
+def test_a_decision_that_comes_while_it_works_does_not_run_a_failed_step_twice(runtime):
+    charges = []
+
+    async def decide():
+        while not (run := runtime.get("r")).approvals:
+            await asyncio.sleep(0.01)
+        run.approve(run.approvals[0].id)
+        await asked.wait()
+
+    @workflow
+    async def job(ctx):
+        deciding = asyncio.create_task(ctx.step("decide", decide))
+        await ctx.approve("go", "Go on?")
+        asked.set()
+        await deciding
+        await ctx.step("charge", lambda: charges.append(1) or fail())
+
+    asked = asyncio.Event()
+    assert (runtime.run(job, id="r").status, charges) == ("failed", [1])
+
+
+def test_a_caught_error_stays_caught_when_another_branch_then_fails(runtime):
+    charges, outages = [], [ConnectionError()]
+
+    async def ship():
+        await asyncio.sleep(0.1)
+        if outages:
+            raise outages.pop()
+
+    @workflow
+    async def job(ctx):
+        async def pay():
+            with pytest.raises(ValueError):
+                await ctx.step("charge", lambda: charges.append(1) or fail())
+
+        await asyncio.gather(pay(), ctx.step("ship", ship))
+
+    assert [runtime.run(job, id="r").status for _ in range(2)] == ["failed", "done"]
+    assert charges == [1]
+
+
+def test_as_completed_starts_its_coroutines_in_the_order_given(runtime):
+    async def body(ctx):
+        async def one(name):
+            async with slots:
+                return await ctx.step(name, str, name)
+
+        slots = asyncio.Semaphore(1)
+        return [await each for each in asyncio.as_completed([one(name) for name in "abcdefgh"])]
+
+    assert passes(runtime, body) == [list("abcdefgh")] * 2

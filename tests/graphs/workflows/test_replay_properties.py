@@ -5,6 +5,7 @@ time. `REPLAY_SEEDS=500` tries more. A seed repeats the program and not its race
 take a few tries to come back.
 """
 
+import asyncio
 import functools
 import json
 import os
@@ -111,7 +112,11 @@ class Trial:
             with Runtime(self._store, model=model_for(witness)) as runtime:
                 if is_waiting:
                     decide_some(runtime.get("trial"), dice, witness)
-                run = runtime.run(as_workflow(self.program, witness), id="trial")
+                target = as_workflow(self.program, witness)
+                if dice.random() < 0.5:  # on a caller's loop, the store is reached through a thread
+                    run = asyncio.run(runtime.arun(target, id="trial"))
+                else:
+                    run = runtime.run(target, id="trial")
                 ending = run.status, run.reason or ""
         except BaseException:
             ending = "raised", traceback.format_exc()
