@@ -4,15 +4,13 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jitney.agents.checks import check_lists
 from jitney.agents.models.model import ModelLike, is_storable, stored_model
+from jitney.agents.output import output_type
 from jitney.agents.settings import Compression, Limits
 from jitney.errors import UsageError
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
 
 DEFAULT_NAME = "agent"
 BUILTIN_TOOLS = ("ls", "grep", "search", "outline", "read", "write", "edit", "fold", "delegate")
@@ -30,7 +28,8 @@ class Agent:
     """Tells a lead when to pick it."""
     model: ModelLike | None = None
     """By default its parent's, or else the runtime's."""
-    output: "type[BaseModel] | None" = None
+    output: Any = None
+    """The type of its result: any that pydantic can validate."""
     tools: Sequence[object] = ()
     """Typed functions, LangChain tools or retrievers, beside the built-in tools."""
     builtin_tools: Sequence[str] = BUILTIN_TOOLS
@@ -58,8 +57,8 @@ class Agent:
         if unknown := set(self.builtin_tools) - set(BUILTIN_TOOLS):
             known = ", ".join(BUILTIN_TOOLS)
             raise UsageError(f"There is no built-in tool {min(unknown)!r}. There are: {known}.")
-        if self.output and not hasattr(self.output, "model_validate_json"):
-            raise UsageError(f"output takes a pydantic model class, not {self.output!r}.")
+        if self.output is not None:
+            output_type(self.output)
         for twice, count in Counter(agent.name for agent in self.sub_agents).items():
             if count > 1:
                 raise UsageError(f"Two sub-agents are named {twice!r}. Give each its own name.")

@@ -1,21 +1,16 @@
 """What the agents of one run share in one process, and the setup that each is sent."""
 
-import json
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from jitney.agents.agent import Agent
 from jitney.agents.context import events
 from jitney.agents.files.run_files import RunFiles
 from jitney.agents.models.endpoints import Endpoints
+from jitney.agents.output import output_type
 from jitney.agents.prompts import prompt
 from jitney.agents.toolboxes import Toolboxes
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.memory_store.run.spec import Access
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,7 @@ class Equipment:
             delegates=toolbox.delegate is not None,
             sub_agents=agent.sub_agents,
             has_finding=has_finding,
-            schema=agent.output and _schema(agent.output),
+            schema=agent.output and output_type(agent.output).schema,
             tool_index=toolbox.index,
             instructions=agent.instructions,
         )
@@ -53,8 +48,3 @@ class Equipment:
     async def aclose(self) -> None:
         await self.toolboxes.aclose()
         await self.endpoints.aclose()
-
-
-@lru_cache(maxsize=128)
-def _schema(output: "type[BaseModel]") -> str:
-    return json.dumps(output.model_json_schema())

@@ -1,12 +1,17 @@
-"""Typed results: an agent's last message as a pydantic value."""
+"""Typed results: an agent's last message as a value of any type that pydantic can validate."""
 
+import json
 import re
-from typing import TYPE_CHECKING
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from cachetools import LRUCache, cached
 
 from jitney.agents.tools.function import validation_problems
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
+from jitney.errors import UsageError
 
 REPAIRS = 2
 _FENCED = re.compile(r"^```(?:json)?[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -16,14 +21,62 @@ class Misfit(Exception):
     """The text does not hold a valid value. The message says what is wrong."""
 
 
-def valid_json(text: str, output: "type[BaseModel]") -> str:
-    """The JSON in `text`, bare or fenced, if it is a valid `output`."""
-    from pydantic import ValidationError
+class OutputType:
+    """An agent's `output`. Get one from `output_type`."""
 
-    fenced: list[str] = _FENCED.findall(text)
-    candidate = fenced[-1] if fenced else text
+    def __init__(self, output: Any) -> None:
+        from pydantic import TypeAdapter
+
+        self._output, self._adapter = output, TypeAdapter(output)
+        # A model may have overridden these.
+        self.parse: Callable[[str], Any] = getattr(
+            output, "model_validate_json", self._adapter.validate_json
+        )
+        self._schema = getattr(output, "model_json_schema", self._adapter.json_schema)
+
+    @cached_property
+    def schema(self) -> str:
+        from pydantic import PydanticUserError
+
+        try:
+            return json.dumps(self._schema())
+        except PydanticUserError as error:
+            raise _no_output(self._output, error) from error
+
+    def dump(self, value: Any) -> str:
+        return self._adapter.dump_json(value, by_alias=True).decode()
+
+    def valid_json(self, text: str) -> str:
+        """The JSON in `text`, bare or fenced, if it is a valid value. A string may be unquoted."""
+        from pydantic import ValidationError
+
+        fenced: list[str] = _FENCED.findall(text)
+        candidate = fenced[-1] if fenced and self._output is not str else text
+        try:
+            self.parse(candidate)
+        except ValidationError as error:
+            if error.errors()[0]["type"] in ("json_invalid", "string_type"):
+                with suppress(ValidationError):
+                    self.parse(quoted := json.dumps(text.strip(), ensure_ascii=False))
+                    return quoted
+            raise Misfit(validation_problems(error)) from error
+        return candidate
+
+
+# By id, as a type need not be hashable. An entry keeps its type alive, so the id is not reused.
+@cached(LRUCache(256), key=id, lock=threading.Lock())
+def output_type(output: Any) -> OutputType:
+    """Raises UsageError for what is no type, or one that JSON cannot hold."""
+    if isinstance(output, str | dict | list | tuple | int | float):
+        raise _no_output(output, "it is a value, not a type")
     try:
-        output.model_validate_json(candidate)
-    except ValidationError as error:
-        raise Misfit(validation_problems(error)) from error
-    return candidate
+        return OutputType(output)
+    except (TypeError, RuntimeError, AttributeError) as error:
+        raise _no_output(output, error) from error
+
+
+def _no_output(output: Any, cause: object) -> UsageError:
+    return UsageError(
+        "output takes a type that pydantic can read from JSON, such as a model or list[Model], "
+        f"not {output!r:.80}: {str(cause).partition('. ')[0]:.200}."
+    )

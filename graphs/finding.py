@@ -4,14 +4,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jitney.agents.evidence.citations import OK, Citation
+from jitney.agents.output import output_type
 from jitney.memory_store.run.agents import AgentState
 from jitney.memory_store.run.record import Record
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,7 @@ def read_findings(record: Record, agents: Sequence[AgentState]) -> dict[str, str
     return {agent.id: texts.get(agent.finding, "") for agent in agents}
 
 
-def finding_of(
-    record: Record, agent: AgentState, text: str, output: "type[BaseModel] | None" = None
-) -> Finding:
+def finding_of(record: Record, agent: AgentState, text: str, output: Any = None) -> Finding:
     return Finding(
         agent.id,
         f"/findings/{agent.finding}",
@@ -66,10 +62,10 @@ def tally(citations: Sequence[Citation]) -> str:
     return f"{verified} of {len(citations)} citations verified"
 
 
-def value_of(agent: AgentState, output: "type[BaseModel] | None") -> Any:
+def value_of(agent: AgentState, output: Any) -> Any:
     if (text := agent.result.get("value")) is None:
         return None
-    return output.model_validate_json(text) if output else json.loads(text)
+    return output_type(output).parse(text) if output else json.loads(text)
 
 
 def cause_of(agent: AgentState) -> str:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from jitney.agents import sizes
 from jitney.agents.agent import Agent
+from jitney.agents.output import output_type
 from jitney.errors import UsageError
 from jitney.graphs.messages import Answer, Visit, messages_graph
 from jitney.memory_store.run.waits import Approval
@@ -43,7 +44,7 @@ def as_graph(host: Host, agent: Agent, options: Options) -> Any:
             await run.wait()
         answer, cost = await host.store.off_loop(lambda: (run.answer, run.cost))
         return Answer(
-            answer.model_dump_json(by_alias=True) if agent.output else answer, run.id, cost
+            output_type(agent.output).dump(answer) if agent.output else answer, run.id, cost
         )
 
     return messages_graph(agent.name, respond, partial(run_sync, instead="graph.ainvoke(...)"))

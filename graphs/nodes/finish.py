@@ -5,7 +5,7 @@ import asyncio
 from jitney.agents.context import events
 from jitney.agents.context.view import View
 from jitney.agents.evidence.citations import OK, Checker
-from jitney.agents.output import REPAIRS, Misfit, valid_json
+from jitney.agents.output import REPAIRS, Misfit, output_type
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.faults import AgentError
@@ -29,7 +29,9 @@ async def finish(agent: ActiveAgent) -> GoOn | events.Ended:
     is_repairing = await agent.record.off_loop(open_draft, agent) is not None
     if found.status == "done" and agent.definition.output:
         try:
-            found = found._replace(value=valid_json(found.text, agent.definition.output))
+            found = found._replace(
+                value=output_type(agent.definition.output).valid_json(found.text)
+            )
         except Misfit as misfit:
             if agent.view.notices["repair"] < REPAIRS and not is_repairing:
                 await agent.tell(notice("repair", problems=str(misfit)), "repair")

@@ -8,7 +8,7 @@ from jitney.agents.context import events
 from jitney.agents.context.journal import to_store
 from jitney.agents.evidence.changes import changed_rules
 from jitney.agents.evidence.recorded import Evidence, without_finding
-from jitney.agents.output import Misfit, valid_json
+from jitney.agents.output import Misfit, output_type
 from jitney.agents.prompts import notice
 from jitney.agents.tools.control import DELEGATE
 from jitney.errors import UsageError
@@ -113,7 +113,7 @@ async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: A
         raise _RunAgain("its model, instructions, tools or rules differ")
     if definition.output:
         try:
-            valid_json(work.state.result["value"], definition.output)
+            output_type(definition.output).valid_json(work.state.result["value"])
         except Misfit:
             raise _RunAgain("its result no longer fits its type") from None
     if rules := await asyncio.to_thread(next, changed_rules(evidence, tree), None):
