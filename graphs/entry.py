@@ -1,6 +1,7 @@
 """The way into the graphs: work on a run's lead or workflow, and say how far it got."""
 
 import asyncio
+import time
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +17,7 @@ from jitney.graphs.execution import Execution, leave_graph
 from jitney.graphs.finding import cause_of, value_of
 from jitney.graphs.lifecycle import Verdict, end_agent
 from jitney.graphs.runner import Runner
-from jitney.graphs.waiting import Wait
+from jitney.graphs.waiting import Pause, Wait
 from jitney.graphs.workflows.agent_steps import AgentSteps
 from jitney.graphs.workflows.branches import outside_workflow
 from jitney.graphs.workflows.context import Context, Workflow, restored_arguments
@@ -34,9 +35,17 @@ class Outcome(NamedTuple):
     status: str
     reason: str | None = None
     answer: Any = None
+    wake_at: float | None = None
 
 
-WAITING = Outcome("waiting", "It waits for approval.")
+def paused(record: Record, pause: Pause) -> Outcome:
+    """How a run stands while it has no owner. It blocks."""
+    if pause.until is None:
+        return Outcome("waiting", f"It waits for {record.awaited()}.")
+    until = time.strftime("until %Y-%m-%d %H:%M:%S UTC", time.gmtime(pause.until))
+    if pause.needs_answer:
+        return Outcome("waiting", f"It waits for {record.awaited()}, {until}.", None, pause.until)
+    return Outcome("queued", f"It sleeps {until}.", None, pause.until)
 
 
 async def advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Outcome | Wait:

@@ -1,13 +1,16 @@
 """The one way to wait.
 
-Whatever cannot go on returns a Wait, which names rows of the store. It travels up, from a tool to
-its agent, to the agent's parent or workflow, to the run's owner. On the way it is sat out for as
-long as something beside it is at work. One that reaches the owner pauses the run: here that is the
-status `waiting`, and under Temporal a report of the agents that are needed.
+Whatever cannot go on returns a Wait, which names rows of the store, or a time. It travels up, from
+a tool to its agent, to the agent's parent or workflow, to the run's owner. On the way it is sat out
+for as long as something beside it is at work. One that reaches the owner pauses the run: it is
+`waiting` for a person, or `queued` until its time. Under Temporal it first becomes a report of the
+agents that are needed.
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -27,12 +30,15 @@ class Wait:
     """What some work waits for. One that names nothing waits for the run to be resumed."""
 
     decisions: frozenset[str] = frozenset()
-    """The ids of approvals. A decision on any of them lets some of the work go on."""
+    """The ids of approvals, questions and signals. Any answer lets some of the work go on."""
     batches: Mapping[str, Batch] = field(default_factory=dict)
     """Agents that have yet to be run, by the name of what needs them."""
+    until: float | None = None
+    """The Unix time at which some of the work goes on, whatever else has happened."""
 
     @classmethod
     def merge(cls, waits: Iterable["Wait"]) -> "Wait":
+        waits = list(waits)
         decisions: set[str] = set()
         batches: dict[str, Batch] = {}
         for wait in waits:
@@ -40,11 +46,33 @@ class Wait:
             for name, batch in wait.batches.items():
                 known = batches.get(name, Batch([], 0))
                 batches[name] = Batch(known.agents + batch.agents, known.at_once + batch.at_once)
-        return cls(frozenset(decisions), batches)
+        return cls(frozenset(decisions), batches, earliest(wait.until for wait in waits))
+
+
+@dataclass(frozen=True)
+class Pause:
+    """What a run's owner needs to know of a Wait, to leave the run."""
+
+    until: float | None = None
+    needs_answer: bool = False
+
+    @classmethod
+    def of(cls, wait: Wait, deadline: float | None) -> "Pause":
+        """A run does not sleep through its deadline."""
+        until = None if wait.until is None else earliest([wait.until, deadline])
+        return cls(until, bool(wait.decisions))
+
+    @classmethod
+    def merge(cls, pauses: list["Pause"]) -> "Pause":
+        return cls(earliest(p.until for p in pauses), any(p.needs_answer for p in pauses))
+
+
+def earliest(times: Iterable[float | None]) -> float | None:
+    return min((each for each in times if each is not None), default=None)
 
 
 class Waiter:
-    """Wakes the work that waits in this process, as the run's owner hears of decisions."""
+    """Wakes the work that waits in this process, at its time or as the owner hears of answers."""
 
     def __init__(self) -> None:
         self._decided: Set[str] = frozenset()
@@ -56,14 +84,17 @@ class Waiter:
             self.notify()
 
     def is_over(self, wait: Wait) -> bool:
-        return not wait.decisions.isdisjoint(self._decided)
+        is_time = wait.until is not None and time.time() >= wait.until
+        return is_time or not wait.decisions.isdisjoint(self._decided)
 
     async def sit_out(self, wait: Wait, give_up: Callable[[], bool] = lambda: False) -> bool:
         """True once the wait is over. False if `give_up` comes true first; `notify` of that."""
         while not self.is_over(wait):
             if give_up():
                 return False
-            await self._changed.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait.until and wait.until - time.time()):
+                    await self._changed.wait()
         return True
 
     def notify(self) -> None:

@@ -111,12 +111,22 @@ class Store:
         return self._select(f"{where} ORDER BY created DESC LIMIT ?", *params, limit)
 
     def unowned(self, names: Sequence[str], limit: int) -> list[RunState]:
-        """Runs that wait for a worker: first those whose owner has died, then the oldest."""
-        where = f"status = ? AND name IN ({marks(names)}) ORDER BY created"
-        running = self._select(where, "running", *names)
-        queued = self._select(f"{where} LIMIT ?", "queued", *names, limit)
-        held = self.leases.held_among([run.id for run in running + queued])
-        return [run for run in running + queued if run.id not in held]
+        """Runs that wait for a worker: those whose owner has died, the due, then the oldest."""
+        runs = self.with_work(names, limit)
+        held = self.leases.held_among([run.id for run in runs])
+        return [run for run in runs if run.id not in held]
+
+    def with_work(self, names: Sequence[str], limit: int) -> list[RunState]:
+        """The runs that are running, and some that could be. No sleeping run's row is read."""
+        named, now = f"status = ? AND name IN ({marks(names)})", time.time()
+        first = "ORDER BY wake_at, created LIMIT ?"
+        due = f"{named} AND wake_at <= ? {first}"
+        return [
+            *self._select(f"{named} ORDER BY created", "running", *names),
+            *self._select(due, "waiting", *names, now, limit),
+            *self._select(due, "queued", *names, now, limit),
+            *self._select(f"{named} AND wake_at IS NULL {first}", "queued", *names, limit),
+        ]
 
     def is_abandoned(self, id: str) -> bool:
         """For a run that says it is running: its owner has died."""
@@ -127,9 +137,9 @@ class Store:
 
         None if the run is at rest, or one process has it all. Only the lead begins a queued run.
         """
-        with self.db.transaction(id, "SELECT status FROM runs WHERE id = ?", id) as rows:
-            status = rows[0]["status"] if rows else None
-            is_beginning = status == "queued" and agent == LEAD
+        with self.db.transaction(id, "SELECT status, wake_at FROM runs WHERE id = ?", id) as rows:
+            status, wake_at = (rows[0]["status"], rows[0]["wake_at"]) if rows else (None, None)
+            is_beginning = (status == "queued" or wake_at) and agent == LEAD
             if not (is_beginning or status == "running"):
                 return None
             if not (lease := self.leases.acquire(id, agent, steal=True)):
@@ -141,12 +151,14 @@ class Store:
                 record.ledger.lose_open()
             return record
 
-    def settle_spread(self, lead: Record, status: str, reason: str | None, answer: object) -> bool:
+    def settle_spread(
+        self, lead: Record, status: str, reason: str | None, answer: object, wake_at: float | None
+    ) -> bool:
         """As `Record.settle`, for a run that is spread over workers. It ends all their leases."""
         with lead.scope.write():
             whole = self.leases.acquire(lead.id, steal=True)
             assert whole
-            is_settled = self.record(lead.id, whole).settle(status, reason, answer)
+            is_settled = self.record(lead.id, whole).settle(status, reason, answer, wake_at)
             self.leases.release(whole)
             if not is_settled:
                 self.leases.acquire(lead.id, LEAD)

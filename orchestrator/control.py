@@ -12,6 +12,7 @@ from jitney.memory_store.codec import encode
 from jitney.memory_store.run.record import CANCELLED, Record
 from jitney.memory_store.run.waits import Decision
 from jitney.memory_store.store import Store
+from jitney.orchestrator.options import stored_json
 
 MAX_MESSAGE_BYTES = 50_000
 
@@ -23,7 +24,7 @@ class RunBusy(JitneyError):
 def send(record: Record, text: str) -> None:
     if record.state().spec.is_workflow:
         raise UsageError(
-            f"Run {record.id} is a workflow, which has no lead to send to. Use ctx.approve."
+            f"Run {record.id} is a workflow, which has no lead to send to. Use a signal."
         )
     if not isinstance(text, str) or not text.strip():
         raise UsageError("The message is empty. Say what the lead should know.")
@@ -34,6 +35,8 @@ def send(record: Record, text: str) -> None:
 
 def decide(record: Record, approval: str, decision: Decision) -> None:
     def check_edit(request: Json) -> None:
+        if request.get("is_question") and decision.approved:
+            raise UsageError(f"{approval} is a question. Answer it with reply, or reject it.")
         if request.get("schema") and decision.edit is not None:
             if not isinstance(decision.edit, dict):
                 raise ToolError("It takes the call's new arguments, as a JSON object.")
@@ -45,6 +48,26 @@ def decide(record: Record, approval: str, decision: Decision) -> None:
         raise UsageError(f"The edit does not fit the tool. {error}") from error
     except TypeError as error:
         raise UsageError(f"An edit must be JSON: {error}") from error
+
+
+def reply(record: Record, question: str, value: object) -> None:
+    """An agent's question takes text. That of a graph takes any JSON."""
+
+    def check(request: Json) -> None:
+        if not request.get("is_question"):
+            raise UsageError(f"{question} is an approval, not a question. Approve or reject it.")
+        if request.get("tool") and not (isinstance(value, str) and value.strip()):
+            raise UsageError(f"An agent asked this, so reply with some text, not {value!r:.60}.")
+
+    record.decide(question, Decision(True, stored_json(value, "A reply")), check)
+
+
+def signal(record: Record, key: str, value: object) -> None:
+    if not record.state().spec.is_workflow:
+        raise UsageError(f"Run {record.id} is an agent's, which takes no signals. Use send.")
+    if not isinstance(key, str) or not key.strip():
+        raise UsageError(f"A signal's key is text, such as 'signed', not {key!r:.60}.")
+    record.signal(key, stored_json(value, "A signal's value"))
 
 
 def cancel(store: Store, id: str) -> None:

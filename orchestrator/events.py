@@ -15,7 +15,8 @@ _FIELDS = {
     "summary": ("through", "by"),
     "end": ("status", "cause"),
     "step": ("key",),
-    "approval": ("id", "question", "tool", "arguments"),
+    "approval": ("id", "question", "tool", "arguments", "key", "is_question"),
+    "signal": ("key",),
     "decision": ("id", "approved", "edit", "reason"),
 }
 """What is public of each kind. The journal's own format stays free to grow."""

@@ -38,7 +38,7 @@ class _Handle:
 
     @property
     def status(self) -> str:
-        """queued, running, waiting (for approval), stopped, cancelled, done or failed."""
+        """queued, running, waiting (for a person), stopped, cancelled, done or failed."""
         return self._record.state().status
 
     @property
@@ -103,7 +103,7 @@ class _Handle:
 
     @property
     def approvals(self) -> list[Approval]:
-        """What it waits for a person to decide."""
+        """What it waits for a person to decide, or to answer."""
         return self._record.approvals.waiting()
 
     def _send(self, text: str) -> None:
@@ -112,6 +112,14 @@ class _Handle:
 
     def _decide(self, approval: str, decision: Decision) -> None:
         control.decide(self._record, approval, decision)
+        self._host.dispatch(self.id)
+
+    def _reply(self, question: str, value: Any) -> None:
+        control.reply(self._record, question, value)
+        self._host.dispatch(self.id)
+
+    def _signal(self, key: str, value: Any) -> None:
+        control.signal(self._record, key, value)
         self._host.dispatch(self.id)
 
     def _resume(self, caps: Caps) -> None:
@@ -144,8 +152,8 @@ class _Handle:
 class Run(_Handle):
     """A run's handle: its state, and what can be done to it.
 
-    `send`, `approve`, `reject`, `resume` and `retry` queue the run. A worker then executes it, or
-    `wait` does, on the handle that `Runtime.run` gave.
+    `send`, `approve`, `reject`, `reply`, `signal`, `resume` and `retry` queue the run. A worker
+    then executes it, or `wait` does, on the handle that `Runtime.run` gave.
     """
 
     def wait(self, timeout: float | None = None) -> Self:
@@ -173,6 +181,16 @@ class Run(_Handle):
 
     def reject(self, approval: str, *, reason: str = "") -> Self:
         self._decide(approval, Decision(False, reason=reason))
+        return self
+
+    def reply(self, question: str, value: Any) -> Self:
+        """Answer one of `approvals` that is a question: an agent's in text, a graph's in JSON."""
+        self._reply(question, value)
+        return self
+
+    def signal(self, key: str, value: Any = None) -> Self:
+        """Give a workflow what `ctx.receive(key)` returns. It is kept until that is called."""
+        self._signal(key, value)
         return self
 
     def cancel(self) -> Self:
@@ -218,6 +236,14 @@ class AsyncRun(_Handle):
 
     async def reject(self, approval: str, *, reason: str = "") -> Self:
         await asyncio.to_thread(self._decide, approval, Decision(False, reason=reason))
+        return self
+
+    async def reply(self, question: str, value: Any) -> Self:
+        await asyncio.to_thread(self._reply, question, value)
+        return self
+
+    async def signal(self, key: str, value: Any = None) -> Self:
+        await asyncio.to_thread(self._signal, key, value)
         return self
 
     async def cancel(self) -> Self:

@@ -24,6 +24,7 @@ INLINE = "(inline)"
 """The name of a run whose agent holds code but has no name, so that no worker can find it."""
 PERMISSIONS = ("write", "shell", "secrets")
 MAX_ARGUMENT_BYTES = 10_000_000
+_LIVE_OBJECTS = " For live objects, give the Runtime a deps factory."
 
 
 class Caps(TypedDict, total=False):
@@ -77,7 +78,7 @@ def new_run(target: Target, arguments: Sequence[object], options: Options) -> Ne
         arguments=_arguments(target, arguments),
         fingerprint=fingerprint(arguments),
         access=_access(options),
-        deps=_json(options.get("deps"), "deps"),
+        deps=stored_json(options.get("deps"), "A run's deps", _LIVE_OBJECTS),
         reuse=options.get("reuse"),
         agent=data,
     )
@@ -129,7 +130,7 @@ def _check_names(given: Caps, known: type) -> None:
 
 
 def _arguments(target: Target, arguments: Sequence[object]) -> Any:
-    stored = _json(arguments, "arguments")
+    stored = stored_json(arguments, "A run's arguments", _LIVE_OBJECTS)
     if isinstance(target, Agent):
         if len(arguments) != 1 or not isinstance(arguments[0], str) or not arguments[0].strip():
             raise UsageError("The task is empty. Say, in one string, what the agent is to do.")
@@ -145,18 +146,15 @@ def _arguments(target: Target, arguments: Sequence[object]) -> Any:
     return stored
 
 
-def _json(value: object, what: str) -> Any:
+def stored_json(value: object, what: str, advice: str = "") -> Any:
     from pydantic_core import to_jsonable_python
 
     try:
         text = json.dumps(value, default=to_jsonable_python)
-    except (ValueError, TypeError) as error:
-        raise UsageError(
-            f"A run's {what} are stored, so they must be JSON: {error}. "
-            "For live objects, give the Runtime a deps factory."
-        ) from error
+    except (ValueError, TypeError, RecursionError) as error:
+        raise UsageError(f"{what} must be JSON, to be stored: {error}.{advice}") from error
     if len(text) > MAX_ARGUMENT_BYTES:
-        raise UsageError(f"A run's {what} may take up to 10 MB. Put the rest in the workspace.")
+        raise UsageError(f"{what} may take up to 10 MB. Put the rest in the workspace.")
     return json.loads(text)
 
 

@@ -1,6 +1,7 @@
 """The questions that a workflow puts to a person, with `ctx.approve`."""
 
 import json
+from functools import partial
 from typing import TYPE_CHECKING
 
 from jitney.graphs.waiting import Wait
@@ -26,12 +27,13 @@ def approval_work(scheduler: "Scheduler", key: str, question: str) -> Work:
         if (old := history.step(key)) != step:
             await record.off_loop(record.ask_keyed, key, step, id, question, old and _id(key, old))
             history.note_steps({key: step})
-        decision = await record.off_loop(record.approvals.ask, id, "", question)
+        decision = await record.off_loop(record.approvals.ask, id, "", question, key=key)
         return Done(vars(decision)) if decision else Wait(frozenset([id]))
 
     ending = history.ending(key, arguments)
     recorded = ending if ending and ending.generation == step.generation else None
-    return Work(key, arguments, step.generation, recorded, do, approval=id)
+    withdraw = partial(record.approvals.withdraw, id)
+    return Work(key, arguments, step.generation, recorded, do, withdraw=withdraw, is_answer=True)
 
 
 def _id(key: str, step: Step) -> str:

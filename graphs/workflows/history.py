@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from jitney.errors import UsageError
@@ -62,7 +62,10 @@ class History:
         self._steps.update((digest(key), step) for key, step in steps.items())
 
     async def append(
-        self, endings: Mapping[str, Ending], steps: Mapping[str, Step], withdrawn: Sequence[str]
+        self,
+        endings: Mapping[str, Ending],
+        steps: Mapping[str, Step],
+        withdrawals: Sequence[Callable[[], None]],
     ) -> dict[str, Ending]:
         """Store endings as the next in order, with the results of their steps."""
         async with self._writing:
@@ -71,7 +74,7 @@ class History:
                 for position, (key, ending) in enumerate(endings.items(), self.length + 1)
             }
             if not self._is_read_only:
-                await self._record.off_loop(self._record.record_endings, steps, placed, withdrawn)
+                await self._record.off_loop(self._record.record_endings, steps, placed, withdrawals)
             self.length += len(placed)
             self.note_steps(steps)
             self.unseen.update((digest(key), ending) for key, ending in placed.items())

@@ -186,7 +186,7 @@ class Scheduler:
         self._dispatcher.remove(claim)
         self._given.append(claim)
         self._last_given = time.monotonic()
-        if claim.work.approval:  # a person has acted on all that came before
+        if claim.work.is_answer:  # a person has acted on all that came before
             self._note_going_on()
         if not claim.timer:  # else a branch that polls would put the pause off for ever
             self._note_activity()

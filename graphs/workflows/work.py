@@ -42,8 +42,10 @@ class Work:
     """It is called again each time that its wait is over."""
     ended: float | None = None
     """When it ended, for a recorded ending that has no place in the history yet."""
-    approval: str | None = None
-    """The question to withdraw if the work is cancelled."""
+    withdraw: Callable[[], None] | None = None
+    """Takes back what the work has asked of people. It is called as a cancel is being stored."""
+    is_answer: bool = False
+    """Its ending comes from outside the run, as a decision or a signal."""
 
 
 @dataclass(eq=False)
@@ -175,8 +177,8 @@ class LiveWork:
                 self._unstored = []
                 endings = {claim.work.key: claim.ending for claim in claims if claim.ending}
                 steps = {claim.work.key: claim.step for claim in claims if claim.step}
-                withdrawn = [c.work.approval for c in claims if c.work.approval and c.is_cancelled]
-                placed = await self._history.append(endings, steps, withdrawn)
+                undo = [c.work.withdraw for c in claims if c.work.withdraw and c.is_cancelled]
+                placed = await self._history.append(endings, steps, undo)
                 for claim in claims:
                     claim.ending = placed[claim.work.key]
                 self._on_change()

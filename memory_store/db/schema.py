@@ -77,13 +77,14 @@ def _second(db: Builder) -> None:
         db.drop(table)  # they held only agents' ids and cursors, which the journals have too
     db.columns("runs", tenant=str, wake_at=float, max_wait=float)
     db.index("runs", "tenant", "created")
-    db.index("runs", "status", "wake_at")
+    db.index("runs", "status", "wake_at", "created")
+    db.columns("approvals", decided=float)
     db.table(
         "history", ["run", "id"],
         run=str, id=str, arguments=str, generation=int, outcome=str, detail=bytes,
         position=int, is_loose=int, lag=float, outlived_cancel=int,
     )
-    db.table("signals", ["run", "id"], run=str, id=str, sent=float, value=bytes)
+    db.table("signals", ["run", "id"], run=str, id=str, key=bytes, sent=float, value=bytes)
     db.table(
         "graph_checkpoints", ["run", "thread", "namespace", "id"],
         run=str, thread=str, namespace=str, id=str, parent=str, data=Binary, metadata=bytes,

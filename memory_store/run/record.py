@@ -3,11 +3,13 @@
 Each method that writes, here and on the record's parts, is one fenced transaction.
 """
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, pack, unpack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import Agents, AgentState, NewAgent
@@ -17,7 +19,7 @@ from jitney.memory_store.run.ledger import Bill, Ledger
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.spec import RunSpec
 from jitney.memory_store.run.steps import Ending, Step, Steps
-from jitney.memory_store.run.waits import Approvals, Decision, Messages
+from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals
 from jitney.memory_store.threads import StoreThreads
 
 STATUSES = ("queued", "running", "waiting", "stopped", "cancelled", "done", "failed")
@@ -63,6 +65,7 @@ class RunState:
     unconfirmed_tokens: int
     tenant: str | None = None
     wake_at: float | None = None
+    """When a run that is queued or waiting goes on by itself."""
     max_wait: float | None = None
 
     @classmethod
@@ -71,6 +74,15 @@ class RunState:
         row = row | {name: unpack(row[name], row["id"], f"the {name}") for name in packed}
         row["spec"] = RunSpec.from_json(row["spec"])
         return cls(**row)
+
+    @property
+    def is_due(self) -> bool:
+        return self.wake_at is not None and self.wake_at <= time.time()
+
+    @property
+    def can_be_taken(self) -> bool:
+        """Before its time too, as clocks differ. It then pauses again."""
+        return self.status in ACTIVE or self.wake_at is not None
 
     @property
     def crashes_if_taken(self) -> int:
@@ -103,7 +115,7 @@ class Record:
         self.findings = StoredFolder(scope, "findings", mirror=mirror)
         self.journals, self.ledger, self.steps = Journals(scope), Ledger(scope), Steps(scope)
         self.approvals, self.messages = Approvals(scope), Messages(scope)
-        self.agents = Agents(scope, self.findings)
+        self.agents, self.signals = Agents(scope, self.findings), WorkflowSignals(scope)
 
     def notes(self, agent: str) -> StoredFolder:
         return notes_of(self.scope, agent)
@@ -114,13 +126,24 @@ class Record:
     def state(self) -> RunState:
         return RunState.of(self.scope.run_row())
 
+    def answered(self) -> set[str]:
+        """The ids of the approvals, questions and signals that need no more waiting for."""
+        return self.approvals.decided() | self.signals.sent()
+
+    def awaited(self) -> str:
+        """What the run waits for from outside, in words."""
+        kinds = {"a reply" if a.is_question else "approval" for a in self.approvals.waiting()}
+        keys = [f"the signal {key!r}" for key in self.signals.awaited()]
+        more = [f"{len(keys) - 3:,} more"] if keys[3:] else []
+        return " and ".join([*sorted(kinds), *keys[:3], *more]) or "approval"
+
     # What the run's owner does.
 
     def begin(self) -> RunState | None:
         """Mark the run as taken by the holder of this record's lease, if it is still active."""
         with self.scope.write("*") as row:
             state = RunState.of(row)
-            if state.status not in ACTIVE:
+            if not state.can_be_taken:
                 return None
             self.ledger.lose_open()
             self.scope.update_run(crashes=state.crashes_if_taken, claimed=state.cursor, news=0)
@@ -161,16 +184,19 @@ class Record:
             if old_id:
                 self.approvals.withdraw(old_id)
             self.steps.record({key: step})
-            self.approvals.ask(id, "", question)
+            self.approvals.ask(id, "", question, key=key)
 
     def record_endings(
-        self, steps: Mapping[str, Step], endings: Mapping[str, Ending], withdrawn: Sequence[str]
+        self,
+        steps: Mapping[str, Step],
+        endings: Mapping[str, Ending],
+        withdrawals: Sequence[Callable[[], None]],
     ) -> None:
         """Add to a workflow's history, and withdraw the questions that it no longer waits for."""
         with self.scope.write():
             self.steps.record(steps, endings)
-            for id in withdrawn:
-                self.approvals.withdraw(id)
+            for withdraw in withdrawals:
+                withdraw()
 
     def explain(self, reason: str, status: str) -> None:
         """Leave a reason ahead of the change that it goes with, if the run has this status."""
@@ -178,7 +204,13 @@ class Record:
             if run["status"] == status:
                 self.scope.update_run(reason=pack(reason))
 
-    def settle(self, status: str, reason: str | None = None, answer: object = None) -> bool:
+    def settle(
+        self,
+        status: str,
+        reason: str | None = None,
+        answer: object = None,
+        wake_at: float | None = None,
+    ) -> bool:
         """Record how the owner's work ended. False if news came that it must look at first."""
         messages = "(SELECT count(*) FROM messages WHERE run = runs.id) AS messages"
         with self.scope.write(f"news, cancelling, {messages}") as run:
@@ -188,12 +220,12 @@ class Record:
             if run["news"] and (status == "waiting" or (has_ended and run["messages"])):
                 return False
             if run["cancelling"] and status in ("queued", "waiting"):
-                status, reason = "cancelled", CANCELLED
+                status, reason, wake_at = "cancelled", CANCELLED, None
             if run["cancelling"] == _THEN_RESUME and status == "cancelled":
                 status, reason = "queued", None
             self.ledger.lose_open()
             self.scope.update_run(answer=pack(answer), crashes=0, cancelling=0)
-            self._set_status(status, reason)
+            self._set_status(status, reason, wake_at)
             return True
 
     def retry(self, failed: Sequence[AgentState], notices: Sequence[NewEvent]) -> None:
@@ -205,7 +237,7 @@ class Record:
                 self.agents.reopen(notice.agent, [notice])
             self.scope.update_run(generation=run["generation"] + 1)
             if failed or run["status"] != "done":
-                self._wake("done", *RESUMABLE)
+                self._wake("done", "queued", *RESUMABLE)
 
     # What anyone may do.
 
@@ -219,13 +251,23 @@ class Record:
             self.approvals.decide(id, decision, check)
             self._wake("waiting")
 
+    def signal(self, key: str, value: object) -> None:
+        with self.scope.write("status") as run:
+            if run["status"] == "done":
+                raise UsageError(f"Run {self.id} is done, so nothing can receive {key!r:.80}.")
+            if self.signals.send(key, value):
+                self._wake("waiting")
+
     def resume(self, columns: Row, spec: RunSpec | None = None) -> None:
-        """Change the run's settings, and queue it if it is at rest or about to be cancelled."""
-        with self.scope.write("status, cancelling") as run:
+        """Change the run's settings, and queue it if it is at rest or about to be cancelled.
+
+        One that sleeps has a pass at once, with the new settings and code, and then sleeps on.
+        """
+        with self.scope.write("status, cancelling, wake_at") as run:
             if changes := columns | ({"spec": pack(spec.to_json())} if spec else {}):
                 self.scope.update_run(**changes)
-            if run["status"] in RESUMABLE:
-                self._wake(*RESUMABLE)
+            if run["status"] in RESUMABLE or run["wake_at"]:
+                self._wake(run["status"])
             elif run["cancelling"]:
                 self.scope.update_run(cancelling=_THEN_RESUME)
 
@@ -245,6 +287,8 @@ class Record:
             self.scope.update_run(cancelling=0, crashes=0)
             self._set_status("queued")
 
-    def _set_status(self, status: str, reason: str | None = None) -> None:
-        self.scope.update_run(status=status, reason=pack(reason))
+    def _set_status(
+        self, status: str, reason: str | None = None, wake_at: float | None = None
+    ) -> None:
+        self.scope.update_run(status=status, reason=pack(reason), wake_at=wake_at)
         self.journals.emit("status", {"status": status, "reason": reason})

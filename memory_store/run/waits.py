@@ -1,9 +1,9 @@
-"""What a run is told by people: messages, and decisions on what it asked."""
+"""What a run is told from outside: messages, signals, and answers to what it asked."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, pack
@@ -14,20 +14,32 @@ from jitney.memory_store.run.scope import Scope
 
 @dataclass(frozen=True)
 class Approval:
-    """A question that a run waits on. For a tool call, `tool` and `arguments` say which."""
+    """What a run has asked a person. For a tool call, `tool` and `arguments` say which."""
 
     id: str
     agent: str
     question: str
     tool: str | None = None
     arguments: dict[str, Any] | None = None
+    key: str | None = None
+    """That of a workflow's approval. It serves in place of the id."""
+    is_question: bool = False
+    """It takes a `reply`, and cannot be approved."""
 
 
 @dataclass(frozen=True)
 class Decision:
     approved: bool
     edit: Any = None
+    """For a question, the reply."""
     reason: str = ""
+
+
+class Arrival(NamedTuple):
+    """A decision or a signal's value, and when it came."""
+
+    time: float
+    value: Any
 
 
 def approval_id(origin: str) -> str:
@@ -39,36 +51,37 @@ class Approvals:
     def __init__(self, scope: Scope) -> None:
         self.scope, self._journals = scope, Journals(scope)
 
-    def ask(self, id: str, agent: str, question: str, **call: object) -> Decision | None:
-        """Put a question, unless it has been put, and return its decision if there is one."""
+    def ask(self, id: str, agent: str, question: str, **details: object) -> Decision | None:
+        """Put a question, unless it has been put, and return its decision if there is one.
+
+        `details` are the other fields of an Approval, and a `schema` for the edit or the reply.
+        """
         with self.scope.write():
             for row in self.scope.select("approvals", "id = ?", id):
                 return row["decision"] and Decision(**self._unpack(row, "decision"))
-            request = {"question": question, **call}
+            request = {"question": question, **details}
             row = {"id": id, "agent": agent, "asked": time.time(), "request": pack(request)}
             self.scope.insert("approvals", row)
             self._journals.emit("approval", {"id": id, **request}, agent)
             return None
 
     def decide(self, id: str, decision: Decision, check: Callable[[Row], None]) -> None:
-        """`check` is given all that was asked, and may raise to refuse the decision."""
+        """`id` may be a key. `check` is given all that was asked, and may raise to refuse."""
         with self.scope.write():
             waiting = {row["id"]: row for row in self._undecided()}
             if id not in waiting:
-                raise UsageError(
-                    f"Run {self.scope.run} is not waiting for an approval {id!r}. "
-                    f"It waits for: {', '.join(waiting) or 'nothing'}."
-                )
+                id = self._id_of(id, [*map(self._approval, waiting.values())])
             check(self._unpack(waiting[id], "request"))
-            self.scope.update("approvals", id, decision=pack(vars(decision)))
+            self.scope.update("approvals", id, decision=pack(vars(decision)), decided=time.time())
             self._journals.emit("decision", {"id": id, **vars(decision)}, waiting[id]["agent"])
 
     def waiting(self) -> list[Approval]:
-        requests = ((row, self._unpack(row, "request")) for row in self._undecided())
-        return [
-            Approval(row["id"], row["agent"], r["question"], r.get("tool"), r.get("arguments"))
-            for row, r in requests
-        ]
+        return [*map(self._approval, self._undecided())]
+
+    def arrivals(self) -> dict[str, Arrival]:
+        """The decisions on a workflow's own approvals. Format 1 did not keep their times."""
+        rows = self.scope.select("approvals", "agent = '' AND decided IS NOT NULL")
+        return {row["id"]: Arrival(row["decided"], self._unpack(row, "decision")) for row in rows}
 
     def asked_by(self, agent: str) -> set[str]:
         return self._ids("agent = ?", agent)
@@ -85,6 +98,21 @@ class Approvals:
         with self.scope.write():
             self.scope.delete("approvals", "agent = ? AND decision IS NULL", agent)
 
+    def _id_of(self, key: str, waiting: list[Approval]) -> str:
+        for approval in waiting:
+            if approval.key and approval.key == key:
+                return approval.id
+        names = [f"{each.id} ({each.key})" if each.key else each.id for each in waiting]
+        raise UsageError(
+            f"Run {self.scope.run} is not waiting for an approval {key!r}. "
+            f"It waits for: {', '.join(names) or 'nothing'}."
+        )
+
+    def _approval(self, row: Row) -> Approval:
+        request = self._unpack(row, "request")
+        request.pop("schema", None)
+        return Approval(row["id"], row["agent"], **request)
+
     def _undecided(self) -> list[Row]:
         return self.scope.select("approvals", "decision IS NULL ORDER BY asked")
 
@@ -93,6 +121,62 @@ class Approvals:
 
     def _unpack(self, row: Row, column: str) -> Any:
         return self.scope.unpack(row[column], f"approval {row['id']}")
+
+
+def signal_id(key: str) -> str:
+    return digest(key)
+
+
+class WorkflowSignals:
+    """What a workflow has been sent, by key. A row that has not been `sent` is being waited for."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self._journals = scope, Journals(scope)
+
+    def send(self, key: str, value: object) -> bool:
+        """Keep a signal, once. True if the workflow was waiting for it."""
+        with self.scope.write():
+            known = self.scope.select("signals", "id = ?", signal_id(key))
+            if not (known and known[0]["sent"]):
+                self._put(key, sent=time.time(), value=pack(value))
+                self._journals.emit("signal", {"key": key})
+                return bool(known)
+            if digest(self._arrival(known[0]).value) != digest(value):
+                raise UsageError(
+                    f"Run {self.scope.run} has the signal {key!r:.80} already, with another "
+                    "value. A key takes one value, so use a new key."
+                )
+            return False
+
+    def receive(self, key: str) -> Arrival | None:
+        """The signal, if it has come. If not, it is noted as being waited for."""
+        with self.scope.write():
+            for row in self.scope.select("signals", "id = ?", signal_id(key)):
+                return self._arrival(row) if row["sent"] else None
+            self._put(key)
+            return None
+
+    def withdraw(self, key: str) -> None:
+        with self.scope.write():
+            self.scope.delete("signals", "id = ? AND sent IS NULL", signal_id(key))
+
+    def awaited(self) -> list[str]:
+        rows = self.scope.select("signals", "sent IS NULL")
+        return sorted(self.scope.unpack(row["key"], f"signal {row['id']}") for row in rows)
+
+    def sent(self) -> set[str]:
+        return {row["id"] for row in self.scope.select("signals", "sent IS NOT NULL", columns="id")}
+
+    def arrivals(self) -> dict[str, Arrival]:
+        rows = self.scope.select("signals", "sent IS NOT NULL")
+        return {row["id"]: self._arrival(row) for row in rows}
+
+    def _put(self, key: str, **columns: object) -> None:
+        row = {"id": signal_id(key), "key": pack(key), **columns}
+        self.scope.insert("signals", row, replacing="run, id")
+
+    def _arrival(self, row: Row) -> Arrival:
+        return Arrival(row["sent"], self.scope.unpack(row["value"], f"signal {row['id']}"))
 
 
 class Messages:

@@ -1,6 +1,7 @@
 """Owning a run: take it, work on it until it ends or must stop, and record how it stands."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from importlib import import_module
@@ -9,7 +10,7 @@ from jitney.agents.equipment import Equipment
 from jitney.errors import LeaseLost, StoreError, UsageError
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
-from jitney.graphs.waiting import Wait
+from jitney.graphs.waiting import Pause, Wait
 from jitney.log import log
 from jitney.memory_store.run.record import ACTIVE, Record, RunState
 from jitney.orchestrator.hosting.resources import Resources
@@ -28,9 +29,18 @@ async def drive_or_follow(
     equipment: Equipment | None = None,
     signals: Signals | None = None,
 ) -> None:
-    """Work on a queued run. While another process holds it, wait; if that one dies, take over."""
+    """Work on a queued run, and sit through its sleeps.
+
+    While another process holds it, wait; if that one dies, take over.
+    """
     store, has_said = resources.store, False
-    while (await store.off_loop(store.get, id)).status in ACTIVE and not (signals and signals.stop):
+    while not (signals and signals.stop):
+        run = await store.off_loop(store.get, id)
+        if not (run.status in ACTIVE or run.is_due):
+            return
+        if run.wake_at and not run.is_due:  # it may be cancelled or resumed before its time
+            await asyncio.sleep(min(POLL_SECONDS, run.wake_at - time.time()))
+            continue
         try:
             was_taken = await drive(resources, id, target, equipment, signals)
         except LeaseLost:
@@ -104,7 +114,7 @@ async def _work(
                 resources.checked_equipment, target, run.id, run.spec, run.max_tokens
             )
             deps = await stack.enter_async_context(resources.opened(equipment, run.spec.deps))
-        from jitney.graphs.entry import WAITING, advance_run, close_workflow
+        from jitney.graphs.entry import advance_run, close_workflow, paused
         from jitney.graphs.runner import Runner
 
         execution = Execution(resources.store, record, run, equipment, deps)
@@ -113,10 +123,11 @@ async def _work(
             async with supervisor.supervising(execution):
                 result = await advance_run(runner, target)
             # Where a run pauses: all that it waits for is in the store, so the owner can leave.
-            outcome = WAITING if isinstance(result, Wait) else result
-            if outcome.status == "done" and run.spec.is_workflow:
+            if isinstance(result, Wait):
+                result = await record.off_loop(paused, record, Pause.of(result, run.deadline))
+            elif result.status == "done" and run.spec.is_workflow:
                 await record.off_loop(close_workflow, record)
-            is_settled = await record.off_loop(record.settle, *outcome)
+            is_settled = await record.off_loop(record.settle, *result)
 
 
 @asynccontextmanager

@@ -28,7 +28,7 @@ class Watch:
     status: RunStatus | None = None
     """None until the first look, and for a run that has been deleted."""
     decided: Set[str] = frozenset()
-    """The approvals that have been decided, for a run whose lease is held."""
+    """The approvals, questions and signals that have been answered, if its lease is held."""
     news_heard: int = 0
     is_lost: bool = False
     """The lease has passed to another process."""
@@ -112,7 +112,7 @@ class _Thread:
         for watch in watches:
             status = statuses.get(watch.run)
             if watch.lease and status and status.news not in (0, watch.news_heard):
-                watch.decided = self._store.record(watch.run).approvals.decided()
+                watch.decided = self._store.record(watch.run).answered()
                 watch.news_heard = status.news
             watch.status = status
 

@@ -13,10 +13,10 @@ from jitney.graphs.entry import Outcome, advance_run, define
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.graphs.runner import Runner
-from jitney.graphs.waiting import Batch, Wait
+from jitney.graphs.waiting import Batch, Pause, Wait
 from jitney.log import log, log_traceback
 from jitney.memory_store.run.agents import LEAD
-from jitney.memory_store.run.record import ACTIVE, Record, RunState
+from jitney.memory_store.run.record import Record, RunState
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.supervisor import Supervisor
@@ -67,7 +67,7 @@ class Activities:
     async def _advance(self, job: Job, offer: int, signals: Signals) -> Report:
         store = self._store
         run = await store.off_loop(store.find, job.run)
-        if not run or run.status not in ACTIVE:
+        if not run or not run.can_be_taken:
             return Report("left")
         async with AsyncExitStack() as stack:
             try:
@@ -156,7 +156,8 @@ def _report(execution: Execution, job: Job, result: Outcome | Ended | Wait) -> R
     if execution.halted:
         return halted(record, execution.halted)
     assert isinstance(result, Wait)
-    return replace(report(record, "parked"), needed=_fitting(result.batches))
+    pause = Pause.of(result, execution.run.deadline)
+    return replace(report(record, "parked"), needed=_fitting(result.batches), pause=pause)
 
 
 def _fitting(needed: Mapping[str, Batch]) -> dict[str, Batch]:

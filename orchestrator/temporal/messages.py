@@ -1,15 +1,16 @@
-"""All that passes through Temporal: ids and counts, never a task, a result or a reason."""
+"""All that passes through Temporal: ids, counts and times, never a task, a result or a reason."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
-from jitney.graphs.waiting import Batch
+from jitney.graphs.waiting import Batch, Pause
 
 WORKFLOW, NEWS = "jitney-run", "news"
 ADVANCE, RECLAIM, SETTLE = "advance", "reclaim", "settle"
 
 State = Literal["ended", "parked", "unfinished", "stopped", "failed", "left"]
-"""Of the agent: it has ended; it waits for sub-agents or a person; or any worker may go on with it.
+"""Of the agent: it has ended; it waits for sub-agents, a person or a time; or any worker may
+go on with it.
 
 Of the run: it must stop, or fail, for the reason that is in the store; or it is no longer the
 workers' to work on.
@@ -40,6 +41,8 @@ class Report:
     deaths: int = 0
     progress: int = -1
     """Both as in the agent's next Job."""
+    pause: Pause | None = None
+    """What else a parked agent waits for. The first release's workers did not say."""
 
 
 @dataclass(frozen=True)
@@ -47,3 +50,4 @@ class Settlement:
     run: str
     status: str
     claim: int | None
+    pause: Pause = field(default_factory=Pause)

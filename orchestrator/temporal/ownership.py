@@ -8,7 +8,7 @@ These functions block.
 from dataclasses import replace
 
 from jitney.agents.context.events import Replied
-from jitney.graphs.entry import WAITING, Outcome, close_workflow
+from jitney.graphs.entry import Outcome, close_workflow, paused
 from jitney.graphs.execution import LIVE_PER_SLOT
 from jitney.graphs.faults import Halt
 from jitney.graphs.lifecycle import Verdict, end_agent
@@ -63,7 +63,7 @@ def settle(store: Store, settlement: Settlement) -> bool:
     if run.claimed != settlement.claim:  # another owner has had it since
         return False
     if settlement.status == "waiting":
-        outcome = WAITING
+        outcome = paused(record, settlement.pause)
     elif run.cancelling:
         outcome = Outcome("cancelled", CANCELLED)
     else:

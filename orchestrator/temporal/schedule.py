@@ -6,6 +6,7 @@ It knows nothing that the store does not, so it can begin again from the run's i
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError, is_cancelled_exception
 
-from jitney.graphs.waiting import Batch
+from jitney.graphs.waiting import Batch, Pause
 from jitney.memory_store.run.agents import LEAD
 from jitney.orchestrator.temporal.messages import (
     ADVANCE,
@@ -32,6 +33,8 @@ HEARTBEAT_SECONDS = 5.0
 """A worker that is silent for this long is taken for dead."""
 MAX_PENDING = 1_000
 """Temporal refuses a workflow more than 2,000 activities at a time."""
+SHORTEST_TIMER_SECONDS = 0.05
+"""Else a worker whose clock is behind the server's would be asked without a break."""
 _UNTIL_TAKEN = RetryPolicy(
     initial_interval=timedelta(seconds=0.05),
     maximum_interval=timedelta(seconds=2),
@@ -45,7 +48,7 @@ _TOO_LONG = "too long"
 class Schedule:
     @workflow.init
     def __init__(self, run: str) -> None:
-        self._run, self._has_news = run, False
+        self._run, self._news = run, 0
         self._claim: int | None = None
         self._most_live = 1
         self._live: dict[int, asyncio.Semaphore] = defaultdict(
@@ -54,23 +57,26 @@ class Schedule:
         self._room = asyncio.Semaphore(MAX_PENDING)
         self._pending: dict[str, asyncio.Task[Any]] = {}
         self._finished = 0
-        self._parked: set[str] = set()
+        self._parked: dict[str, Pause] = {}
         self._cause_to_stop: str | None = None
 
     @workflow.signal(name=NEWS)
     def news(self) -> None:
         """Temporal lets no workflow end with a signal unseen, so a verb is never lost."""
-        self._has_news = True
+        self._news += 1
 
     @workflow.run
     async def run(self, run: str) -> None:
-        self._has_news = False
+        self._news = 0
         await self._see_through(LEAD, 0)
         status = self._cause_to_stop or "waiting"
-        is_over = status == "left"
+        is_over, pause = status == "left", self._parked.get(LEAD, Pause())
         if status not in ("left", _TOO_LONG):
-            is_over = await _in_store(SETTLE, Settlement(run, status, self._claim), bool)
-        if self._has_news or not is_over:
+            is_over = await _in_store(SETTLE, Settlement(run, status, self._claim, pause), bool)
+        if is_over and status == "waiting" and pause.until:
+            await self._news_or_time(0, pause.until)
+            is_over = False
+        if self._news or not is_over:
             workflow.continue_as_new(run)
 
     async def _see_through(self, agent: str, depth: int) -> None:
@@ -79,7 +85,9 @@ class Schedule:
         is_begun = False
         while True:
             batches = {key: task for key, task in batches.items() if not task.done()}
+            heard = self._news
             report = await self._advance(Job(self._run, agent, not batches), is_begun)
+            pause = report.pause or Pause()
             for key, batch in report.needed.items():
                 ready = [child for child in batch.agents if child not in self._parked]
                 if ready and key not in batches:
@@ -87,10 +95,26 @@ class Schedule:
                     batches[key] = asyncio.create_task(work)
             if not batches:
                 if report.state == "parked":
-                    self._parked.add(agent)
+                    below = [self._parked[id] for b in report.needed.values() for id in b.agents]
+                    self._parked[agent] = Pause.merge([pause, *below])
                 return
-            await workflow.wait(batches.values(), return_when=asyncio.FIRST_COMPLETED)
+            await self._until_change([*batches.values()], pause, heard)
             is_begun = True
+
+    async def _until_change(
+        self, tasks: list[asyncio.Task[None]], pause: Pause, heard: int
+    ) -> None:
+        """Until a batch ends, or the agent's own wait may be over."""
+        own = [] if pause == Pause() else [self._news_or_time(heard, pause.until)]
+        alarms = [*map(asyncio.create_task, own)]
+        await workflow.wait(tasks + alarms, return_when=asyncio.FIRST_COMPLETED)
+        for alarm in alarms:
+            alarm.cancel()
+
+    async def _news_or_time(self, heard: int, until: float | None) -> None:
+        seconds = None if until is None else max(until - workflow.time(), SHORTEST_TIMER_SECONDS)
+        with suppress(asyncio.TimeoutError):
+            await workflow.wait_condition(lambda: self._news != heard, timeout=seconds)
 
     async def _see_batch_through(self, batch: Batch, depth: int) -> None:
         async def one_by_one(agents: Iterator[str]) -> None:

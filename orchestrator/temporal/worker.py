@@ -19,7 +19,6 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from jitney.agents.agent import DEFAULT_NAME
 from jitney.errors import StoreError
 from jitney.log import log
-from jitney.memory_store.run.record import ACTIVE
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import DRAIN_SECONDS, INTERRUPT_SECONDS, Signals
 from jitney.orchestrator.hosting.watch import POLL_SECONDS
@@ -95,18 +94,21 @@ class TemporalWorker:
 
     async def _sweep(self) -> None:
         """Start what nobody told Temporal of, as when it was down, or has lost its own state."""
+        told: set[tuple[str, int]] = set()
         while True:
             try:
                 await self._server.check()
-                for run in await asyncio.to_thread(self._store.unowned, self._names, SWEEP_RUNS):
-                    await self._server.start(run.id, has_news=False)
+                runs = await asyncio.to_thread(self._store.unowned, self._names, SWEEP_RUNS)
+                news = {(run.id, run.news) for run in runs if run.news}
+                for run in runs:  # its workflow may be asleep, and only news would wake it
+                    await self._server.start(run.id, has_news=(run.id, run.news) in news - told)
+                told = news
             except StoreError as error:
                 log.warning("sweep failed", cause=str(error))
             await asyncio.sleep(SWEEP_SECONDS)
 
     def _is_idle(self) -> bool:
-        active = (run for status in ACTIVE for run in self._store.runs(status))
-        return not any(run.name in self._names for run in active)
+        return not self._store.with_work(self._names, 1)
 
     @activity.defn(name=ADVANCE)
     async def _advance(self, job: Job) -> Report:
