@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from typing import Any
 
 from jitney.agents.checks import check_lists
+from jitney.agents.hooks import Hook, check_hooks, each_once
 from jitney.agents.models.model import ModelLike, is_storable, stored_model
 from jitney.agents.output import output_type
 from jitney.agents.settings import Compression, Limits
@@ -45,6 +46,8 @@ class Agent:
     """Folders that hold skills."""
     compression: Compression = field(default_factory=Compression)
     limits: Limits = field(default_factory=Limits)
+    hooks: Sequence[Hook] = ()
+    """They hold here and in all its sub-agents."""
 
     def __post_init__(self) -> None:
         name = self.name
@@ -54,6 +57,7 @@ class Agent:
                 "What it should do goes in instructions=."
             )
         check_lists(self, "tools", "builtin_tools", "approve", "sub_agents", "preload", "skills")
+        check_hooks(self.hooks)
         if unknown := set(self.builtin_tools) - set(BUILTIN_TOOLS):
             known = ", ".join(BUILTIN_TOOLS)
             raise UsageError(f"There is no built-in tool {min(unknown)!r}. There are: {known}.")
@@ -83,6 +87,7 @@ def sub_agent_of(parent: Agent, name: str | None) -> Agent:
         child,
         model=child.model or parent.sub_model or parent.model,
         approve=_union(parent.approve, child.approve),
+        hooks=each_once([*parent.hooks, *child.hooks]),
         preload=_union(parent.preload, child.preload),
         compression=parent.compression if child.compression == Compression() else child.compression,
         limits=replace(
@@ -107,7 +112,7 @@ def family(agent: Agent) -> Iterator[Agent]:
 def to_data(agent: Agent) -> dict[str, Any] | None:
     """The agent as JSON, if it holds no code and no secret, so that any worker can rebuild it."""
     models = [agent.model, agent.sub_model, agent.compression.summary_model]
-    has_code = agent.tools or agent.output or agent.mcp or agent.sub_agents
+    has_code = agent.tools or agent.output or agent.mcp or agent.sub_agents or agent.hooks
     if has_code or not all(is_storable(model) for model in models if model):
         return None
     return asdict(

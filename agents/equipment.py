@@ -1,10 +1,12 @@
 """What the agents of one run share in one process, and the setup that each is sent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jitney.agents.agent import Agent
 from jitney.agents.context import events
 from jitney.agents.files.run_files import RunFiles
+from jitney.agents.hooks import Hook, Hooks
 from jitney.agents.models.endpoints import Endpoints
 from jitney.agents.output import output_type
 from jitney.agents.prompts import prompt
@@ -19,6 +21,10 @@ class Equipment:
     files: RunFiles
     endpoints: Endpoints
     toolboxes: Toolboxes
+    runtime_hooks: Sequence[Hook] = ()
+
+    def hooks(self, agent: Agent) -> Hooks:
+        return Hooks([*self.runtime_hooks, *agent.hooks])
 
     def budget(self, agent: Agent) -> int:
         """The agent's context budget, as far as its model's window allows."""
@@ -43,7 +49,8 @@ class Equipment:
             skills=self.files.skills(agent.skills).index,
         )
         model = self.endpoints.of(agent.model).name
-        return events.Configured(model, system, rules, toolbox.specs, toolbox.builtin)
+        hooks = self.hooks(agent).names
+        return events.Configured(model, system, rules, toolbox.specs, toolbox.builtin, hooks=hooks)
 
     async def aclose(self) -> None:
         await self.toolboxes.aclose()

@@ -1,6 +1,6 @@
 """What a tool call gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -28,3 +28,5 @@ class Output:
     """The lines of files whose text is in `text`. Citations are checked against them."""
     stable: str | None = None
     """`text` without what changes when no content does, such as dates. Reuse compares it."""
+    hooked: bool = field(default=False, kw_only=True)
+    """A hook changed the call or its result."""

@@ -13,10 +13,11 @@ from jitney.agents.context import events, mounts
 from jitney.agents.context.journal import Journal
 from jitney.agents.evidence.citations import Checker
 from jitney.agents.files.mount import Mount
+from jitney.agents.hooks import Hooks
 from jitney.agents.models.protocol import Reply
 from jitney.agents.prompts import prompt
 from jitney.agents.tools.control import allow_names_alone
-from jitney.agents.tools.tool import Tool
+from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.graphs.clock import Clock
 from jitney.graphs.execution import Execution
 from jitney.graphs.model_calls.gateway import Gateway, ModelCall
@@ -73,8 +74,30 @@ class ActiveAgent:
             allow_names_alone(self.toolbox.delegate)
         self.folders_read: set[str] = set()
         """Those whose rules have been looked for, since this start."""
+        self.hooks = equipment.hooks(definition)
         self.clock = Clock(definition.limits.timeout)
         self.keep_alive = KeepAlive(stored.last_reply or time.time())
+
+    async def admit_task(self) -> None:
+        """Pass a new agent's brief and inputs through the hooks, and keep only what they give."""
+        record, task = self.record, self.state.task
+        if not self.hooks.has("on_input") or task.get("hooked"):
+            return
+        texts = {
+            name: await self.on_input(task[name]) for name in ("brief", "inputs") if name in task
+        }
+        given = await record.off_loop(lambda: dict(record.notes(self.id).scan()))
+        notes = {path: await self.on_input(text) for path, text in given.items()}
+        task = task | texts | {"hooked": True}
+        runtime_hooks = Hooks(self.execution.equipment.runtime_hooks).names
+        await record.off_loop(record.replace_task, self.id, task, notes, runtime_hooks)
+        self.state = replace(self.state, task=task)
+
+    async def on_input(self, text: str) -> str:
+        return await self.hooks.on_input(text, self.hook_context())
+
+    def hook_context(self) -> ToolContext:
+        return self.execution.tool_context(self.id, f"{self.id}:hook:{self.journal.cursor}")
 
     async def start(self, offer: str = "") -> None:
         """Bring the journal up to date with the code and the store. `offer` is of reuse."""
@@ -82,14 +105,17 @@ class ActiveAgent:
         setup = equipment.setup(self.definition, self.toolbox, has_finding=not self.is_lead)
         if view.budget.window and view.setup.model == setup.model:
             self.endpoint.narrow(view.budget.window, view.budget.window)
-        if self.state.status == "pending":
+        is_new = self.state.status == "pending"
+        # Rules edited in the middle of a run would void its cache, so they stay as they were.
+        is_changed = replace(setup, rules=view.setup.rules) != view.setup
+        if is_new or is_changed:
+            setup = replace(setup, rules=await self.on_input(setup.rules))
+        if is_new:
             start = partial(self.record.agents.start, self.id)
             await self.journal.append(
                 setup, await self.task(offer), *self.new_budget(), write=start
             )
         else:
-            # Rules edited in the middle of a run would void its cache, so they stay as they were.
-            is_changed = replace(setup, rules=view.setup.rules) != view.setup
             await self.journal.append(*[setup] * is_changed, *self.new_budget())
         await self.take_messages()
 
@@ -108,9 +134,10 @@ class ActiveAgent:
         if not self.is_lead:
             return False
         sent = await record.off_loop(record.messages.after, view.last_message)
-        if new := [events.Messaged(text, number, view.turn) for number, text in sent]:
-            await self.journal.append(*new, write=partial(record.agents.reopen, self.id))
-        return bool(new)
+        if texts := {number: await self.on_input(text) for number, text in sent}:
+            new = [events.Messaged(text, number, view.turn) for number, text in texts.items()]
+            await self.journal.append(*new, write=partial(record.deliver_messages, texts))
+        return bool(texts)
 
     async def tell(self, text: str, why: str) -> None:
         await self.journal.append(events.Noticed(text, why))
@@ -124,8 +151,8 @@ class ActiveAgent:
         map, memories = await asyncio.to_thread(self._overview) if is_root else ("", "")
         references = prompt(
             "references",
-            map=map,
-            memories=memories,
+            map=await self.on_input(map),
+            memories=await self.on_input(memories),
             inputs=self.state.task.get("inputs", ""),
             earlier=offer,
             finding="" if self.is_lead else f"/findings/{self.state.finding}",

@@ -1,17 +1,20 @@
 """The one tool executor.
 
-Every call passes these stages, whoever makes it: its arguments are checked, it is approved, its
-start is recorded, it runs, and its result is recorded.
+Every call passes these stages, whoever makes it: its arguments are checked, hooks see them, it
+is approved, its start is recorded, it runs, hooks see its result, and the result is recorded.
 """
 
 import asyncio
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import Protocol
 
 from jitney.agents.blocks import Json
+from jitney.agents.hooks import Hooks
 from jitney.agents.prompts import notice
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.arguments import checked
@@ -38,10 +41,14 @@ class Caller(Protocol):
     """Whoever makes tool calls, and keeps their records. A ToolError becomes the call's result."""
 
     toolbox: Toolbox
+    hooks: Hooks
     timeout: float | None
     """For a tool that has none of its own."""
 
     def context(self, call: ToolCall) -> ToolContext: ...
+
+    async def once(self, id: str, ask_hooks: Callable[[], Awaitable[Json | None]]) -> Json | None:
+        """What the hooks make of a call's arguments. It is recorded, so they are asked once."""
 
     async def approval(self, call: ToolCall, tool: Tool) -> Decision | Wait | None:
         """A person's decision, the wait for it, or None if the call needs none."""
@@ -62,6 +69,8 @@ class _Checked:
     wait: Wait | None = None
     """For its approval."""
     preface: str = ""
+    is_rewritten: bool = False
+    """By a hook."""
 
 
 async def execute(caller: Caller, calls: Sequence[ToolCall]) -> Wait | None:
@@ -88,20 +97,48 @@ async def _check_and_approve(caller: Caller, call: ToolCall) -> _Checked | None:
     """A call that will never run gets its result here, and None is returned."""
     try:
         tool, arguments = caller.toolbox.resolve(call.name, call.arguments)
-        call = ToolCall(call.id, tool.name, arguments)
-        match await caller.approval(call, tool):
+        ready = await _before_tool(caller, replace(call, name=tool.name, arguments=arguments), tool)
+        match await caller.approval(ready.call, tool):
             case Wait() as wait:
-                return _Checked(call, tool, wait)
+                return replace(ready, wait=wait)
             case Decision(approved=False, reason=reason):
                 raise ToolError(notice("rejected", reason=reason))
             case Decision(edit=edit) if edit is not None:
-                edited = replace(call, arguments=checked(edit, tool.schema))
+                edited = replace(ready.call, arguments=checked(edit, tool.schema))
                 preface = f"[The user changed the arguments to {json.dumps(edit)}]\n"
-                return _Checked(edited, tool, preface=preface)
-        return _Checked(call, tool)
+                return replace(await _before_tool(caller, edited, tool, " edited"), preface=preface)
+        return ready
     except ToolError as error:
-        await caller.record(call, Output(str(error), error=True))
+        await caller.record(call, await _after_tool(caller, call, Output(str(error), error=True)))
         return None
+
+
+async def _before_tool(caller: Caller, call: ToolCall, tool: Tool, stage: str = "") -> _Checked:
+    async def ask_hooks() -> Json | None:
+        made = await caller.hooks.before_tool(tool.name, call.arguments, caller.context(call))
+        return None if made == call.arguments else checked(made, tool.schema)
+
+    if caller.hooks.has("before_tool"):
+        arguments = await caller.once(call.id + stage, ask_hooks)
+        if arguments is not None:
+            return _Checked(replace(call, arguments=arguments), tool, is_rewritten=True)
+    return _Checked(call, tool)
+
+
+async def _after_tool(caller: Caller, call: ToolCall, output: Output) -> Output:
+    if not caller.hooks.has("after_tool"):
+        return output
+    try:
+        context = caller.context(call)
+        text = await caller.hooks.after_tool(call.name, call.arguments, output.text, context)
+    except ToolError as error:
+        return Output(str(error), error=True, hooked=True)
+    if text == output.text:
+        return output
+    shown = tuple(
+        span for span in output.shown if span.path in text or span.path not in output.text
+    )
+    return Output(text, output.error, output.images, shown, hooked=True)
 
 
 def _batches(calls: list[_Checked]) -> Iterator[list[_Checked]]:
@@ -114,36 +151,40 @@ async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
     call, tool = checked.call, checked.tool
     if checked.wait:
         return checked.wait
-    try:
-        await caller.begin(call, tool)
-        output = await (caller.control(call, tool) if tool.control else _run(caller, call, tool))
-    except ToolError as error:
-        halt_if_exhausted(error)
-        output = Output(str(error), error=True)
-    if isinstance(output, Wait):
-        return output
-    await caller.record(call, replace(output, text=checked.preface + output.text))
+    context = caller.context(call)
+    attributes = {"tool.name": tool.name, "tool.call.id": call.id, "agent.id": context.agent_id}
+    tracing = telemetry.span("execute_tool", tool.name, context.run_id, attributes)
+    with nullcontext() if tool.control else tracing as span:
+        try:
+            await caller.begin(call, tool)
+            output = await (caller.control if tool.control else partial(_run, caller))(call, tool)
+        except ToolError as error:
+            halt_if_exhausted(error)
+            output = Output(str(error), error=True)
+        if isinstance(output, Wait):
+            return output
+        output = replace(output, text=checked.preface + output.text, hooked=checked.is_rewritten)
+        output = await _after_tool(caller, call, output)
+        if span:
+            if output.error:
+                telemetry.mark_failed(span, "ToolError")
+            content = {"tool.call.arguments": call.arguments, "tool.call.result": output.text}
+            telemetry.capture(span, content)
+    await caller.record(call, output)
     return None
 
 
 async def _run(caller: Caller, call: ToolCall, tool: Tool) -> Output:
     leave_graph()
-    context, seconds = caller.context(call), tool.timeout or caller.timeout
-    attributes = {"tool.name": tool.name, "tool.call.id": call.id, "agent.id": context.agent_id}
-    with telemetry.span("execute_tool", tool.name, context.run_id, attributes) as span:
-        try:
-            async with asyncio.timeout(seconds) as timeout:
-                output = await tool.run(call.arguments, context)
-        except (ToolError, StoreError):
-            raise
-        except Exception as error:
-            if timeout.expired():
-                effect = "" if tool.read_only else " It may still take effect."
-                raise ToolError(f"{tool.name} timed out after {seconds:g} s.{effect}") from error
-            log_traceback()
-            raise ToolError(f"{tool.name} raised {type(error).__name__}: {error}") from error
-        if output.error:
-            telemetry.mark_failed(span, "ToolError")
-        content = {"tool.call.arguments": call.arguments, "tool.call.result": output.text}
-        telemetry.capture(span, content)
-        return output
+    seconds = tool.timeout or caller.timeout
+    try:
+        async with asyncio.timeout(seconds) as timeout:
+            return await tool.run(call.arguments, caller.context(call))
+    except (ToolError, StoreError):
+        raise
+    except Exception as error:
+        if timeout.expired():
+            effect = "" if tool.read_only else " It may still take effect."
+            raise ToolError(f"{tool.name} timed out after {seconds:g} s.{effect}") from error
+        log_traceback()
+        raise ToolError(f"{tool.name} raised {type(error).__name__}: {error}") from error

@@ -30,6 +30,8 @@ class Verdict(NamedTuple):
     """Of the cause, in anyone's words. Only the finding has it."""
     value: str | None = None
     """The JSON of a typed result."""
+    is_whole: bool = False
+    """`text` takes the place of what the agent has written to its finding."""
 
     @property
     def causes(self) -> dict[str, str]:
@@ -89,7 +91,7 @@ def _with_unfinished_below(
 
 
 def _end(record: Record, agent: AgentState, verdict: Verdict, checker: Checker | None) -> AgentEnd:
-    text = whole_text(record, agent, verdict.text)
+    text = verdict.text if verdict.is_whole else whole_text(record, agent, verdict.text)
     text, citations = checker.mark(text, verdict.value) if checker else (text, [])
     result = {
         "cause": verdict.cause,

@@ -67,6 +67,8 @@ class Runner:
             execution, self.gateway, self._prefixes, stored, definition, tools, previous
         )
         offered = ""
+        if is_new:
+            await agent.admit_task()
         if previous and is_new:
             if agent.is_lead:
                 offered = await offer(agent, previous)

@@ -3,11 +3,12 @@
 import asyncio
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, Self, Unpack
 
 from jitney.agents.agent import Agent
+from jitney.agents.hooks import Hook
 from jitney.agents.models.model import ModelLike
 from jitney.errors import UsageError
 from jitney.memory_store.location import DEFAULT_STORE
@@ -28,9 +29,10 @@ def open_host(
     deps: Callable[[Any], Any] | None = None,
     embeddings: object | None = None,
     temporal: str | None = None,
+    hooks: Sequence[Hook] = (),
 ) -> Host:
     """What a Runtime stands on. The command line works with it directly."""
-    resources = Resources(store, model, deps, embeddings)
+    resources = Resources(store, model, deps, embeddings, hooks)
     return Host(resources) if temporal is None else TemporalHost(resources, temporal)
 
 
@@ -42,6 +44,7 @@ class Runtime:
     `model` serves the agents that name none. `deps` turns a run's JSON `deps` into live objects
     for its tools; it may be async, and may yield, to clean up afterwards. `embeddings` lets search
     rank by meaning. With `temporal`, the address of a Temporal server, workers do all the work.
+    `hooks` hold for every agent, before its own.
     """
 
     def __init__(
@@ -52,9 +55,15 @@ class Runtime:
         deps: Callable[[Any], Any] | None = None,
         embeddings: object | None = None,
         temporal: str | None = None,
+        hooks: Sequence[Hook] = (),
     ) -> None:
         self._host = open_host(
-            os.fspath(store), model=model, deps=deps, embeddings=embeddings, temporal=temporal
+            os.fspath(store),
+            model=model,
+            deps=deps,
+            embeddings=embeddings,
+            temporal=temporal,
+            hooks=hooks,
         )
         self._submitted: dict[str, Target] = {}
 

@@ -20,6 +20,8 @@ class Configured:
     tools: list[Json]
     builtin: list[str] | None = field(default=None, compare=False)
     """Which of the tools are jitney's own: a user's tool may have the name of one."""
+    hooks: list[str] = field(default_factory=list, kw_only=True)
+    """The names of the hooks that what follows has passed."""
 
     def is_builtin(self, tool: str) -> bool:
         return tool in (_BUILTIN_IN_FORMAT_1 if self.builtin is None else self.builtin)
@@ -94,6 +96,15 @@ class Discarded:
 
 
 @dataclass(frozen=True)
+class Hooked:
+    """A call has passed the hooks. `arguments` are what they made of its own, if they differ."""
+
+    kind: ClassVar[str] = "hooked"
+    call: str
+    arguments: Json | None
+
+
+@dataclass(frozen=True)
 class Began:
     """A call that may have side effects is about to run."""
 
@@ -112,6 +123,8 @@ class Returned:
     """The path, first line and last line of each piece of a file that `text` holds."""
     digest: str = ""
     """Of what the call gave, leaving out dates."""
+    hooked: bool = field(default=False, kw_only=True)
+    """A hook changed the call or its result."""
 
 
 @dataclass(frozen=True)
@@ -177,6 +190,13 @@ class Drafted:
 
 
 @dataclass(frozen=True)
+class SentBack:
+    """A hook refused the agent's result. A notice tells it why."""
+
+    kind: ClassVar[str] = "sent back"
+
+
+@dataclass(frozen=True)
 class Ended:
     kind: ClassVar[str] = "end"
     status: str
@@ -192,6 +212,7 @@ Event: TypeAlias = (
     | Briefed
     | Replied
     | Discarded
+    | Hooked
     | Began
     | Returned
     | Admitted
@@ -200,6 +221,7 @@ Event: TypeAlias = (
     | Shelved
     | Stripped
     | Drafted
+    | SentBack
     | Ended
 )
 _BY_KIND: dict[str, type[Event]] = {event.kind: event for event in get_args(Event)}

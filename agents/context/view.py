@@ -44,6 +44,7 @@ class View:
     """The last turn of the cold part, at the clearing before last and at the last."""
 
     rules_shown: list[str] = field(default_factory=list)
+    hooked: dict[str, Json | None] = field(default_factory=dict)
     begun: set[str] = field(default_factory=set)
     discards: list[events.Discarded] = field(default_factory=list)
     """Since the last reply that was kept."""
@@ -77,6 +78,8 @@ class View:
                 self._add_turn(seq, event)
             case events.Discarded():
                 self.discards.append(event)
+            case events.Hooked():
+                self.hooked[event.call] = event.arguments
             case events.Began():
                 self.begun.add(event.call)
             case events.Returned():
@@ -178,7 +181,7 @@ class View:
             thinking = sum(sizes.tokens(block.get("thinking", "")) for block in event.content)
             turn = replace(turn, thought=max(thinking, event.output - shown))
         self.turns.append(turn)
-        self.turn, self.discards, self.begun = event.turn, [], set()
+        self.turn, self.discards, self.begun, self.hooked = event.turn, [], set(), {}
         if event.prompt:
             self.scale = max(1.0, event.prompt / event.estimate)
             self.measured = (event.prompt + event.output, event.estimate + shown + turn.thought)

@@ -2,9 +2,10 @@
 
 import asyncio
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 from jitney.agents import sizes
+from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.context.policy import Room
 from jitney.agents.files.rules import rules_above
@@ -38,9 +39,16 @@ class ModelCaller:
     def __init__(self, agent: ActiveAgent) -> None:
         self._agent, self._turn = agent, agent.view.turns[-1].seq
         self.toolbox, self.timeout = agent.toolbox, agent.definition.limits.tool_timeout
+        self.hooks = agent.hooks
 
     def context(self, call: ToolCall) -> ToolContext:
         return self._agent.execution.tool_context(self._agent.id, self._origin(call))
+
+    async def once(self, id: str, ask_hooks: Callable[[], Awaitable[Json | None]]) -> Json | None:
+        journal = self._agent.journal
+        if id not in journal.view.hooked:
+            await journal.append(events.Hooked(id, await ask_hooks()))
+        return journal.view.hooked[id]
 
     async def approval(self, call: ToolCall, tool: Tool) -> Decision | Wait | None:
         agent, record, id = self._agent, self._agent.record, approval_id(self._origin(call))
@@ -68,7 +76,15 @@ class ModelCaller:
             text = f"{text[:MAX_RESULT_CHARACTERS]}\n[cut: no result is kept past this length]"
         images, shown = [*map(list, output.images)], [*map(list, output.shown)]
         await self._agent.journal.append(
-            events.Returned(call.id, text, output.error, images, shown, output_digest(output))
+            events.Returned(
+                call.id,
+                text,
+                output.error,
+                images,
+                shown,
+                output_digest(output),
+                hooked=output.hooked,
+            )
         )
 
     def _origin(self, call: ToolCall) -> str:
@@ -83,7 +99,8 @@ async def _close_turn(agent: ActiveAgent) -> None:
     by_folder = {posixpath.dirname(path): path for read in reads for path, _, _ in read.shown}
     news: list[events.Event] = []
     if paths := [path for folder, path in by_folder.items() if folder not in agent.folders_read]:
-        news += await asyncio.to_thread(list, _new_rules(agent, paths))
+        for rules in await asyncio.to_thread(list, _new_rules(agent, paths)):
+            news.append(events.Briefed(await agent.on_input(rules.text), rules.path))
         agent.folders_read.update(by_folder)
     if repeats(agent.view) == LOOP_WARNING:
         news.append(events.Noticed(notice("loop", times=LOOP_WARNING), "loop"))

@@ -10,7 +10,7 @@ from jitney.graphs.active import ActiveAgent
 from jitney.graphs.lifecycle import Verdict
 
 LIST_TOKENS = 500
-_BEGIN_ANEW = (events.Tasked, events.Messaged, events.Ended)
+_BEGIN_ANEW = (events.Tasked, events.Messaged, events.SentBack, events.Ended)
 
 
 def open_draft(agent: ActiveAgent) -> events.Drafted | None:

@@ -12,6 +12,7 @@ from jitney.graphs.faults import AgentError
 from jitney.graphs.lifecycle import RETRIED, Verdict, end_agent, whole_text
 from jitney.graphs.nodes import GO_ON, GoOn
 from jitney.graphs.nodes.citation_repair import ask_to_repair, open_draft, repaired
+from jitney.graphs.nodes.output_hooks import accepted
 from jitney.memory_store.threads import to_completion
 
 CUT_OFF = "its reply was cut off"
@@ -46,20 +47,33 @@ async def finish(agent: ActiveAgent) -> GoOn | events.Ended:
         if any(citation.status != OK for citation in citations):
             await ask_to_repair(agent, found, text, citations)
             return GO_ON
-    return await end(agent, found, checker)
+    final = await _final(agent, found, checker, may_go_on=turns_left(agent) != 0)
+    return await _save(agent, final, checker) if final else GO_ON
 
 
-async def end(agent: ActiveAgent, found: Verdict, checker: Checker | None = None) -> events.Ended:
-    """End an agent that this process works on."""
+async def end(agent: ActiveAgent, found: Verdict) -> events.Ended:
+    """End an agent that this process works on, and that cannot go on."""
+    checker = agent.checker()
+    return await _save(agent, await _final(agent, found, checker) or found, checker)
 
-    def save(found: Verdict, checker: Checker) -> events.Ended:
-        if (draft := open_draft(agent)) and found.value is None:
-            # It was done before it was asked to repair, and stays so however that went.
-            text = repaired(agent, draft, found.text if found.status == "done" else "", checker)
-            found = Verdict("done", text=text, value=draft.value)
-        return end_agent(agent.record, agent.state, found, checker)
 
-    return await to_completion(asyncio.to_thread(save, found, checker or agent.checker()))
+async def _final(
+    agent: ActiveAgent, found: Verdict, checker: Checker, *, may_go_on: bool = False
+) -> Verdict | None:
+    """What is to be saved. None if a hook has sent the agent back."""
+    if (draft := await agent.record.off_loop(open_draft, agent)) and found.value is None:
+        # It was done before it was asked to repair, and stays so however that went.
+        reply = found.text if found.status == "done" else ""
+        text = await asyncio.to_thread(repaired, agent, draft, reply, checker)
+        found = Verdict("done", text=text, value=draft.value)
+    if agent.hooks.has("on_output"):
+        return await accepted(agent, found, may_go_on=may_go_on)
+    return found
+
+
+async def _save(agent: ActiveAgent, final: Verdict, checker: Checker) -> events.Ended:
+    saving = asyncio.to_thread(end_agent, agent.record, agent.state, final, checker)
+    return await to_completion(saving)
 
 
 def verdict(agent: ActiveAgent) -> Verdict | None:

@@ -113,6 +113,7 @@ class _Stream:
 
     def __init__(self, agent: ActiveAgent) -> None:
         self._agent, self._held, self._offset, self._due = agent, "", 0, 0.0
+        self._is_shown = agent.is_lead and not agent.hooks.has("on_output")  # they see it first
         self._writing: asyncio.Task[None] | None = None
 
     def add(self, text: str) -> None:
@@ -120,7 +121,7 @@ class _Stream:
         if not text:  # an attempt begins, and with it the cache's clock
             self._held, self._offset, self._due = "", 0, now + STREAM_SECONDS
             self._agent.keep_alive.touch()
-        elif self._agent.is_lead:
+        elif self._is_shown:
             self._held += text
             if now > self._due and (not self._writing or self._writing.done()):
                 if self._writing:

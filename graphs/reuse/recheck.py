@@ -1,10 +1,13 @@
 """Making an agent's recorded calls again, to see whether they give what they gave."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from jitney.agents.blocks import Json
 from jitney.agents.evidence.recorded import RecordedCall
 from jitney.agents.files.tree import Tree
+from jitney.agents.hooks import Hooks
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import Toolbox
@@ -24,10 +27,14 @@ class _SecondLook:
     timeout: float | None
     tool_context: ToolContext
     had_effects: bool
+    hooks: Hooks
     output: Output = field(init=False)
 
     def context(self, call: ToolCall) -> ToolContext:
         return self.tool_context
+
+    async def once(self, id: str, ask_hooks: Callable[[], Awaitable[Json | None]]) -> Json | None:
+        return await ask_hooks()
 
     async def approval(self, call: ToolCall, tool: Tool) -> None:
         if self.had_effects or tool.approval or not tool.read_only:
@@ -44,10 +51,10 @@ class _SecondLook:
 
 
 async def difference(
-    call: RecordedCall, toolbox: Toolbox, context: ToolContext, seconds: float | None
+    call: RecordedCall, toolbox: Toolbox, context: ToolContext, seconds: float | None, hooks: Hooks
 ) -> Output | None:
     """What a call gives now, unless that is what it gave. One that may have effects is not made."""
-    look, then = _SecondLook(toolbox, seconds, context, call.had_effects), call.result
+    look, then = _SecondLook(toolbox, seconds, context, call.had_effects, hooks), call.result
     await execute(look, [ToolCall(then.call, call.tool, call.arguments)])
     now = look.output
     return None if (output_digest(now), now.error) == (then.digest, then.error) else now

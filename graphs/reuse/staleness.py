@@ -8,6 +8,7 @@ from jitney.agents.equipment import Equipment
 from jitney.agents.evidence.changes import changed_files, changed_preloads, changed_rules
 from jitney.agents.evidence.recorded import Evidence, RecordedCall
 from jitney.agents.files.mount import Mount
+from jitney.agents.hooks import Hooks
 from jitney.agents.prompts import notice
 from jitney.agents.settings import Limits
 from jitney.agents.tools.control import DELEGATE, FOLD
@@ -69,6 +70,8 @@ class _Inspector:
         has_only_the_map = not evidence.calls and evidence.references.startswith("<workspace>")
         if has_only_the_map and f"\n{self.equipment.files.map}\n" not in evidence.references:
             standing.changed.add(".")
+        if any(setup.hooks for setup in evidence.setups):  # they may be all that made these differ
+            standing.unchecked, standing.changed = standing.changed, set()
         offered = [spec for setup in evidence.setups for spec in setup.tools]
         # A tool of the user's may have the name of a built-in one.
         builtin = {name for name, tool in self.toolbox.tools.items() if tool.spec in offered}
@@ -77,7 +80,9 @@ class _Inspector:
             is_refused = call.result.error and call.result.text.startswith(never_ran)
             if is_refused or (call.is_builtin and call.tool in _STEERING):
                 continue
-            if call.tool not in builtin:
+            if call.result.hooked:
+                standing.unchecked.add(f"{call.tool}, which a hook changed")
+            elif call.tool not in builtin:
                 inner = call.arguments.get("name") if call.tool == "call_tool" else None
                 standing.unchecked.add(str(inner or call.tool))
             elif call.tool not in WRITING:
@@ -102,7 +107,7 @@ class _Inspector:
             standing.unchecked.add(written)
         elif not path.startswith(PRIVATE):
             context, seconds = ToolContext(self.record.id, member.id, ""), Limits().tool_timeout
-            if now := await difference(call, self.toolbox, context, seconds):
+            if now := await difference(call, self.toolbox, context, seconds, Hooks()):
                 standing.changed.update(changed_files(call, now))
 
 

@@ -1,6 +1,7 @@
 """Keeping an earlier run's finding, where an agent would be shown just what was shown then."""
 
 import asyncio
+from dataclasses import replace
 
 from jitney.agents import sizes
 from jitney.agents.agent import Agent, sub_agent_of
@@ -109,8 +110,10 @@ async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: A
     mcp_tools = await equipment.toolboxes.mcp_tools(definition)
     toolbox = equipment.toolboxes.of(definition, tree, mcp_tools)
     setup = equipment.setup(definition, toolbox, has_finding=True)
+    hooks, context = equipment.hooks(definition), execution.tool_context(work.state.id, "reuse")
+    setup = replace(setup, rules=await hooks.on_input(setup.rules, context))
     if any(then != setup for then in evidence.setups):
-        raise _RunAgain("its model, instructions, tools or rules differ")
+        raise _RunAgain("its model, instructions, tools, rules or hooks differ")
     if definition.output:
         try:
             output_type(definition.output).valid_json(work.state.result["value"])
@@ -129,7 +132,7 @@ async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: A
             if call.tool == DELEGATE or writes_its_finding or f"{path}/".startswith(tuple(own)):
                 continue
         context = execution.tool_context(work.state.id, f"{work.state.id}:reuse:{number}")
-        if await difference(call, toolbox, context, definition.limits.tool_timeout):
+        if await difference(call, toolbox, context, definition.limits.tool_timeout, hooks):
             raise _RunAgain(f"a call of {call.tool:.64} has effects, or gives something else")
     for child in work.children:
         try:

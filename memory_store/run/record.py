@@ -5,14 +5,14 @@ Each method that writes, here and on the record's parts, is one fenced transacti
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, pack, unpack
 from jitney.memory_store.db.database import Row
-from jitney.memory_store.run.agents import Agents, AgentState, NewAgent
+from jitney.memory_store.run.agents import LEAD, Agents, AgentState, NewAgent
 from jitney.memory_store.run.files import StoredFolder, notes_of
 from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.ledger import Bill, Ledger
@@ -160,6 +160,25 @@ class Record:
             if progress:
                 self.agents.note_progress(*progress)
 
+    def replace_task(
+        self, agent: str, task: Row, notes: Mapping[str, str], hooks: Sequence[str]
+    ) -> None:
+        """Store what hooks made of an agent's task and inputs, in place of what was given."""
+        with self.scope.write("*") as row:
+            self.scope.update("agents", agent, task=pack(task))
+            self.agents.write_notes(agent, notes)
+            if agent == LEAD:
+                spec = replace(RunState.of(row).spec, arguments=[task["brief"]], hooks=hooks)
+                self.scope.update_run(spec=pack(spec.to_json()))
+
+    def deliver_messages(self, texts: Mapping[int, str], events: Sequence[NewEvent]) -> None:
+        """Put messages in the lead's journal. Their rows keep only the texts that it was shown."""
+        with self.scope.write():
+            self.agents.reopen(LEAD, events)
+            for number, text in texts.items():
+                row = {"number": number, "text": pack(text)}
+                self.scope.insert("messages", row, replacing="run, number")
+
     def record_draft(
         self, folder: StoredFolder, path: str, text: str, events: Sequence[NewEvent]
     ) -> None:
@@ -263,7 +282,10 @@ class Record:
 
         One that sleeps has a pass at once, with the new settings and code, and then sleeps on.
         """
-        with self.scope.write("status, cancelling, wake_at") as run:
+        with self.scope.write("*") as run:
+            if spec:  # the task is the same, and hooks may have taken something out of it
+                old = RunState.of(run).spec
+                spec = replace(spec, arguments=old.arguments, fingerprint=old.fingerprint)
             if changes := columns | ({"spec": pack(spec.to_json())} if spec else {}):
                 self.scope.update_run(**changes)
             if run["status"] in RESUMABLE or run["wake_at"]:

@@ -33,6 +33,8 @@ class RunSpec:
     """The agent's settings, if they hold no code, so that any worker can rebuild it."""
     has_files: bool = False
     """The workspace was not empty where the run was started."""
+    hooks: Sequence[str] = ()
+    """The names of the runtime's hooks. A process that lacks one may not work on the run."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "RunSpec":

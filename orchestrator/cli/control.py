@@ -29,7 +29,7 @@ def continuing(verb: Callable[..., object]) -> Callable[..., int]:
             is_free = state.status == "queued" or (
                 state.status == "running" and host.store.is_abandoned(id)
             )
-            if is_free and (target := target_of(state, {})):
+            if is_free and not state.spec.hooks and (target := target_of(state, {})):
                 return attend(host, id, host.finish(id, target), as_json)
             status = tell(host, id, as_json)
             return terminal.DONE if state.status in ("queued", "running") else status

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -35,6 +36,7 @@ class Host:
             check_same(new, known.spec)
             if known.status == "done":
                 return
+            new = new._replace(spec=replace(new.spec, hooks=known.spec.hooks))
         await self._start(target, new, known.max_tokens if known else None)
 
     def submit(self, new: NewRun, *, resume: bool = False) -> None:
@@ -48,6 +50,8 @@ class Host:
 
     def queue(self, new: NewRun, *, resume: bool) -> None:
         store = self.store
+        hooks = list(dict.fromkeys([*new.spec.hooks, *self.resources.hook_names]))
+        new = new._replace(spec=replace(new.spec, hooks=hooks))
         if new.spec.reuse is not None and not store.find(new.id):
             check_reusable(store, new.spec.reuse)  # one that has begun can do without it
         if not store.create(*new):

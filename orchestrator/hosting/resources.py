@@ -1,13 +1,14 @@
 """What a runtime lends to each run that it works on."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 from jitney.agents.agent import Agent
 from jitney.agents.equipment import Equipment
 from jitney.agents.files.run_files import RunFiles
+from jitney.agents.hooks import Hook, Hooks, check_hooks
 from jitney.agents.models.endpoints import Endpoints
 from jitney.agents.models.model import ModelLike
 from jitney.agents.preflight import check_agent
@@ -30,7 +31,11 @@ class Resources:
         model: ModelLike | None = None,
         deps: Callable[[Any], Any] | None = None,
         embeddings: object | None = None,
+        hooks: Sequence[Hook] = (),
     ) -> None:
+        check_hooks(hooks)
+        self.hook_names = Hooks(hooks).names
+        self._hooks = list(hooks)
         self.store, self.model, self.deps = Store(location), model, deps
         self.searcher = Searcher(cache_folder(location), embeddings)
         self.gateway, self.watcher = Gateway(), Watcher(self.store)
@@ -39,12 +44,17 @@ class Resources:
         files = RunFiles(access, self.store.folder)
         scratch = self.store.run_folder(id) / "scratch" if "shell" in access.allow else None
         toolboxes = Toolboxes(files.workspace, self.searcher, scratch)
-        return Equipment(access, files, Endpoints(self.model), toolboxes)
+        return Equipment(access, files, Endpoints(self.model), toolboxes, self._hooks)
 
     def checked_equipment(
         self, target: Target, id: str, spec: RunSpec, max_tokens: int | None
     ) -> Equipment:
         """Raise UsageError, with nothing written or spent, if the run cannot start. It blocks."""
+        if missing := [name for name in spec.hooks if name not in self.hook_names]:
+            raise UsageError(
+                f"Run {id} was started with the hook {missing[0]}, which this process lacks. Serve it "
+                "from a Runtime that has the same hooks."
+            )
         equipment = self.equip(id, spec.access)
         if isinstance(target, Agent):
             check_agent(equipment, target, spec.arguments[0], has_token_cap=max_tokens is not None)

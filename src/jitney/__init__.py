@@ -5,6 +5,7 @@ These names are the whole public API. All else may change.
 
 from jitney.agents.agent import Agent
 from jitney.agents.evidence.citations import Citation
+from jitney.agents.hooks import Hook
 from jitney.agents.models.model import Model
 from jitney.agents.models.prices import Price
 from jitney.agents.models.scripted import ScriptedModel
@@ -35,6 +36,7 @@ __all__ = [
     "Context",
     "Event",
     "Finding",
+    "Hook",
     "JitneyError",
     "Limits",
     "Model",
