@@ -52,8 +52,8 @@ class Resources:
         """Raise UsageError, with nothing written or spent, if the run cannot start. It blocks."""
         if missing := [name for name in spec.hooks if name not in self.hook_names]:
             raise UsageError(
-                f"Run {id} was started with the hook {missing[0]}, which this process lacks. Serve it "
-                "from a Runtime that has the same hooks."
+                f"Run {id} was started with the hook {missing[0]}, which this process lacks. "
+                "Serve it from a Runtime that has the same hooks."
             )
         equipment = self.equip(id, spec.access)
         if isinstance(target, Agent):
