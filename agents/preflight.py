@@ -20,10 +20,10 @@ def check_agent(equipment: Equipment, agent: Agent, task: str, *, has_token_cap:
     _check_approvals(equipment, members)
     for member in members:
         for model in (member.model, member.compression.summary_model or member.model):
-            endpoint = equipment.endpoints.of(model)
-            if not (endpoint.listing or has_token_cap):
+            unpriced = [each for each in equipment.endpoints.of(model).chain if not each.listing]
+            if unpriced and not has_token_cap:
                 raise UsageError(
-                    f"No price is known for {endpoint.name}, so its cost cannot be capped. "
+                    f"No price is known for {unpriced[0].name}, so its cost cannot be capped. "
                     "Give a token cap (max_tokens, --max-tokens) or a price "
                     "(Model(price=...), --price)."
                 )

@@ -128,7 +128,7 @@ def _ssl_context() -> ssl.SSLContext:
 
 
 async def _post(client: Any, payload: Json) -> AsyncGenerator[Json, None]:
-    """The reply's events. An unstreamed reply is given as a stream of its start and its stop."""
+    """The reply's headers and events. An unstreamed reply is given as its start and its stop."""
     import anthropic
 
     is_async = inspect.iscoroutinefunction(client.post)
@@ -144,10 +144,12 @@ async def _post(client: Any, payload: Json) -> AsyncGenerator[Json, None]:
             yield {"type": "message_stop"}
     elif is_async:
         async with answer:
+            yield {"type": "headers", "headers": answer.response.headers}
             async for event in answer:
                 yield event
     else:
         with answer:
+            yield {"type": "headers", "headers": answer.response.headers}
             while (event := await asyncio.to_thread(next, answer, None)) is not None:
                 yield event
 
@@ -159,6 +161,7 @@ class _Draft:
         self.begun = self._ended = False
         self._stop: str | None = None
         self._usage: Json = {}
+        self._headers: Json = {}
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
 
@@ -185,6 +188,8 @@ class _Draft:
                 self._note(event["delta"], event)
             case "message_stop":
                 self._ended = True
+            case "headers":
+                self._headers = dict(event["headers"].items())
         return None
 
     def _note(self, ending: Json, counted: Json) -> None:
@@ -211,7 +216,9 @@ class _Draft:
             cache_write=self._usage.get("cache_creation_input_tokens", 0),
             output=self._usage.get("output_tokens", 0),
         )
-        return Reply([self._blocks[i] for i in sorted(self._blocks)], self._stop, usage)
+        return Reply(
+            [self._blocks[i] for i in sorted(self._blocks)], self._stop, usage, self._headers
+        )
 
 
 def tool_input(raw: str) -> Json:

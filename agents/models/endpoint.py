@@ -1,14 +1,17 @@
 """A model made ready to call: its provider, its price and its window."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jitney.agents.checks import check_positive
 from jitney.agents.models import prices
-from jitney.agents.models.model import DEFAULT_MODEL, Model
+from jitney.agents.models.model import DEFAULT_MODEL, Model, fallbacks_of
 from jitney.agents.models.prices import Listing, Price
 from jitney.agents.models.protocol import Provider
 from jitney.errors import UsageError
+from jitney.memory_store.codec import digest
+
+_ADDRESS_FIELDS = ("base_url", "openai_api_base", "azure_endpoint", "region_name", "aws_region")
 
 
 @dataclass
@@ -21,13 +24,28 @@ class Endpoint:
     """As listed, or as an overflow has shown it to be."""
     can_warm: bool = False
     """It takes a request for no tokens, which only renews the cache."""
+    service: str = ""
+    """Equal, in every process, for the endpoints that share rate limits and outages."""
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
+    fallbacks: list["Endpoint"] = field(default_factory=list)
+
+    @property
+    def chain(self) -> list["Endpoint"]:
+        """This model, then those that answer in its place."""
+        return [self, *self.fallbacks]
 
     def price_at(self, prompt: int) -> Price:
         """A model with no listing is bounded by the run's token cap instead."""
         return self.listing.price_at(prompt) if self.listing else prices.FREE
 
     def room(self, budget: int) -> int:
-        """How much of `budget` a request may use, leaving space in the window for the reply."""
+        """How much of `budget` a request may use, leaving space in the window for the reply.
+
+        It holds for the fallbacks too, so that any of them can take over at any turn.
+        """
+        for fallback in self.fallbacks:
+            budget = fallback.room(budget)
         if self.window is None:
             return budget
         return min(budget, self.window - min(self.max_output, self.window // 4))
@@ -38,8 +56,14 @@ class Endpoint:
 
 
 def connect(model: Model) -> Endpoint:
-    """Check the model's settings. Nothing is sent."""
-    check_positive(model, "window", "max_output")
+    """Check the settings of the model and of its fallbacks. Nothing is sent."""
+    endpoint = _connect(model)
+    endpoint.fallbacks = list(map(_connect, fallbacks_of(model)))
+    return endpoint
+
+
+def _connect(model: Model) -> Endpoint:
+    check_positive(model, "window", "max_output", "requests_per_minute", "tokens_per_minute")
     if model.base_url and not model.base_url.startswith(("http://", "https://")):
         raise UsageError("A base URL begins with http:// or https://.")
     name, provider, window = _provider(model)
@@ -48,7 +72,21 @@ def connect(model: Model) -> Endpoint:
     if model.price:
         listing = prices.flat(model.price)
     can_warm = isinstance(model.source, str) and name.startswith("anthropic:")
-    return Endpoint(name, provider, listing, model.max_output, window, can_warm)
+    endpoint = Endpoint(name, provider, listing, model.max_output, window, can_warm)
+    endpoint.service = _service(name, model)
+    endpoint.requests_per_minute = model.requests_per_minute
+    endpoint.tokens_per_minute = model.tokens_per_minute
+    return endpoint
+
+
+def _service(name: str, model: Model) -> str:
+    """A model at an address. The key is left out, because the keys of an account share limits."""
+    if name == "scripted":
+        return digest([name, id(model.source)])
+    holder = model.client or model.source
+    address = [str(getattr(holder, each, None) or "") for each in _ADDRESS_FIELDS]
+    default = os.environ.get(f"{name.partition(':')[0].upper()}_BASE_URL", "")
+    return digest([name, (model.base_url or default).rstrip("/"), address])
 
 
 def has_anthropic_key() -> bool:

@@ -25,7 +25,8 @@ class Endpoints:
 
     async def aclose(self) -> None:
         for _, endpoint in self._known:
-            await endpoint.provider.aclose()
+            for each in endpoint.chain:
+                await each.provider.aclose()
 
     def _find(self, wanted: Model) -> Endpoint | None:
         return next((endpoint for known, endpoint in self._known if known == wanted), None)

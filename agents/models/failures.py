@@ -6,7 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from jitney.agents.models.protocol import Denied, ModelError, Overflow, StaleThinking, Transient
+from jitney.agents.models.protocol import (
+    Denied,
+    ModelError,
+    Overflow,
+    RateLimited,
+    StaleThinking,
+    Transient,
+)
 from jitney.agents.redaction import one_line
 
 _OVERFLOW = re.compile(
@@ -24,6 +31,13 @@ _NO_MONEY = re.compile(
     r"|linked_billing_required|organization_on_hold",
     re.IGNORECASE,
 )
+_ACCOUNT_FAULT = re.compile(r"\bcmek_\w+")
+"""The account's own encryption key cannot be used. It comes as a 400, whatever the request."""
+_UNANSWERED = re.compile(
+    r"Read(Timeout|Error)|RemoteProtocolError|ConnectionClosedError|ServerDisconnected"
+    r"|(?<![A-Za-z])TimeoutError"
+)
+_GATEWAY_TIMEOUTS = (504, 524)
 # An error inside a stream has no status of its own, nor has one of LangChain's: only a name.
 _STATUS_OF_NAME = {
     "invalid_request_error": 400,
@@ -31,6 +45,7 @@ _STATUS_OF_NAME = {
     "authentication_error": 401,
     "permission_error": 403,
     "not_found_error": 404,
+    "rate_limit_error": 429,
     "AuthenticationError": 401,
     "CredentialsError": 401,
     "PermissionDeniedError": 403,
@@ -46,6 +61,12 @@ _ADVICE = {
 
 def classify(error: Exception, *, begun: bool, secrets: Iterable[object] = ()) -> ModelError:
     """The failure that `error` stands for. `begun` says that the reply had started to arrive."""
+    failure = _classify(error, begun, secrets)
+    failure.billed = begun or _is_unanswered(error)
+    return failure
+
+
+def _classify(error: Exception, begun: bool, secrets: Iterable[object]) -> ModelError:
     response = getattr(error, "response", None)
     headers = getattr(response, "headers", None) or {}
     evidence = f"{_kinds(error)} {error} {getattr(error, 'body', '')}"
@@ -59,14 +80,17 @@ def classify(error: Exception, *, begun: bool, secrets: Iterable[object] = ()) -
         return StaleThinking(said)
     if _NO_MONEY.search(evidence):
         return Denied(f"{_ADVICE[402]} ({said})")
+    if fault := _ACCOUNT_FAULT.search(evidence):
+        return Denied(f"the account cannot be used, so check its settings: {fault[0]} ({said})")
 
     if status is None:
         retry = begun or getattr(error, "is_retryable", any(map(_is_network, _causes(error))))
     else:
         retry = status in (200, 408, 409, 429) or status >= 500
     if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retry):
-        billed = begun or status == 200 or any(map(_is_unanswered, _causes(error)))
-        return Transient(said, wait=_wait(headers), billed=billed)
+        if status == 429:
+            return RateLimited(said, wait=_wait(headers), headers=headers)
+        return Transient(said, wait=_wait(headers))
     return Denied(f"{_ADVICE[status]} ({said})") if status in _ADVICE else ModelError(said)
 
 
@@ -115,7 +139,11 @@ def _is_network(error: BaseException) -> bool:
 
 def _is_unanswered(error: BaseException) -> bool:
     """The request went out in full, so the service may have worked on it."""
-    return type(error).__name__ in ("ReadTimeout", "ReadTimeoutError")
+    if getattr(error, "status_code", None) in _GATEWAY_TIMEOUTS:
+        return True
+    kinds = " ".join(map(_kinds, _causes(error)))
+    is_unsent = re.search("ConnectError|ConnectTimeout|PoolTimeout", kinds)
+    return bool(_UNANSWERED.search(kinds)) and not is_unsent
 
 
 def _wait(headers: Mapping[str, str]) -> float | None:

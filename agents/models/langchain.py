@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from copy import deepcopy
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ _ONE_TRY = {"max_retries": 0, "timeout": TIMEOUT}
 _LIKE_OPENAI = {
     **_ONE_TRY,
     "stream_usage": True,
+    "include_response_headers": True,
     "require_finish_signal": True,  # or a stream that was cut passes for a whole reply
     # LangChain never closes a kept connection, and one that outlives its event loop raises.
     "default_headers": {"Connection": "close"},
@@ -119,7 +121,8 @@ class LangChainProvider:
                 chunks.append(chunk)
                 if text := str(chunk.text):
                     on_text(text)
-        return translate.reply(chunks, request)
+        headers = chunks[0].response_metadata.get("headers", {}) if chunks else {}
+        return replace(translate.reply(chunks, request), headers=headers)
 
     async def aclose(self) -> None:
         """LangChain gives no way to close the connections of a chat model."""

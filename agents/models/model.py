@@ -1,5 +1,6 @@
 """The ways to name a model."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
@@ -30,6 +31,11 @@ class Model:
     window: int | None = None
     max_output: int = 16_000
     """Tokens a reply. One that is cut off is tried once more, with twice as many."""
+    fallback: "ModelLike | Sequence[ModelLike] | None" = None
+    """The models that answer, in order, when this one is down or refuses."""
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
+    """Limits for all the processes that share a store, beside those that the service states."""
 
 
 ModelLike: TypeAlias = str | Provider | ChatModel | Model
@@ -39,12 +45,28 @@ def as_model(model: ModelLike) -> Model:
     return model if isinstance(model, Model) else Model(model)
 
 
+def fallbacks_of(model: Model) -> list[Model]:
+    """The models behind this one in the order in which they are tried, with their own fallbacks."""
+    given = model.fallback
+    if given is None:
+        return []
+    listed = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    return [each for first in map(as_model, listed) for each in (first, *fallbacks_of(first))]
+
+
 def is_storable(model: ModelLike) -> bool:
     """It is only names and numbers, with no password among them."""
     model = as_model(model)
     has_plain_url = not set(model.base_url or "") & set("@?")
-    return isinstance(model.source, str) and model.client is None and has_plain_url
+    is_plain = isinstance(model.source, str) and model.client is None and has_plain_url
+    return is_plain and all(map(is_storable, fallbacks_of(model)))
 
 
 def stored_model(data: dict[str, Any]) -> Model:
-    return replace(Model(**data), price=data["price"] and Price(**data["price"]))
+    def restored(given: Any) -> Any:
+        if isinstance(given, list):
+            return list(map(restored, given))
+        return stored_model(given) if isinstance(given, dict) else given
+
+    price = data["price"] and Price(**data["price"])
+    return replace(Model(**data), price=price, fallback=restored(data.get("fallback")))

@@ -3,7 +3,7 @@
 Messages and blocks have the shape of Anthropic's Messages API; other providers translate.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -54,6 +54,8 @@ class Reply:
     content: list[Json]
     stop: str
     usage: Usage = field(default_factory=Usage)
+    headers: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """Of the HTTP response, in lower case. They tell of the service's rate limits."""
 
     @property
     def text(self) -> str:
@@ -74,6 +76,9 @@ class Provider(Protocol):
 
 class ModelError(Exception):
     """The request was refused for what it holds. The agent fails; the run goes on."""
+
+    billed = False
+    """The service may have charged for the attempt."""
 
 
 class Overflow(ModelError):
@@ -98,3 +103,13 @@ class Transient(ModelError):
     def __init__(self, message: str, *, wait: float | None = None, billed: bool = False) -> None:
         super().__init__(message)
         self.wait, self.billed = wait, billed
+
+
+class RateLimited(Transient):
+    """The service is up, but is being asked too fast: a 429."""
+
+    def __init__(
+        self, message: str, *, wait: float | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(message, wait=wait)
+        self.headers = headers or {}

@@ -21,6 +21,7 @@ from jitney.agents.models.protocol import (
     Denied,
     ModelError,
     Overflow,
+    RateLimited,
     Reply,
     Request,
     StaleThinking,
@@ -111,8 +112,8 @@ SPENT = error("rate_limit_error", error_code="enforced_spend_limit_reached")
 @pytest.mark.parametrize(
     ("status", "body", "kind"),
     [
-        (429, error("rate_limit_error"), Transient),
-        (429, error("rate_limit_error", error_code="ramp_limit_exceeded"), Transient),
+        (429, error("rate_limit_error"), RateLimited),
+        (429, error("rate_limit_error", error_code="ramp_limit_exceeded"), RateLimited),
         (529, error("overloaded_error"), Transient),
         (500, error("api_error"), Transient),
         (502, "<html>\nBad gateway\n</html>", Transient),

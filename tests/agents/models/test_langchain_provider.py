@@ -13,7 +13,15 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableLambda
 
 from jitney.agents.models.langchain import LangChainProvider, chat_model, describe
-from jitney.agents.models.protocol import Denied, ModelError, Overflow, Request, Transient, Usage
+from jitney.agents.models.protocol import (
+    Denied,
+    ModelError,
+    Overflow,
+    RateLimited,
+    Request,
+    Transient,
+    Usage,
+)
 from jitney.errors import UsageError
 
 READ = {"name": "read", "description": "Read.", "input_schema": {"type": "object"}}
@@ -129,7 +137,7 @@ def test_stop_reasons(canned, openai, finish, stop):
 @pytest.mark.parametrize(
     ("status", "error", "kind"),
     [
-        (429, {"message": "slow down"}, Transient),
+        (429, {"message": "slow down"}, RateLimited),
         (500, {"message": "oops"}, Transient),
         (429, {"message": "pay", "code": "insufficient_quota"}, Denied),
         (401, {"message": "bad key"}, Denied),
