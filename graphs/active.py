@@ -175,5 +175,6 @@ class ActiveAgent:
             "/history": mounts.History(record.journals, self.id),
         }
         if memory is not None:
-            found["/memories"] = mounts.Memories(record.memories(memory), record.journals, self.id)
+            memories = record.memories(memory, self.execution.run.tenant)
+            found["/memories"] = mounts.Memories(memories, record.journals, self.id)
         return found

@@ -90,6 +90,7 @@ def close_workflow(record: Record) -> None:
 async def _advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Outcome | Wait:
     execution, attributes = runner.execution, {"workflow.name": target.name}
     leave_graph()
+    telemetry.run_tenant.set(execution.run.tenant)
     if not execution.halted:
         execution.draining.clear()
     with telemetry.span("invoke_workflow", target.name, execution.run.id, attributes) as span:

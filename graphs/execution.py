@@ -51,7 +51,7 @@ class Execution:
 
     def tool_context(self, agent: str, origin: str) -> ToolContext:
         key = digest([self.run.id, self.run.created, origin])
-        return ToolContext(self.run.id, agent, key, self.deps)
+        return ToolContext(self.run.id, agent, key, self.deps, self.run.tenant)
 
 
 def leave_graph() -> None:

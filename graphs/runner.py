@@ -96,6 +96,7 @@ class Runner:
         attributes["provider.name"] = agent.endpoint.name.partition(":")[0]
         if not parent:
             leave_graph()
+            telemetry.run_tenant.set(self.execution.run.tenant)
         with telemetry.span("invoke_agent", name, self.execution.run.id, attributes) as span:
             result = await self._loop(agent)
             if isinstance(result, Ended) and result.status == "failed":

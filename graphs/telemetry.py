@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from opentelemetry import trace
 
@@ -12,6 +13,8 @@ from jitney.agents.models.protocol import Reply, Request
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 SCHEMA = "https://opentelemetry.io/schemas/1.41.0"
+run_tenant: ContextVar[str | None] = ContextVar("tenant", default=None)
+"""Set by the task that works on a run, so that all its spans carry it."""
 _tracer = trace.get_tracer("jitney", schema_url=SCHEMA)
 
 # Where the conventions have a word of their own, it must be used.
@@ -47,6 +50,8 @@ def span(operation: str, name: str, run: str, attributes: Json) -> Iterator[trac
         record_exception=False,
         set_status_on_exception=False,
     ) as current:
+        if tenant := run_tenant.get():
+            current.set_attribute("jitney.tenant", tenant)
         try:
             yield current
         except Exception as error:

@@ -16,9 +16,10 @@ from jitney.memory_store.db.sqlite import Sqlite, reporting_failures
 from jitney.memory_store.location import is_postgres, local_folder
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.leases import Lease, Leases, LocalLeases
-from jitney.memory_store.run.record import Record, RunState
+from jitney.memory_store.run.record import AT_REST, Record, RunState
 from jitney.memory_store.run.scope import Scope, no_such_run
 from jitney.memory_store.run.spec import RunSpec
+from jitney.memory_store.tenants import check_tenant
 from jitney.memory_store.threads import StoreThreads
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
@@ -105,10 +106,52 @@ class Store:
         rows = {row.pop("id"): row for row in self.db.query(sql, *ids)}
         return {id: RunStatus(**row) for id, row in rows.items()}
 
-    def runs(self, status: str | None = None, limit: int = 1_000_000) -> list[RunState]:
-        """Newest first."""
-        where, params = ("status = ?", [status]) if status else ("TRUE", [])
-        return self._select(f"{where} ORDER BY created DESC LIMIT ?", *params, limit)
+    def runs(
+        self,
+        status: str | None = None,
+        limit: int = 1_000_000,
+        tenant: str | None = None,
+        before: str | None = None,
+    ) -> list[RunState]:
+        """Newest first, from the one after the run `before`."""
+        if tenant is not None:
+            check_tenant(tenant)
+        given = {name: v for name, v in {"status": status, "tenant": tenant}.items() if v}
+        tests: list[str] = ["TRUE", *(f"{column} = ?" for column in given)]
+        params: list[object] = [*given.values()]
+        if before is not None:
+            last = self.get(before)
+            if tenant not in (None, last.tenant):
+                raise no_such_run(before)
+            tests.append("(created, id) < (?, ?)")
+            params += [last.created, last.id]
+        newest = "ORDER BY created DESC, id DESC LIMIT ?"
+        return self._select(f"{' AND '.join(tests)} {newest}", *params, limit)
+
+    def latest_at_rest(self, name: str, tenant: str | None) -> RunState | None:
+        """The tenant's last run of an agent or workflow that nobody works on or waits for."""
+        whose, params = _of_tenant(tenant)
+        where = f"{whose} AND name = ? AND status IN ({marks(AT_REST)})"
+        newest = self._select(f"{where} ORDER BY created DESC LIMIT 1", *params, name, *AT_REST)
+        return next(iter(newest), None)
+
+    def next_in_turn(self, names: Sequence[str], after: str | None, limit: int) -> list[RunState]:
+        """The oldest queued runs of the tenant whose turn follows that of `after`.
+
+        The runs that have no tenant take a turn together, after the last tenant's.
+        """
+        queued = f"status = 'queued' AND wake_at IS NULL AND name IN ({marks(names)})"
+        oldest = "ORDER BY wake_at, tenant, created LIMIT ?"
+
+        def of_next_tenant(after: str) -> list[RunState]:
+            runs = self._select(f"{queued} AND tenant > ? {oldest}", *names, after, limit)
+            return [run for run in runs if run.tenant == runs[0].tenant]
+
+        return (
+            of_next_tenant(after or "")
+            or self._select(f"{queued} AND tenant IS NULL {oldest}", *names, limit)
+            or of_next_tenant("")
+        )
 
     def unowned(self, names: Sequence[str], limit: int) -> list[RunState]:
         """Runs that wait for a worker: those whose owner has died, the due, then the oldest."""
@@ -215,6 +258,10 @@ class Store:
     def _select(self, where: str, *params: object) -> list[RunState]:
         rows = self.db.query(f"SELECT * FROM runs WHERE {where}", *params) if self.exists else []
         return list(map(RunState.of, rows))
+
+
+def _of_tenant(tenant: str | None) -> tuple[str, list[str]]:
+    return ("tenant IS NULL", []) if tenant is None else ("tenant = ?", [tenant])
 
 
 def _postgres(url: str) -> Database:

@@ -1,10 +1,13 @@
 """A run's events, for those who watch it."""
 
+import json
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from jitney.memory_store.run.journals import StoredEvent
 
+MAX_ARGUMENTS, ARGUMENT_CHARACTERS = 10, 200
 _FIELDS = {
     "status": ("status", "reason"),
     "task": ("text",),
@@ -36,7 +39,11 @@ class Event:
 def public(stored: StoredEvent) -> Event | None:
     if stored.kind == "reply":
         content = stored.data["content"]
-        calls = [{"id": b["id"], "tool": b["name"]} for b in content if b["type"] == "tool_use"]
+        calls = [
+            {"id": block["id"], "tool": block["name"], "arguments": _bounded(block["input"])}
+            for block in content
+            if block["type"] == "tool_use"
+        ]
         data = {
             "turn": stored.data["turn"],
             "context": stored.data["prompt"] or stored.data["estimate"],
@@ -47,3 +54,13 @@ def public(stored: StoredEvent) -> Event | None:
     else:
         return None
     return Event(stored.cursor, stored.time, stored.agent, stored.kind, data)
+
+
+def _bounded(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The first arguments of a call. A long one becomes the start of its text, or of its JSON."""
+    shown = {}
+    for name, value in islice(arguments.items(), MAX_ARGUMENTS):
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        is_long = len(text) > ARGUMENT_CHARACTERS
+        shown[name[:ARGUMENT_CHARACTERS]] = f"{text[:ARGUMENT_CHARACTERS]}…" if is_long else value
+    return shown

@@ -37,6 +37,20 @@ class _Handle:
         return f"<{type(self).__name__} {self.id}>"
 
     @property
+    def name(self) -> str:
+        """Of its agent or workflow."""
+        return self._record.state().spec.target
+
+    @property
+    def tenant(self) -> str | None:
+        return self._record.state().tenant
+
+    @property
+    def created(self) -> float:
+        """Unix time, as an event's is."""
+        return self._record.state().created
+
+    @property
     def status(self) -> str:
         """queued, running, waiting (for a person), stopped, cancelled, done or failed."""
         return self._record.state().status
@@ -74,6 +88,13 @@ class _Handle:
     def unconfirmed_cost(self) -> float:
         """The worst case of the calls whose replies were lost. It counts against `max_cost`."""
         return self._record.state().unconfirmed
+
+    @property
+    def usage(self) -> dict[str, int]:
+        """The tokens that were billed, as input, cache_read, cache_write and output."""
+        bills = [charge.bill for charge in self._record.ledger.charges()]
+        kinds = ("input", "cache_read", "cache_write", "output")
+        return {kind: sum(bill[kind][0] for bill in bills if kind in bill) for kind in kinds}
 
     @property
     def cost_by_agent(self) -> dict[str, float]:

@@ -50,7 +50,7 @@ class Explorations:
         """
         id = new_id() if id is None else id
         if known := await self._store.off_loop(self._store.find, id):
-            check_same(new_run(self._agent, [task], self._options), known.spec)
+            check_same(new_run(self._agent, [task], self._options | {"id": id}), known)
         self._start(id, task)
         return await self._follow(id, context)
 
@@ -98,7 +98,8 @@ class Explorations:
     def _is_ours(self, run: RunState) -> bool:
         spec = run.spec
         is_same_agent = spec.target == self._agent.name and not spec.is_workflow
-        return is_same_agent and spec.access.dir == self.workspace
+        is_same_tenant = run.tenant == self._options.get("tenant")
+        return is_same_agent and is_same_tenant and spec.access.dir == self.workspace
 
     async def _get(self, id: str) -> RunState:
         run = await self._store.off_loop(self._store.find, id)

@@ -16,8 +16,10 @@ from jitney.agents.checks import check_lists, check_positive
 from jitney.errors import UsageError
 from jitney.graphs.workflows.context import Workflow, restored_arguments
 from jitney.graphs.workflows.values import fingerprint
+from jitney.memory_store.run.record import RunState
 from jitney.memory_store.run.spec import Access, RunSpec
 from jitney.memory_store.store import check_id
+from jitney.memory_store.tenants import check_tenant
 
 Target: TypeAlias = Agent | Workflow[..., Any]
 INLINE = "(inline)"
@@ -47,8 +49,13 @@ class Options(Caps, total=False):
     allow_hosts: Sequence[str]
     memory: str | None
     """The namespace of /memories."""
-    reuse: str | None
-    """The id of an earlier run, whose findings are kept where their evidence is unchanged."""
+    reuse: str | bool | None
+    """The id of an earlier run, whose findings are kept where their evidence is unchanged.
+
+    True takes the latest run of the same agent or workflow, if there is one.
+    """
+    tenant: str | None
+    """The customer whose run it is. It cannot change."""
     deps: Any
     """JSON, for the runtime's `deps` factory."""
 
@@ -62,6 +69,8 @@ class NewRun(NamedTuple):
     caps: dict[str, Any]
     notes: Mapping[str, str] = {}
     """Files for its lead's /notes."""
+    tenant: str | None = None
+    reuses_latest: bool = False
 
 
 def new_run(target: Target, arguments: Sequence[object], options: Options) -> NewRun:
@@ -71,6 +80,9 @@ def new_run(target: Target, arguments: Sequence[object], options: Options) -> Ne
     id = options.get("id")
     id = new_id() if id is None else id
     check_id(id)
+    reuse, tenant = options.get("reuse"), options.get("tenant")
+    if tenant is not None:
+        check_tenant(tenant)
     data = to_data(target) if isinstance(target, Agent) else None
     spec = RunSpec(
         target=target.name,
@@ -79,12 +91,12 @@ def new_run(target: Target, arguments: Sequence[object], options: Options) -> Ne
         fingerprint=fingerprint(arguments),
         access=_access(options),
         deps=stored_json(options.get("deps"), "A run's deps", _LIVE_OBJECTS),
-        reuse=options.get("reuse"),
+        reuse=None if isinstance(reuse, bool) else reuse,
         agent=data,
     )
     name = INLINE if target.name == DEFAULT_NAME and data is None else target.name
     caps: Any = {key: value for key, value in options.items() if key in Caps.__annotations__}
-    return NewRun(id, name, spec, stored_caps(caps))
+    return NewRun(id, name, spec, stored_caps(caps), tenant=tenant, reuses_latest=reuse is True)
 
 
 def new_id() -> str:
@@ -105,8 +117,11 @@ def stored_caps(caps: Caps) -> dict[str, Any]:
     return given
 
 
-def check_same(new: NewRun, stored: RunSpec) -> None:
+def check_same(new: NewRun, run: RunState) -> None:
     """An id stands for one piece of work. Its settings may change from one start to the next."""
+    stored, taken = run.spec, UsageError(f"The id {new.id} is taken. Use a new id.")
+    if new.tenant not in (None, run.tenant):
+        raise taken
     is_same_task = new.spec.fingerprint == stored.fingerprint  # a set's order may differ
     for what, ours, theirs in (
         ("agent or workflow", new.spec.target, stored.target),
@@ -115,6 +130,8 @@ def check_same(new: NewRun, stored: RunSpec) -> None:
         ("deps", new.spec.deps, stored.deps),
     ):
         if ours != theirs:
+            if new.tenant != run.tenant:
+                raise taken
             shown = json.dumps(theirs, ensure_ascii=False).strip("[]")
             raise UsageError(
                 f"Run {new.id} exists, with another {what}: {shown:.80}. "
@@ -132,14 +149,20 @@ def _check_names(given: Caps, known: type) -> None:
 def _arguments(target: Target, arguments: Sequence[object]) -> Any:
     stored = stored_json(arguments, "A run's arguments", _LIVE_OBJECTS)
     if isinstance(target, Agent):
-        if len(arguments) != 1 or not isinstance(arguments[0], str) or not arguments[0].strip():
+        if len(arguments) > 1 or (arguments and not isinstance(arguments[0], str)):
+            given = ", ".join(type(argument).__name__ for argument in arguments)
+            raise UsageError(
+                f"An agent's task is one string, not {given}. Give documents and images as files= "
+                "or in the workspace, and name them in the task."
+            )
+        if not arguments or not str(arguments[0]).strip():
             raise UsageError("The task is empty. Say, in one string, what the agent is to do.")
         return stored
     try:
         inspect.signature(target.function).bind(None, *arguments)
-        for given, back in zip(arguments, restored_arguments(target, stored), strict=True):
-            if type(given) is type(back) and hasattr(given, "model_dump") and given != back:
-                raise ValueError(f"a {type(given).__name__} would not come back from JSON as it is")
+        for argument, back in zip(arguments, restored_arguments(target, stored), strict=True):
+            if type(argument) is type(back) and hasattr(back, "model_dump") and argument != back:
+                raise ValueError(f"a {type(back).__name__} would not come back from JSON as it is")
     except (TypeError, ValueError) as error:
         cause = " ".join(str(error).split())[:200]
         raise UsageError(f"The arguments do not fit {target.name}: {cause}.") from error

@@ -99,9 +99,17 @@ class Runtime:
     async def aget(self, id: str) -> AsyncRun:
         return AsyncRun(self._host, (await asyncio.to_thread(self.get, id)).id)
 
-    def runs(self, *, status: str | None = None, limit: int = 100) -> list[Run]:
-        """Newest first."""
-        return [Run(self._host, run.id) for run in self._host.store.runs(status, limit)]
+    def runs(
+        self,
+        *,
+        status: str | None = None,
+        limit: int = 100,
+        tenant: str | None = None,
+        before: str | None = None,
+    ) -> list[Run]:
+        """Newest first. For the next page, give the id of the last as `before`."""
+        found = self._host.store.runs(status, limit, tenant, before)
+        return [Run(self._host, run.id) for run in found]
 
     def work(
         self,

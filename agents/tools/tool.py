@@ -18,6 +18,7 @@ class ToolContext:
     """The same each time this call is tried, in any process, and different for any other call."""
     deps: Any = None
     """What the runtime's `deps` factory made for this run."""
+    tenant: str | None = None
 
 
 @dataclass(frozen=True)

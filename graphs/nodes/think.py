@@ -109,11 +109,12 @@ def _narrow(agent: ActiveAgent, stated: int | None, refused: int) -> list[events
 
 
 class _Stream:
-    """Puts the lead's text among the run's events as it arrives, a few pieces a second."""
+    """Puts the text of the lead, or of a workflow's agent, among the events as it arrives."""
 
     def __init__(self, agent: ActiveAgent) -> None:
         self._agent, self._held, self._offset, self._due = agent, "", 0, 0.0
-        self._is_shown = agent.is_lead and not agent.hooks.has("on_output")  # they see it first
+        # A hook on the output must see the text before anyone else does.
+        self._is_shown = not (agent.state.parent or agent.hooks.has("on_output"))
         self._writing: asyncio.Task[None] | None = None
 
     def add(self, text: str) -> None:

@@ -8,22 +8,20 @@ from jitney.errors import UsageError
 from jitney.graphs.execution import Execution
 from jitney.log import log
 from jitney.memory_store.run.agents import LEAD, AgentState, slug
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.record import AT_REST, RunState
 from jitney.memory_store.store import Store
 
-ENDED = ("done", "failed")
 
-
-def check_reusable(store: Store, id: str | None) -> RunState | None:
-    """Raise UsageError unless the run that `id` names, if any, has ended."""
+def check_reusable(store: Store, id: str | None, tenant: str | None) -> RunState | None:
+    """Raise UsageError unless the run that `id` names, if any, is this tenant's and at rest."""
     if id is None:
         return None
     run = store.find(id)
-    if run is None:
+    if run is None or run.tenant != tenant:
         raise UsageError(
             f"There is no run {id!r} to reuse in this store. `jitney runs` lists them."
         )
-    if run.status not in ENDED:
+    if run.status not in AT_REST:
         raise UsageError(
             f"Run {id} cannot be reused yet: it is {run.status}. Let it finish, or name another."
         )
@@ -44,7 +42,7 @@ class PreviousRun:
     def of(cls, execution: Execution) -> "PreviousRun | None":
         """A run that has begun goes on without the earlier one, if that has gone since."""
         try:
-            run = check_reusable(execution.store, execution.run.spec.reuse)
+            run = check_reusable(execution.store, execution.run.spec.reuse, execution.run.tenant)
         except UsageError:
             if not any(member.started for member in execution.record.agents.all()):
                 raise

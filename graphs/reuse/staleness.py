@@ -57,7 +57,8 @@ class _Inspector:
         # The run's own folders are here so that paths are routed as they were. None is read.
         folders: dict[str, Mount] = dict.fromkeys(_OWN, mounts.Files(record.findings))
         if equipment.access.memory is not None:
-            folders["/memories"] = mounts.Files(record.memories(equipment.access.memory))
+            memories = record.memories(equipment.access.memory, record.state().tenant)
+            folders["/memories"] = mounts.Files(memories)
         self.tree = equipment.files.tree(agent.skills, folders)
         self.toolbox = equipment.toolboxes.of(agent, self.tree, [])
 

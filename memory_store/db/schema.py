@@ -76,7 +76,9 @@ def _second(db: Builder) -> None:
     for table in ("checkpoints", "checkpoint_blobs", "checkpoint_writes", "checkpoint_migrations"):
         db.drop(table)  # they held only agents' ids and cursors, which the journals have too
     db.columns("runs", tenant=str, wake_at=float, max_wait=float)
-    db.index("runs", "tenant", "created")
+    db.index("runs", "created", "id")
+    db.index("runs", "tenant", "created", "id")
+    db.index("runs", "status", "wake_at", "tenant", "created")
     db.index("runs", "status", "wake_at", "created")
     db.columns("approvals", decided=float)
     db.table(

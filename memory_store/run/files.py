@@ -16,14 +16,14 @@ from jitney.memory_store.run.scope import Scope
 class StoredFolder:
     """A folder of text files, kept as rows.
 
-    One that is `shared` outlives the run. A `mirror` holds real copies, for people to open.
+    One with an `owner` of its own outlives the run. A `mirror` holds real copies for people.
     """
 
     def __init__(
-        self, scope: Scope, name: str, *, shared: bool = False, mirror: Path | None = None
+        self, scope: Scope, name: str, *, owner: str | None = None, mirror: Path | None = None
     ) -> None:
         self.scope, self.name, self.mirror = scope, name, mirror
-        self.owner = "" if shared else scope.run
+        self.owner = scope.run if owner is None else owner
         self.key = f"{self.owner}/{name}"
 
     def listing(self) -> list[Row]:
@@ -43,7 +43,8 @@ class StoredFolder:
 
     def update(self, path: str, change: Callable[[str | None], str]) -> None:
         """Replace a file's text with `change(old)`, with no other writer in between."""
-        with self.scope.write(), self.scope.db.transaction(None if self.owner else self.key):
+        lock = None if self.owner == self.scope.run else self.key
+        with self.scope.write(), self.scope.db.transaction(lock):
             self.write(path, change(self.read(path)))
 
     def write(self, path: str, text: str) -> None:

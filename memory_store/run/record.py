@@ -20,11 +20,13 @@ from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.spec import RunSpec
 from jitney.memory_store.run.steps import Ending, Step, Steps
 from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals
+from jitney.memory_store.tenants import shared_owner
 from jitney.memory_store.threads import StoreThreads
 
 STATUSES = ("queued", "running", "waiting", "stopped", "cancelled", "done", "failed")
 ACTIVE = ("queued", "running")
 RESUMABLE = ("waiting", "stopped", "cancelled", "failed")
+AT_REST = ("stopped", "cancelled", "done", "failed")
 CANCELLED = "It was cancelled."
 _THEN_RESUME = 2
 """A value of `cancelling`: once the owner has stopped, the run is queued again."""
@@ -120,8 +122,8 @@ class Record:
     def notes(self, agent: str) -> StoredFolder:
         return notes_of(self.scope, agent)
 
-    def memories(self, namespace: str) -> StoredFolder:
-        return StoredFolder(self.scope, f"memories/{digest(namespace)}", shared=True)
+    def memories(self, namespace: str, tenant: str | None = None) -> StoredFolder:
+        return StoredFolder(self.scope, f"memories/{digest(namespace)}", owner=shared_owner(tenant))
 
     def state(self) -> RunState:
         return RunState.of(self.scope.run_row())

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from jitney.errors import UsageError
-from jitney.graphs.reuse.previous_run import ENDED
 from jitney.graphs.reuse.staleness import FRESH, STALE, Standing, standings
 from jitney.memory_store.run.agents import LEAD
 from jitney.orchestrator.cli import flags
@@ -35,7 +34,7 @@ def check(id: str, dir: str | None, embeddings: str | None, store: str, as_json:
     """
     with open_host(store, embeddings=embeddings) as host:
         run = host.store.get(id)
-        if run.status not in ENDED:
+        if run.status not in ("done", "failed"):
             raise UsageError(f"Run {id} cannot be checked yet: it is {run.status}. Let it finish.")
         access = run.spec.access
         if dir and not access.dir:

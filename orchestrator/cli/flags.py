@@ -45,6 +45,7 @@ store = together(
 temporal = click.option(
     "--temporal", metavar="ADDRESS", help="Leave the work to workers, through Temporal."
 )
+tenant = click.option("--tenant", metavar="NAME", help="The customer whose runs these are.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 embeddings = click.option(
     "--embeddings", metavar="NAME", help="Search by meaning too, with this ONNX model."

@@ -23,12 +23,21 @@ from jitney.orchestrator.showing import task_of
 @click.option(
     "--limit", type=click.IntRange(1, 10**9), default=100, metavar="N", help="[default: 100]"
 )
+@flags.tenant
+@click.option("--before", metavar="ID", help="Go on after this run, the last of a page.")
 @flags.store
 @flags.as_json
-def runs(status: str | None, limit: int, store: str, as_json: bool) -> None:
+def runs(
+    status: str | None,
+    limit: int,
+    tenant: str | None,
+    before: str | None,
+    store: str,
+    as_json: bool,
+) -> None:
     """List runs, newest first."""
     with open_host(store) as host:
-        found = host.store.runs(status, limit)
+        found = host.store.runs(status, limit, tenant, before)
     if as_json:
         print_json(list(map(brief, found)))
     elif found:

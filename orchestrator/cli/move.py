@@ -87,7 +87,7 @@ def prune(older_than: str, dry_run: bool, store: str, as_json: bool) -> None:
 def _permissions(run: RunState) -> dict[str, list[str]]:
     """All that the run's settings let it reach, by the names of the options that grant it."""
     access, agent = run.spec.access, run.spec.agent
-    found: dict[str, Any] = vars(access) | {"reuse": run.spec.reuse}
+    found: dict[str, Any] = vars(access) | {"reuse": run.spec.reuse, "tenant": run.tenant}
     if agent:
         models = [agent["model"], agent["sub_model"], agent["compression"]["summary_model"]]
         found["base_url"] = [model["base_url"] for model in models if isinstance(model, dict)]

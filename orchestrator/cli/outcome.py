@@ -112,6 +112,7 @@ def brief(state: RunState) -> dict[str, Any]:
     return {
         "id": state.id,
         "name": state.spec.target,
+        "tenant": state.tenant,
         "arguments": state.spec.arguments,
         "status": state.status,
         "reason": state.reason,
@@ -127,6 +128,7 @@ def describe(host: Host, state: RunState) -> dict[str, Any]:
     run = find(host, state.id)
     return brief(state) | {
         "answer": state.answer,
+        "usage": run.usage,
         "cost_by_agent": run.cost_by_agent,
         "findings": [
             {k: v for k, v in asdict(f).items() if k != "citations" and (k != "text" or not f.file)}

@@ -53,6 +53,7 @@ access_flags = flags.together(
         help="Let agents read its URLs.",
     ),
     click.option("--memory", metavar="NAME", help="Keep /memories in this namespace."),
+    flags.tenant,
 )
 
 
@@ -79,7 +80,14 @@ def agent_from(given: dict[str, Any]) -> Agent:
 @access_flags
 @agent_flags
 @flags.caps
-@click.option("--reuse", metavar="ID", help="Keep that run's findings where nothing has changed.")
+@click.option(
+    "--reuse",
+    metavar="[ID]",
+    is_flag=False,
+    flag_value="",
+    callback=lambda _, __, id: True if id == "" else id,
+    help="Keep that run's findings where nothing has changed.  [with no ID: the latest]",
+)
 @flags.embeddings
 @flags.store
 @flags.temporal
@@ -90,7 +98,8 @@ def run(
     """Have an agent do TASK, and print its answer."""
     id = new_id() if id is None else id
     with open_host(store, embeddings=embeddings, temporal=given["temporal"]) as host:
-        if known := host.store.find(id):
+        known = host.store.find(id)
+        if known and given["tenant"] in (None, known.tenant):
             given |= _kept_flags(known, given)
         agent = agent_from(given)
         del given["temporal"]

@@ -33,7 +33,7 @@ class Host:
     async def run(self, target: Target, new: NewRun) -> None:
         """Start the run or resume it, and see it as far as it goes."""
         if known := await self.store.off_loop(self.store.find, new.id):
-            check_same(new, known.spec)
+            check_same(new, known)
             if known.status == "done":
                 return
             new = new._replace(spec=replace(new.spec, hooks=known.spec.hooks))
@@ -52,10 +52,11 @@ class Host:
         store = self.store
         hooks = list(dict.fromkeys([*new.spec.hooks, *self.resources.hook_names]))
         new = new._replace(spec=replace(new.spec, hooks=hooks))
-        if new.spec.reuse is not None and not store.find(new.id):
-            check_reusable(store, new.spec.reuse)  # one that has begun can do without it
-        if not store.create(*new):
-            check_same(new, store.get(new.id).spec)
+        new = self._with_reuse(new)
+        if not store.create(
+            new.id, new.name, new.spec, new.caps | {"tenant": new.tenant}, new.notes
+        ):
+            check_same(new, store.get(new.id))
             if resume:
                 store.record(new.id).resume({**new.caps, "name": new.name}, new.spec)
 
@@ -99,6 +100,18 @@ class Host:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _with_reuse(self, new: NewRun) -> NewRun:
+        """A run that has begun keeps the run that it reuses, and can do without it."""
+        if new.spec.reuse is None and not new.reuses_latest:
+            return new
+        known = self.store.find(new.id)
+        if not new.reuses_latest:
+            check_reusable(self.store, None if known else new.spec.reuse, new.tenant)
+            return new
+        latest = None if known else self.store.latest_at_rest(new.name, new.tenant)
+        reuse = known.spec.reuse if known else latest.id if latest else None
+        return new._replace(spec=replace(new.spec, reuse=reuse))
 
     async def _start(self, target: Target, new: NewRun, max_tokens: int | None) -> None:
         check = partial(self.resources.checked_equipment, target, new.id, new.spec)

@@ -28,6 +28,7 @@ class Worker:
     ) -> None:
         self._resources, self._targets = resources, targets
         self._concurrency, self._signals = concurrency, signals
+        self._last_tenant: str | None = None
         self._running: dict[asyncio.Task[None], RunState] = {}
 
     async def work(self, until_idle: bool) -> None:
@@ -57,15 +58,36 @@ class Worker:
                 await asyncio.wait(self._running)
 
     async def _take_runs(self) -> None:
+        """First the runs that have begun. Then new ones, from each tenant in its turn."""
         store = self._resources.store
         if self._is_full():
             return
-        names, ours = [DEFAULT_NAME, *self._targets], {run.id for run in self._running.values()}
-        for run in await store.off_loop(store.unowned, names, 4 * self._concurrency):
-            if self._is_full() or (self._running and run.crashes_if_taken >= SUSPECT_CRASHES):
+        names, limit = [DEFAULT_NAME, *self._targets], 4 * self._concurrency
+        unowned = await store.off_loop(store.unowned, names, limit)
+        begun = [run for run in unowned if run.status != "queued" or run.wake_at]
+        for run in begun:
+            if not self._has_room_for(run):
                 return
-            if run.id not in ours and (target := target_of(run, self._targets)):
-                self._running[asyncio.create_task(self._drive(run.id, target))] = run
+            self._take(run)
+        passed_over: set[str | None] = set()
+        while len(unowned) > len(begun) and not self._is_full():
+            queued = await store.off_loop(store.next_in_turn, names, self._last_tenant, limit)
+            if not queued or queued[0].tenant in passed_over or not self._has_room_for(queued[0]):
+                return
+            self._last_tenant = queued[0].tenant
+            held = await store.off_loop(store.leases.held_among, [run.id for run in queued])
+            if not any(self._take(run) for run in queued if run.id not in held):
+                passed_over.add(self._last_tenant)
+
+    def _take(self, run: RunState) -> bool:
+        is_ours = any(run.id == ours.id for ours in self._running.values())
+        if is_ours or not (target := target_of(run, self._targets)):
+            return False
+        self._running[asyncio.create_task(self._drive(run.id, target))] = run
+        return True
+
+    def _has_room_for(self, run: RunState) -> bool:
+        return not (self._is_full() or (self._running and run.crashes_if_taken >= SUSPECT_CRASHES))
 
     def _is_full(self) -> bool:
         has_suspect = any(run.crashes_if_taken >= SUSPECT_CRASHES for run in self._running.values())

@@ -274,7 +274,7 @@ def test_an_unknown_or_unfinished_run_is_refused_before_any_call(play, runtime, 
     assert cli("check", "waits", "--store", tmp_path / "store").returncode == 2
     for id, message in (("typo", "no run 'typo' to reuse"), ("waits", "it is waiting")):
         with pytest.raises(UsageError, match=message):
-            check_reusable(store_of(runtime), id)
+            check_reusable(store_of(runtime), id, None)
     play("1", {"a": ["Done."]})
     queued = runtime.submit(Agent(model="offline"), "Go.", reuse="1")
     runtime.get("1").delete()

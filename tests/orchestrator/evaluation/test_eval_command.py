@@ -119,7 +119,7 @@ def test_a_deadline_stops_the_questions_and_their_lost_calls_are_shown(evaluate,
 def test_a_call_lost_in_a_crash_counts_before_any_share_is_given(runtime):
     agent, store = Agent(model=Model(ScriptedModel(["ok"]), price=Price(1, 1))), store_of(runtime)
     for id in ("eval", "crashed"):
-        store.create(*new_run(agent, ["task"], {"id": id, "max_cost": 1}))
+        runtime._host.queue(new_run(agent, ["task"], {"id": id, "max_cost": 1}), resume=False)
     record = store.record("crashed")  # as a process leaves it that dies in a call
     record.begin()
     record.ledger.reserve(Reservation("call", "lead", "turn", "scripted", cost=0.995, tokens=1))
