@@ -14,7 +14,10 @@ from jitney.agents.settings import Compression, Limits
 from jitney.errors import UsageError
 
 DEFAULT_NAME = "agent"
-BUILTIN_TOOLS = ("ls", "grep", "search", "outline", "read", "write", "edit", "fold", "delegate")
+BUILTIN_TOOLS = (
+    *("ls", "grep", "search", "outline", "read", "write", "edit"),
+    *("fold", "delegate", "python"),
+)
 
 
 @dataclass(frozen=True)

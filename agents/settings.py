@@ -43,10 +43,14 @@ class Limits:
     """Levels of sub-agents below this agent. With 0 it does not delegate."""
     agents: int = 10_000
     """Delegation is refused once the run has this many sub-agents."""
+    python_seconds: float = 30
+    python_megabytes: int = 512
+    """What one program may use. The time that it waits for tools does not count."""
 
     def __post_init__(self) -> None:
         check_positive(
             self, "turns", "timeout", "sub_turns", "sub_timeout", "tool_timeout", "agents"
         )
+        check_positive(self, "python_seconds", "python_megabytes")
         if self.depth not in range(9):
             raise UsageError(f"depth must be from 0 to 8, not {self.depth!r}.")

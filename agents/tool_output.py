@@ -30,3 +30,5 @@ class Output:
     """`text` without what changes when no content does, such as dates. Reuse compares it."""
     hooked: bool = field(default=False, kw_only=True)
     """A hook changed the call or its result."""
+    is_json: bool = False
+    """`text` is the JSON of a value, which a program gets as data."""

@@ -8,7 +8,7 @@ from jitney.agents.agent import Agent
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.search.searcher import Searcher
-from jitney.agents.tools.control import DELEGATE, delegate_tool, fold_tool
+from jitney.agents.tools.control import DELEGATE, PYTHON, delegate_tool, fold_tool, python_tool
 from jitney.agents.tools.files import file_tools
 from jitney.agents.tools.function import as_tool
 from jitney.agents.tools.mcp import McpTools, load_servers
@@ -38,6 +38,8 @@ class Toolboxes:
             offered.append(delegate_tool([named.name for named in agent.sub_agents]))
         builtin = [tool for tool in offered if tool.name in agent.builtin_tools] + self._shell
         added = [*map(self.tool, agent.tools), *mcp_tools]
+        if PYTHON in agent.builtin_tools and all(tool.name != PYTHON for tool in added):
+            builtin.append(python_tool([tool.name for tool in builtin]))
         return Toolbox(builtin, added, agent.approve, _WITHHELD)
 
     def tool(self, source: object) -> Tool:

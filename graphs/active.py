@@ -139,6 +139,10 @@ class ActiveAgent:
             await self.journal.append(*new, write=partial(record.deliver_messages, texts))
         return bool(texts)
 
+    def origin(self, call: str) -> str:
+        """Tells a call of its last turn from every other call of the run."""
+        return f"{self.id}:{self.view.turns[-1].seq}:{call}"
+
     async def tell(self, text: str, why: str) -> None:
         await self.journal.append(events.Noticed(text, why))
 

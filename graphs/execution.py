@@ -16,6 +16,8 @@ from jitney.memory_store.store import Store
 
 LIVE_PER_SLOT = 4
 """Agents at work for each of `max_parallel`. More would wait so long that their cache expired."""
+PROGRAMS = 8
+"""Programs that run at once, each of which may take all the memory that it is allowed."""
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Execution:
         self.draining = asyncio.Event()
         """Set when nothing more may begin. What is in flight ends, and is recorded."""
         self.call_slots, self.call_ended = asyncio.Semaphore(self.run.max_parallel), asyncio.Event()
+        self.program_slots = asyncio.Semaphore(PROGRAMS)
         live = LIVE_PER_SLOT * self.run.max_parallel
         # One for each depth, so that parents who wait never keep their children out.
         self.live: dict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(live))

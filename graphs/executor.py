@@ -29,6 +29,9 @@ from jitney.log import log_traceback
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.waits import Decision
 
+EDITED = "[The user changed the arguments to "
+"""How the result of a call starts, if a person edited the call."""
+
 
 @dataclass(frozen=True)
 class ToolCall:
@@ -105,7 +108,7 @@ async def _check_and_approve(caller: Caller, call: ToolCall) -> _Checked | None:
                 raise ToolError(notice("rejected", reason=reason))
             case Decision(edit=edit) if edit is not None:
                 edited = replace(ready.call, arguments=checked(edit, tool.schema))
-                preface = f"[The user changed the arguments to {json.dumps(edit)}]\n"
+                preface = f"{EDITED}{json.dumps(edit)}]\n"
                 return replace(await _before_tool(caller, edited, tool, " edited"), preface=preface)
         return ready
     except ToolError as error:
@@ -138,12 +141,20 @@ async def _after_tool(caller: Caller, call: ToolCall, output: Output) -> Output:
     shown = tuple(
         span for span in output.shown if span.path in text or span.path not in output.text
     )
-    return Output(text, output.error, output.images, shown, hooked=True)
+    return Output(text, output.error, output.images, shown, hooked=True, is_json=output.is_json)
 
 
 def _batches(calls: list[_Checked]) -> Iterator[list[_Checked]]:
-    """Neighbours that only read go together, as do those of one control tool. Others go alone."""
-    groups = groupby(calls, lambda each: each.tool.read_only or each.tool.control or each)
+    """Neighbours that only read go together, as do those of one control tool. Others go alone.
+
+    So does a program, as the next may need what it writes.
+    """
+
+    def kind(each: _Checked) -> object:
+        tool = each.tool
+        return tool.read_only or (tool.control != "python" and tool.control) or each
+
+    groups = groupby(calls, kind)
     return (list(batch) for _, batch in groups)
 
 

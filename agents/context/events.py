@@ -128,6 +128,37 @@ class Returned:
 
 
 @dataclass(frozen=True)
+class Called:
+    """A program's call that has an effect, or needs approval, has come to a `stage`."""
+
+    kind: ClassVar[str] = "call"
+    program: str
+    """The id of the call of `python`."""
+    number: int
+    tool: str
+    arguments: Json
+    """Long ones are cut."""
+    fingerprint: str
+    """Of the tool and the whole arguments, as the program gave them."""
+    stage: str
+    """asked (for approval), began or ended."""
+    result: str = ""
+    error: bool = False
+    is_json: bool = False
+    digest: str = ""
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """A program made these calls, which change nothing."""
+
+    kind: ClassVar[str] = "reads"
+    program: str
+    reads: list[Json]
+    """Each has a `key`, `tool`, `arguments`, `digest`, `error` and `hooked`. Some have a `text`."""
+
+
+@dataclass(frozen=True)
 class Admitted:
     """No piece of the last turn enters the view with more than `share` tokens."""
 
@@ -215,6 +246,8 @@ Event: TypeAlias = (
     | Hooked
     | Began
     | Returned
+    | Called
+    | Fetched
     | Admitted
     | Cleared
     | Summarised
@@ -243,6 +276,14 @@ def as_file(event: Event) -> str:
     """The event's text under /history, verbatim. An event with none has no file."""
     if isinstance(event, Replied):
         return "\n".join(filter(None, map(_block_text, event.content)))
+    if isinstance(event, Called) and event.stage == "ended":
+        call = _block_text({"type": "tool_use", "name": event.tool, "input": event.arguments})
+        return f"{call}\n[{'error' if event.error else 'result'}]\n{event.result}"
+    if isinstance(event, Fetched):
+        return "\n".join(
+            f"{read['tool']} {json.dumps(read['arguments'], ensure_ascii=False)}"
+            for read in event.reads
+        )
     return str(getattr(event, "text", ""))
 
 

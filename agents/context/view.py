@@ -46,6 +46,8 @@ class View:
     rules_shown: list[str] = field(default_factory=list)
     hooked: dict[str, Json | None] = field(default_factory=dict)
     begun: set[str] = field(default_factory=set)
+    programs: dict[str, list[events.Called | events.Fetched]] = field(default_factory=dict)
+    """What each program that has yet to end has done, by the id of its call."""
     discards: list[events.Discarded] = field(default_factory=list)
     """Since the last reply that was kept."""
     notices: Counter[str] = field(default_factory=Counter)
@@ -82,7 +84,10 @@ class View:
                 self.hooked[event.call] = event.arguments
             case events.Began():
                 self.begun.add(event.call)
+            case events.Called() | events.Fetched():
+                self.programs.setdefault(event.program, []).append(event)
             case events.Returned():
+                self.programs.pop(event.call, None)
                 self.turns[-1] = last.with_result(Result(seq, event))
             case events.Admitted():
                 self.turns[-1] = replace(last, share=event.share, blocks=event.blocks)

@@ -23,6 +23,8 @@ _PRELOADED = re.compile(r'<rules path="([^"]*)">(.*?)</rules>', re.DOTALL)
 def changed_files(call: RecordedCall, now: Output) -> list[str]:
     """For a call of a file tool that gives something else now."""
     then, paths = call.result, set[str]()
+    if call.by_program:  # only a digest was kept
+        return [str(call.arguments.get("path") or ".")]
     if call.tool in ("grep", "search") and not now.error:
         lines = set(lines_in(then.text, then.shown).values())
         paths = {line.path for line in lines ^ set(lines_in(now.text, now.shown).values())}

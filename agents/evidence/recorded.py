@@ -1,5 +1,6 @@
 """The evidence in a journal: what an agent was told, and what each of its calls gave."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.memory_store.run.journals import NewEvent, StoredEvent
+
+_READS_THE_CLOCK = re.compile(r"\b(now|utcnow|today|time\.time|time_ns|gmtime|localtime)\(")
 
 
 class RecordedCall(NamedTuple):
@@ -16,6 +19,7 @@ class RecordedCall(NamedTuple):
     had_effects: bool
     """Its tool was neither read-only nor idempotent at the time."""
     is_builtin: bool
+    by_program: bool = False
 
 
 def without_finding(references: str) -> tuple[str, str]:
@@ -55,7 +59,29 @@ class Evidence:
                     name, arguments = calls[id]["name"], calls[id]["input"]
                     is_builtin = evidence.setups[-1].is_builtin(name)
                     call = RecordedCall(name, arguments, event, id in begun, is_builtin)
-                    evidence.calls.append(call)
+                    # What a program prints follows from its own calls, unless it tells the time.
+                    is_program = is_builtin and name == "python"
+                    if not is_program or _READS_THE_CLOCK.search(str(arguments.get("code"))):
+                        evidence.calls.append(call)
+                case events.Fetched():
+                    for read in event.reads:
+                        marks = {name: read[name] for name in ("error", "digest", "hooked")}
+                        result = events.Returned(read["key"], "", **marks)
+                        evidence._add_by_program(read["tool"], read["arguments"], result)
+                case events.Called(stage="began" | "ended"):
+                    id = f"{event.program}/{event.number}"
+                    if evidence.calls and evidence.calls[-1].result.call == id:
+                        evidence.calls.pop()
+                    result = events.Returned(id, event.result, event.error, digest=event.digest)
+                    evidence._add_by_program(event.tool, event.arguments, result, has_effects=True)
                 case events.Briefed():
                     evidence.rules[event.path] = event.text
         return evidence
+
+    def _add_by_program(
+        self, tool: str, arguments: Json, result: events.Returned, has_effects: bool = False
+    ) -> None:
+        is_builtin = self.setups[-1].is_builtin(tool)
+        # A built-in tool's marks never change, and one of them that only needed approval may run.
+        had_effects = has_effects and not is_builtin
+        self.calls.append(RecordedCall(tool, arguments, result, had_effects, is_builtin, True))

@@ -95,15 +95,9 @@ def grep(tree: Tree, pattern: str, path: str = "", glob: str = "", context: int 
     results = _GrepOutput(min(max(context, 0), MAX_CONTEXT))
     skipped: dict[str, list[str]] = {}
     deadline = time.monotonic() + TOTAL_SECONDS
-    texts: Iterable[tuple[str, str]]
-    if web.is_url(path):
-        texts = [(path, web.fetch(path, tree.hosts, fresh=True).text())]
-    else:
-        places = tree.scope(path)
-        texts = chain.from_iterable(_texts(p, glob, compiled.pattern, skipped) for p in places)
-    for name, text in texts:
+    for name, text in _searched(tree, path, glob, compiled.pattern, skipped):
         try:
-            if hits := _hits(compiled, text):
+            if hits := _hits(compiled, text, MAX_COUNTED, FILE_SECONDS):
                 results.add(name, text, hits)
         except (TimeoutError, MemoryError):
             raise ToolError(
@@ -120,6 +114,26 @@ def grep(tree: Tree, pattern: str, path: str = "", glob: str = "", context: int 
             notes.append(f"[{message}: {some}]")
     rows = [*(results.rows or ["No matches."]), *results.counts(), *notes]
     return Output("\n".join(rows), shown=tuple(results.shown))
+
+
+def all_matches(tree: Tree, pattern: str, path: str, glob: str) -> Iterator[tuple[str, int, str]]:
+    """The path, number and text of every line on which a match starts."""
+    compiled, deadline = _compile(pattern)[0], time.monotonic() + TOTAL_SECONDS
+    for name, text in _searched(tree, path, glob, compiled.pattern, {}):
+        try:
+            hits = _hits(compiled, text, len(text), max(deadline - time.monotonic(), 0))
+        except (TimeoutError, MemoryError):
+            raise ToolError(f"grep ran out of time on {printable(name)}. Narrow it.") from None
+        lines = split_lines(text) if hits else []
+        yield from ((name, number, lines[number - 1]) for number in hits)
+
+
+def _searched(
+    tree: Tree, path: str, glob: str, pattern: str, skipped: dict[str, list[str]]
+) -> Iterable[tuple[str, str]]:
+    if web.is_url(path):
+        return [(path, web.fetch(path, tree.hosts, fresh=True).text())]
+    return chain.from_iterable(_texts(p, glob, pattern, skipped) for p in tree.scope(path))
 
 
 def _compile(pattern: str) -> tuple["regex.Pattern[str]", list[str]]:
@@ -175,10 +189,10 @@ def _texts(
             skipped.setdefault("unreadable", []).append(prefix + file.path)
 
 
-def _hits(pattern: "regex.Pattern[str]", text: str) -> dict[int, int]:
+def _hits(pattern: "regex.Pattern[str]", text: str, most: int, seconds: float) -> dict[int, int]:
     """Matching lines and columns. A match stays in one line unless the pattern asks for more."""
     spans_lines = any(sign in pattern.pattern for sign in ("\n", r"\n", r"\s\S", "(?s"))
-    deadline = time.monotonic() + FILE_SECONDS
+    deadline = time.monotonic() + seconds
 
     def search(start: int, end: int) -> "regex.Match[str] | None":
         left = max(deadline - time.monotonic(), 1e-6)
@@ -187,7 +201,7 @@ def _hits(pattern: "regex.Pattern[str]", text: str) -> dict[int, int]:
     hits: dict[int, int] = {}
     position, number = 0, 1
     stop = len(text) - (text.endswith("\n") and not spans_lines)
-    while position < len(text) and len(hits) < MAX_COUNTED and (found := search(position, stop)):
+    while position < len(text) and len(hits) < most and (found := search(position, stop)):
         if found.start() == len(text) and text.endswith("\n"):
             break
         start = text.rfind("\n", 0, found.start()) + 1

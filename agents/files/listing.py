@@ -10,7 +10,7 @@ from jitney.agents.files import documents
 from jitney.agents.files.encoding import byte_size, split_lines
 from jitney.agents.files.mount import Mount
 from jitney.agents.files.paths import printable
-from jitney.agents.files.patterns import glob_matcher
+from jitney.agents.files.patterns import glob_matcher, split_glob
 from jitney.agents.files.secrets import Withheld
 from jitney.agents.files.text import SOURCE, human_size, suffix
 from jitney.agents.files.tree import Place, Tree, text_at
@@ -36,15 +36,36 @@ def ls(tree: Tree, path: str = "", pattern: str = "") -> Output:
     if path in ("/", "/skills", "/skills/") and not pattern and tree.roots:
         rows = [_Row(f"{root}/") for root in tree.roots if root.startswith(path)]
     if not rows or (path == "/" and tree.workspace):
-        if not pattern and "*" in path:
-            folder, slash, _ = path.partition("*")[0].rpartition("/")
-            path, pattern = folder, path[len(folder + slash) :]
+        path, pattern = split_glob(path, pattern)
         for place in tree.scope(path):
             rows += _matching(place, pattern) if pattern else _contents(place)
     return Output(
         "\n".join(f"{row.text} {row.date}".rstrip() for row in rows),
         stable="\n".join(row.text for row in rows),
     )
+
+
+def all_files(tree: Tree, path: str, pattern: str, *, relative: bool = False) -> Iterator[str]:
+    """Every file under `path` that matches. If `relative`, its path starts from there."""
+    path, pattern = (path, pattern) if relative else split_glob(path, pattern)
+    for owner, inner, prefix in tree.scope(path):
+        wanted = glob_matcher(pattern, inner) if pattern else lambda _: True
+        for file in _files_under(owner, inner):
+            if relative and file.path != inner:
+                yield file.path.removeprefix(f"{inner}/")
+            elif not relative and wanted(file.path):
+                yield prefix + file.path
+
+
+def file_size(tree: Tree, path: str) -> int | None:
+    """In bytes. A folder has none."""
+    owner, inner, _ = tree.locate(path)
+    first = next(_files_under(owner, inner), None)
+    return first.size if first and first.path == inner else None
+
+
+def _files_under(owner: Workspace | Mount, inner: str) -> Iterator[File]:
+    return owner.walk(inner) if isinstance(owner, Workspace) else _mounted(owner, inner)
 
 
 def workspace_map(workspace: Workspace, max_bytes: int = 600) -> str:

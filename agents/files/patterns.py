@@ -37,6 +37,14 @@ def is_ignored(rules: Rules, path: str) -> bool:
     return False
 
 
+def split_glob(path: str, glob: str) -> tuple[str, str]:
+    """The folder and the glob that are meant, where a glob may have been given as the path."""
+    if glob or "*" not in path:
+        return path, glob
+    folder, slash, _ = path.partition("*")[0].rpartition("/")
+    return folder, path[len(folder + slash) :]
+
+
 def glob_matcher(glob: str, folder: str) -> Callable[[str], bool]:
     """A test of paths under `folder`. A glob without a slash matches a name at any depth."""
     glob = glob.replace("\\", "/").removeprefix("./")

@@ -51,6 +51,13 @@ def read(
     return Output("\n".join(rows), shown=(Span(name, first, last),))
 
 
+def whole_text(tree: Tree, path: str) -> str:
+    content = _open(tree, path, fresh=True)
+    if isinstance(content, Output):
+        raise ToolError(f"{path} is an image, which has no text.")
+    return content[2]
+
+
 def read_outline(tree: Tree, path: str) -> Output:
     content = _open(tree, path, fresh=True)
     if isinstance(content, Output):

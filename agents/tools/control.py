@@ -1,4 +1,4 @@
-"""The two tools that steer the loop itself."""
+"""The tools that the engine carries out itself."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from jitney.agents.tool_output import Output
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import STRING, schema
 
-DELEGATE, FOLD = "delegate", "fold"
+DELEGATE, FOLD, PYTHON = "delegate", "fold", "python"
 
 
 def delegate_tool(named: Sequence[str]) -> Tool:
@@ -21,6 +21,23 @@ def delegate_tool(named: Sequence[str]) -> Tool:
 def allow_names_alone(delegate: Tool) -> None:
     """For the lead of a run with reuse, whose tasks may leave their briefs to the earlier run."""
     delegate.schema["properties"]["tasks"]["items"]["required"] = ["name"]
+
+
+def python_tool(builtin: Sequence[str]) -> Tool:
+    """`builtin` are the agent's other built-in tools. Only those are described."""
+    gives = {
+        "read": "read(path) or open() gives the whole text",
+        "ls": "ls(glob) all paths",
+        "grep": "grep(regex, path) all (path, line, text)",
+        DELEGATE: "delegate(tasks) dicts of name, status, path, text, value",
+    }
+    functions = "".join(f"; {text}" for name, text in gives.items() if name in builtin)
+    description = (
+        "Run a fresh program; you see only what it prints. Plain Python with the common standard "
+        f"modules: no packages, network or subclasses. Your tools are its functions{functions}."
+    )
+    code = schema(["code"], code=STRING)
+    return Tool(PYTHON, description, code, _noted, idempotent=True, control="python")
 
 
 def fold_tool() -> Tool:

@@ -139,7 +139,9 @@ def _from_function(function: Callable[..., Any]) -> Tool:
             raise ToolError(f"Invalid arguments. {validation_problems(error)}") from error
         values |= context_arguments(hints, context)
         result = await invoke(partial(function, **values), context.idempotency_key)
-        return Output(result if isinstance(result, str) else to_json(result, fallback=str).decode())
+        if isinstance(result, str):
+            return Output(result)
+        return Output(to_json(result, fallback=str).decode(), is_json=True)
 
     return Tool(name, (doc.description or name).strip(), schema, run)
 

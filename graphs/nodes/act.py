@@ -37,12 +37,12 @@ class ModelCaller:
     """An agent's model as the caller of tools. Its journal is the record of its calls."""
 
     def __init__(self, agent: ActiveAgent) -> None:
-        self._agent, self._turn = agent, agent.view.turns[-1].seq
+        self._agent = agent
         self.toolbox, self.timeout = agent.toolbox, agent.definition.limits.tool_timeout
         self.hooks = agent.hooks
 
     def context(self, call: ToolCall) -> ToolContext:
-        return self._agent.execution.tool_context(self._agent.id, self._origin(call))
+        return self._agent.execution.tool_context(self._agent.id, self._agent.origin(call.id))
 
     async def once(self, id: str, ask_hooks: Callable[[], Awaitable[Json | None]]) -> Json | None:
         journal = self._agent.journal
@@ -51,7 +51,11 @@ class ModelCaller:
         return journal.view.hooked[id]
 
     async def approval(self, call: ToolCall, tool: Tool) -> Decision | Wait | None:
-        agent, record, id = self._agent, self._agent.record, approval_id(self._origin(call))
+        agent, record, id = (
+            self._agent,
+            self._agent.record,
+            approval_id(self._agent.origin(call.id)),
+        )
         if not (tool.approval or id in agent.asked):
             return None
         asked = {"tool": tool.name, "arguments": call.arguments, "schema": tool.schema}
@@ -68,7 +72,12 @@ class ModelCaller:
             await agent.journal.append(events.Began(call.id))
 
     async def control(self, call: ToolCall, tool: Tool) -> Output | Wait:
-        return await delegate(self._agent, self._origin(call), call.arguments)
+        if tool.control == "python":
+            # Imported here, so that a run with no program never loads the sandbox.
+            from jitney.graphs.programs.run import run_program
+
+            return await run_program(self._agent, self, call)
+        return await delegate(self._agent, self._agent.origin(call.id), call.arguments)
 
     async def record(self, call: ToolCall, output: Output) -> None:
         text = output.text
@@ -86,10 +95,6 @@ class ModelCaller:
                 hooked=output.hooked,
             )
         )
-
-    def _origin(self, call: ToolCall) -> str:
-        """Tells a call from every other of the run."""
-        return f"{self._agent.id}:{self._turn}:{call.id}"
 
 
 async def _close_turn(agent: ActiveAgent) -> None:

@@ -9,7 +9,7 @@ from jitney.agents.sizes import human_size
 from jitney.agents.tool_output import Output
 from jitney.errors import ToolError
 from jitney.graphs.active import ActiveAgent
-from jitney.graphs.finding import citations_of, tally
+from jitney.graphs.finding import citations_of, tally, value_of
 from jitney.graphs.nodes import GO_ON, GoOn
 from jitney.graphs.waiting import Batch, Wait
 from jitney.memory_store.run.agents import AgentState, NewAgent, NoRoom
@@ -24,6 +24,23 @@ async def delegate(agent: ActiveAgent, origin: str, arguments: Json) -> Output |
     if unfinished := [child.id for child in children if not child.ended]:
         return wait_for_children(agent, unfinished)
     return Output("\n".join(map(status_line, children)))
+
+
+def findings_as_data(agent: ActiveAgent, origin: str, tasks: list[Json]) -> list[Json]:
+    """What a call of `delegate` that has ended gives a program."""
+    enrolled = agent.record.agents.from_origins(_origins(origin, len(tasks)))
+    children = [child for child in enrolled if child]
+    texts = dict(agent.record.findings.scan([child.finding for child in children]))
+    return [
+        {
+            "name": task["name"],
+            "status": child.status,
+            "path": f"/findings/{child.finding}",
+            "text": texts.get(child.finding, "").removesuffix("\n"),
+            "value": value_of(child, None),
+        }
+        for task, child in zip(tasks, children, strict=True)
+    ]
 
 
 def wait_for_children(agent: ActiveAgent, ids: Sequence[str]) -> Wait:
@@ -74,7 +91,7 @@ async def fan_out(agent: ActiveAgent, state: FanOut) -> list[str] | GoOn | Wait:
 
 def _enrol(agent: ActiveAgent, origin: str, tasks: list[Json]) -> list[AgentState]:
     agents, limit = agent.record.agents, agent.definition.limits.agents
-    origins = [f"{origin}:{index}" for index in range(len(tasks))]
+    origins = _origins(origin, len(tasks))
     if enrolled := [state for state in agents.from_origins(origins) if state]:
         return enrolled
     if agent.previous_run and agent.is_lead:
@@ -91,6 +108,10 @@ def _enrol(agent: ActiveAgent, origin: str, tasks: list[Json]) -> list[AgentStat
             f"The run may have {limit:,} sub-agents, and has room for {room.left:,} more. "
             "Delegate fewer tasks, or do the work yourself."
         ) from None
+
+
+def _origins(origin: str, count: int) -> list[str]:
+    return [f"{origin}:{index}" for index in range(count)]
 
 
 def _check(agent: ActiveAgent, tasks: list[Json]) -> None:

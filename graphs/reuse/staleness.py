@@ -9,9 +9,10 @@ from jitney.agents.evidence.changes import changed_files, changed_preloads, chan
 from jitney.agents.evidence.recorded import Evidence, RecordedCall
 from jitney.agents.files.mount import Mount
 from jitney.agents.hooks import Hooks
+from jitney.agents.programs.tools import program_toolbox
 from jitney.agents.prompts import notice
 from jitney.agents.settings import Limits
-from jitney.agents.tools.control import DELEGATE, FOLD
+from jitney.agents.tools.control import DELEGATE, FOLD, PYTHON
 from jitney.agents.tools.tool import ToolContext
 from jitney.graphs.reuse.recheck import PRIVATE, WRITING, difference, stored_path
 from jitney.memory_store.run.agents import LEAD, AgentState
@@ -83,7 +84,7 @@ class _Inspector:
                 continue
             if call.result.hooked:
                 standing.unchecked.add(f"{call.tool}, which a hook changed")
-            elif call.tool not in builtin:
+            elif call.tool not in builtin or call.tool == PYTHON:
                 inner = call.arguments.get("name") if call.tool == "call_tool" else None
                 standing.unchecked.add(str(inner or call.tool))
             elif call.tool not in WRITING:
@@ -108,7 +109,8 @@ class _Inspector:
             standing.unchecked.add(written)
         elif not path.startswith(PRIVATE):
             context, seconds = ToolContext(self.record.id, member.id, ""), Limits().tool_timeout
-            if now := await difference(call, self.toolbox, context, seconds, Hooks()):
+            toolbox = program_toolbox(self.toolbox, self.tree) if call.by_program else self.toolbox
+            if now := await difference(call, toolbox, context, seconds, Hooks()):
                 standing.changed.update(changed_files(call, now))
 
 

@@ -10,6 +10,7 @@ from jitney.agents.context.journal import to_store
 from jitney.agents.evidence.changes import changed_rules
 from jitney.agents.evidence.recorded import Evidence, without_finding
 from jitney.agents.output import Misfit, output_type
+from jitney.agents.programs.tools import program_toolbox
 from jitney.agents.prompts import notice
 from jitney.agents.tools.control import DELEGATE
 from jitney.errors import UsageError
@@ -132,7 +133,8 @@ async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: A
             if call.tool == DELEGATE or writes_its_finding or f"{path}/".startswith(tuple(own)):
                 continue
         context = execution.tool_context(work.state.id, f"{work.state.id}:reuse:{number}")
-        if await difference(call, toolbox, context, definition.limits.tool_timeout, hooks):
+        tools = program_toolbox(toolbox, tree) if call.by_program else toolbox
+        if await difference(call, tools, context, definition.limits.tool_timeout, hooks):
             raise _RunAgain(f"a call of {call.tool:.64} has effects, or gives something else")
     for child in work.children:
         try:

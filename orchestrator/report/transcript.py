@@ -24,7 +24,13 @@ class Transcript:
 
     def add(self, stored: StoredEvent) -> None:
         path = events.history_path(stored.seq, stored.kind)
-        match event := events.revive(stored.kind, stored.data):
+        event = events.revive(stored.kind, stored.data)
+        if isinstance(event, events.Called) and event.tool == "delegate":
+            if event.stage == "began":
+                self.waits.append([stored.time, None])
+            elif self.waits and self.waits[-1][1] is None:
+                self.waits[-1][1] = stored.time
+        match event:
             case events.Configured():
                 self.model = event.model
             case events.Budgeted():
@@ -75,6 +81,10 @@ class Transcript:
                 return f"Shown the rules in {event.path}"
             case events.Discarded():
                 return f"Discarded, as {event.why}"
+            case events.Called(stage="ended"):
+                return f"The program called {event.tool} {_gist(event.arguments)}"
+            case events.Fetched():
+                return f"The program made {len(event.reads):,} of its reads"
             case events.Admitted():
                 return f"Large results entered as previews of up to {event.share:,} tokens"
             case events.Cleared():

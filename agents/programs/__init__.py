@@ -1,0 +1,1 @@
+"""Programs that an agent writes: the sandbox that runs them, and what they can call."""

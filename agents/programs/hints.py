@@ -1,0 +1,42 @@
+"""What to write instead, for each error that comes of the sandbox and not of the program."""
+
+import re
+
+MODULES = (
+    "base64 bisect collections copy csv dataclasses datetime decimal fnmatch functools glob "
+    "hashlib heapq io itertools json math operator os pathlib pprint random re statistics string "
+    "time tomllib typing unicodedata"
+).replace(" ", ", ")
+
+_HINTS = {
+    r"No module named '(pandas|numpy|polars|sqlite3|duckdb)": (
+        "Use csv.DictReader or json, with dicts, collections and statistics."
+    ),
+    r"No module named '(requests|urllib|http|socket|subprocess)": (
+        "A program has no network and no processes. Call your tools, such as read(url)."
+    ),
+    r"No module named": f"Write it with these modules: {MODULES}.",
+    r"cannot import name 'OrderedDict'": "Use dict, which keeps its order.",
+    r"cannot import name|module '\w+' has no attribute": (
+        "The sandbox has only the common parts of a module. Write this part yourself."
+    ),
+    r"does not support subclassing '\w*(Exception|Error)'": "Raise ValueError(message) instead.",
+    r"does not support subclassing": "Use a plain class, a @dataclass or collections.namedtuple.",
+    r"name 'super' is not defined": "Call the base class by name: Base.__init__(self, ...).",
+    r"method decorators": "Use a plain method or function, without the decorator.",
+    r"cannot suspend in this synchronous context": (
+        "A tool or a file cannot be used from a function that a built-in calls. Use a for loop."
+    ),
+    r"AttributeError: '(dict|list|set|str|re\.Pattern|Counter|defaultdict|deque)' object has no": (
+        "If that is a method, call it where you name it: write lambda x: d.get(x), not d.get."
+    ),
+    r"can't be awaited": "Tools are plain functions: leave out await.",
+    r"name 'input' is not defined": "A program has no input. Put the value in its code.",
+    r"the 'del' statement|yield expressions": "Use .pop() for del, and return a list for yield.",
+    r"NotImplementedError|not yet supported": "The sandbox lacks this. Write it in a plainer way.",
+    r"RecursionError": "Use a loop and a list of what is left to do.",
+}
+
+
+def hint(error: str) -> str:
+    return next((text for pattern, text in _HINTS.items() if re.search(pattern, error)), "")

@@ -1,0 +1,1 @@
+"""The `python` tool: running a program so that it can stop anywhere, and go on later."""
