@@ -15,6 +15,7 @@ from jitney.memory_store.db.database import Database, Row, insert, marks
 from jitney.memory_store.db.sqlite import Sqlite, reporting_failures
 from jitney.memory_store.location import is_postgres, local_folder
 from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.budgets import Budgets
 from jitney.memory_store.run.leases import Lease, Leases, LocalLeases
 from jitney.memory_store.run.record import AT_REST, Record, RunState
 from jitney.memory_store.run.scope import Scope, no_such_run
@@ -54,6 +55,7 @@ class Store:
         self.leases = (
             LocalLeases(self.db, self.folder / "runs") if self.is_local else Leases(self.db)
         )
+        self.budgets = Budgets(self.db, self.leases)
         self.off_loop = StoreThreads(self.db)
 
     @property
@@ -71,7 +73,7 @@ class Store:
 
     def record(self, id: str, lease: Lease | None = None) -> Record:
         mirror = self.run_folder(id) / "findings" if self.is_local else None
-        return Record(Scope(self.db, id, lease), mirror, self.off_loop)
+        return Record(Scope(self.db, id, lease), mirror, self.off_loop, self.budgets)
 
     def find(self, id: str) -> RunState | None:
         check_id(id)
@@ -209,6 +211,7 @@ class Store:
 
     def delete(self, record: Record) -> None:
         with record.scope.write():
+            record.ledger.lose_open()  # its tenant's spending outlives it
             for table in schema.run_tables():
                 record.scope.delete(table, "TRUE")
             self.db.execute("DELETE FROM runs WHERE id = ?", record.id)

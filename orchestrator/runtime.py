@@ -5,13 +5,14 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from jitney.agents.agent import Agent
 from jitney.agents.hooks import Hook
 from jitney.agents.models.model import ModelLike
 from jitney.errors import UsageError
 from jitney.memory_store.location import DEFAULT_STORE
+from jitney.orchestrator import tenants
 from jitney.orchestrator.handle import AsyncRun, Run, find, start
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.resources import Resources
@@ -110,6 +111,16 @@ class Runtime:
         """Newest first. For the next page, give the id of the last as `before`."""
         found = self._host.store.runs(status, limit, tenant, before)
         return [Run(self._host, run.id) for run in found]
+
+    def set_budget(
+        self, tenant: str, dollars: float | None, *, per: Literal["day", "month"] = "month"
+    ) -> None:
+        """Cap what all of a tenant's runs may cost in a day or a month, in UTC. None lifts it."""
+        tenants.set_budget(self._host.store, tenant, dollars, per)
+
+    def spent(self, tenant: str) -> float:
+        """Dollars in the current period of the tenant's budget, or with none in this month."""
+        return tenants.spent(self._host.store, tenant)
 
     def work(
         self,

@@ -18,6 +18,7 @@ from jitney.errors import StoreError
 from jitney.graphs import telemetry
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import AgentError, Halt, halt_if_exhausted
+from jitney.memory_store.run.budgets import BudgetUse
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.ledger import Refusal, Reservation
 from jitney.memory_store.run.record import Progress
@@ -118,7 +119,28 @@ async def _reserve(execution: Execution, call: ModelCall, id: str) -> None:
                     f"It has used {used:,} of its {cap:,} tokens, and the next call "
                     f"could take {worst.tokens:,}. Raise max_tokens (--max-tokens) to go on."
                 )
+            case Refusal("budget", standing=BudgetUse() as use):
+                raise Halt(_out_of_budget(use, worst))
         await _wait(execution.call_ended, POLL_SECONDS)
+
+
+def _out_of_budget(use: BudgetUse, call: Reservation) -> str:
+    tenant, amount, period, tokens = use.budget
+    if period != "ever":
+        return (
+            f"The tenant {tenant!r} has used ${use.cost:.2f} of its budget of ${amount:.2f} a "
+            f"{period}, and the next call could cost ${call.cost:.2f}. Raise the budget "
+            f"(set_budget, jitney budget), or resume the run next {period}."
+        )
+    if use.cost + call.cost > amount:
+        return (
+            f"The runs that share its cap have used ${use.cost:.2f} of ${amount:.2f}, and the next "
+            f"call could cost ${call.cost:.2f}. Raise max_cost (--max-cost) to go on."
+        )
+    return (
+        f"The runs that share its cap have used {use.tokens:,} of {tokens:,} tokens, and the next "
+        f"call could take {call.tokens:,}. Raise max_tokens (--max-tokens) to go on."
+    )
 
 
 async def _send(execution: Execution, call: ModelCall) -> Reply:

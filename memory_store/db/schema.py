@@ -99,8 +99,8 @@ def _second(db: Builder) -> None:
         "blobs", ["run", "folder", "id"],
         run=str, folder=str, id=str, path=bytes, size=int, digest=str, modified=float, data=Binary,
     )
-    db.table("budgets", ["tenant"], tenant=str, amount=float, period=str)
-    db.table("spending", ["tenant", "day"], tenant=str, day=int, cost=float)
+    db.table("budgets", ["tenant"], tenant=str, amount=float, period=str, tokens=int)
+    db.table("spending", ["tenant", "day"], tenant=str, day=int, cost=float, tokens=int)
     db.table("rate_limits", ["id"], id=str, state=bytes)
 # fmt: on
 

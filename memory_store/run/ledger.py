@@ -4,6 +4,7 @@ import json
 import time
 from typing import Literal, NamedTuple
 
+from jitney.memory_store.run.budgets import Budgets, BudgetUse
 from jitney.memory_store.run.scope import Scope
 
 Bill = dict[str, tuple[int, float]]
@@ -13,9 +14,11 @@ Bill = dict[str, tuple[int, float]]
 class Refusal(NamedTuple):
     """Why a call may not be sent. `busy` passes when other calls end; the others do not."""
 
-    limit: Literal["busy", "max_cost", "max_tokens"]
+    limit: Literal["busy", "max_cost", "max_tokens", "budget"]
     used: float = 0
     cap: float = 0
+    standing: BudgetUse | None = None
+    """Of the tenant's budget, if that is the limit."""
 
 
 class Reservation(NamedTuple):
@@ -42,15 +45,16 @@ _OPEN = "FROM calls WHERE run = runs.id AND state = 'open'"
 _STANDING = (
     f"max_cost, max_tokens, max_parallel, (SELECT count(*) {_OPEN}) AS in_flight,"
     f" cost + unconfirmed + (SELECT coalesce(sum(cost), 0) {_OPEN}) AS spent,"
-    f" tokens + unconfirmed_tokens + (SELECT coalesce(sum(tokens), 0) {_OPEN}) AS used"
+    f" tokens + unconfirmed_tokens + (SELECT coalesce(sum(tokens), 0) {_OPEN}) AS used,"
+    " (SELECT tenant FROM budgets WHERE tenant = runs.tenant) AS budgeted"
 )
 
 
 class Ledger:
     """A call is `open` at its worst case, then `paid`, or `lost` if no reply said what it cost."""
 
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+    def __init__(self, scope: Scope, budgets: Budgets) -> None:
+        self.scope, self._budgets = scope, budgets
 
     def reserve(self, call: Reservation) -> Refusal | None:
         """Open a call, unless its worst case does not fit the run's limits."""
@@ -64,6 +68,8 @@ class Ledger:
                 return Refusal("max_cost", spent, run["max_cost"])
             if over_tokens:
                 return Refusal("max_tokens", used, run["max_tokens"])
+            if run["budgeted"] and (refusal := self._over_budget(run["budgeted"], call)):
+                return refusal
             opened = {"state": "open", "lease": self.scope.lease_name, "time": time.time()}
             self.scope.insert("calls", call._asdict() | opened)
             return None
@@ -73,6 +79,7 @@ class Ledger:
         with self.scope.write():
             paid = {"state": "paid", "cost": cost, "tokens": tokens, "bill": json.dumps(bill)}
             self.scope.update("calls", call, **paid)
+            self._budgets.count(self.scope.run, "calls.id = ?", call)
             sql = "UPDATE runs SET cost = cost + ?, tokens = tokens + ? WHERE id = ?"
             self.scope.db.execute(sql, cost, tokens, self.scope.run)
 
@@ -83,7 +90,7 @@ class Ledger:
 
     def lose(self, call: str) -> None:
         """Close a call that may have been billed. Its worst case stays counted."""
-        self._lose("id = ?", call)
+        self._lose("calls.id = ?", call)
 
     def lose_open(self) -> None:
         """Close the calls that an earlier holder of this lease, or of the whole run, left open."""
@@ -102,6 +109,14 @@ class Ledger:
         where, columns = "state = 'paid' GROUP BY agent", "agent, sum(cost) AS cost"
         return {r["agent"]: r["cost"] for r in self.scope.select("calls", where, columns=columns)}
 
+    def _over_budget(self, tenant: str, call: Reservation) -> Refusal | None:
+        standing = self._budgets.standing(tenant)
+        if not standing or standing.fits(call.cost, call.tokens):
+            return None
+        if self._budgets.may_free_up(standing):
+            return Refusal("busy")
+        return Refusal("budget", standing.cost, standing.budget.amount, standing)
+
     def _lose(self, where: str, param: str) -> None:
         db, run = self.scope.db, self.scope.run
         count = (
@@ -113,4 +128,5 @@ class Ledger:
         close = f"UPDATE calls SET state = 'lost' WHERE run = ? AND state = 'open' AND {where}"
         with self.scope.write():
             db.execute(count, param, param, run)
+            self._budgets.count(run, f"state = 'open' AND {where}", param)
             db.execute(close, run, param)

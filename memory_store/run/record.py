@@ -13,6 +13,7 @@ from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, pack, unpack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, Agents, AgentState, NewAgent
+from jitney.memory_store.run.budgets import Budgets
 from jitney.memory_store.run.files import StoredFolder, notes_of
 from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.ledger import Bill, Ledger
@@ -112,10 +113,16 @@ class KeyedAgent(NamedTuple):
 class Record:
     """A run in the store. Its methods block, so async code calls them through `off_loop`."""
 
-    def __init__(self, scope: Scope, mirror: Path | None, off_loop: StoreThreads) -> None:
+    def __init__(
+        self, scope: Scope, mirror: Path | None, off_loop: StoreThreads, budgets: Budgets
+    ) -> None:
         self.id, self.scope, self.off_loop = scope.run, scope, off_loop
         self.findings = StoredFolder(scope, "findings", mirror=mirror)
-        self.journals, self.ledger, self.steps = Journals(scope), Ledger(scope), Steps(scope)
+        self.journals, self.ledger, self.steps = (
+            Journals(scope),
+            Ledger(scope, budgets),
+            Steps(scope),
+        )
         self.approvals, self.messages = Approvals(scope), Messages(scope)
         self.agents, self.signals = Agents(scope, self.findings), WorkflowSignals(scope)
 

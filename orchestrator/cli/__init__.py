@@ -20,6 +20,7 @@ _MODULES = {
     "report": ["report"],
     "check": ["check"],
     "move": ["export", "import", "prune"],
+    "tenants": ["budget"],
     "eval": ["eval"],
     "mcp": ["mcp"],
 }

@@ -11,13 +11,14 @@ from functools import cached_property
 from jitney.agents.agent import Agent
 from jitney.agents.models.model import as_model
 from jitney.errors import UsageError
+from jitney.graphs.faults import Halt
 from jitney.graphs.workflows.context import Context, workflow
 from jitney.log import log
 from jitney.memory_store.codec import digest
+from jitney.memory_store.run.budgets import Budget
 from jitney.orchestrator.evaluation.grading import case_for_judge, is_exact
 from jitney.orchestrator.evaluation.questions import Question
 from jitney.orchestrator.evaluation.scores import Mark, Result
-from jitney.orchestrator.evaluation.shared_budget import SharedBudget
 from jitney.orchestrator.handle import AsyncRun, start
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.options import Options, new_run
@@ -41,13 +42,12 @@ class Evaluation:
 
         @workflow
         async def evaluate(ctx: Context, plan: str) -> list[Result]:
-            budget = SharedBudget(self.host, self.host.store.get(ctx.run_id), self.concurrency)
-            await budget.count(self._run_ids())
+            shared = await self.host.store.off_loop(self._share_caps)
             slots = asyncio.Semaphore(self.concurrency)
 
             async def attempt(agent: Agent, question: Question) -> None:
                 async def step() -> Result:
-                    return await self._attempt(budget, agent, question)
+                    return await self._attempt(shared, agent, question)
 
                 async with slots:
                     self.results.append(await ctx.step(f"{agent.name}.{question.line}", step))
@@ -67,23 +67,44 @@ class Evaluation:
         runs = list(filter(None, map(self.host.store.find, self._run_ids())))
         return sum(run.cost for run in runs), sum(run.unconfirmed for run in runs)
 
-    async def _attempt(self, budget: SharedBudget, agent: Agent, question: Question) -> Result:
-        run = await budget.run(agent, question.input, self._run_id(agent, question), self.access)
+    def _share_caps(self) -> Options:
+        """The options of the questions' runs: one tenant, whose budget is the eval's caps."""
+        store = self.host.store
+        own = store.get(self.id)
+        tenant = f"eval {self.id} {digest(own.created)[:8]}"
+        store.budgets.adopt(tenant, self._run_ids())
+        store.budgets.set(Budget(tenant, own.max_cost, "ever", own.max_tokens))
+        return Options(
+            tenant=tenant,
+            max_cost=own.max_cost,
+            max_tokens=own.max_tokens,
+            max_parallel=own.max_parallel,
+        )
+
+    async def _ask(self, agent: Agent, task: str, id: str, options: Options) -> AsyncRun:
+        """See a run to its end. One that cannot end stops the eval."""
+        run = await start(self.host, agent, new_run(agent, [task], options | {"id": id}))
+        if run.status not in ("done", "failed"):
+            raise Halt(f"Run {id} is {run.status}. {run.reason or ''}".strip())
+        return run
+
+    async def _attempt(self, shared: Options, agent: Agent, question: Question) -> Result:
+        run = await self._ask(
+            agent, question.input, self._run_id(agent, question), self.access | shared
+        )
         answer = run.answer if run.status == "done" else ""
-        mark, reason = await self._mark(budget, run, question)
+        mark, reason = await self._mark(shared, run, question)
         peak = max([0] + [e.data["context"] async for e in run.events() if e.kind == "reply"])
         log.info("question ended", setting=agent.name, line=question.line, mark=mark)
         return Result(agent.name, question.line, run.id, mark, answer, reason, run.cost, peak)
 
-    async def _mark(
-        self, budget: SharedBudget, run: AsyncRun, question: Question
-    ) -> tuple[Mark, str]:
+    async def _mark(self, shared: Options, run: AsyncRun, question: Question) -> tuple[Mark, str]:
         if run.status != "done":
             return "failed", run.reason or ""
         if self.judge is None:
             return "correct" if is_exact(run.answer, question.ground_truth) else "wrong", ""
         case = case_for_judge(question, run.answer)
-        judged = await budget.run(self.judge, case, f"{run.id}.judge", {})
+        judged = await self._ask(self.judge, case, f"{run.id}.judge", shared)
         if judged.status != "done":
             return "ungraded", judged.reason or ""
         return "correct" if judged.answer.correct else "wrong", judged.answer.reason

@@ -3,18 +3,14 @@ import json
 import re
 
 import pytest
-from support import store_of
 
-from jitney import Agent, Model, Price, Runtime, ScriptedModel, UsageError
+from jitney import Model, Price, Runtime, ScriptedModel, UsageError
 from jitney.agents.models import endpoint
 from jitney.agents.models.protocol import Reply, Usage
-from jitney.memory_store.run.ledger import Reservation
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.evaluation.grading import is_exact
 from jitney.orchestrator.evaluation.questions import read_questions
 from jitney.orchestrator.evaluation.scores import wilson
-from jitney.orchestrator.evaluation.shared_budget import SharedBudget, Stopped
-from jitney.orchestrator.options import new_run
 
 call = ScriptedModel.call
 GOOD = '{"input": "Who?", "ground_truth": "Zoë"}'
@@ -114,23 +110,6 @@ def test_a_deadline_stops_the_questions_and_their_lost_calls_are_shown(evaluate,
     assert stopped.json["unconfirmed_cost"] > 0
     with Runtime(tmp_path / ".jitney") as runtime:
         assert {run.status for run in runtime.runs()} == {"stopped"}
-
-
-def test_a_call_lost_in_a_crash_counts_before_any_share_is_given(runtime):
-    agent, store = Agent(model=Model(ScriptedModel(["ok"]), price=Price(1, 1))), store_of(runtime)
-    for id in ("eval", "crashed"):
-        runtime._host.queue(new_run(agent, ["task"], {"id": id, "max_cost": 1}), resume=False)
-    record = store.record("crashed")  # as a process leaves it that dies in a call
-    record.begin()
-    record.ledger.reserve(Reservation("call", "lead", "turn", "scripted", cost=0.995, tokens=1))
-
-    async def go_on():
-        budget = SharedBudget(runtime._host, store.get("eval"), lanes=2)
-        await budget.count(["crashed"])
-        await budget.run(agent, "task", "next", {})
-
-    with pytest.raises(Stopped, match="Run next is stopped"):
-        asyncio.run(go_on())
 
 
 def test_an_agent_reaches_neither_other_findings_nor_the_answers(evaluate, tmp_path):
