@@ -112,7 +112,7 @@ def _hint(path: str, text: str, old: str) -> str:
         return "Leave out the line numbers that read adds."
     if "".join(old.split()) in "".join(text.split()):
         return "It differs only in white space: copy it exactly as read shows it."
-    if suffix(path) in documents.HTML:
+    if suffix(path) in documents.HTML | {".eml", ".rtf"}:
         return f"Copy it from the markup: read {path}{SOURCE}."
     return "Read the file again, and copy the text exactly."
 
@@ -123,7 +123,7 @@ def _with_newlines(text: str, like: str) -> str:
 
 
 def _encoding(path: str, data: bytes) -> Encoding:
-    if suffix(path) in BINARY | documents.OFFICE | {".pdf"} or data.startswith(b"%PDF-"):
+    if suffix(path) in BINARY | documents.NEVER_TEXT or data.startswith(b"%PDF-"):
         raise ToolError(f"{path} is not a plain text file. Write to one, such as a .md file.")
     if (encoding := detect(data)) is None:
         raise not_text(path, len(data), data)

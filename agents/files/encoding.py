@@ -1,20 +1,15 @@
 """Bytes to text: which encoding a file has, if it is text at all."""
 
 import codecs
-import re
+from contextlib import suppress
 from typing import NamedTuple
 
-from jitney.agents.files import legacy
-
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),  # before UTF-16, whose mark begins it
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_CONTROL = bytes([*range(7), *range(14, 26), *range(28, 32)])
-_SAMPLE = 8192
+# These codecs drop a byte order mark and write one of their own, but an edit must keep the file's.
+_MARKED = {
+    "utf-8-sig": ("utf-8",),
+    "utf-16": ("utf-16-le", "utf-16-be"),
+    "utf-32": ("utf-32-le", "utf-32-be"),
+}
 
 
 class Encoding(NamedTuple):
@@ -27,17 +22,18 @@ class Encoding(NamedTuple):
 
 def detect(data: bytes) -> Encoding | None:
     """The encoding of `data`, or None if it is binary."""
-    for mark, codec in _MARKS:
-        if data.startswith(mark):
-            return Encoding(codec, mark)
-    head = data[:_SAMPLE]
-    if b"\0" in head and (wide := _wide(head)):
-        return Encoding(wide)
-    if len(head) - len(head.translate(None, _CONTROL)) > max(2, len(head) // 50):
-        return None
-    if data.isascii() or _mostly_utf8(data):
-        return Encoding("utf-8")
-    return None if b"\0" in head else Encoding(legacy.guess(data))
+    encoding = _with_mark(data, "utf-8-sig" if _is_utf8(data) else _guess(data))
+    return None if b"\0" in data and "\0" in encoding.decode(data) else encoding
+
+
+def declared(data: bytes, charset: str | None) -> str:
+    """The encoding that a server or an e-mail declares, or "" if it is not to be believed."""
+    with suppress(LookupError, ValueError):
+        # Latin-1 fits any bytes, and many name it by default.
+        if charset and codecs.lookup(charset).name != "iso8859-1":
+            data.decode(charset)
+            return charset
+    return ""
 
 
 def unix_newlines(text: str) -> str:
@@ -53,23 +49,25 @@ def byte_size(text: str) -> int:
     return len(text.encode("utf-8", "replace"))
 
 
-def _wide(head: bytes) -> str | None:
-    """UTF-16 without a mark: its NULs fall on one side, and it decodes to printable text."""
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if len(head) % 2 or min(even, odd) * 4 > max(even, odd) or max(even, odd) * 50 < len(head):
-        return None
-    codec = "utf-16-le" if odd > even else "utf-16-be"
-    text = head.decode(codec, "replace")[:-1]
-    is_text = "\ufffd" not in text and "".join(text.split()).isprintable()
-    # ASCII with a stray NUL also decodes, to ideographs, but then has no spaces or newlines.
-    return codec if is_text and (re.search(r"\s", text) or text.isascii()) else None
+def _is_utf8(data: bytes) -> bool:
+    """To ask chardet this of every file would make a grep ten times as slow."""
+    try:
+        return "\0" not in data.decode()
+    except UnicodeDecodeError:
+        return False
 
 
-def _mostly_utf8(data: bytes) -> bool:
-    """A few bad bytes, as in a log that was cut, do not make the rest another encoding."""
-    text = data.decode("utf-8", "replace")
-    if "\ufffd" not in text:
-        return True
-    bad = text.count("\ufffd") - data.count("\ufffd".encode())
-    good = len(text) - len(text.encode("ascii", "ignore")) - bad
-    return good >= 2 * bad
+def _guess(data: bytes) -> str:
+    from chardet import EncodingEra, detect
+
+    era = EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO
+    found = detect(data, encoding_era=era, max_bytes=len(data), compat_names=False)
+    return found["encoding"] or "utf-8"
+
+
+def _with_mark(data: bytes, name: str) -> Encoding:
+    name = codecs.lookup(name).name
+    for codec in _MARKED.get(name, ()):
+        if data.startswith(mark := "\ufeff".encode(codec)):
+            return Encoding(codec, mark)
+    return Encoding(name.removesuffix("-sig"))

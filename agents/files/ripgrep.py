@@ -20,7 +20,7 @@ from jitney.agents.files.workspace import File
 MIN_FILES = 200
 """Below this, to start a process costs more than it saves."""
 _ARGUMENT_BYTES = 200_000
-_CONVERTED = documents.KINDS | documents.HTML
+_CONVERTED = documents.KINDS | documents.HTML | {".gz"}
 _OPTIONS = "--no-config --files-without-match --null --text --no-unicode --encoding=none"
 
 

@@ -1,15 +1,19 @@
 """The one text layer: every tool sees a file through `as_text`, so they all agree."""
 
+import gzip
+import io
+import zlib
+
 from jitney.agents.files import documents
-from jitney.agents.files.encoding import detect, unix_newlines
+from jitney.agents.files.encoding import Encoding, detect, unix_newlines
 from jitney.errors import ToolError
 
 MAX_BYTES = 64 * 2**20
 SOURCE = "#source"
-"""After the path of an HTML page, it asks for the markup."""
+"""After the path of an HTML page, an e-mail or an RTF file, it asks for the markup."""
 
 IMAGES = frozenset({".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"})
-_ARCHIVES = ".7z .bz2 .gz .jar .rar .tar .tgz .whl .xz .zip .zst"
+_ARCHIVES = ".7z .bz2 .jar .rar .tar .tgz .whl .xz .zip .zst"
 _MEDIA = ".avi .eot .heic .ico .mkv .mov .mp3 .mp4 .ogg .otf .ttf .wav .webm .woff .woff2"
 _BUILT = ".a .class .dll .dylib .exe .mo .npy .o .onnx .parquet .pyc .pyd .so .wasm"
 BINARY = IMAGES.union(_ARCHIVES.split(), _MEDIA.split(), _BUILT.split())
@@ -47,19 +51,54 @@ def not_text(path: str, size: int, head: bytes = b"") -> NotText:
     return NotText(f"{path} is a binary file ({kind}, {human_size(size)}), with no text to show.")
 
 
-def plain_text(path: str, data: bytes) -> str:
-    encoding = detect(data)
-    if encoding is None:
+class Decoded(str):
+    """Text that was not UTF-8. `read` names the guess, so that an agent can overrule it."""
+
+    guess: str
+
+
+def plain_text(path: str, data: bytes, encoding: str = "") -> str:
+    if encoding:
+        try:
+            return unix_newlines(data.decode(encoding, "replace").removeprefix("\ufeff"))
+        except (LookupError, ValueError):
+            raise ToolError(f"{encoding!r} is no encoding. Try utf-8, cp1252 or gbk.") from None
+    if (found := detect(data)) is None:
         raise not_text(path, len(data), data)
-    return unix_newlines(encoding.decode(data))
+    return _with_guess(unix_newlines(found.decode(data)), found)
 
 
-def as_text(path: str, data: bytes, kind: str = "") -> str:
+def as_text(path: str, data: bytes, kind: str = "", encoding: str = "") -> str:
     """The text of the file at `path` that holds `data`, with Unix newlines."""
-    kind = ".pdf" if data.startswith(b"%PDF-") else kind or suffix(path)
-    if kind in documents.KINDS:
-        return documents.extract(path, kind, data)
-    text = plain_text(path, data)
-    if kind in documents.HTML and (page := documents.page_text(path, text)):
-        return f"[An HTML page as text. For its markup, add {SOURCE} to the path.]\n{page}"
+    kind = kind or suffix(path)
+    if kind == ".gz" and data.startswith(b"\x1f\x8b"):
+        if (kind := suffix(path[: -len(".gz")])) in BINARY:
+            raise not_text(path, len(data), data)
+        data = _unpacked(path, data)
+    if converter := documents.kind_of(kind, data):
+        return documents.extract(path, converter, data)
+    text = plain_text(path, data, encoding)
+    may_be_page = kind in documents.HTML | documents.KINDS
+    if may_be_page and documents.is_page(text) and (page := documents.page_text(path, text)):
+        page = f"[An HTML page as text. For its markup, add {SOURCE} to the path.]\n{page}"
+        return _with_guess(page, Encoding(text.guess)) if isinstance(text, Decoded) else page
     return text
+
+
+def _with_guess(text: str, encoding: Encoding) -> str:
+    if encoding.codec == "utf-8":
+        return text
+    decoded = Decoded(text)
+    decoded.guess = encoding.codec
+    return decoded
+
+
+def _unpacked(path: str, data: bytes) -> bytes:
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            content = file.read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ToolError(f"{path} is damaged, or was cut short.") from error
+    if len(content) > MAX_BYTES:
+        raise ToolError(f"{path} unpacks past the limit of {human_size(MAX_BYTES)}.")
+    return content

@@ -4,14 +4,14 @@ import asyncio
 import threading
 import zlib
 from collections.abc import Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import TYPE_CHECKING, NamedTuple
 
 from cachetools import LRUCache
 
 from jitney.agents.files import documents
-from jitney.agents.files.encoding import unix_newlines
-from jitney.agents.files.text import as_text, plain_text, suffix
+from jitney.agents.files.encoding import declared
+from jitney.agents.files.text import as_text, suffix
 from jitney.errors import ToolError
 
 if TYPE_CHECKING:
@@ -28,6 +28,13 @@ _KINDS = {
     "application/vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
     "application/vnd.openxmlformats-officedocument.presentationml.presentation": ".pptx",
+    "application/epub+zip": ".epub",
+    "application/msword": ".doc",
+    "application/rtf": ".rtf",
+    "application/vnd.ms-excel": ".xls",
+    "application/vnd.oasis.opendocument.spreadsheet": ".ods",
+    "application/vnd.oasis.opendocument.text": ".odt",
+    "message/rfc822": ".eml",
     **{f"image/{name}": f".{name}" for name in ("png", "jpeg", "gif", "webp")},
 }
 
@@ -38,18 +45,14 @@ class Download(NamedTuple):
     charset: str | None
     data: bytes
 
-    def text(self) -> str:
-        if self.kind in documents.KINDS or self.data.startswith(b"%PDF-"):
-            return as_text(self.url, self.data, self.kind)
-        text = None
-        with suppress(LookupError, ValueError):  # servers often name the wrong charset
-            if self.charset and self.charset.lower() not in ("iso-8859-1", "utf-8"):
-                text = unix_newlines(self.data.decode(self.charset))
-        text = text or plain_text(self.url, self.data)
-        if self.kind in documents.HTML and len(text) <= documents.MAX_PAGE:
-            with suppress(ToolError):  # the markup is text too
-                return documents.extract(self.url, ".html", text.encode())
-        return text
+    def text(self, encoding: str = "") -> str:
+        encoding = encoding or declared(self.data, self.charset)
+        if self.kind not in documents.HTML:
+            return as_text(self.url, self.data, self.kind, encoding)
+        # What a server sends is never a template, however little of a page it is.
+        markup = as_text(self.url, self.data, ".txt", encoding)
+        is_small = len(markup) <= documents.MAX_PAGE
+        return (is_small and documents.page_text(self.url, markup)) or markup
 
 
 _recent: LRUCache[tuple[str, ...], Download] = LRUCache(8)

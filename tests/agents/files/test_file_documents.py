@@ -1,17 +1,41 @@
 import datetime
+import email.message
+import gzip
 import io
 import json
+import os
+import signal
 import sys
+import time
 import zipfile
+from pathlib import Path
 
 import docx
 import openpyxl
 import pptx
 import pypdf
 import pytest
+import xlwt
+from PIL import Image
+from pptx.chart.data import CategoryChartData
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from jitney.agents.files import documents
+from jitney.agents.files.converters import package, process
+from jitney.agents.files.converters.common import Unconvertible
+
+
+@pytest.fixture
+def shown(make):
+    """The lines that the tools see in a file."""
+    return lambda name, data: make({name: data}).tree.text(name).split("\n")
+
+
+def zipped(parts):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as z:
+        for name, content in parts.items():
+            z.writestr(name, content)
+    return buffer.getvalue()
 
 
 def saved(save):
@@ -79,6 +103,152 @@ def test_xlsx(make):
     ]
 
 
+def test_word_text_reads_as_it_looks(shown):
+    document = docx.Document()
+    runs = [("500", "strike"), ("400 for 10", ""), ("-", "superscript"), ("6", "superscript")]
+    runs += [(" on the 1", ""), ("st", "superscript"), (", 2", ""), ("n", "superscript")]
+    runs += [(" CO", ""), ("2", "subscript"), (" a_b*", ""), ("c", "bold"), ("\xa0ﬁ\xadne", "")]
+    paragraph = document.add_paragraph()
+    for words, style in runs:
+        setattr(paragraph.add_run(words).font, style or "italic", True)
+    document.add_comment(paragraph.runs[0], "Too low")
+    power = "<m:e><m:r><m:t>x</m:t></m:r></m:e><m:sup><m:r><m:t>2</m:t></m:r></m:sup>"
+    equation = f"<m:oMath {docx.oxml.ns.nsdecls('m')}><m:sSup>{power}</m:sSup></m:oMath>"
+    document.add_paragraph("So ")._p.append(docx.oxml.parse_xml(equation))
+    for clause in ("Pay", "Deliver"):
+        document.add_paragraph(clause, "List Number")
+    table = document.add_table(1, 3)
+    table.cell(0, 0).merge(table.cell(0, 1)).text = "Total"
+    table.cell(0, 2).text = "9|9"
+    Image.new("RGB", (1, 1)).save(picture := io.BytesIO(), "png")
+    document.add_picture(picture)
+    assert shown("a.docx", saved(document.save)) == [
+        "~~500~~400 for 10⁻⁶ on the 1st, 2^(n) CO2 a_b*c fine",
+        *("So $x^{2}$", "1. Pay", "2. Deliver", r"| Total |  | 9\|9 |", "[left out: image]"),
+        *("# Comments", "Too low"),
+    ]
+
+
+def test_a_sheet_has_its_formats_values_comments_and_hidden_rows(shown):
+    book = openpyxl.Workbook()
+    cells = [(0.075, "0.0%"), (2134, "00000"), (1234.567, '#,##0.0 "days"'), (45659, "yyyy-mm-dd")]
+    for column, (value, form) in enumerate(cells, 1):
+        book.active.cell(1, column, value).number_format = form
+    book.active["A1"].comment = openpyxl.comments.Comment("Net", "")
+    book.active.row_dimensions[1].hidden = True
+    rows = ["# Sheet Sheet", "| 7.5% | 02134 | 1,234.6 days (1234.567) | 2025-01-02 |"]
+    comments = ["# Comments", "Sheet!A1: Net"]
+    assert shown("a.xlsx", saved(book.save)) == rows + comments
+    hidden = book.create_sheet("Rates")
+    hidden["A1"], hidden.sheet_state = 3, "hidden"
+    hidden.add_chart(openpyxl.chart.BarChart())
+    assert shown("a.xlsx", saved(book.save)) == [
+        *(*rows, "# Sheet Rates (hidden)", "| 3 |"),
+        *("[left out: the charts, images and text boxes of sheet Rates (hidden)]", *comments),
+    ]
+
+
+def test_a_chart_on_a_hidden_slide_gives_its_data(shown):
+    deck, data = pptx.Presentation(), CategoryChartData()
+    data.categories = ["North"]
+    data.add_series("Sales", [1.5])
+    _, slide = (deck.slides.add_slide(deck.slide_layouts[6]) for _ in range(2))
+    slide.shapes.add_chart(pptx.enum.chart.XL_CHART_TYPE.PIE, 0, 0, 9, 9, data)
+    slide.element.set("show", "0")
+    assert shown("a.pptx", saved(deck.save)) == [
+        *("# Slide 1", "# Slide 2 (hidden)", "|  | Sales |", "| North | 1.5 |")
+    ]
+
+
+def test_xls_says_what_it_cannot_show(shown):
+    book = xlwt.Workbook()
+    book.add_sheet("A").write(0, 0, 0.075, xlwt.easyxf(num_format_str="0.0%"))
+    row, note = shown("a.xls", saved(book.save))
+    assert row == "| 7.5% |" and note.startswith("[left out: any comments")
+
+
+def open_document(kind, body):
+    spaces = ("office", "style", "table", "text")
+    urn = "urn:oasis:names:tc:opendocument:xmlns"
+    declared = " ".join(f'xmlns:{s}="{urn}:{s}:1.0"' for s in spaces)
+    content = f"""<office:document-content {declared}><office:automatic-styles>
+        <style:style style:name="up" style:family="text">
+        <style:text-properties style:text-position="super 58%"/></style:style>
+        </office:automatic-styles><office:body><office:{kind}>{body}</office:{kind}></office:body>
+        </office:document-content>"""
+    return zipped(
+        {"mimetype": f"application/vnd.oasis.opendocument.{kind}", "content.xml": content}
+    )
+
+
+def test_other_formats_keep_raised_numbers(shown):
+    load = '<text:p>Müller 10<text:span text:style-name="up">6</text:span></text:p>'
+    sheet = f"""<table:table><table:table-row table:visibility="collapse"><table:table-cell>{load}
+        </table:table-cell></table:table-row></table:table>"""
+    book = {
+        "mimetype": "application/epub+zip",
+        "META-INF/container.xml": '<container><rootfile full-path="a.opf"/></container>',
+        "a.opf": '<package><manifest><item id="a" href="a.xhtml"'
+        ' media-type="application/xhtml+xml"/></manifest>'
+        '<spine><itemref idref="a"/></spine></package>',
+        "a.xhtml": "<html><body><p>Müller 10<sup>6</sup></p></body></html>",
+    }
+    assert shown("a.odt", open_document("text", load)) == ["Müller 10⁶"]
+    assert shown("a.ods", open_document("spreadsheet", sheet)) == ["| Müller 10⁶ |"]
+    assert shown("a.epub", zipped(book)) == ["Müller 10⁶"]
+    for name in ("a.rtf", "renamed.doc"):
+        assert shown(name, r"{\rtf1\ansi M\'fcller 10{\super\f0 6}\par}") == ["Müller 10⁶"]
+
+
+def test_comments_and_deletions_do_not_run_into_the_text(shown):
+    body = "<text:p>5<office:annotation><text:p>7</text:p></office:annotation>0</text:p>"
+    assert shown("a.odt", open_document("text", body)) == ["50", "# Comments", "7"]
+    line, note = shown("a.rtf", r"{\rtf1{\header Draft}{\deleted 500}400\par}")
+    assert line == "~~500~~400" and note.startswith("[left out: any comments, headers")
+
+
+def test_mail(shown):
+    mail = email.message.EmailMessage()
+    mail["Subject"] = "Für Sie"
+    mail.set_content("See the other form.")
+    mail.add_alternative("<p>Łódź is <b>late</b></p>", "html", charset="iso8859-2", cte="base64")
+    mail.add_attachment(b"%PDF-", "application", "pdf", filename="a.pdf")
+    assert shown("a.eml", bytes(mail)) == [
+        *("Subject: Für Sie", "Łódź is late", "[left out: attachment a.pdf]")
+    ]
+    assert shown("a.msg", Path(__file__).with_name("invoice.msg").read_bytes()) == [
+        *('From: "Accounts" <accounts@example.com>', "To: Sales <sales@example.com>"),
+        *("Subject: Invoice", "Müller is overdue.", "[left out: attachment invoice.pdf]"),
+    ]
+
+
+def test_a_plain_file_with_the_name_of_a_document(shown):
+    assert shown("Point.msg", "float64 x") == ["float64 x"]
+    assert shown("export.xls", "<html><table><tr><td>1<td>2</table>")[1] == "| 1 | 2 |"
+
+
+def test_gzip(make, monkeypatch):
+    log = gzip.compress(b"late\r\n" * 9)
+    tools = make({"a.log.gz": log, "cut.gz": log[:-9], "a.tar.gz": log}, writable=True)
+    assert tools.tree.text("a.log.gz") == "late\n" * 9
+    assert "cut short" in tools.error("read", path="cut.gz")
+    assert "binary file (gzip" in tools.error("read", path="a.tar.gz")
+    assert "not a plain text file" in tools.error("write", path="new.gz", text="x")
+    monkeypatch.setattr("jitney.agents.files.text.MAX_BYTES", 50)
+    assert "unpacks past" in tools.error("read", path="a.log.gz")
+
+
+def test_a_page_reads_as_in_a_browser(shown):
+    page = """<!doctype html><title>Loads</title><p>10<sup>6</sup> {{ x }} <code>{% if %}</code>
+        <table><tr><td rowspan=2>A<td>B<tr><td>C</table><p hidden>Folded"""
+    lines = [" ".join(line.split()) for line in shown("a.html", page)[1:] if line]
+    assert lines == [
+        *("Loads", "10⁶ {{ x }} `{% if %}`", "| A | B |", "| --- | --- |", "| | C |", "Folded")
+    ]
+    template = '<html><a href="{{ url }}">Home</a></html>'
+    assert shown("t.html", template) == [template]
+
+
 def test_pptx(make):
     deck = pptx.Presentation()
     slide = deck.slides.add_slide(deck.slide_layouts[5])
@@ -131,22 +301,33 @@ def test_an_encrypted_document(make):
 
 
 def test_a_document_that_unpacks_past_the_limit(make):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as z:
-        z.writestr("word/document.xml", bytes(documents.MAX_MARKUP + 1))
-    assert "unpacks past" in make({"a.docx": buffer.getvalue()}).error("read", path="a.docx")
+    bomb = zipped({"word/document.xml": bytes(package.MAX_MARKUP + 1)})
+    assert "unpacks past" in make({"a.docx": bomb}).error("read", path="a.docx")
+
+
+def test_conversion_stops_at_its_limit_of_text(make, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_CHARACTERS", 0)
+    assert "characters" in make({"a.pdf": pdf("Long")}).error("read", path="a.pdf")
 
 
 @pytest.mark.parametrize(
-    ("limit", "message"), [("MAX_SECONDS", "to convert"), ("MAX_CHARACTERS", "characters")]
+    ("call", "message"),
+    [
+        ((time.sleep, 60), "takes more than 0.2 s"),
+        ((signal.raise_signal, signal.SIGSEGV), "crashed"),
+    ],
 )
-def test_conversion_stops_at_its_limits(make, monkeypatch, limit, message):
-    monkeypatch.setattr(documents, limit, 0)
-    assert message in make({"a.pdf": pdf(limit)}).error("read", path="a.pdf")
+def test_a_converter_that_hangs_or_crashes_is_replaced(call, message):
+    with pytest.raises(Unconvertible, match=message):
+        process.call(*call, seconds=0.2)
+    child = process.call(os.getpid, seconds=60)
+    assert os.getpid() != child == process.call(os.getpid, seconds=60)
 
 
 def test_without_the_extra(make, monkeypatch):
     tools = make({"a.pdf": pdf("No extra"), "a.html": "<html>No extra</html>"})
+    monkeypatch.setattr(process, "call", lambda function, *arguments, seconds: function(*arguments))
     monkeypatch.setitem(sys.modules, "pypdf", None)
-    monkeypatch.setitem(sys.modules, "markdownify", None)
+    monkeypatch.setitem(sys.modules, "html_to_markdown", None)
     assert "`docs` extra: pip install " in tools.error("read", path="a.pdf")
     assert tools("read", path="a.html") == "1\t<html>No extra</html>"

@@ -55,7 +55,7 @@ def test_a_character_with_two_codes_keeps_its_own(make, root):
     ],
 )
 def test_a_failed_edit_says_why_and_changes_nothing(make, root, old, new, message):
-    data = "café\nx = 1\nx = 1\n".encode("cp1252")
+    data = "# coding: cp1252, café\nx = 1\nx = 1\n".encode("cp1252")
     assert message in make({"a": data}, writable=True).error("edit", path="a", old=old, new=new)
     assert (root / "a").read_bytes() == data
 

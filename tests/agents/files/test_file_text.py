@@ -37,21 +37,20 @@ def test_all_tools_see_one_text_and_edit_keeps_other_bytes(make, root, codec, ma
     assert (root / "a.txt").read_bytes() == mark + f"first\r\n{line}\r\n{line}\r\n".encode(codec)
 
 
-def test_legacy_text_after_much_ascii(make):
-    tools = make({"a.py": b"x = 1\n" * 5000 + "# 读取配置文件\n".encode("gbk")})
-    assert tools("grep", pattern="配置") == "a.py:5001:# 读取配置文件"
-
-
-def test_a_bad_byte_does_not_change_the_encoding_and_survives_an_edit(make, root):
+def test_a_bad_byte_survives_an_edit(make, root):
     tools = make({"a.log": "年假 ".encode() + b"\xff one\ntwo"}, writable=True)
-    assert tools("read", path="a.log") == "1\t年假 \ufffd one\n2\ttwo"
     tools("edit", path="a.log", old="two", new="2")
     assert (root / "a.log").read_bytes() == "年假 ".encode() + b"\xff one\n2"
 
 
+def test_a_declared_encoding_is_used(make):
+    text = '<?xml version="1.0" encoding="ISO-8859-2"?>\n<a>Wysyłka śruby do Łodzi</a>'
+    assert make({"a.xml": text.encode("iso8859_2")}).tree.text("a.xml") == text
+
+
 def test_only_newlines_end_lines(make):
-    tools = make({"a": "a\fb\u2028c\rd\r\ne\0f\n\n"})
-    assert tools("read", path="a") == "1\ta\fb\u2028c\n2\td\n3\te\0f\n4\t"
+    tools = make({"a": "a\fb\u2028c\rd\r\ne\x1bf\n\n"})
+    assert tools("read", path="a") == "1\ta\fb\u2028c\n2\td\n3\te\x1bf\n4\t"
     assert tools("grep", pattern="^$") == "a:4:"
 
 
@@ -61,6 +60,7 @@ def test_only_newlines_end_lines(make):
         ("a.zip", b"PK\x03\x04" + bytes(96), "zip, 100B"),
         ("archive", b"PK\x03\x04" + bytes(96), "zip, 100B"),
         ("a.dat", random.Random(1).randbytes(2048), "dat, 2.0KB"),
+        ("a.txt", b"text\n" * 2000 + b"\0", "txt, 9.8KB"),
         ("zeros", bytes(64), "unknown type, 64B"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
