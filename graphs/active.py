@@ -20,7 +20,8 @@ from jitney.agents.tools.control import allow_names_alone
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.graphs.clock import Clock
 from jitney.graphs.execution import Execution
-from jitney.graphs.model_calls.gateway import Gateway, ModelCall
+from jitney.graphs.model_calls.call import ModelCall
+from jitney.graphs.model_calls.gateway import Gateway
 from jitney.graphs.model_calls.prompt_cache import KeepAlive, SharedPrefixes
 from jitney.graphs.reuse.previous_run import PreviousRun
 from jitney.memory_store.run.agents import LEAD, AgentState

@@ -20,6 +20,14 @@ class Interrupted(Exception):
     """The run is draining, so this work may not begin."""
 
 
+class Postponed(Exception):
+    """The agent's model is down, and it is to ask again at the Unix time `until`."""
+
+    def __init__(self, until: float) -> None:
+        super().__init__(until)
+        self.until = until
+
+
 class AgentError(Exception):
     """An agent's own model or validator raised what is its `__cause__`. Only that agent fails."""
 

@@ -10,7 +10,7 @@ from jitney.errors import StoreError
 from jitney.graphs import telemetry
 from jitney.graphs.active import ActiveAgent, StoredAgent
 from jitney.graphs.execution import Execution, leave_graph
-from jitney.graphs.faults import AgentError, Interrupted, halt_for
+from jitney.graphs.faults import AgentError, Interrupted, Postponed, halt_for
 from jitney.graphs.lifecycle import Verdict
 from jitney.graphs.loop import LoopContext, run_loop
 from jitney.graphs.model_calls.gateway import Gateway
@@ -111,6 +111,8 @@ class Runner:
                 return await run_loop(context)
         except Interrupted:
             return Wait()
+        except Postponed as postponed:
+            return Wait(until=postponed.until)
         except TimeoutError:
             if not timeout.expired():
                 raise

@@ -39,6 +39,8 @@ class Caps(TypedDict, total=False):
     """Model calls in flight, 8 by default."""
     deadline: float | datetime | None
     """A time, or seconds from now."""
+    max_wait: float | None
+    """Seconds for which it may wait in the queue for a model that is down, each time."""
 
 
 class Options(Caps, total=False):

@@ -84,6 +84,8 @@ class Replied:
     output: int
     estimate: int
     """Our estimate of `prompt`, the size of the request by the provider's count."""
+    fallback: int = 0
+    """Which of its model's fallbacks gave it, from 1."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class Discarded:
     kind: ClassVar[str] = "discard"
     text: str
     why: str
+    fallback: int = 0
 
 
 @dataclass(frozen=True)
@@ -204,7 +207,7 @@ class Shelved:
 
 @dataclass(frozen=True)
 class Stripped:
-    """The service refused the thinking blocks, so they are left out from here on."""
+    """The thinking so far is left out: the service refused it, or another model took over."""
 
     kind: ClassVar[str] = "strip"
 

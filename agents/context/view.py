@@ -53,6 +53,8 @@ class View:
     notices: Counter[str] = field(default_factory=Counter)
     """How often each kind of notice was given since the agent was last set to work."""
     ending: events.Ended | None = None
+    fallback: int = 0
+    """As in the last reply."""
 
     scale: float = 1.0
     """How far the provider's count was above our estimate, when it last gave one."""
@@ -118,6 +120,14 @@ class View:
         number = self.turn + 1 - (self.task.turn if self.task else 0)
         return Request(system, self.setup.tools, messages, max_tokens, turn=number)
 
+    def for_model(self, fallback: int) -> "View":
+        """The view as a model can take it: without another's thinking, or its count of tokens."""
+        if fallback == self.fallback:
+            return self
+        other = replace(self)
+        other._edit()
+        return other
+
     @property
     def system(self) -> str:
         return f"{self.setup.prompt}\n\n{self.setup.rules}".strip()
@@ -126,6 +136,11 @@ class View:
     def head_tokens(self) -> int:
         """The estimate for all that comes before the turns."""
         return self._pinned()[1]
+
+    @property
+    def setup_tokens(self) -> int:
+        """The estimate for the system prompt and the tools."""
+        return self.head_tokens - sum(map(sizes.block_tokens, self._pinned()[0]))
 
     @property
     def estimate(self) -> int:
@@ -186,6 +201,7 @@ class View:
             thinking = sum(sizes.tokens(block.get("thinking", "")) for block in event.content)
             turn = replace(turn, thought=max(thinking, event.output - shown))
         self.turns.append(turn)
+        self.fallback = event.fallback
         self.turn, self.discards, self.begun, self.hooked = event.turn, [], set(), {}
         if event.prompt:
             self.scale = max(1.0, event.prompt / event.estimate)

@@ -31,6 +31,10 @@ class Endpoint:
     fallbacks: list["Endpoint"] = field(default_factory=list)
 
     @property
+    def has_rate_limits(self) -> bool:
+        return bool(self.requests_per_minute or self.tokens_per_minute)
+
+    @property
     def chain(self) -> list["Endpoint"]:
         """This model, then those that answer in its place."""
         return [self, *self.fallbacks]

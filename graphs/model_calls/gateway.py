@@ -1,146 +1,126 @@
 """The one model gateway. Every call gets a slot, a reservation, its attempts and a bill here."""
 
-import asyncio
-import uuid
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+import time
+from contextlib import nullcontext
+from dataclasses import replace
 
-from jitney.agents.context.events import Event
-from jitney.agents.context.journal import Journal
-from jitney.agents.models import prices
-from jitney.agents.models.endpoint import Endpoint
-from jitney.agents.models.protocol import Denied, ModelError, Reply, Request, Transient
-from jitney.agents.models.retry import retrying
+from jitney.agents.models import prices, retry
+from jitney.agents.models.protocol import Denied, ModelError, RateLimited, Reply, Transient
 from jitney.errors import StoreError
 from jitney.graphs import telemetry
 from jitney.graphs.execution import Execution
-from jitney.graphs.faults import AgentError, Halt, halt_if_exhausted
-from jitney.memory_store.run.budgets import BudgetUse
+from jitney.graphs.faults import AgentError, halt_if_exhausted
+from jitney.graphs.model_calls.admission import Admission, wait_for
+from jitney.graphs.model_calls.call import ModelCall
+from jitney.graphs.model_calls.outage import Outage, give_up
+from jitney.graphs.model_calls.rate_limits import Blocked, Ticket
+from jitney.graphs.model_calls.service import Service
+from jitney.log import log
 from jitney.memory_store.run.journals import NewEvent
-from jitney.memory_store.run.ledger import Refusal, Reservation
-from jitney.memory_store.run.record import Progress
 from jitney.memory_store.threads import to_completion
 
-POLL_SECONDS = 0.1
-"""Calls in other processes end without telling this one."""
-
-
-class Unavailable(Halt):
-    """The model cannot be reached, or will not serve this key."""
-
-
-class Kept(NamedTuple):
-    """What is stored of a reply, in the transaction that pays for it."""
-
-    events: Sequence[Event] = ()
-    progress: Progress | None = None
-    streamed: Sequence[NewEvent] = ()
-    """The last of its text, for those who watch the run."""
-
-
-async def _keep_nothing(reply: Reply) -> Kept:
-    return Kept()
-
-
-@dataclass(frozen=True)
-class ModelCall:
-    endpoint: Endpoint
-    request: Request
-    purpose: str
-    """turn, summary or warm."""
-    most_tokens: int
-    """A size that the prompt cannot pass."""
-    journal: Journal
-    keep: Callable[[Reply], Awaitable[Kept]] = _keep_nothing
-    on_text: Callable[[str], None] = lambda text: None
-    on_sent: Callable[[], None] = lambda: None
+_BLOCKED = {"down": "its last calls failed", "paused": "it has asked for a pause"}
 
 
 class Gateway:
     """The way to the models for all the runs of a Runtime, on any thread and event loop."""
 
+    def __init__(self) -> None:
+        self._services: dict[str, Service] = {}
+
     async def call(self, execution: Execution, call: ModelCall) -> Reply:
-        """Raises ModelError for what is wrong with this request, and Halt for the run's limits."""
+        """The reply of the call's model, or of the first of its fallbacks that answers.
+
+        Raises ModelError for what is wrong with this request, Halt for the run's limits or an
+        outage, and Postponed for an outage that the run may wait out.
+        """
+        fallbacks, outages = list(call.fallbacks), []
         # A warm-up is late if it queues. The ledger still counts it among the calls in flight.
         async with nullcontext() if call.purpose == "warm" else execution.call_slots:
-            try:
-                sleep = partial(_wait, execution.draining)
-                async for attempt in retrying(call.request.agent, sleep):
-                    with attempt:
-                        reply = await self._attempt(execution, call)
-            except Denied as error:
-                raise Unavailable(f"{call.endpoint.name} refused: {error}") from error
-            except Transient as error:
-                raise Unavailable(f"{call.endpoint.name} is not answering: {error}") from error
-        return reply
-
-    async def _attempt(self, execution: Execution, call: ModelCall) -> Reply:
-        record, id = execution.record, uuid.uuid4().hex[:16]
-        try:
-            await _reserve(execution, call, id)
-        except asyncio.CancelledError:  # the reservation may have been made, but nothing was sent
-            await record.off_loop(record.ledger.refund, id)
-            raise
-        try:
-            reply = await _send(execution, call)
-        except BaseException as error:
-            was_refused = isinstance(error, ModelError) and not getattr(error, "billed", False)
-            await record.off_loop(record.ledger.refund if was_refused else record.ledger.lose, id)
-            raise
-        else:
-            await to_completion(_pay(execution, call, id, reply))
-            return reply
-        finally:
-            execution.call_ended.set()
-            execution.call_ended.clear()
+            while True:
+                id = call.endpoint.service
+                service = self._services.get(id) or self._services.setdefault(id, Service(id))
+                has_way_out = bool(fallbacks or execution.run.max_wait or call.purpose == "warm")
+                result = await _ask(execution, service, call, has_way_out)
+                if isinstance(result, Reply):
+                    return result
+                outages.append(result)
+                if not fallbacks:
+                    raise await give_up(execution, outages)
+                call, record = fallbacks.pop(0)(), execution.record
+                event = fallback_event(result.call, call.endpoint.name, result.cause)
+                await record.off_loop(record.journals.append, [event])
 
 
-async def _reserve(execution: Execution, call: ModelCall, id: str) -> None:
-    """Wait until the call's worst case fits beside the calls in flight."""
-    record, endpoint = execution.record, call.endpoint
-    prompt, output = call.most_tokens, call.request.max_tokens
-    cost = prices.worst_case(prompt, output, endpoint.price_at(prompt))
-    worst = Reservation(id, call.request.agent, call.purpose, endpoint.name, cost, prompt + output)
+def fallback_event(call: ModelCall, to: str, cause: str) -> NewEvent:
+    data = {"model": call.endpoint.name, "to": to, "cause": cause}
+    log.info("fallback", agent=call.request.agent, **data)
+    return NewEvent("fallback", data, call.request.agent)
+
+
+async def _ask(
+    execution: Execution, service: Service, call: ModelCall, has_way_out: bool
+) -> Reply | Outage:
+    """Make attempts on one model. A call that has a way out gives up sooner."""
+    record, db = execution.record, execution.store.db
+    attempts = retry.FEW_ATTEMPTS if has_way_out else retry.ATTEMPTS
+    patience = retry.SHORT_WAIT_SECONDS if has_way_out else retry.MAX_WAIT_SECONDS
+    failures = refusals = 0
     while True:
-        execution.raise_if_draining()
-        match await record.off_loop(record.ledger.reserve, worst):
-            case None:
-                return
-            case Refusal("max_cost", used, cap):
-                raise Halt(
-                    f"It has used ${used:.2f} of its ${cap:.2f}, and the next call "
-                    f"could cost ${cost:.2f}. Raise max_cost (--max-cost) to go on."
-                )
-            case Refusal("max_tokens", used, cap):
-                raise Halt(
-                    f"It has used {used:,} of its {cap:,} tokens, and the next call "
-                    f"could take {worst.tokens:,}. Raise max_tokens (--max-tokens) to go on."
-                )
-            case Refusal("budget", standing=BudgetUse() as use):
-                raise Halt(_out_of_budget(use, worst))
-        await _wait(execution.call_ended, POLL_SECONDS)
+        call.on_queued()
+        queued = time.monotonic()
+        admission = Admission(execution, service, call, patience, has_way_out)
+        if isinstance(ticket := await admission.wait(), Blocked):
+            return Outage(call, _BLOCKED[ticket.why], ticket.delay)
+        sent, down_for = time.monotonic(), 0.0
+        try:
+            return await _attempt(admission, ticket)
+        except Denied as error:
+            # It may be this key's fault alone, so the service is not held to be down.
+            return Outage(call, str(error), None)
+        except Transient as error:
+            cause, delay = str(error), retry.delay(error, failures)
+            if isinstance(error, RateLimited) and delay <= retry.MAX_WAIT_SECONDS:
+                await record.off_loop(service.refused(ticket, error, sent, delay).commit, db)
+                refusals += 1
+                failures += not service.has_answered_since(queued)  # else it is only queueing
+            else:
+                failed = service.failed(is_certain=delay > patience, wait=error.wait or 0)
+                down_for = await record.off_loop(failed.commit, db)
+                failures += 1
+            is_spent = failures >= attempts or refusals >= retry.MAX_REFUSALS
+            if is_spent or delay > patience or (down_for and has_way_out):
+                if error.wait and error.wait >= down_for:
+                    return Outage(call, f"{cause} (try in {delay:,.0f} s)", delay, is_stated=True)
+                return Outage(call, cause, down_for)
+        data = {"model": call.endpoint.name, "cause": cause, "wait": round(delay, 1)}
+        log.warning("retry", agent=call.request.agent, **data)
+        await record.off_loop(record.journals.emit, "retry", data, call.request.agent)
+        call.on_queued()
+        await wait_for(execution.draining, delay)
 
 
-def _out_of_budget(use: BudgetUse, call: Reservation) -> str:
-    tenant, amount, period, tokens = use.budget
-    if period != "ever":
-        return (
-            f"The tenant {tenant!r} has used ${use.cost:.2f} of its budget of ${amount:.2f} a "
-            f"{period}, and the next call could cost ${call.cost:.2f}. Raise the budget "
-            f"(set_budget, jitney budget), or resume the run next {period}."
-        )
-    if use.cost + call.cost > amount:
-        return (
-            f"The runs that share its cap have used ${use.cost:.2f} of ${amount:.2f}, and the next "
-            f"call could cost ${call.cost:.2f}. Raise max_cost (--max-cost) to go on."
-        )
-    return (
-        f"The runs that share its cap have used {use.tokens:,} of {tokens:,} tokens, and the next "
-        f"call could take {call.tokens:,}. Raise max_tokens (--max-tokens) to go on."
-    )
+async def _attempt(admission: Admission, ticket: Ticket) -> Reply:
+    """Send a call that has been admitted, and close its reservation."""
+    execution, call, id = admission.execution, admission.call, admission.id
+    record, sent = execution.record, time.monotonic()
+    if admission.max_tokens != call.request.max_tokens:
+        call = replace(call, request=replace(call.request, max_tokens=admission.max_tokens))
+    try:
+        reply = await _send(execution, call)
+    except BaseException as error:
+        is_free = isinstance(error, ModelError) and not error.billed
+        await record.off_loop(record.ledger.refund if is_free else record.ledger.lose, id)
+        raise
+    else:
+        news = admission.service.answered(ticket, reply, sent)
+        await to_completion(_pay(execution, call, id, reply))
+    finally:
+        execution.call_ended.set()
+        execution.call_ended.clear()
+    if news:
+        await record.off_loop(news.commit, execution.store.db)
+    return reply
 
 
 async def _send(execution: Execution, call: ModelCall) -> Reply:
@@ -172,16 +152,10 @@ async def _pay(execution: Execution, call: ModelCall, id: str, reply: Reply) -> 
         is_paid = True
 
     try:
-        kept = await call.keep(reply)
+        kept = await call.keep(reply, call.request.max_tokens)
         await call.journal.append(*kept.events, write=write)
     except Exception as error:
         if is_paid or isinstance(error, StoreError):
             raise
         await record.off_loop(record.ledger.pay, id, bill)  # one that cannot be kept was billed too
         raise AgentError from error
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()

@@ -12,7 +12,7 @@ from jitney.agents.context.view import View
 from jitney.agents.models.endpoint import Endpoint
 from jitney.agents.models.protocol import ModelError, Reply
 from jitney.graphs.faults import Halt, Interrupted
-from jitney.graphs.model_calls.gateway import ModelCall
+from jitney.graphs.model_calls.call import ModelCall
 from jitney.memory_store.codec import digest
 
 CACHE_SECONDS = 300
@@ -67,7 +67,8 @@ class KeepAlive:
         """Renew the last request's entry for as long as that is cheaper than writing it again."""
         view = journal.view
         price = endpoint.price_at(view.size)
-        if self._renewing or not (endpoint.can_warm and price.cache_read and price.cache_write):
+        can_warm = endpoint.can_warm and not view.fallback
+        if self._renewing or not (can_warm and price.cache_read and price.cache_write):
             return
         request = replace(view.request(0, view.turns[:-1] or view.turns), agent=journal.agent)
         renew = partial(send, ModelCall(endpoint, request, "warm", view.most_tokens, journal))

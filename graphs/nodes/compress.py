@@ -1,17 +1,20 @@
 """The compress node: take the step that is due, and record it in the journal."""
 
 from dataclasses import replace
+from functools import partial
 
 from jitney.agents import sizes
 from jitney.agents.context import events, policy, summary
 from jitney.agents.context.mounts import PLAN
 from jitney.agents.context.turn import WARNING, Turn
 from jitney.agents.context.view import PROVIDER_TOKENS
-from jitney.agents.models.protocol import ModelError, Overflow, Reply
+from jitney.agents.models.endpoint import Endpoint
+from jitney.agents.models.protocol import ModelError, Overflow, Reply, Usage
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.faults import AgentError
-from jitney.graphs.model_calls.gateway import Kept, ModelCall, Unavailable
+from jitney.graphs.model_calls.call import Kept, ModelCall
+from jitney.graphs.model_calls.outage import Unavailable
 from jitney.graphs.nodes import GO_ON, GoOn
 from jitney.graphs.nodes.delegate import status_line
 from jitney.log import log
@@ -48,29 +51,13 @@ async def _summarise(agent: ActiveAgent, old: list[Turn]) -> None:
     endpoints, before = agent.execution.equipment.endpoints, view.summary
     endpoint = endpoints.of(settings.summary_model or agent.definition.model)
     for attempt in range(SUMMARY_TRIES if old[-1].reply else 0):
-        max_tokens, through = endpoint.max_output, old[-1].number
-        cached = None
-        if endpoint is agent.endpoint and not attempt:
-            cached = summary.on_cached_prefix(view, old, settings, max_tokens)
-        if cached:
-            request, size = cached
-        else:
-            budget = endpoint.room(view.budget.tokens)
-            request, size, through = summary.on_transcript(view, old, settings, max_tokens, budget)
-
-        async def keep(reply: Reply, through: int = through) -> Kept:
-            if reply.stop in ("end_turn", "stop_sequence") and (text := reply.text.strip()):
-                return Kept(await _summary_events(agent, through, text, "model"))
-            return Kept()
-
-        request = replace(request, agent=agent.id)
-        most = int(size * sizes.BYTES_PER_TOKEN) + PROVIDER_TOKENS
+        is_cached = endpoint is agent.endpoint and not view.fallback and not attempt
+        call = _summary_call(agent, old, endpoint, is_cached=is_cached)
+        fallbacks = [partial(_summary_call, agent, old, each) for each in endpoint.fallbacks]
         try:
-            await agent.call_model(
-                ModelCall(endpoint, request, "summary", most, agent.journal, keep)
-            )
+            await agent.call_model(replace(call, fallbacks=fallbacks))
         except Overflow as error:
-            endpoint.narrow(error.window, size)
+            endpoint.narrow(error.window, call.expected.prompt)
         except (ModelError, AgentError, Unavailable) as error:
             log.warning("summary failed", agent=agent.id, cause=str(error) or str(error.__cause__))
             if isinstance(error, Unavailable):
@@ -80,6 +67,31 @@ async def _summarise(agent: ActiveAgent, old: list[Turn]) -> None:
     through = max(old[-1].number, before.through if before else 0)
     digest = summary.digest(view, old)
     await agent.journal.append(*await _summary_events(agent, through, digest, "rule"))
+
+
+def _summary_call(
+    agent: ActiveAgent, old: list[Turn], endpoint: Endpoint, *, is_cached: bool = False
+) -> ModelCall:
+    view, settings = agent.view, agent.definition.compression
+    max_tokens, through = endpoint.max_output, old[-1].number
+    if is_cached and (cached := summary.on_cached_prefix(view, old, settings, max_tokens)):
+        request, size = cached
+        expected = Usage(cache_read=size)
+    else:
+        budget = endpoint.room(view.budget.tokens)
+        request, size, through = summary.on_transcript(view, old, settings, max_tokens, budget)
+        expected = Usage(input=size)
+
+    async def keep(reply: Reply, max_tokens: int) -> Kept:
+        if reply.stop in ("end_turn", "stop_sequence") and (text := reply.text.strip()):
+            return Kept(await _summary_events(agent, through, text, "model"))
+        return Kept()
+
+    request = replace(request, agent=agent.id)
+    most = int(size * sizes.BYTES_PER_TOKEN) + PROVIDER_TOKENS
+    return ModelCall(
+        endpoint, request, "summary", most, agent.journal, keep, expected, may_shorten=True
+    )
 
 
 async def _summary_events(

@@ -1,6 +1,7 @@
 """The finish node: whether an agent has come to its end, and whether its result will do."""
 
 import asyncio
+import math
 
 from jitney.agents.context import events
 from jitney.agents.context.view import View
@@ -19,7 +20,8 @@ CUT_OFF = "its reply was cut off"
 EMPTY = "its reply was empty"
 REFUSED = "the model declined to answer"
 OVERFLOW = "its reply filled the window"
-_TRIES = {CUT_OFF: 2, EMPTY: 3, REFUSED: 1, OVERFLOW: 3}
+CAPPED = "its reply was cut off by the run's cap"
+_TRIES = {CUT_OFF: 2, EMPTY: 3, OVERFLOW: 3, CAPPED: math.inf}
 LOOP_WARNING, LOOP_END, LOOP_WINDOW = 3, 6, 18
 
 
@@ -81,7 +83,8 @@ def verdict(agent: ActiveAgent) -> Verdict | None:
     view, last = agent.view, agent.view.turns[-1]
     if view.discards:
         why = view.discards[-1].why
-        if sum(discard.why == why for discard in view.discards) >= _TRIES[why]:
+        tries = len(agent.endpoint.chain) if why == REFUSED else _TRIES[why]
+        if sum(discard.why == why for discard in view.discards) >= tries:
             has_text = why in (CUT_OFF, OVERFLOW)
             return Verdict("partial" if has_text else "failed", why, view.discards[-1].text)
     if last.reply and not last.calls and not last.asides:

@@ -3,18 +3,21 @@
 import asyncio
 import re
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.context.view import View
-from jitney.agents.models.protocol import ModelError, Overflow, Reply, StaleThinking
+from jitney.agents.models.protocol import ModelError, Overflow, Reply, StaleThinking, Usage
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.lifecycle import Verdict
-from jitney.graphs.model_calls.gateway import Kept, ModelCall
+from jitney.graphs.model_calls.call import Kept, ModelCall
+from jitney.graphs.model_calls.gateway import fallback_event
 from jitney.graphs.nodes import GO_ON, GoOn
-from jitney.graphs.nodes.finish import CUT_OFF, EMPTY, OVERFLOW, REFUSED, end
+from jitney.graphs.nodes.finish import CAPPED, CUT_OFF, EMPTY, OVERFLOW, REFUSED, end
 from jitney.log import log
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.record import Progress
@@ -25,14 +28,8 @@ _UNUSABLE = {"max_tokens": CUT_OFF, "refusal": REFUSED, "model_context_window_ex
 
 
 async def think(agent: ActiveAgent) -> GoOn | events.Ended:
-    view, endpoint, stream = agent.view, agent.endpoint, _Stream(agent)
+    view, stream = agent.view, _Stream(agent)
     cut_off = [discard for discard in view.discards if discard.why == CUT_OFF]
-    request = replace(view.request(endpoint.max_output * (2 if cut_off else 1)), agent=agent.id)
-
-    async def keep(reply: Reply) -> Kept:
-        await stream.flushed()
-        return _kept(agent, reply, request.max_tokens)._replace(streamed=stream.take())
-
     agent.clock.pause()
     try:
         async with agent.prefixes.turn_of(view) as reply_began:
@@ -41,8 +38,8 @@ async def think(agent: ActiveAgent) -> GoOn | events.Ended:
                 reply_began()
                 stream.add(text)
 
-            call = ModelCall(endpoint, request, "turn", view.most_tokens, agent.journal, keep)
-            await agent.call_model(replace(call, on_text=on_text, on_sent=agent.clock.go_on))
+            first, *others = (partial(_call, agent, n, stream, on_text) for n in _willing(agent))
+            await agent.call_model(replace(first(), fallbacks=others))
     except Overflow as error:
         await agent.journal.append(*_narrow(agent, error.window, view.size))
     except ModelError as error:
@@ -58,19 +55,72 @@ async def think(agent: ActiveAgent) -> GoOn | events.Ended:
     return GO_ON
 
 
-def _kept(agent: ActiveAgent, reply: Reply, max_tokens: int) -> Kept:
-    view, usage, turn = agent.view, reply.usage, agent.view.turn + 1
-    if why := _fault(reply):
-        discarded = events.Discarded("" if why == REFUSED else reply.text, why)
-        if why == OVERFLOW:
-            return Kept([discarded, *_narrow(agent, usage.prompt + usage.output, view.size)])
-        if why == EMPTY:
-            return Kept([discarded, events.Noticed(notice("empty"), "empty")])
-        return Kept([discarded])
-    content = _replayable(reply.content, view)
+def _willing(agent: ActiveAgent) -> list[int]:
+    """The places, in its chain of fallbacks, of the models that have not refused this turn."""
+    refused = {discard.fallback for discard in agent.view.discards if discard.why == REFUSED}
+    return [n for n in range(len(agent.endpoint.chain)) if n not in refused] or [0]
+
+
+def _call(
+    agent: ActiveAgent, fallback: int, stream: "_Stream", on_text: Callable[[str], None]
+) -> ModelCall:
+    """The turn's call to one model of the chain."""
+    chain, view = agent.endpoint.chain, agent.view.for_model(fallback)
+    endpoint, whys = chain[fallback], {discard.why for discard in view.discards}
+    wanted = endpoint.max_output * (2 if CUT_OFF in whys else 1)
+    # The setup is likely in the cache from other agents, and all but the last turn from this one.
+    is_warm = view.measured and not agent.keep_alive.is_cold
+    new = view.turns[-1].tokens if is_warm else view.estimate - view.setup_tokens
+
+    async def keep(reply: Reply, max_tokens: int) -> Kept:
+        await stream.flushed()
+        why = _fault(reply)
+        if why == CUT_OFF and max_tokens < wanted:
+            why = CAPPED
+        if not why:
+            return _kept(agent, view, reply, max_tokens, fallback)._replace(streamed=stream.take())
+        streamed = stream.take()
+        if why == REFUSED and (others := [n for n in _willing(agent) if n != fallback]):
+            streamed.append(fallback_event(call, chain[others[0]].name, REFUSED))
+        return Kept(_discarded(agent, reply, why, fallback), streamed=streamed)
+
+    call = ModelCall(
+        endpoint,
+        replace(view.request(wanted), agent=agent.id),
+        "turn",
+        view.most_tokens,
+        agent.journal,
+        keep,
+        expected=Usage(input=new, cache_read=max(view.size - new, 0)),
+        may_shorten=CAPPED not in whys,
+        on_text=on_text,
+        on_queued=agent.clock.pause,
+        on_sent=agent.clock.go_on,
+    )
+    return call
+
+
+def _discarded(agent: ActiveAgent, reply: Reply, why: str, fallback: int) -> list[events.Event]:
+    discarded = events.Discarded("" if why == REFUSED else reply.text, why, fallback)
+    if why == OVERFLOW:
+        return [
+            discarded,
+            *_narrow(agent, reply.usage.prompt + reply.usage.output, agent.view.size),
+        ]
+    if why == EMPTY:
+        return [discarded, events.Noticed(notice("empty"), "empty")]
+    return [discarded]
+
+
+def _kept(agent: ActiveAgent, view: View, reply: Reply, max_tokens: int, fallback: int) -> Kept:
+    """`view` is what the model was sent. If that lacked another's thinking, all later ones do."""
+    usage, turn, content = reply.usage, view.turn + 1, _replayable(reply.content, view)
     log.debug("turn", agent=agent.id, turn=turn, context=usage.prompt)
+    replied = events.Replied(
+        turn, content, max_tokens, usage.prompt, usage.output, view.estimate, fallback
+    )
     return Kept(
-        [events.Replied(turn, content, max_tokens, usage.prompt, usage.output, view.estimate)],
+        [replied] if view is agent.view else [events.Stripped(), replied],
         Progress(agent.id, turn, usage.prompt or view.size),
     )
 

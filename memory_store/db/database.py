@@ -30,13 +30,13 @@ class Database(Protocol):
         """
 
     def transaction(
-        self, lock: str | None = None, sql: str = "", *params: object
+        self, lock: str | tuple[str, ...] | None = None, sql: str = "", *params: object
     ) -> AbstractContextManager[list[Row]]:
         """All or nothing. One inside another joins it.
 
         Until it ends, it keeps out every other with the same `lock`. So that none deadlock, a
-        transaction locks at most one run, and after it at most one other name. It gives the rows
-        of `sql`, which runs once the lock is held, in the same round trip.
+        transaction locks at most one run, then a rate limit, then one other name. It gives the
+        rows of `sql`, which runs once the lock is held, in the same round trip.
         """
 
     def snapshot(self) -> AbstractContextManager[None]:

@@ -79,7 +79,7 @@ class Postgres:
 
     @contextmanager
     def transaction(
-        self, lock: str | None = None, sql: str = "", *params: object
+        self, lock: str | tuple[str, ...] | None = None, sql: str = "", *params: object
     ) -> Iterator[list[Row]]:
         thread = self._thread
         # Each statement sees what was committed as it began, so `sql` is one of its own.
@@ -221,7 +221,9 @@ def _version(connection: Connection) -> int:
 
 
 @lru_cache(maxsize=256)
-def _locking(name: str) -> str:
+def _locking(name: str | tuple[str, ...]) -> str:
+    if not isinstance(name, str):
+        return "; ".join(map(_locking, name))
     return f"SELECT pg_advisory_xact_lock({int(digest([SCHEMA, name])[:15], 16)})"
 
 

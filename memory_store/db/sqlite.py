@@ -37,7 +37,7 @@ class Sqlite:
 
     @contextmanager
     def transaction(
-        self, lock: str | None = None, sql: str = "", *params: object
+        self, lock: str | tuple[str, ...] | None = None, sql: str = "", *params: object
     ) -> Iterator[list[Row]]:
         # There is one writer at a time, whatever the lock.
         with self._transaction(self._writer, "BEGIN IMMEDIATE"):

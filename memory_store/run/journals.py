@@ -72,6 +72,11 @@ class Journals:
         where = "agent = ? AND kind = ? AND seq > 0 ORDER BY seq DESC LIMIT 1"
         return self._first(where, agent, kind)
 
+    def latest(self, agent: str, kinds: Sequence[str]) -> StoredEvent | None:
+        """The agent's last event of these kinds, in its journal or not."""
+        where = f"agent = ? AND kind IN ({marks(kinds)}) ORDER BY cursor DESC LIMIT 1"
+        return self._first(where, agent, *kinds)
+
     def of_kinds(self, agent: str, kinds: Sequence[str]) -> list[StoredEvent]:
         where = f"agent = ? AND kind IN ({marks(kinds)}) AND seq > 0"
         rows = self.scope.select("events", where, agent, *kinds)

@@ -2,8 +2,9 @@
 
 import json
 import time
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
+from jitney.memory_store.rate_limits import RateUpdate
 from jitney.memory_store.run.budgets import Budgets, BudgetUse
 from jitney.memory_store.run.scope import Scope
 
@@ -32,6 +33,17 @@ class Reservation(NamedTuple):
     tokens: int
 
 
+class Paced(Protocol):
+    """What a rate limit says to a call."""
+
+    @property
+    def delay(self) -> float:
+        """Seconds until it may be sent."""
+
+
+P = TypeVar("P", bound=Paced)
+
+
 class Charge(NamedTuple):
     agent: str
     purpose: str
@@ -56,9 +68,11 @@ class Ledger:
     def __init__(self, scope: Scope, budgets: Budgets) -> None:
         self.scope, self._budgets = scope, budgets
 
-    def reserve(self, call: Reservation) -> Refusal | None:
-        """Open a call, unless its worst case does not fit the run's limits."""
-        with self.scope.write(_STANDING) as run:
+    def reserve(self, call: Reservation, rate: RateUpdate[P] | None = None) -> Refusal | P | None:
+        """Open a call, unless its worst case does not fit the run's limits or `rate` delays it."""
+        db = self.scope.db
+        reading = (f"{_STANDING}, {rate.columns(db)}", rate.service) if rate else (_STANDING,)
+        with self.scope.write(*reading, lock=rate.lock if rate else None) as run:
             spent, used = run["spent"], run["used"]
             over_cost = spent + call.cost > run["max_cost"]
             over_tokens = run["max_tokens"] is not None and used + call.tokens > run["max_tokens"]
@@ -70,9 +84,11 @@ class Ledger:
                 return Refusal("max_tokens", used, run["max_tokens"])
             if run["budgeted"] and (refusal := self._over_budget(run["budgeted"], call)):
                 return refusal
-            opened = {"state": "open", "lease": self.scope.lease_name, "time": time.time()}
-            self.scope.insert("calls", call._asdict() | opened)
-            return None
+            paced = rate.apply(db, run) if rate else None
+            if not (paced and paced.delay):
+                opened = {"state": "open", "lease": self.scope.lease_name, "time": time.time()}
+                self.scope.insert("calls", call._asdict() | opened)
+            return paced
 
     def pay(self, call: str, bill: Bill) -> None:
         tokens, cost = map(sum, zip(*bill.values(), strict=True))

@@ -33,10 +33,11 @@ class Scope:
         return self.lease.name if self.lease else WHOLE_RUN
 
     @contextmanager
-    def write(self, reading: str = "") -> Iterator[Row]:
+    def write(self, reading: str = "", *params: object, lock: str | None = None) -> Iterator[Row]:
         """A transaction that has the run to itself, and fails if the lease has been lost.
 
         It gives the columns `reading` of the run's row, which cost no round trip of their own.
+        An outermost write may give those `params`, and take one more `lock`.
         """
         outer = _writing.scope
         if outer is self:
@@ -45,7 +46,8 @@ class Scope:
         holder = "(SELECT token FROM leases WHERE run = runs.id AND name = ?) AS holder"
         sql = f"SELECT {', '.join(filter(None, [reading, holder]))} FROM runs WHERE id = ?"
         try:
-            with self.db.transaction(self.run, sql, self.lease_name, self.run) as rows:
+            locks = (self.run, lock) if lock else self.run
+            with self.db.transaction(locks, sql, *params, self.lease_name, self.run) as rows:
                 token = rows[0].pop("holder") if rows else None
                 if self.lease and token != self.lease.token:
                     raise LeaseLost(f"Another process has taken over run {self.run}.")

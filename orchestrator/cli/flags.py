@@ -64,6 +64,7 @@ caps = together(
         "--max-parallel", type=int, metavar="N", help="Model calls in flight.  [a new run: 8]"
     ),
     click.option("--deadline", type=float, metavar="SECONDS", help="Stop after this long."),
+    click.option("--max-wait", type=float, metavar="SECONDS", help="Wait out a model's outage."),
 )
 model = together(
     click.option(

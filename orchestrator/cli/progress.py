@@ -2,12 +2,14 @@
 
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from jitney.errors import JitneyError
 from jitney.memory_store.run.agents import AgentState
+from jitney.memory_store.run.record import Record
 from jitney.memory_store.store import Store
 from jitney.orchestrator.cli.terminal import one_line
 
@@ -60,11 +62,25 @@ def _tree(store: Store, id: str) -> "RenderableType":
             cost = costs.get(member.id, 0)
             figures = f"turn {member.turns:<4} {member.context:>7,} tokens  ${cost:.2f}"
             line = Text.assemble(_MARKS[member.status], f" {name}  ", (figures, "dim"))
+            if member.status == "running":
+                line.append(_setback(record, member.id), "yellow")
             nodes[member.id] = nodes.get(member.parent, nodes[""]).add(line)
         if len(members) > len(shown):
             nodes[""].add(Text(f"and {len(members) - len(shown)} more", "dim"))
         return nodes[""]
     return ""
+
+
+def _setback(record: Record, agent: str) -> str:
+    """What has held up the agent's model call, if it has had no reply since."""
+    event = record.journals.latest(agent, ["retry", "wait", "fallback", "reply"])
+    if event is None or event.kind == "reply":
+        return ""
+    if event.kind == "wait":
+        what = time.strftime("waits until %H:%M:%S", time.localtime(event.data["until"]))
+    else:
+        what = "retrying" if event.kind == "retry" else f"on {event.data['to']}"
+    return "  " + one_line(f"{what}: {event.data['cause']}", 80)
 
 
 def _most_telling(members: list[AgentState]) -> list[AgentState]:

@@ -79,6 +79,7 @@ class Evaluation:
             max_cost=own.max_cost,
             max_tokens=own.max_tokens,
             max_parallel=own.max_parallel,
+            max_wait=own.max_wait,
         )
 
     async def _ask(self, agent: Agent, task: str, id: str, options: Options) -> AsyncRun:
