@@ -78,10 +78,10 @@ def test_show_prints_each_request_as_it_was_sent(cli, start_referee, tmp_path):
 
 def test_a_capped_run_exits_3_and_the_command_that_it_prints_goes_on(cli, start_referee, survey):
     referee = start_referee()
-    stopped = cli("run", SURVEY, "--max-cost", 0.25, "--store", "my store")
+    stopped = cli("run", SURVEY, "--max-cost", 0.05, "--store", "my store")
 
     assert (stopped.returncode, stopped.stdout) == (3, "")
-    assert 0 < sum(wire.dollars(call.usage) for call in referee.calls) <= 0.25
+    assert 0 < sum(wire.dollars(call.usage) for call in referee.calls) <= 0.05
     _, *words = shlex.split(stopped.stderr.rpartition("To go on: ")[2])
     assert cli(*(5 if word == "DOLLARS" else word for word in words)).stdout == survey
 
