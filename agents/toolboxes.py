@@ -8,7 +8,14 @@ from jitney.agents.agent import Agent
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.search.searcher import Searcher
-from jitney.agents.tools.control import DELEGATE, PYTHON, delegate_tool, fold_tool, python_tool
+from jitney.agents.tools.control import (
+    DELEGATE,
+    PYTHON,
+    ask_tool,
+    delegate_tool,
+    fold_tool,
+    python_tool,
+)
 from jitney.agents.tools.files import file_tools
 from jitney.agents.tools.function import as_tool
 from jitney.agents.tools.mcp import McpTools, load_servers
@@ -32,11 +39,14 @@ class Toolboxes:
         self._mcp_tools: dict[str, asyncio.Future[list[Tool]]] = {}
         self._servers: list[McpTools] = []
 
-    def of(self, agent: Agent, tree: Tree, mcp_tools: list[Tool]) -> Toolbox:
+    def of(
+        self, agent: Agent, tree: Tree, mcp_tools: list[Tool], *, can_ask: bool = False
+    ) -> Toolbox:
         offered = [*file_tools(tree), search_tool(tree, self._searcher), fold_tool()]
         if agent.limits.depth:
             offered.append(delegate_tool([named.name for named in agent.sub_agents]))
         builtin = [tool for tool in offered if tool.name in agent.builtin_tools] + self._shell
+        builtin += [ask_tool()] if can_ask else []
         added = [*map(self.tool, agent.tools), *mcp_tools]
         if PYTHON in agent.builtin_tools and all(tool.name != PYTHON for tool in added):
             builtin.append(python_tool([tool.name for tool in builtin]))

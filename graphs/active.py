@@ -70,7 +70,8 @@ class ActiveAgent:
         self.is_lead, self.left_unfinished = self.id == LEAD, stored.children
         self.endpoint = equipment.endpoints.of(definition.model)
         self.tree = equipment.files.tree(definition.skills, self._mounts())
-        self.toolbox = equipment.toolboxes.of(definition, self.tree, mcp_tools)
+        can_ask = self.is_lead and "ask" in equipment.access.allow
+        self.toolbox = equipment.toolboxes.of(definition, self.tree, mcp_tools, can_ask=can_ask)
         if execution.run.spec.reuse and self.is_lead and self.toolbox.delegate:
             allow_names_alone(self.toolbox.delegate)
         self.folders_read: set[str] = set()

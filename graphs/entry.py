@@ -136,7 +136,8 @@ async def _play(
     is_read_only: bool = False,
 ) -> Any:
     execution, record, run = runner.execution, runner.execution.record, runner.execution.run
-    history = await record.off_loop(History, record, run.generation, is_read_only=is_read_only)
+    manner = {"is_read_only": is_read_only, "keeps": target.on_change == "keep"}
+    history = await record.off_loop(History, record, run.generation, **manner)
     agents = await record.off_loop(AgentSteps, runner, history)
     scheduler = make_scheduler(execution, history)
 

@@ -23,6 +23,7 @@ _FIELDS = {
     "step": ("key",),
     "approval": ("id", "question", "tool", "arguments", "key", "is_question"),
     "signal": ("key",),
+    "kept": ("key",),
     "decision": ("id", "approved", "edit", "reason"),
 }
 """What is public of each kind. The journal's own format stays free to grow."""

@@ -24,7 +24,7 @@ from jitney.memory_store.tenants import check_tenant
 Target: TypeAlias = Agent | Workflow[..., Any]
 INLINE = "(inline)"
 """The name of a run whose agent holds code but has no name, so that no worker can find it."""
-PERMISSIONS = ("write", "shell", "secrets")
+PERMISSIONS = ("write", "shell", "secrets", "ask")
 MAX_ARGUMENT_BYTES = 10_000_000
 _LIVE_OBJECTS = " For live objects, give the Runtime a deps factory."
 
@@ -47,7 +47,7 @@ class Options(Caps, total=False):
     id: str | None
     dir: str | os.PathLike[str] | None
     allow: Sequence[str]
-    """Any of write, shell and secrets."""
+    """Any of write, shell, secrets and ask."""
     allow_hosts: Sequence[str]
     memory: str | None
     """The namespace of /memories."""

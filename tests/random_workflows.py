@@ -87,12 +87,17 @@ def as_workflow(program, witness):
     return generated
 
 
+def consult() -> str:
+    return token()
+
+
 def model_for(witness):
     async def reply(request):
         witness.note("asked", request.agent.partition("/")[0])
         await asyncio.sleep(moment())
         witness.may_die("model")
-        return token()
+        can_consult = request.turn == 1 and any(t["name"] == "consult" for t in request.tools)
+        return ScriptedModel.call("consult") if can_consult else token()
 
     return ScriptedModel(reply)
 
@@ -130,6 +135,10 @@ class Site:
     def seconds(self):
         """From less than a step takes to more than a few do."""
         return self.dice.choice([0.002, 0.005, 0.01, 0.02, 0.04])
+
+    def durable_seconds(self):
+        """Some end within a pass, some about when it pauses, and some while no process lives."""
+        return self.dice.choice([self.seconds(), 0.06, 0.15])
 
 
 def construct(weight):
@@ -264,6 +273,29 @@ class MapAgent(Leaf):
 class Approve(Leaf):
     async def run(self, now):
         return await now.ctx.approve(self.key, f"Go on from {now.digest}?")
+
+
+@construct(weight=2)
+class Receive(Leaf):
+    async def run(self, now):
+        return await now.ctx.receive(self.key)
+
+
+@construct(weight=1)
+class AgentThatWaits(Leaf):
+    async def run(self, now):
+        agent = Agent(tools=[consult], approve=["consult"])
+        return (await now.ctx.run(self.key, agent, f"Consult on {now.digest}.")).text.strip()
+
+
+@construct(weight=2)
+class Sleep(Leaf):
+    def __init__(self, site):
+        super().__init__(site)
+        self.seconds = site.durable_seconds()
+
+    async def run(self, now):
+        return await now.ctx.sleep(self.key, self.seconds)
 
 
 @construct(weight=1.5)
@@ -417,6 +449,19 @@ class Timeout(TimeLimit):
 class WaitFor(TimeLimit):
     async def run(self, now):
         return await asyncio.wait_for(self.children[0](now), self.seconds)
+
+
+@construct(weight=4)
+class DurableTimeout(TimeLimit):
+    def __init__(self, site):
+        super().__init__(site)
+        self.seconds = site.durable_seconds()
+        if site.either():  # so that answers race it
+            self.children = [site.dice.choice([Receive, Approve])(site)]
+
+    async def run(self, now):
+        async with now.ctx.timeout(self.key, self.seconds):
+            return await self.children[0](now)
 
 
 class Program(Node):

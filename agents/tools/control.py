@@ -7,7 +7,7 @@ from jitney.agents.tool_output import Output
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import STRING, schema
 
-DELEGATE, FOLD, PYTHON = "delegate", "fold", "python"
+ASK, DELEGATE, FOLD, PYTHON = "ask", "delegate", "fold", "python"
 
 
 def delegate_tool(named: Sequence[str]) -> Tool:
@@ -38,6 +38,12 @@ def python_tool(builtin: Sequence[str]) -> Tool:
     )
     code = schema(["code"], code=STRING)
     return Tool(PYTHON, description, code, _noted, idempotent=True, control="python")
+
+
+def ask_tool() -> Tool:
+    description = "Ask the user what you cannot find out yourself. All work waits for the reply."
+    question = schema(["question"], question=STRING)
+    return Tool(ASK, description, question, _noted, idempotent=True, control="ask")
 
 
 def fold_tool() -> Tool:

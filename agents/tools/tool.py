@@ -33,7 +33,7 @@ class Tool:
     """It may run again after a crash, with the same idempotency key."""
     approval: bool = False
     timeout: float | None = None
-    control: Literal["delegate", "python"] | None = None
+    control: Literal["delegate", "python", "ask"] | None = None
     """Set on a built-in tool that the engine carries out itself, as it may have to wait."""
 
     @property

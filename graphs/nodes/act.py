@@ -16,6 +16,7 @@ from jitney.errors import ToolError
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.executor import ToolCall, execute, output_digest
 from jitney.graphs.nodes import GO_ON, GoOn
+from jitney.graphs.nodes.ask import ask
 from jitney.graphs.nodes.delegate import delegate
 from jitney.graphs.nodes.finish import LOOP_WARNING, repeats, turns_left
 from jitney.graphs.waiting import Wait
@@ -77,7 +78,8 @@ class ModelCaller:
             from jitney.graphs.programs.run import run_program
 
             return await run_program(self._agent, self, call)
-        return await delegate(self._agent, self._agent.origin(call.id), call.arguments)
+        carry_out = ask if tool.control == "ask" else delegate
+        return await carry_out(self._agent, self._agent.origin(call.id), call.arguments)
 
     async def record(self, call: ToolCall, output: Output) -> None:
         text = output.text

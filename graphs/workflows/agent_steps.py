@@ -11,12 +11,12 @@ from jitney.agents.agent import Agent
 from jitney.agents.context.events import Ended
 from jitney.agents.preflight import check_agent
 from jitney.errors import UsageError
-from jitney.graphs.finding import Finding, finding_of, read_findings
+from jitney.graphs.finding import Finding, finding_of, read_findings, value_of
 from jitney.graphs.runner import Runner
 from jitney.graphs.waiting import Batch, Siblings, Wait, side_by_side
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.inputs import as_references
-from jitney.graphs.workflows.values import fingerprint
+from jitney.graphs.workflows.values import fingerprint, stale_result
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.agents import AgentState, NewAgent
@@ -68,7 +68,10 @@ class AgentSteps:
     ) -> Work:
         """The work of one brief, or of a map of them."""
         history, folder = self._history, "" if isinstance(briefs, str) else key
-        tasks = _tasks(key, agent, briefs, inputs)
+        tasks = [
+            task._replace(arguments=history.kept_arguments(task.label, task.arguments))
+            for task in _tasks(key, agent, briefs, inputs)
+        ]
         request = _Request(key, agent, tasks, folder, retries, concurrency or len(tasks))
         arguments = digest(sorted((task.label, task.arguments) for task in tasks))
         new, redone, states, generation = [], [], [], 0
@@ -77,7 +80,9 @@ class AgentSteps:
                 history.matching_step(task.label, task.arguments),
                 self._state(task.origin),
             )
-            if not (step and state):
+            if not (step and state) or (
+                step.generation < history.generation and _misfits(state, agent)
+            ):
                 new.append(task)
                 continue
             self._execution.roots[state.id] = agent
@@ -95,11 +100,17 @@ class AgentSteps:
             ended = max((state.ended or 0 for state in states), default=None)
             return Work(key, arguments, generation, ending, ended=ended)
         do = partial(self._do, request, self._to_enrol(request, new, inputs), redone)
-        return Work(key, arguments, history.generation if new or redone else generation, None, do)
+        generation = history.generation if new or redone else generation
+        withdraw = partial(self._record.agents.withdraw_approvals, [task.origin for task in tasks])
+        return Work(key, arguments, generation, None, do, withdraw=withdraw)
 
     def finding(self, key: str, name: str | None, agent: Agent) -> Finding:
         state = self._states[digest(_origin(key, name))]
-        return finding_of(self._record, state, self._texts[state.id], agent.output)
+        try:
+            _check_has_value(state, agent)
+            return finding_of(self._record, state, self._texts[state.id], agent.output)
+        except ValueError as error:
+            raise stale_result(_label(key, name), error) from error
 
     def _to_enrol(self, request: _Request, new: list[_Task], inputs: object) -> list[KeyedAgent]:
         try:
@@ -185,13 +196,31 @@ class AgentSteps:
 
 def _tasks(key: str, agent: Agent, briefs: Mapping[str, str] | str, inputs: object) -> list[_Task]:
     def task(name: str | None, brief: str) -> _Task:
-        label = key if name is None else f"{key}[{name}]"
-        arguments = fingerprint([agent.name, brief, inputs])
+        label, arguments = _label(key, name), fingerprint([agent.name, brief, inputs])
         return _Task(_origin(key, name), label, key if name is None else name, brief, arguments)
 
     if isinstance(briefs, str):
         return [task(None, briefs)]
     return [task(name, brief) for name, brief in briefs.items()]
+
+
+def _check_has_value(state: AgentState, agent: Agent) -> None:
+    if agent.output and state.status == "done" and state.result.get("value") is None:
+        raise ValueError("it is plain text")
+
+
+def _misfits(state: AgentState, agent: Agent) -> bool:
+    """Whether new code has given the agent an output type that its result does not fit."""
+    try:
+        _check_has_value(state, agent)
+        value_of(state, agent.output)
+    except ValueError:
+        return True
+    return False
+
+
+def _label(key: str, name: str | None) -> str:
+    return key if name is None else f"{key}[{name}]"
 
 
 def _origin(key: str, name: str | None) -> str:

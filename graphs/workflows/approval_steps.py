@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows.values import fingerprint
 from jitney.graphs.workflows.work import Done, Work
-from jitney.memory_store.run.steps import Step
+from jitney.memory_store.run.steps import Ending, Step
 from jitney.memory_store.run.waits import approval_id
 
 if TYPE_CHECKING:
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 def approval_work(scheduler: "Scheduler", key: str, question: str) -> Work:
     """A decision holds until the question changes, or a retry redoes work that came before it."""
     record, history = scheduler.execution.record, scheduler.history
-    arguments = fingerprint(question)
+    arguments = history.kept_arguments(key, fingerprint(question))
     step = history.matching_step(key, arguments)
-    if not (step and step.generation >= scheduler.newest_generation):
+    if not (step and step.generation >= history.newest_generation):
         step = Step(arguments, history.generation)
     id = _id(key, step)
 
@@ -32,8 +32,11 @@ def approval_work(scheduler: "Scheduler", key: str, question: str) -> Work:
 
     ending = history.ending(key, arguments)
     recorded = ending if ending and ending.generation == step.generation else None
-    withdraw = partial(record.approvals.withdraw, id)
-    return Work(key, arguments, step.generation, recorded, do, withdraw=withdraw, is_answer=True)
+    arrival = history.arrivals.get(id)
+    if arrival and not recorded:  # it was decided while no pass ran
+        recorded = Ending(arguments, step.generation, "value", arrival.value, is_loose=True)
+    ended, withdraw = arrival.time if arrival else None, partial(record.approvals.withdraw, id)
+    return Work(key, arguments, step.generation, recorded, do, ended, withdraw, is_answer=True)
 
 
 def _id(key: str, step: Step) -> str:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypeVar, overload
@@ -12,7 +13,9 @@ from jitney.agents.tools.invoke import invoke
 from jitney.errors import JitneyError, UsageError
 from jitney.graphs.finding import Finding
 from jitney.graphs.workflows.approval_steps import approval_work
-from jitney.graphs.workflows.values import fingerprint, from_stored, to_stored
+from jitney.graphs.workflows.signal_steps import signal_work
+from jitney.graphs.workflows.timers import When, time_limit, timer_work
+from jitney.graphs.workflows.values import fingerprint, fits, from_stored, stale_result, to_stored
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.run.steps import Ending, Step
 from jitney.memory_store.run.waits import Decision
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 OnFailure = Literal["raise", "keep"]
+OnChange = Literal["fail", "keep"]
 _inside_step: "ContextVar[tuple[Scheduler, str] | None]" = ContextVar("step", default=None)
 
 
@@ -41,12 +45,18 @@ class Rejected(JitneyError):
 
 
 class Workflow(Generic[P, T]):
-    def __init__(self, function: "Callable[Concatenate[Context, P], Awaitable[T]]") -> None:
+    def __init__(
+        self,
+        function: "Callable[Concatenate[Context, P], Awaitable[T]]",
+        on_change: OnChange = "fail",
+    ) -> None:
         if not inspect.iscoroutinefunction(function):
             raise UsageError(
                 f"@workflow takes an async function. Write `async def {function.__name__}`."
             )
-        self.function, self.name = function, function.__name__
+        if on_change not in ("fail", "keep"):
+            raise UsageError(f"on_change is 'fail' or 'keep', not {on_change!r}.")
+        self.function, self.name, self.on_change = function, function.__name__, on_change
         update_wrapper(self, function)
 
     async def __call__(self, ctx: "Context", /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -55,13 +65,26 @@ class Workflow(Generic[P, T]):
         return await self.function(within, *args, **kwargs)
 
 
-def workflow(function: "Callable[Concatenate[Context, P], Awaitable[T]]") -> Workflow[P, T]:
+@overload
+def workflow(
+    function: "Callable[Concatenate[Context, P], Awaitable[T]]", *, on_change: OnChange = "fail"
+) -> Workflow[P, T]: ...
+@overload
+def workflow(
+    *, on_change: OnChange = "fail"
+) -> "Callable[[Callable[Concatenate[Context, P], Awaitable[T]]], Workflow[P, T]]": ...
+def workflow(function: Any = None, *, on_change: OnChange = "fail") -> Any:
     """Make a workflow of `async def name(ctx, ...)`.
 
     After a crash it runs again from the top, and each key that was recorded gives its result at
     once. So whatever has an effect, or may differ next time, belongs in a step.
+
+    A key that is given other arguments than before fails the run. With `on_change="keep"` it keeps
+    what it did with the old ones, so that a deploy may reword it.
     """
-    return Workflow(function)
+    if function is None:
+        return partial(Workflow, on_change=on_change)
+    return Workflow(function, on_change)
 
 
 class Context:
@@ -99,7 +122,8 @@ class Context:
         scheduler, history, full = self._scheduler, self._scheduler.history, self._claim(key)
         if isinstance(function, Workflow):
             return await function.function(self._within(key), *args, **kwargs)
-        hints, arguments = type_hints(function), fingerprint([args, kwargs])
+        hints = type_hints(function)
+        arguments = history.kept_arguments(full, fingerprint([args, kwargs]), or_ending=True)
         hint = hints.pop("return", Any)
         context = scheduler.execution.tool_context("", f"step:{full}:{arguments}")
         call = partial(function, *args, **kwargs, **context_arguments(hints, context))
@@ -113,10 +137,15 @@ class Context:
         if (step := history.matching_step(full, arguments)) and not ending:  # of format 1
             ending = Ending(arguments, step.generation, "value", is_loose=True)
         ending = ending or history.format_1_ending(full, arguments)
+        if step and step.generation < history.generation and not fits(step.value, hint):
+            ending = None
         generation = ending.generation if ending else history.generation
         await scheduler.perform(Work(full, arguments, generation, ending, do))
         step = history.step(full)
-        return from_stored(step and step.value, hint)
+        try:
+            return from_stored(step and step.value, hint)
+        except ValueError as error:
+            raise stale_result(full, error) from error
 
     async def run(
         self,
@@ -171,6 +200,23 @@ class Context:
                 f"{full!r} was rejected" + (f": {decision.reason}" if decision.reason else ".")
             )
         return decision.edit
+
+    async def sleep(self, key: str, when: When) -> None:
+        """Wait, with no process alive, for some seconds or a timedelta, or until a datetime."""
+        await self._scheduler.perform(timer_work(self._scheduler.history, self._claim(key), when))
+
+    def timeout(self, key: str, when: When) -> AbstractAsyncContextManager[None]:
+        """As `asyncio.timeout`, but its time runs on while the run is paused or no process lives.
+
+        When the time is up, the block is cancelled and raises TimeoutError.
+        """
+        return time_limit(self._scheduler, self._claim(key), when)
+
+    async def receive(self, key: str) -> Any:
+        """Wait, with no process alive, for `run.signal(key, value)`. Returns the value, as JSON."""
+        scheduler = self._scheduler
+        work = signal_work(scheduler.execution.record, scheduler.history, self._claim(key))
+        return await scheduler.perform(work)
 
     def _claim(self, key: str) -> str:
         if not isinstance(key, str) or not key.strip():

@@ -69,6 +69,8 @@ class Dispatcher:
             return
         while self._loose:
             claim = heapq.heappop(self._loose)[-1]
+            if claim.is_dropped:
+                continue
             if claim.timer and any(claim.timer.branch in new.branches for new in self._new):
                 claim.ending = None  # what it cut short is done afresh, so it gets its time afresh
                 self._due += [claim.timer] if claim.timer.is_due else []

@@ -18,14 +18,14 @@ def to_try_again(failure: BaseException, claims: Sequence[Claim], passed: int) -
     blamed = {claim for claim in claims if any(claim.error is error for error in errors)}
     if any(isinstance(error, asyncio.CancelledError) for error in errors):  # a timeout
         cancellers = [claim.cancelled_by for claim in claims]
-        blamed.update([claim for claim in cancellers if claim and claim.timer][-1:])
+        blamed.update([claim for claim in cancellers if claim and claim.is_timeout][-1:])
     first_cause = next((index for index, claim in enumerate(claims) if claim in blamed), 0)
     blamed.update(claims[max(passed, first_cause) :])
     found = []
     for claim in claims:
         if claim.cancelled_by in blamed:
             blamed.add(claim)
-        has_value = claim.ending and claim.ending.outcome == "value" and not claim.timer
+        has_value = claim.ending and claim.ending.outcome == "value" and not claim.is_timeout
         if claim in blamed and not has_value:
             found.append(claim)
     return found

@@ -8,7 +8,8 @@ see the same endings in the same order.
 import asyncio
 import math
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from jitney.errors import JitneyError, UsageError
@@ -36,8 +37,6 @@ PATIENCE_SECONDS = 5.0
 class Scheduler:
     def __init__(self, execution: Execution, history: History) -> None:
         self.execution, self.history = execution, history
-        self.newest_generation = 0
-        """The latest retry in which any key that this pass has used was done."""
         self._changed, self._errors = asyncio.Event(), Rebuilder()
         self._branches = Branches(self._on_timer)
         self._live = LiveWork(execution, history, self._changed.set)
@@ -68,7 +67,7 @@ class Scheduler:
         delivered, caller, cancel = asyncio.Event(), asyncio.current_task(), None
         lag, branches = self._lag(self._last_given), self._branches.note_use(work.key)
         claim = Claim(work, delivered.set, outside_workflow(), lag, branches)
-        self.newest_generation = max(self.newest_generation, work.generation)
+        self.history.newest_generation = max(self.history.newest_generation, work.generation)
         self._open_claim(claim)
         self._note_activity()
         assert caller
@@ -93,6 +92,27 @@ class Scheduler:
             raise claim.error
         return ending.detail
 
+    @contextmanager
+    def alarm(self, work: Work, ring: Callable[[], None]) -> Iterator[None]:
+        """Call `ring` if the work's ending is given before the block has ended."""
+
+        def deliver() -> None:
+            if not claim.is_dropped:
+                ring()
+
+        claim = Claim(work, deliver, outside_workflow(), self._lag(self._last_given))
+        self._open_claim(claim)
+        self._note_activity()
+        try:
+            yield
+        finally:
+            claim.is_dropped = True
+            self._dispatcher.remove(claim)
+            if claim.task:
+                claim.task.cancel()
+            if not self._is_closing and (claim.task or self.history.step(work.key)):
+                self.history.forget_step(work.key)  # a block that is done again gets its time again
+
     # The pass.
 
     async def run(self, body: Coroutine[Any, Any, T]) -> T | Wait:
@@ -106,6 +126,7 @@ class Scheduler:
                 await to_completion(self._close(main))
         if self._live.fault:
             raise self._live.fault
+        await self.history.flush()
         if wait:
             return wait
         try:
@@ -211,7 +232,8 @@ class Scheduler:
         return True
 
     def _pause_at(self) -> float:
-        is_waiting = self._live.waits or self.execution.draining.is_set()
+        is_draining = self.execution.draining.is_set()
+        is_waiting = is_draining or not all(claim.is_timeout for claim in self._live.waits)
         if not is_waiting or self._awaits_format_1_timeout():
             return math.inf
         return self._last_active + self._quiet_seconds()

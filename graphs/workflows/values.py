@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from jitney.agents.tools.function import validation_problems
+from jitney.errors import UsageError
 from jitney.graphs.finding import Finding
 from jitney.memory_store.codec import digest
 
@@ -33,6 +35,25 @@ def from_stored(stored: Any, hint: Any) -> Any:
         return _adapter(hint).validate_python(stored)
     except ValueError:  # a strict model takes a date from JSON text, but not from a str
         return _adapter(hint).validate_json(json.dumps(stored))
+
+
+def fits(stored: Any, hint: Any) -> bool:
+    try:
+        from_stored(stored, hint)
+    except ValueError:
+        return False
+    return True
+
+
+def stale_result(key: str, error: ValueError) -> UsageError:
+    """The error for a result that was stored before new code changed its type."""
+    from pydantic import ValidationError
+
+    cause = validation_problems(error) if isinstance(error, ValidationError) else str(error)
+    return UsageError(
+        f"The stored result of {key!r} does not fit its type any more ({cause:.300}). Give new "
+        "fields a default, or retry the run to have that key done again."
+    )
 
 
 def fingerprint(value: object) -> str:

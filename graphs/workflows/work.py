@@ -46,6 +46,8 @@ class Work:
     """Takes back what the work has asked of people. It is called as a cancel is being stored."""
     is_answer: bool = False
     """Its ending comes from outside the run, as a decision or a signal."""
+    is_timeout: bool = False
+    """It guards other work, and is no cause to pause by itself."""
 
 
 @dataclass(eq=False)
@@ -67,6 +69,13 @@ class Claim:
     is_cancelled: bool = False
     cancelled_by: "Claim | None" = None
     """What the workflow had last been given when it cancelled this."""
+    is_dropped: bool = False
+    """The block that this timeout guards has ended, so it need never end itself."""
+
+    @property
+    def is_timeout(self) -> bool:
+        """It is of `ctx.timeout`, or of one of asyncio's timers."""
+        return bool(self.timer) or self.work.is_timeout
 
     def end(self, outcome: Literal["value", "error", "cancelled"], detail: Any = None) -> None:
         work, was_interrupted = (
@@ -155,7 +164,7 @@ class LiveWork:
         if task.cancelled() and claim.is_cancelled:
             claim.end("cancelled")
         elif task.cancelled():  # by no wish of the workflow's, so it is left for the next pass
-            if not self._is_closing:
+            if not (self._is_closing or claim.is_dropped):
                 self._execution.halt(Halt(f"The task of {claim.work.key!r} was cancelled."))
             return
         elif (error := task.exception()) is None:

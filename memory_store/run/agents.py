@@ -165,6 +165,14 @@ class Agents:
                 self._change(id, [], status=status, result=pack(result), ended=time.time())
                 self._approvals.withdraw_all(id)
 
+    def withdraw_approvals(self, origins: Sequence[str]) -> None:
+        """Of the agents with these origins, and of those below them."""
+        with self.scope.write():
+            ids = [agent.id for agent in self.from_origins(origins) if agent and not agent.ended]
+            for id in ids:
+                self._approvals.withdraw_all(id)
+                ids += [child.id for child in self.unfinished(id)]
+
     def restart(self, agent: AgentState, task: Row | None = None) -> None:
         """Have an agent begin again, on the same task or a new one. Its journal is kept."""
         fresh = {"status": "pending", "result": None, "ended": None, "attempts": agent.attempts + 1}

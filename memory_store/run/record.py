@@ -218,13 +218,13 @@ class Record:
         self,
         steps: Mapping[str, Step],
         endings: Mapping[str, Ending],
-        withdrawals: Sequence[Callable[[], None]],
+        writes: Sequence[Callable[[], None]],
     ) -> None:
-        """Add to a workflow's history, and withdraw the questions that it no longer waits for."""
+        """Add to a workflow's history. `writes` go with it, as do withdrawals of questions."""
         with self.scope.write():
             self.steps.record(steps, endings)
-            for withdraw in withdrawals:
-                withdraw()
+            for write in writes:
+                write()
 
     def explain(self, reason: str, status: str) -> None:
         """Leave a reason ahead of the change that it goes with, if the run has this status."""
@@ -312,9 +312,11 @@ class Record:
 
     def _wake(self, *statuses: str) -> None:
         """Tell the owner that there is news, and queue the run if it has one of `statuses`."""
-        run = self.scope.run_row("status, cursor")
+        run = self.scope.run_row("status, cursor, deadline")
         self.scope.update_run(news=run["cursor"] + 1)
         if run["status"] in statuses:
+            if run["status"] == "done" and run["deadline"] and run["deadline"] < time.time():
+                self.scope.update_run(deadline=None)  # it was met, and this is new work
             self.scope.update_run(cancelling=0, crashes=0)
             self._set_status("queued")
 

@@ -11,7 +11,7 @@ from jitney.memory_store.run.scope import Scope
 
 
 class Step(NamedTuple):
-    """A key's row: written when a function returns, an agent is enrolled or a question is put."""
+    """A key's row: written when a function returns, or an agent, question or timer begins."""
 
     arguments: str
     """A fingerprint of what it was called with."""
@@ -78,6 +78,17 @@ class Steps:
                 row |= {flag: int(row[flag]) for flag in ("is_loose", "outlived_cancel")}
                 self.scope.insert("history", row, replacing="run, id")
 
+    def note_kept(self, key: str, arguments: str) -> None:
+        """Say, once for these arguments, that a key has kept what it did with others."""
+        with self.scope.write():
+            row = {"id": kept_id(key), "arguments": arguments, "generation": 0}
+            self.scope.insert("steps", row, replacing="run, id")
+            self._journals.emit("kept", {"key": key})
+
+    def forget(self, key: str) -> None:
+        with self.scope.write():
+            self.scope.delete("steps", "id = ?", digest(key))
+
     def loosen(self, position: int, discarding: Sequence[str] = ()) -> None:
         """Make the history loose from a position on, and forget how some keys ended."""
         sql = "UPDATE history SET is_loose = 1 WHERE run = ? AND position >= ?"
@@ -96,6 +107,10 @@ class Steps:
             )
             for row in self.scope.select("steps", where, *params)
         }
+
+
+def kept_id(key: str) -> str:
+    return digest(f"{key}\0kept")
 
 
 def format_1_error_id(key: str) -> str:

@@ -69,11 +69,7 @@ def send(run: Run, text: str) -> None:
 @continuing
 def approve(run: Run, approval: str, edit: str | None) -> None:
     """Approve what a run waits for."""
-    try:
-        value = None if edit is None else json.loads(edit)
-    except ValueError as error:
-        raise UsageError(f"--edit takes JSON: {error}.") from error
-    run.approve(approval, edit=value)
+    run.approve(approval, edit=_parsed(edit, "--edit"))
 
 
 @click.command()
@@ -84,6 +80,29 @@ def approve(run: Run, approval: str, edit: str | None) -> None:
 def reject(run: Run, approval: str, reason: str) -> None:
     """Reject what a run waits for."""
     run.reject(approval, reason=reason)
+
+
+@click.command()
+@of_a_run
+@click.argument("question")
+@click.argument("text", required=False)
+@click.option("--value", metavar="JSON", help="In place of TEXT, for a graph's interrupt.")
+@continuing
+def reply(run: Run, question: str, text: str | None, value: str | None) -> None:
+    """Answer a question that a run has asked."""
+    if (text is None) == (value is None):
+        raise UsageError("Give the reply as TEXT or as --value JSON, and not as both.")
+    run.reply(question, _parsed(value, "--value") if text is None else text)
+
+
+@click.command()
+@of_a_run
+@click.argument("key")
+@click.argument("value", required=False)
+@continuing
+def signal(run: Run, key: str, value: str | None) -> None:
+    """Send a workflow a signal. VALUE is JSON, so a text needs its double quotes."""
+    run.signal(key, _parsed(value, "VALUE"))
 
 
 @click.command()
@@ -126,3 +145,12 @@ def delete(id: str, store: str, as_json: bool) -> None:
         find(host, id).delete()
     if as_json:
         terminal.print_json({"id": id, "status": "deleted"})
+
+
+def _parsed(text: str | None, what: str) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"""{what} takes JSON, as in '"yes"' or '{{"n": 1}}': {error}."""
+        ) from error

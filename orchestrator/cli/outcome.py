@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -15,11 +15,12 @@ from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import terminal
+from jitney.orchestrator.cli.asking import as_text, ask_at_terminal
 from jitney.orchestrator.cli.progress import showing_progress
 from jitney.orchestrator.handle import find
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.signals import Signals
-from jitney.orchestrator.options import INLINE
+from jitney.orchestrator.options import INLINE, Target
 from jitney.orchestrator.sync import run_sync
 
 _CAPS = {
@@ -30,15 +31,30 @@ _CAPS = {
 """What a run that stopped for one of these reasons must be given, or it stops again."""
 
 
-def attend(host: Host, id: str, work: Coroutine[Any, Any, object], as_json: bool) -> int:
-    """Do `work` under a display of progress, then print the outcome. Returns the exit status."""
+def attend(
+    host: Host,
+    id: str,
+    work: Coroutine[Any, Any, object],
+    as_json: bool,
+    asking: Target | None = None,
+) -> int:
+    """Do `work` under a display of progress, then print the outcome. Returns the exit status.
+
+    On a terminal, what the target `asking` waits for is put to the user, and it then goes on.
+    """
+    _show(host, id, work)
+    while asking and not as_json and ask_at_terminal(find(host, id)):
+        _show(host, id, host.finish(id, asking))
+    return tell(host, id, as_json)
+
+
+def _show(host: Host, id: str, work: Coroutine[Any, Any, object]) -> None:
     host.signals = signals = Signals("stopped")
     try:
         with signals.handled(), showing_progress(host.store, id):
             run_sync(work, instead="")
     except StoreError as error:
         raise StoreError(f"{error} Whatever run {id} has done is kept.") from error
-    return tell(host, id, as_json)
 
 
 def tell(host: Host, id: str, as_json: bool) -> int:
@@ -70,11 +86,7 @@ def headline(state: RunState) -> str:
 
 def next_steps(host: Host, state: RunState) -> list[str]:
     if state.status == "waiting":
-        return [
-            f"{approval.question} {json.dumps(approval.arguments) if approval.tool else ''}\n"
-            f"  {command(host, 'approve', state.id, approval.id)}    (or reject)"
-            for approval in find(host, state.id).approvals
-        ]
+        return [*_ways_to_answer(host, state.id)]
     if state.status == "done":
         findings = host.store.record(state.id).findings
         paths = [row["path"] for row in findings.listing()]
@@ -98,6 +110,15 @@ def next_steps(host: Host, state: RunState) -> list[str]:
         queue = "" if is_dead or state.status == "queued" else f"{resume}, and "
         steps.append(f"Or: {queue}{command(host, 'worker', 'MODULE')}")
     return steps
+
+
+def _ways_to_answer(host: Host, id: str) -> Iterator[str]:
+    record = host.store.record(id)
+    for asked in record.approvals.waiting():
+        words = ["reply", id, asked.id, "TEXT"] if asked.is_question else ["approve", id, asked.id]
+        yield f"{as_text(asked)}\n  {command(host, *words)}    (or reject)"
+    for key in record.signals.awaited():
+        yield f"  {command(host, 'signal', id, key, 'JSON')}"
 
 
 def command(host: Host, *words: str) -> str:

@@ -104,7 +104,7 @@ def run(
         agent = agent_from(given)
         del given["temporal"]
         new = new_run(agent, [task], cast(Options, given | {"id": id}))
-        status = attend(host, id, host.run(agent, new), as_json)
+        status = attend(host, id, host.run(agent, new), as_json, asking=agent)
     if known and known.status == "done":
         day = time.strftime("%Y-%m-%d %H:%M", time.localtime(known.updated))
         say(f"That is the stored answer, from {day}. To ask again, use a new --id.")

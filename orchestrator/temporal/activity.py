@@ -148,7 +148,7 @@ def _report(execution: Execution, job: Job, result: Outcome | Ended | Wait) -> R
         return report(record, "ended")
     if isinstance(result, Outcome) and result.status in ("done", "failed"):
         if not job.is_alone:  # what is in flight is let finish, as it is being paid for
-            return report(record, "parked")
+            return replace(report(record, "parked"), needs_no_other=True)
         if not conclude(execution.store, record, result):
             return report(record, "unfinished")
         log.info("run left", run=job.run, status=result.status, reason=result.reason)
@@ -156,8 +156,11 @@ def _report(execution: Execution, job: Job, result: Outcome | Ended | Wait) -> R
     if execution.halted:
         return halted(record, execution.halted)
     assert isinstance(result, Wait)
-    pause = Pause.of(result, execution.run.deadline)
-    return replace(report(record, "parked"), needed=_fitting(result.batches), pause=pause)
+    pause, needed = Pause.of(result, execution.run.deadline), _fitting(result.batches)
+    is_all = (
+        job.agent == LEAD and execution.run.spec.is_workflow and len(needed) == len(result.batches)
+    )
+    return replace(report(record, "parked"), needed=needed, pause=pause, needs_no_other=is_all)
 
 
 def _fitting(needed: Mapping[str, Batch]) -> dict[str, Batch]:

@@ -43,6 +43,8 @@ class Report:
     """Both as in the agent's next Job."""
     pause: Pause | None = None
     """What else a parked agent waits for. The first release's workers did not say."""
+    needs_no_other: bool = False
+    """A workflow has cancelled any batch that `needed` does not name."""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,8 @@ class Schedule:
             lambda: asyncio.Semaphore(self._most_live)
         )
         self._room = asyncio.Semaphore(MAX_PENDING)
-        self._pending: dict[str, asyncio.Task[Any]] = {}
+        self._pending: dict[asyncio.Task[Any], str] = {}  # with the branch of each
+        self._recalled: set[str] = set()
         self._finished = 0
         self._parked: dict[str, Pause] = {}
         self._cause_to_stop: str | None = None
@@ -68,7 +69,7 @@ class Schedule:
     @workflow.run
     async def run(self, run: str) -> None:
         self._news = 0
-        await self._see_through(LEAD, 0)
+        await self._see_through(LEAD, 0, "")
         status = self._cause_to_stop or "waiting"
         is_over, pause = status == "left", self._parked.get(LEAD, Pause())
         if status not in ("left", _TOO_LONG):
@@ -79,19 +80,26 @@ class Schedule:
         if self._news or not is_over:
             workflow.continue_as_new(run)
 
-    async def _see_through(self, agent: str, depth: int) -> None:
-        """Take an agent as far as it goes. Only the store tells it that a sub-agent has ended."""
+    async def _see_through(self, agent: str, depth: int, branch: str) -> None:
+        """Take an agent as far as it goes. Only the store tells it that a sub-agent has ended.
+
+        `branch` is the key of the lead's batch that the agent is in, or is below.
+        """
         batches: dict[str, asyncio.Task[None]] = {}
         is_begun = False
         while True:
             batches = {key: task for key, task in batches.items() if not task.done()}
             heard = self._news
-            report = await self._advance(Job(self._run, agent, not batches), is_begun)
+            report = await self._advance(Job(self._run, agent, not batches), is_begun, branch)
             pause = report.pause or Pause()
+            if report.needs_no_other:
+                self._recall(batches.keys() - report.needed.keys())
             for key, batch in report.needed.items():
                 ready = [child for child in batch.agents if child not in self._parked]
                 if ready and key not in batches:
-                    work = self._see_batch_through(replace(batch, agents=ready), depth + 1)
+                    self._recalled.discard(key)
+                    batch = replace(batch, agents=ready)
+                    work = self._see_batch_through(batch, depth + 1, branch or key)
                     batches[key] = asyncio.create_task(work)
             if not batches:
                 if report.state == "parked":
@@ -116,22 +124,22 @@ class Schedule:
         with suppress(asyncio.TimeoutError):
             await workflow.wait_condition(lambda: self._news != heard, timeout=seconds)
 
-    async def _see_batch_through(self, batch: Batch, depth: int) -> None:
+    async def _see_batch_through(self, batch: Batch, depth: int, branch: str) -> None:
         async def one_by_one(agents: Iterator[str]) -> None:
-            while not self._cause_to_stop and (agent := next(agents, None)):
+            while not self._is_stopped(branch) and (agent := next(agents, None)):
                 async with self._live[depth]:
-                    await self._see_through(agent, depth)
+                    await self._see_through(agent, depth, branch)
 
         agents, width = iter(batch.agents), min(batch.at_once, self._most_live)
         await asyncio.gather(*(one_by_one(agents) for _ in range(width)))
 
-    async def _advance(self, job: Job, is_begun: bool) -> Report:
+    async def _advance(self, job: Job, is_begun: bool, branch: str) -> Report:
         """Until the agent has ended or is parked, on as many workers as that takes."""
         while True:
             async with self._room:
-                if self._cause_to_stop:
+                if self._is_stopped(branch):
                     return Report("unfinished")
-                report = await self._attempt(job, is_begun)
+                report = await self._attempt(job, is_begun, branch)
             self._finished += 1
             if report.state in ("stopped", "failed", "left"):
                 self._stop(report.state)
@@ -143,8 +151,8 @@ class Schedule:
                 return report
             job, is_begun = replace(job, deaths=report.deaths, progress=report.progress), True
 
-    async def _attempt(self, job: Job, is_begun: bool) -> Report:
-        activity = self._pending[job.agent] = workflow.start_activity(
+    async def _attempt(self, job: Job, is_begun: bool, branch: str) -> Report:
+        activity = workflow.start_activity(
             ADVANCE,
             job,
             result_type=Report,
@@ -155,12 +163,13 @@ class Schedule:
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
             priority=Priority(priority_key=1 if is_begun else None),  # its cache is expiring
         )
+        self._pending[activity] = branch
         try:
             report: Report = await activity
             return report
         except (ActivityError, asyncio.CancelledError) as error:
             if is_cancelled_exception(error):
-                if not self._cause_to_stop:
+                if not self._is_stopped(branch):
                     raise
                 return Report("unfinished")
             if isinstance(error.__cause__, TimeoutError):
@@ -168,7 +177,7 @@ class Schedule:
             else:
                 await workflow.sleep(1)  # a store that fails should not be asked again at once
         finally:
-            del self._pending[job.agent]
+            del self._pending[activity]
         # Its open calls fill the run's slots, and those who wait for them may fill every worker.
         return await _in_store(RECLAIM, job, Report)
 
@@ -181,8 +190,19 @@ class Schedule:
         """Recall the activities. Each lets its call in flight end, and records it."""
         if not self._cause_to_stop:
             self._cause_to_stop = cause
-            for activity in self._pending.values():
+            for activity, branch in self._pending.items():
+                if branch not in self._recalled:
+                    activity.cancel()
+
+    def _recall(self, branches: set[str]) -> None:
+        """As `_stop`, for some branches only."""
+        for activity, branch in self._pending.items():
+            if branch in branches and not self._is_stopped(branch):
                 activity.cancel()
+        self._recalled |= branches
+
+    def _is_stopped(self, branch: str) -> bool:
+        return bool(self._cause_to_stop) or branch in self._recalled
 
 
 async def _in_store(name: str, argument: object, result_type: type[T]) -> T:

@@ -11,13 +11,14 @@ import json
 import os
 import random
 import signal
+import time
 import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pytest
-from random_workflows import CONSTRUCTS, as_workflow, generate, model_for
+from random_workflows import CONSTRUCTS, Receive, as_workflow, generate, model_for
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
 
@@ -111,7 +112,8 @@ class Trial:
         try:
             with Runtime(self._store, model=model_for(witness)) as runtime:
                 if is_waiting:
-                    decide_some(runtime.get("trial"), dice, witness)
+                    signals = [key for key, node in self.nodes.items() if type(node) is Receive]
+                    decide_some(runtime.get("trial"), signals, dice, witness)
                 target = as_workflow(self.program, witness)
                 if dice.random() < 0.5:  # on a caller's loop, the store is reached through a thread
                     run = asyncio.run(runtime.arun(target, id="trial"))
@@ -128,16 +130,21 @@ class Trial:
         return {-signal.SIGKILL: "killed", -signal.SIGALRM: "stuck"}.get(code, f"exit {code}")
 
 
-def decide_some(run, dice, witness):
-    approvals = run.approvals
-    assert approvals, "it waits, but for no approval"
-    chosen = dice.sample(approvals, dice.randint(1, len(approvals)))
-    witness.note("decided", "several" if chosen[1:] else "one", f"of {len(approvals)}")
-    for approval in chosen:
-        if dice.random() < 0.7:
-            run.approve(approval.id, edit=f"edit {dice.randrange(99)}")
+def decide_some(run, signals, dice, witness):
+    """Answer some of what the run waits for, and perhaps send a signal early."""
+    awaited = [*run.approvals, *run._record.signals.awaited()]
+    assert awaited, "it waits, but for nobody"
+    if run._record.state().wake_at:
+        time.sleep(dice.uniform(0, 0.1))
+    chosen = dice.sample(awaited, dice.randint(1, len(awaited)))
+    witness.note("decided", "several" if chosen[1:] else "one", f"of {len(awaited)}")
+    for each in [*chosen, *dice.sample(signals, min(len(signals), dice.randint(0, 1)))]:
+        if isinstance(each, str):
+            run.signal(each, f"signal {each}")
+        elif dice.random() < 0.7:
+            run.approve(each.id, edit=None if each.tool else f"edit {dice.randrange(99)}")
         else:
-            run.reject(approval.id, reason=f"reason {dice.randrange(99)}")
+            run.reject(each.id, reason=f"reason {dice.randrange(99)}")
 
 
 def in_a_fork(function, *arguments):
@@ -224,6 +231,7 @@ def test_the_seeds_exercise_everything(trial_of):
         *("killed: step", "killed: workflow", "killed: model"),
         *("ended: waiting", "decided: one", "decided: several", "edit", "Rejected"),
         *("Timeout: TimeoutError()", "WaitFor: TimeoutError()"),
+        *("DurableTimeout: TimeoutError()", "signal", "Receive: cancelled", "Sleep: cancelled"),
         *("HangingStep: cancelled", "cleanup"),
         *("ValueError", "KeyError", "Declined", "group"),
     }
