@@ -41,7 +41,7 @@ class _Rewriter(ast.NodeTransformer):
         outer, self._yields = self._yields, _is_generator(node)
         self.generic_visit(node)
         if self._yields:
-            start, end = ast.parse("_yielded = []; return iter(_yielded)").body
+            start, end = ast.parse("_yielded = []; return _jitney.iterator(_yielded)").body
             node.body = [ast.copy_location(start, node), *node.body, ast.copy_location(end, node)]
         self._yields = outer
         return node
@@ -54,13 +54,20 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
         if self._yields:
-            node.value = _expression("iter(_yielded)")
+            node.value = _expression("_jitney.iterator(_yielded)")
         return self.generic_visit(node)
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
         """The sandbox makes a list of it, which `next` refuses."""
         self.generic_visit(node)
-        return _call("iter", node)
+        return _helper("iterator", node)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        opens = any(getattr(inner, "id", "") == "open" for inner in ast.walk(node))
+        self.generic_visit(node)
+        if opens:
+            node.value = _helper("flushed", node.value)
+        return node
 
     def visit_Delete(self, node: ast.Delete) -> list[ast.stmt]:
         self.generic_visit(node)
@@ -81,7 +88,7 @@ class _Rewriter(ast.NodeTransformer):
                 return _expression("_jitney.maketrans")
             case ast.Attribute(ast.Name(kind), name, ast.Load()) if kind in _TYPES:
                 if name not in _CONSTRUCTORS:  # `dict` or `list` may also be a variable
-                    unbound = f"_a[0].{name}(*_a[1:], **_k) if isinstance({kind}, type)"
+                    unbound = f"_a[0].{name}(*_a[1:], **_k) if _jitney.is_type({kind})"
                     return _expression(f"lambda *_a, **_k: {unbound} else {kind}.{name}(*_a, **_k)")
         return self.generic_visit(node)
 

@@ -30,10 +30,16 @@ _HINTS = {
     r"AttributeError: '(dict|list|set|str|re\.Pattern|Counter|defaultdict|deque)' object has no": (
         "If that is a method, call it where you name it: write lambda x: d.get(x), not d.get."
     ),
+    r"get[amc]time requires": "A program sees no dates of files. Call ls outside it.",
     r"can't be awaited": "Tools are plain functions: leave out await.",
     r"name 'input' is not defined": "A program has no input. Put the value in its code.",
     r"the 'del' statement|yield expressions": "Use .pop() for del, and return a list for yield.",
-    r"NotImplementedError|not yet supported": "The sandbox lacks this. Write it in a plainer way.",
+    r"NotImplementedError|not yet supported|not supported in this environment": (
+        "The sandbox lacks this. Write it in a plainer way."
+    ),
+    r"AttributeError: '(?!NoneType)|unexpected keyword argument": (
+        "If Python has that, the sandbox lacks it. Write it in a plainer way."
+    ),
     r"RecursionError": "Use a loop and a list of what is left to do.",
 }
 

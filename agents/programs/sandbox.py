@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import sys
+import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -73,13 +74,13 @@ class Sandbox:
         self._printed = monty.CollectString(MAX_OUTPUT)
         self._lines: dict[int, int] = {}
         self._pid: int | None = None
-        self._is_closed = self._is_finishing = False
+        self._closed, self._is_finishing = threading.Event(), False
 
     def __enter__(self) -> "Sandbox":
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._is_closed = True
+        self._closed.set()
         if self._pid and not self._step.done():
             with suppress(ProcessLookupError):
                 os.kill(self._pid, signal.SIGKILL)
@@ -128,14 +129,20 @@ class Sandbox:
         session.feed_run(prelude, os=_read_library, cwd=ROOT)
         code, self._lines = translate(program.code)
         self._pid = session.worker_pid
-        return self._feed("" if self._is_closed else code)
+        return self._feed("" if self._closed.is_set() else code)
 
     def _feed(self, code: str) -> Any:
         # A function that is named before it is called must be there. The call comes back here.
         functions = {name: _placeholder(name) for name in self._program.functions}
         return self._session.feed_start(
-            code, external_lookup=functions, print_callback=self._printed
+            code, external_lookup=functions, print_callback=self._printed, os=self._sleep
         )
+
+    def _sleep(self, *, name: str, args: tuple[Any, ...], **_: Any) -> Any:
+        if not name.endswith("sleep"):
+            return monty.NOT_HANDLED
+        self._closed.wait(args[0])
+        return None
 
     def _advance(self, step: Callable[[], Any]) -> HostCall | Exit:
         try:
@@ -145,7 +152,7 @@ class Sandbox:
                     if self._is_finishing:
                         return Exit()
                     self._is_finishing = True
-                    state = self._feed(f"_jitney.close_files(); _jitney.show({_last(state)})")
+                    state = self._feed(f"_jitney.flush_files(); _jitney.show({_last(state)})")
                 elif isinstance(state, monty.FunctionSnapshot) and self._is_for_host(state):
                     self._paused = state
                     name = state.function_name
@@ -178,6 +185,8 @@ class Sandbox:
                 f"The program used up its {program.megabytes:,} MB. Take one file at a time, and "
                 "keep only totals. A generator runs to its end at once, so it must have one."
             )
+        elif "sleep limit" in message:
+            message = f"The program slept for over {program.seconds:g} s. Sleep less."
         elif "suspension limit" in message:
             message = f"The program made over {MAX_CALLS:,} calls. Do less in one program."
         elif isinstance(error, monty.MontyCrashedError):

@@ -123,7 +123,6 @@ class ProgramCaller:
         if not (known and known.stage == "ended"):
             self._fingerprint = fingerprint
             if wait := await execute(self, [call]):
-                await self.records.before_wait()
                 raise ProgramStopped(wait)
             known = self.records.effects[self._effects]
         return Output(known.result, known.error, is_json=known.is_json)

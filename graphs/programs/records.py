@@ -35,7 +35,9 @@ class ProgramRecords:
         self._journaled: set[tuple[str, str]] = set()
         """The key and digest of each read."""
         self._reads: dict[str, Json] = {}
-        self._new: list[str] = []
+        """Those that this run of the program has made, by key."""
+        self._new: dict[str, bool] = {}
+        """The keys that have yet to be journaled, and whether each read gave a file's text."""
         self._of_file: dict[str, list[str]] = {}
         self._held = LRUCache[str, Output](COPIED_CHARACTERS, lambda output: len(output.text) + 1)
         for event in journal.view.programs.get(program, ()):
@@ -50,7 +52,7 @@ class ProgramRecords:
         read = {"key": call.id, "tool": call.name, "arguments": call.arguments, "digest": digest}
         self._reads[call.id] = read | {"error": output.error, "hooked": output.hooked}
         if (call.id, digest) not in self._journaled:
-            self._new.append(call.id)
+            self._new[call.id] = is_file and not output.error
         if len(output.text) < COPIED_CHARACTERS:
             self._held[call.id] = output
         if is_file and not output.error:
@@ -58,17 +60,12 @@ class ProgramRecords:
 
     async def add_effect(self, event: events.Called) -> None:
         """Journal a stage of a call, after the reads that led to it."""
-        of_files = self._of_file.get(_file(event.arguments), [])
-        overwritten = [key for key in of_files if key not in self._copies]
-        others = [key for key in self._new if not self._is_of_file(key)]
+        overwritten = self._of_file.pop(_file(event.arguments), [])
+        others = [key for key, is_file in self._new.items() if not is_file]
         await self._append(*self._fetched(overwritten + others), event)
 
     async def close(self) -> None:
         await self._append(*self._fetched([]))
-
-    async def before_wait(self) -> None:
-        """Reads must be journaled even if the call that waits has been journaled before."""
-        await self._append(*self._fetched([key for key in self._new if not self._is_of_file(key)]))
 
     def account(self) -> str:
         """What the program has done, for a model that must go on from there."""
@@ -79,7 +76,7 @@ class ProgramRecords:
         lines = [f"{effect.number}. {_summary(effect)}" for effect in reversed(made)]
         return (
             f"It had made these calls ({', '.join(f'{n} {tool}' for tool, n in counts.items())}),"
-            f" the last first. Do not repeat them:\n"
+            f" the last first. What they did stays done:\n"
             f"{sizes.listed(lines, ACCOUNT_TOKENS, 'see /history/*-call.txt')}"
         )
 
@@ -87,15 +84,12 @@ class ProgramRecords:
         arguments = {name: _shortened(value) for name, value in call.arguments.items()}
         return events.Called(self._program, number, call.name, arguments, fingerprint, stage)
 
-    def _is_of_file(self, key: str) -> bool:
-        return key in self._of_file.get(_file(self._reads[key]["arguments"]), ())
-
     def _fetched(self, copied: list[str]) -> list[events.Fetched]:
         reads = {key: self._reads[key] for key in self._new}
         for key in copied:
             if output := self._held.pop(key, None):
                 reads[key] = self._reads[key] | {"text": output.text, "is_json": output.is_json}
-        self._new = []
+        self._new = {}
         return [events.Fetched(self._program, list(reads.values()))] if reads else []
 
     async def _append(self, *new: events.Called | events.Fetched) -> None:

@@ -7,7 +7,7 @@ These functions block.
 
 from dataclasses import replace
 
-from jitney.agents.context.events import Replied
+from jitney.agents.context.events import Called, Replied
 from jitney.graphs.entry import Outcome, close_workflow, paused
 from jitney.graphs.execution import LIVE_PER_SLOT
 from jitney.graphs.faults import Halt
@@ -72,8 +72,11 @@ def settle(store: Store, settlement: Settlement) -> bool:
 
 
 def _progress(record: Record, agent: str) -> int:
-    """The cursor of its last reply. A workflow's own code has no journal, so the run's serves."""
+    """The cursor of its last reply, or of its program's last call.
+
+    A workflow's own code has no journal, so the run's serves.
+    """
     if agent == LEAD and (run := record.state()).spec.is_workflow:
         return run.cursor
-    last = record.journals.last(agent, Replied.kind)
-    return last.cursor if last else 0
+    latest = (record.journals.last(agent, event.kind) for event in (Replied, Called))
+    return max((last.cursor for last in latest if last), default=0)

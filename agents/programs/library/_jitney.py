@@ -14,6 +14,8 @@ class _Writer:
 
     def __init__(self, path: Any, start: str) -> None:
         self.name, self.parts, self.closed = str(path), [start], False
+        self.saved = 0
+        """How many of its parts the file has."""
         _writing.append(self)
 
     def write(self, text: str) -> int:
@@ -27,11 +29,14 @@ class _Writer:
             self.write(line)
 
     def flush(self) -> None:
-        Path(self.name).write_text("".join(self.parts))
+        if self.saved < len(self.parts):
+            self.saved = len(self.parts)
+            Path(self.name).write_text("".join(self.parts))
 
     def close(self) -> None:
         if not self.closed:
             self.closed = True
+            _writing.remove(self)
             self.flush()
 
     def __enter__(self) -> Any:
@@ -56,17 +61,24 @@ def open_file(file: Any, mode: str = "r", *ignored: Any, **options: Any) -> Any:
     """The tools find a file's encoding and newlines themselves, so the options have no use."""
     if "b" in mode or "+" in mode or "x" in mode:
         raise ValueError("Programs see files as text. Open with mode 'r', 'w' or 'a'.")
+    flush_files(str(file))
     if "r" in mode:
         return open(file)
-    close_files(str(file))
     return _Writer(file, Path(file).read_text() if "a" in mode and Path(file).exists() else "")
 
 
-def close_files(name: str = "") -> None:
+def flush_files(name: str = "") -> None:
     """CPython closes a file once nothing refers to it, and programs count on that."""
-    for file in [file for file in _writing if file.closed or name in ("", file.name)]:
-        _writing.remove(file)
-        file.close()
+    for file in _writing:
+        if name in ("", file.name):
+            file.flush()
+
+
+def flushed(value: Any) -> Any:
+    """For a statement such as `open(path, "w").write(text)`."""
+    if _writing:
+        _writing[-1].flush()
+    return value
 
 
 def print_to(*values: Any, file: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
@@ -79,12 +91,21 @@ def show(value: Any) -> None:
 
 
 def exit(status: Any = None) -> None:
-    close_files()
+    flush_files()
     raise SystemExit(str(status or ""))
 
 
 def is_callable(value: Any) -> bool:
-    return "function" in type(value).__name__ or isinstance(value, type)
+    return "function" in type(value).__name__ or is_type(value)
+
+
+def is_type(value: Any) -> bool:
+    return isinstance(value, type)
+
+
+def iterator(items: Any) -> Any:
+    """A program may have given the name `iter` to something else."""
+    return iter(items)
 
 
 def delete(container: Any, key: Any) -> None:

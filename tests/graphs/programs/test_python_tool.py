@@ -1,0 +1,292 @@
+"""What a program can call and reach, its limits, and how it is stopped."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+from pydantic import BaseModel
+from support import call, eventually, journal, size_of
+
+from jitney import Agent, Hook, Limits, Model, Price, ScriptedModel, ToolError, UsageError, tool
+from jitney.agents.programs import sandbox
+from jitney.agents.programs.hints import MODULES
+
+
+def tool_names(runtime, **agent):
+    model = ScriptedModel(["Done."])
+    runtime.run(Agent(model=model, **agent), "Go.")
+    return [spec["name"] for spec in model.requests[0].tools]
+
+
+def test_it_is_on_by_default_and_leaves_an_agent_with_its_own_tools_alone(runtime, python):
+    def own(code: str) -> str:
+        return f"mine ran {code}"
+
+    own.__name__ = "python"
+
+    assert "python" in tool_names(runtime)
+    assert tool_names(runtime, builtin_tools=["read"]) == ["read"]
+    assert python("1 + 1", tools=[own]) == "mine ran 1 + 1"
+
+
+def test_the_first_request_is_small(runtime, workspace):
+    model = ScriptedModel(["Done."])
+    runtime.run(Agent(model=model), "Go.", dir=workspace)
+
+    assert size_of(model.requests[0]) < 1_800
+
+
+def test_a_run_with_no_program_does_not_load_the_sandbox(tmp_path):
+    code = (
+        "import sys; from jitney import Agent, Runtime, ScriptedModel\n"
+        "model = ScriptedModel([ScriptedModel.call('ls'), 'Done.'])\n"
+        "print(Runtime().run(Agent(model=model), 'Go.').answer, 'pydantic_monty' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"Done. False\n"
+
+
+def test_read_ls_and_grep_give_everything(python, workspace):
+    (workspace / "many").mkdir()
+    for number in range(150):
+        (workspace / f"many/{number}.txt").write_text("hit\n")
+    (workspace / "long.csv").write_bytes("é,1\r\n".encode("utf-16") + "x\r\n".encode("utf-16-le"))
+    (workspace / "big.log").write_text("hit\tthere\n" * 5_000)
+
+    code = "len(ls('many/*')), len(grep('hit')), grep('hit', '*.log')[-1], read('long.csv')"
+    assert python(code) == str((150, 5_150, ("big.log", 5_000, "hit\tthere"), "é,1\nx\n"))
+
+
+@pytest.mark.parametrize(
+    "code, told",
+    [
+        ("read('.env')", "secrets"),
+        ("open('.env').read()", "secrets"),
+        ("open('../outside.txt').read()", "outside the workspace"),
+        ("import pathlib; pathlib.Path('link').read_text()", "outside the workspace"),
+        ("write('new.txt', 'x')", "read-only"),
+        ("open('new.txt', 'w').write('x')", "read-only"),
+        ("import os; os.remove('Makefile')", "only list, read and write"),
+        ("import socket", "no network"),
+        ("import os; print(dict(os.environ), os.getenv('PATH'), grep('hidden'))", "{} None []"),
+    ],
+)
+def test_it_reaches_only_what_the_tools_reach(python, workspace, code, told):
+    (workspace / ".env").write_text("hidden")
+    (workspace.parent / "outside.txt").write_text("hidden")
+    (workspace / "link").symlink_to("../outside.txt")
+
+    assert told in python(code)
+    assert not (workspace / "new.txt").exists() and (workspace / "Makefile").exists()
+
+
+def test_it_lacks_the_tools_that_its_agent_lacks(python):
+    assert "'read' is not defined" in python("read('Makefile')", builtin_tools=["python"])
+    assert "do not have" in python("open('Makefile')", builtin_tools=["python"])
+
+
+def test_a_tool_takes_and_gives_data(python):
+    def orders(cities: list[str], limit: int = 1) -> list[dict]:
+        return [{"city": city} for city in cities][:limit]
+
+    def postcode() -> str:
+        return "12345"
+
+    def fail() -> None:
+        raise ToolError("No such order.")
+
+    postcode.__name__ = "post-code"
+    code = (
+        "try: fail()\nexcept RuntimeError as error: print(error)\n"
+        "orders({'York', 'Bath'}, limit=2), post_code(), call_tool('post-code', {})"
+    )
+    assert python(code, tools=[orders, postcode, fail]) == (
+        "No such order.\n([{'city': 'Bath'}, {'city': 'York'}], '12345', '12345')"
+    )
+
+
+def test_hooks_see_a_programs_calls(runtime, workspace):
+    class Guard(Hook):
+        def before_tool(self, name, arguments, context):
+            if arguments.get("path") == "Makefile":
+                raise ToolError("Not that one.")
+            return arguments
+
+        def after_tool(self, name, arguments, text, context):
+            return text.replace("POOL", "****")
+
+    def settings() -> dict:
+        return {"POOL": 5}
+
+    code = (
+        "write('/notes/a', read('src/db.py')[::-1] + grep('= 5')[0][2][::-1])\n"
+        "print(settings()['****'], read('/notes/a').count('****')); open('Makefile')"
+    )
+    model = ScriptedModel([call("python", code=code), "Done."])
+    run = runtime.run(Agent(model=model, hooks=[Guard()], tools=[settings]), "Go.", dir=workspace)
+
+    told = model.requests[1].results[0]
+    assert told.startswith("5 2\n") and "OSError: Not that one." in told
+    assert "POOL" not in str(journal(run)) and "LOOP" not in str(journal(run))
+
+
+def test_a_program_fans_out_and_gets_typed_results(runtime, workspace):
+    class Size(BaseModel):
+        letters: int
+
+    code = (
+        "tasks = [{'name': p, 'brief': p, 'agent': 'sizer'} for p in ls('*.py')]\n"
+        "found = delegate(tasks)\n"
+        "print(sum(f['value']['letters'] for f in found), found[0]['name'], found[0]['status'])\n"
+        "print(read(found[0]['path']).strip() == found[0]['text'])"
+    )
+    model = ScriptedModel({"lead": [call("python", code=code), "Done."], "*": ['{"letters": 21}']})
+    agent = Agent(model=model, sub_agents=[Agent("sizer", output=Size)])
+    runtime.run(agent, "Go.", dir=workspace)
+
+    assert model.requests[-1].results == ["42 src/app.py done\nTrue"]
+
+
+def test_programs_that_wait_hold_nothing_that_their_sub_agents_need(runtime, monkeypatch):
+    monkeypatch.setattr("jitney.graphs.execution.PROGRAMS", 1)
+    code = "delegate([{'name': 'a', 'brief': 'Go.'}])[0]['text']"
+    scripts = {"lead": code, "a": "6 * 7"}
+    model = ScriptedModel(
+        {id: [call("python", code=code), lambda r: r.results[0]] for id, code in scripts.items()}
+    )
+    assert runtime.run(Agent(model=model), "Go.", max_parallel=1).answer == "42"
+
+
+def test_the_error_of_a_program_holds_no_text_of_its_sub_agents(runtime):
+    code = "delegate([{'name': 'a', 'brief': 'Go.'}]); 1 / 0"
+    model = ScriptedModel({"lead": [call("python", code=code), "Done."], "a": ["Private words."]})
+    runtime.run(Agent(model=model), "Go.")
+
+    assert "1 delegate" in model.requests[-1].text and "Private" not in model.requests[-1].text
+
+
+@pytest.mark.parametrize(
+    "code, printed",
+    [
+        ("import re; re.findall(r'[$]|\\$x|a$', 'a a\\n')", "['a']"),
+        ("import re; re.sub('a', lambda m: m[0].upper(), 'a b a', count=1)", "A b a"),
+        ("import csv, sys; csv.writer(sys.stdout).writerow('ab'); sys.exit(0); 1 / 0", "a,b\r"),
+        ("import json; json.dump([1], open('/notes/a', 'w')); read('/notes/a')", "[1]"),
+        ("for n in 1, 2: print(n, file=open('/notes/a', 'a'))\nread('/notes/a')", "1\n2\n"),
+        ("for type in ' a', : print(*map(str.strip, [type]))", "a"),
+        ("list = [2]; iter = 1; list.append(3); sum(n for n in list)", "5"),
+        ("max(ls('src'), key=lambda path: len(read(path)))", "src/app.py"),
+        ("import os; os.path.getsize('Makefile'), os.path.isdir('src')", "(5, True)"),
+        ("open('Makefile', encoding='latin-1', errors='ignore').read(3)", "all"),
+        ('d = {"a": 1}; f"{d["a"]}"', "1"),
+        (f"import {MODULES}", "[It printed nothing.]"),
+    ],
+)
+def test_common_idioms_work(python, workspace, code, printed):
+    (workspace / "string.py").write_text("raise ValueError('not the real one')")
+
+    assert python(code) == printed
+
+
+@pytest.mark.parametrize(
+    "code, fix",
+    [
+        ("import pandas", "csv.DictReader"),
+        ("import enum", "these modules: base64"),
+        ("class Bad(Exception): pass", "Raise ValueError"),
+        ("class A:\n    @property\n    def x(self): pass", "without the decorator"),
+        ("add = [].append", "lambda"),
+        ("['Makefile'].sort(key=lambda path: read(path))", "for loop"),
+        ("open('Makefile', 'rb')", "mode 'r'"),
+        ("import os; os.path.getmtime('Makefile')", "no dates"),
+    ],
+)
+def test_an_error_of_the_dialect_names_the_fix(python, code, fix):
+    assert fix in python(code)
+
+
+def test_an_error_names_the_lines_as_they_were_written(python):
+    code = "print('so far')\n\n# a comment\ndef f():\n    yield {}['k']\n\nf()"
+
+    assert python(code) == "so far\nline 7: f()\nline 5: yield {}['k']\nKeyError: k"
+
+
+@pytest.mark.parametrize(
+    "body, told",
+    [
+        ("pass", "used up its 0.3 s"),
+        ("kept.append('x' * 10**6)", "used up its 32 MB"),
+        ("print('x' * 10**5)", "printed over 1,000,000 bytes"),
+        ("ls('/notes')", "made over 50 calls"),
+        ("import time; time.sleep(1)", "slept for over 0.3 s"),
+    ],
+)
+def test_a_program_cannot_catch_a_limit(python, monkeypatch, body, told):
+    monkeypatch.setattr(sandbox, "MAX_CALLS", 50)
+    code = f"kept = []\nwhile True:\n    try: {body}\n    except BaseException: pass"
+
+    assert told in python(code, limits=Limits(python_seconds=0.3, python_megabytes=32))
+
+
+def test_a_limit_must_be_positive():
+    with pytest.raises(UsageError, match="python_seconds"):
+        Limits(python_seconds=0)
+
+
+def test_time_spent_in_a_tool_is_not_the_programs(python):
+    def slow() -> str:
+        time.sleep(0.5)
+        return "in time"
+
+    assert python("slow()", tools=[slow], limits=Limits(python_seconds=0.3)) == "in time"
+
+
+@pytest.fixture
+def sandboxes(monkeypatch):
+    made, enter = [], sandbox.Sandbox.__enter__
+    monkeypatch.setattr(sandbox.Sandbox, "__enter__", lambda self: made.append(self) or enter(self))
+    return made
+
+
+def is_gone(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
+def test_a_program_whose_process_dies_is_an_error_result(python, sandboxes):
+    def kill() -> None:
+        os.kill(sandboxes[0]._pid, 9)
+
+    assert "process died" in python("kill(); print(1)", tools=[kill])
+
+
+@pytest.mark.parametrize("body", ["pass", "ls('/notes')", "time.sleep(9)"])
+def test_a_cancel_stops_a_program_that_catches_everything(runtime, sandboxes, body):
+    @tool(read_only=True)
+    def cancel_soon() -> None:
+        threading.Timer(0.1, runtime.get("run").cancel).start()
+
+    code = f"import time; cancel_soon()\nwhile True:\n    try: {body}\n    except: pass"
+    model = ScriptedModel([call("python", code=code)])
+    agent = Agent(model=model, tools=[cancel_soon], limits=Limits(python_seconds=600))
+
+    assert runtime.run(agent, "Go.", id="run").status == "cancelled"
+    eventually(lambda: is_gone(sandboxes[0]._pid), 5)
+
+
+def test_the_cost_cap_stops_a_program_that_catches_everything(runtime):
+    code = (
+        "for _ in range(1000):\n"
+        "    try: delegate([{'name': 'a', 'brief': 'Go.'}] * 5)\n"
+        "    except BaseException: pass"
+    )
+    model = ScriptedModel({"lead": [call("python", code=code)], "*": ["Found."]})
+    priced = Model(model, price=Price(0, 1_000), max_output=100)
+    run = runtime.run(Agent(model=priced), "Go.", max_cost=0.3)
+
+    assert run.status == "stopped" and 0 < run.cost <= 0.3 and len(run.findings) > 5
