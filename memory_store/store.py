@@ -207,6 +207,9 @@ class Store:
             self.leases.release(whole)
             if not is_settled:
                 self.leases.acquire(lead.id, LEAD)
+                if status == "waiting":
+                    # The news is now cleared. If Temporal repeats this, its claim must fail.
+                    lead.scope.update_run(claimed=lead.scope.run_row("claimed")["claimed"] + 1)
             return is_settled
 
     def delete(self, record: Record) -> None:

@@ -118,6 +118,18 @@ def test_a_lead_that_keeps_killing_workers_fails_its_run_unless_it_gets_further(
         assert run.status == "failed" and run.reason.startswith("5 workers in a row died")
 
 
+def test_a_settlement_that_news_overtook_is_refused_again_when_temporal_repeats_it(fleet):
+    with Runtime(fleet.url) as plain:
+        run = plain.submit(Agent(), "Go.")
+        record = fleet.store.take_agent(run.id, "lead")
+        record.approvals.ask("yes", "lead", "Go on?")
+        settlement = Settlement(run.id, "waiting", record.state().claimed)
+        run.approve("yes")
+
+        assert [ownership.settle(fleet.store, settlement) for _ in "ab"] == [False, False]
+        assert run.status == "running"
+
+
 def test_a_failure_of_the_store_is_retried_and_frees_the_calls_slot(fleet, monkeypatch):
     pay, failures = Ledger.pay, [StoreError("the server is restarting")]
 
