@@ -21,7 +21,7 @@ receipt = publish([f["name"] for f in found if f["text"] == str(lucky)])
 print(receipt["published"], stamp(), read("/notes/total"))
 """
 ANSWER = "['a', 'b'] stamped 42"
-CALLS = ["write", "python", "read", "write", "delegate", "edit", "publish", "stamp", "read"]
+CALLS = ["read", "write", "delegate", "edit", "publish", "stamp", "read"]
 
 
 def log(line):
@@ -39,7 +39,8 @@ def die_once(point, key):
 
 class Killer(Hook):
     def before_tool(self, name, arguments, context):
-        die_once(name, context.idempotency_key)
+        if name != "python" and arguments.get("text") != "40":  # those two are the model's
+            die_once(name, context.idempotency_key)
         return arguments
 
     def after_tool(self, name, arguments, text, context):
