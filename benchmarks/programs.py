@@ -1,6 +1,6 @@
 """What the python tool costs: a wide fan-out, a sum over a large folder, and many exits.
 
-The model is scripted, and tokens are the referee's count. CPU includes the sandbox's processes.
+The model is scripted, and tokens are the referee's count. CPU includes ended child processes.
 """
 
 import argparse

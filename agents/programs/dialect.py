@@ -110,6 +110,8 @@ class _Rewriter(ast.NodeTransformer):
                 return _helper("substitute", compiled, repl, text, *rest, like=node)
             case ast.Attribute(text, "translate"), [table]:
                 return _helper("translate", text, table)
+            case ast.Attribute(path, "relative_to"), [folder]:
+                return _helper("relative_to", path, folder)
             case ast.Attribute(path, "open"), [] | [ast.Constant("r" | "w" | "a" | "rt" | "wt")]:
                 return _helper("open_file", path, *node.args, like=node)
             case ast.Attribute(_, "read_text" | "write_text"), _:

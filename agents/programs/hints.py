@@ -17,6 +17,9 @@ _HINTS = {
     ),
     r"No module named": f"Write it with these modules: {MODULES}.",
     r"cannot import name 'OrderedDict'": "Use dict, which keeps its order.",
+    r"cannot import name 'NamedTuple'": "Use collections.namedtuple, or a @dataclass.",
+    r"module 're' has no attribute '(X|VERBOSE)'": "Start the pattern with (?x) instead.",
+    r"name '(vars|dir|globals)' is not defined": "The sandbox lacks it. Keep your data in dicts.",
     r"cannot import name|module '\w+' has no attribute": (
         "The sandbox has only the common parts of a module. Write this part yourself."
     ),

@@ -1,5 +1,6 @@
 """A program as the caller of tools. What it has done before is answered from its records."""
 
+import asyncio
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -21,6 +22,9 @@ from jitney.graphs.waiting import Wait
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.waits import Decision, approval_id
 
+MAX_RECORDED = 250_000_000
+"""Characters of all arguments, and of the results of effects. The host holds or stores them."""
+
 
 class ProgramStopped(Exception):
     """The program may not go on. It is never raised inside it, where it could be caught."""
@@ -41,7 +45,7 @@ class ProgramCaller:
         self.records = ProgramRecords(agent.journal, program.id)
         self.edits: list[str] = []
         """What a person changed in its calls, for the model to be told."""
-        self._effects = 0
+        self._effects = self._characters = 0
         self._reads: Counter[str] = Counter()
         """How often it has made each read, since its last effect."""
         self._fingerprint = ""
@@ -50,8 +54,9 @@ class ProgramCaller:
 
     async def call(self, name: str, arguments: Json) -> Any:
         """The result as data. Raises ToolError for the program, or ProgramStopped."""
-        tool, fingerprint = self.toolbox.tools[name], digest([name, arguments])[:16]
-        builtin = name if name in self.toolbox.builtin else None
+        tool, builtin = self.toolbox.tools[name], name if name in self.toolbox.builtin else None
+        fingerprint, size = await asyncio.to_thread(_measure, name, arguments)
+        self._count(size)
         if tool.read_only and not tool.approval:
             self._reads[fingerprint] += 1
             call = self._new_call(name, arguments, f"{fingerprint}.{self._reads[fingerprint]}")
@@ -60,13 +65,14 @@ class ProgramCaller:
             self._effects, self._reads = self._effects + 1, Counter()
             call = self._new_call(name, arguments, fingerprint)
             output = await self._effect(call, tool, fingerprint)
+            self._count(len(output.text))
         if tool.approval and output.text.startswith(EDITED):
             preface, _, text = output.text.partition("\n")
             output = replace(output, text=text)
             self.edits.append(f"{name}: {preface}")
         if output.error:
             raise ToolError(output.text)
-        return as_data(builtin, arguments, output)
+        return await asyncio.to_thread(as_data, builtin, arguments, output)
 
     async def check_nothing_is_left(self) -> None:
         """For a program that has ended. Raises ProgramStopped if it went further last time."""
@@ -111,7 +117,7 @@ class ProgramCaller:
             return copy
         self._fingerprint = ""
         await execute(self, [call])
-        self.records.add_read(call, self._output, is_file=is_file)
+        await self.records.add_read(call, self._output, is_file=is_file and not self._output.error)
         return self._output
 
     async def _effect(self, call: ToolCall, tool: Tool, fingerprint: str) -> Output:
@@ -134,9 +140,23 @@ class ProgramCaller:
         await agent.record.off_loop(agent.record.approvals.withdraw, id)
         raise ProgramStopped(notice("diverged"))
 
+    def _count(self, characters: int) -> None:
+        self._characters += characters
+        if self._characters > MAX_RECORDED:
+            raise ProgramStopped(
+                f"The program's calls came to over {MAX_RECORDED:,} characters. Pass less to "
+                "tools, and write each file once."
+            )
+
     def _new_call(self, name: str, arguments: Json, key: str) -> ToolCall:
         """Its id is the same in each run of the program, and differs for other arguments."""
         return ToolCall(f"{self._program.id}/{self._effects}.{key}", name, arguments)
 
     def _stage(self, call: ToolCall, stage: str) -> events.Called:
         return self.records.stage(self._effects, call, self._fingerprint, stage)
+
+
+def _measure(name: str, arguments: Json) -> tuple[str, int]:
+    """A call's fingerprint and size."""
+    text = json.dumps([name, arguments], sort_keys=True)
+    return digest(text)[:16], len(text)

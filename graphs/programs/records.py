@@ -5,6 +5,7 @@ the next effect and at the end. A result that the program's own effects may chan
 as a replay could not get it again: that of `ls`, of `grep`, or of a file that it goes on to write.
 """
 
+import asyncio
 import json
 import posixpath
 from collections import Counter
@@ -39,23 +40,24 @@ class ProgramRecords:
         self._new: dict[str, bool] = {}
         """The keys that have yet to be journaled, and whether each read gave a file's text."""
         self._of_file: dict[str, list[str]] = {}
-        self._held = LRUCache[str, Output](COPIED_CHARACTERS, lambda output: len(output.text) + 1)
+        # Apart, so that reading many files does not push out the listing of them.
+        self._files, self._results = _held_outputs(), _held_outputs()
         for event in journal.view.programs.get(program, ()):
             self._note(event)
 
     def copy_of(self, key: str) -> Output | None:
         return self._copies.get(key)
 
-    def add_read(self, call: ToolCall, output: Output, *, is_file: bool) -> None:
+    async def add_read(self, call: ToolCall, output: Output, *, is_file: bool) -> None:
         """The id of the call is its key. `is_file` says that the result is a file's text."""
-        digest = output_digest(output)
+        digest = await asyncio.to_thread(output_digest, output)
         read = {"key": call.id, "tool": call.name, "arguments": call.arguments, "digest": digest}
         self._reads[call.id] = read | {"error": output.error, "hooked": output.hooked}
         if (call.id, digest) not in self._journaled:
-            self._new[call.id] = is_file and not output.error
+            self._new[call.id] = is_file
         if len(output.text) < COPIED_CHARACTERS:
-            self._held[call.id] = output
-        if is_file and not output.error:
+            (self._files if is_file else self._results)[call.id] = output
+        if is_file:
             self._of_file.setdefault(_file(call.arguments), []).append(call.id)
 
     async def add_effect(self, event: events.Called) -> None:
@@ -87,7 +89,7 @@ class ProgramRecords:
     def _fetched(self, copied: list[str]) -> list[events.Fetched]:
         reads = {key: self._reads[key] for key in self._new}
         for key in copied:
-            if output := self._held.pop(key, None):
+            if output := self._files.pop(key, None) or self._results.pop(key, None):
                 reads[key] = self._reads[key] | {"text": output.text, "is_json": output.is_json}
         self._new = {}
         return [events.Fetched(self._program, list(reads.values()))] if reads else []
@@ -113,6 +115,10 @@ def ended(effect: events.Called, output: Output) -> events.Called:
     return replace(result, is_json=output.is_json, digest=output_digest(output))
 
 
+def _held_outputs() -> LRUCache[str, Output]:
+    return LRUCache(COPIED_CHARACTERS, lambda output: len(output.text) + 1)
+
+
 def _file(arguments: Json) -> str:
     return posixpath.normpath(str(arguments.get("path"))).removeprefix("/workspace/")
 
@@ -125,8 +131,8 @@ def _shortened(value: object) -> object:
 
 def _summary(effect: events.Called) -> str:
     outcome = " ".join(effect.result[:100].split())
-    if effect.stage != "ended":
-        outcome = "not finished"
-    elif effect.tool == DELEGATE and not effect.error:  # no text of a sub-agent's may come up
+    if effect.tool == DELEGATE and not effect.error:  # no text of a sub-agent's may come up
         outcome = "see /findings"
+    elif effect.stage != "ended":
+        outcome = "not finished"
     return f"{effect.tool} {json.dumps(effect.arguments, ensure_ascii=False):.150} -> {outcome}"

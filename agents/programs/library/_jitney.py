@@ -135,6 +135,13 @@ def by_key(function: Any, source: Any, key: Any = None, **options: Any) -> Any:
     return [items[index] for index in found] if isinstance(found, list) else items[found]
 
 
+def relative_to(path: Any, folder: Any) -> Any:
+    start = Path(folder).parts
+    if path.parts[: len(start)] != start:
+        raise ValueError(f"{path} is not under {folder}.")
+    return Path(*path.parts[len(start) :])
+
+
 def maketrans(old: Any, new: str = "", dropped: str = "") -> dict[int, Any]:
     if isinstance(old, dict):
         return {ord(key) if isinstance(key, str) else key: old[key] for key in old}

@@ -179,6 +179,7 @@ def test_the_error_of_a_program_holds_no_text_of_its_sub_agents(runtime):
         ("list = [2]; iter = 1; list.append(3); sum(n for n in list)", "5"),
         ("max(ls('src'), key=lambda path: len(read(path)))", "src/app.py"),
         ("import os; os.path.getsize('Makefile'), os.path.isdir('src')", "(5, True)"),
+        ("from pathlib import Path; Path('src/db.py').relative_to('src')", "db.py"),
         ("open('Makefile', encoding='latin-1', errors='ignore').read(3)", "all"),
         ('d = {"a": 1}; f"{d["a"]}"', "1"),
         (f"import {MODULES}", "[It printed nothing.]"),
@@ -197,6 +198,7 @@ def test_common_idioms_work(python, workspace, code, printed):
         ("import enum", "these modules: base64"),
         ("class Bad(Exception): pass", "Raise ValueError"),
         ("class A:\n    @property\n    def x(self): pass", "without the decorator"),
+        ("import re; re.VERBOSE", "(?x)"),
         ("add = [].append", "lambda"),
         ("['Makefile'].sort(key=lambda path: read(path))", "for loop"),
         ("open('Makefile', 'rb')", "mode 'r'"),
@@ -220,11 +222,13 @@ def test_an_error_names_the_lines_as_they_were_written(python):
         ("kept.append('x' * 10**6)", "used up its 32 MB"),
         ("print('x' * 10**5)", "printed over 1,000,000 bytes"),
         ("ls('/notes')", "made over 50 calls"),
+        ("write('/notes/a', 'x' * 10**4)", "came to over 50,000 characters"),
         ("import time; time.sleep(1)", "slept for over 0.3 s"),
     ],
 )
 def test_a_program_cannot_catch_a_limit(python, monkeypatch, body, told):
     monkeypatch.setattr(sandbox, "MAX_CALLS", 50)
+    monkeypatch.setattr("jitney.graphs.programs.caller.MAX_RECORDED", 50_000)
     code = f"kept = []\nwhile True:\n    try: {body}\n    except BaseException: pass"
 
     assert told in python(code, limits=Limits(python_seconds=0.3, python_megabytes=32))

@@ -100,6 +100,13 @@ def test_a_person_may_reject_or_edit_a_call(start, sent):
     assert sent == ["c"]
 
 
+def test_a_program_may_ask_the_user(runtime):
+    script = [call("python", code="ask('Where?').upper()"), lambda request: request.results[0]]
+    run = runtime.run(Agent(model=ScriptedModel(script)), "Go.", allow=["ask"])
+
+    assert run.reply(run.approvals[0].id, "Spain").wait().answer == "SPAIN"
+
+
 def test_a_program_does_not_overtake_one_that_waits(start):
     go = start("send('a'); write('/notes/a', 'x'); 1", "read('/notes/a')")
 
