@@ -185,7 +185,11 @@ def using(folder: Path, key: str, version: int, work: Callable[[Index], T]) -> T
 
 def forget(folder: Path, prefix: str) -> None:
     """Drop every index whose key starts with `prefix`."""
-    _drop(folder, lambda lock: lock.read_bytes().startswith(os.fsencode(prefix)))
+    forget_if(folder, lambda key: key.startswith(prefix))
+
+
+def forget_if(folder: Path, is_unwanted: Callable[[str], bool]) -> None:
+    _drop(folder, lambda lock: is_unwanted(os.fsdecode(lock.read_bytes())))
 
 
 def _any(phrases: Sequence[str]) -> str:

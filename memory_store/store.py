@@ -20,7 +20,7 @@ from jitney.memory_store.run.leases import Lease, Leases, LocalLeases
 from jitney.memory_store.run.record import AT_REST, Record, RunState
 from jitney.memory_store.run.scope import Scope, no_such_run
 from jitney.memory_store.run.spec import RunSpec
-from jitney.memory_store.tenants import check_tenant
+from jitney.memory_store.tenants import check_tenant, shared_owner
 from jitney.memory_store.threads import StoreThreads
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
@@ -214,11 +214,23 @@ class Store:
 
     def delete(self, record: Record) -> None:
         with record.scope.write():
+            # Files first: with the row gone, a delete that was killed could not be repeated.
+            for path in self.run_folder(record.id).glob("*/"):
+                shutil.rmtree(path, ignore_errors=True)
             record.ledger.lose_open()  # its tenant's spending outlives it
             for table in schema.run_tables():
                 record.scope.delete(table, "TRUE")
             self.db.execute("DELETE FROM runs WHERE id = ?", record.id)
         shutil.rmtree(self.run_folder(record.id), ignore_errors=True)
+
+    def delete_shared(self, tenant: str) -> None:
+        """Delete what a tenant's runs share: their memories."""
+        self.db.execute("DELETE FROM files WHERE run = ?", shared_owner(tenant))
+
+    def has_owner(self, owner: str) -> bool:
+        """There is a run with this id, or there are shared files with this owner."""
+        sql = "SELECT 1 FROM runs WHERE id = ? UNION ALL SELECT 1 FROM files WHERE run = ? LIMIT 1"
+        return self.exists and bool(self.db.query(sql, owner, owner))
 
     def idle_since(self, moment: float) -> list[str]:
         """The runs that have stood still since then, and that nobody works on or waits for."""

@@ -4,15 +4,16 @@ import asyncio
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, Literal, Self, Unpack
 
 from jitney.agents.agent import Agent
 from jitney.agents.hooks import Hook
 from jitney.agents.models.model import ModelLike
-from jitney.errors import UsageError
+from jitney.errors import StoreError, UsageError
 from jitney.memory_store.location import DEFAULT_STORE
-from jitney.orchestrator import tenants
+from jitney.orchestrator import erasure, tenants
 from jitney.orchestrator.handle import AsyncRun, Run, find, start
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.resources import Resources
@@ -21,6 +22,8 @@ from jitney.orchestrator.hosting.targets import by_name
 from jitney.orchestrator.options import Options, Target, new_run
 from jitney.orchestrator.sync import run_sync
 from jitney.orchestrator.temporal.host import TemporalHost
+
+SWEEP_SECONDS = 600
 
 
 def open_host(
@@ -122,6 +125,10 @@ class Runtime:
         """Dollars in the current period of the tenant's budget, or with none in this month."""
         return tenants.spent(self._host.store, tenant)
 
+    def purge(self, tenant: str) -> None:
+        """Cancel a tenant's runs, and remove all that it has but its budget and its spending."""
+        erasure.purge(self._host.store, tenant)
+
     def work(
         self,
         *targets: Target | ModuleType,
@@ -180,4 +187,15 @@ class Runtime:
         if concurrency < 1:
             raise UsageError("A worker's concurrency must be 1 or more.")
         targets = by_name(sources or [sys.modules["__main__"], list(self._submitted.values())])
-        await self._host.work(targets, concurrency, until_idle, signals)
+        sweeping = asyncio.create_task(self._sweep())
+        try:
+            await self._host.work(targets, concurrency, until_idle, signals)
+        finally:
+            sweeping.cancel()
+
+    async def _sweep(self) -> None:
+        """A run may be deleted from another machine, which cannot reach this one's cache."""
+        while not self._host.store.is_local:
+            with suppress(StoreError, OSError):
+                await asyncio.to_thread(erasure.sweep, self._host.store)
+            await asyncio.sleep(SWEEP_SECONDS)

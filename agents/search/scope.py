@@ -9,6 +9,12 @@ def mount_key(key: str) -> str:
     return f"mount\0{key}"
 
 
+def indexed_place(key: str) -> tuple[str | None, str]:
+    """What an index is of: a workspace's folder, or else the owner of a folder in the store."""
+    kind, name, *_ = f"{key}\0".split("\0")
+    return (name, "") if kind == "workspace" else (None, name.partition("/")[0])
+
+
 class SearchArea:
     """Each scope has an index of its own, so its ranks depend on nothing outside it."""
 

@@ -45,6 +45,9 @@ class Database(Protocol):
     def compact(self) -> None:
         """Free the space of deleted rows."""
 
+    def scrub(self) -> None:
+        """Leave no byte of deleted rows in the database's files, as far as a client can."""
+
     def close(self) -> None:
         """Drop the connections. The next query opens them again."""
 

@@ -119,6 +119,9 @@ class Postgres:
         is_in_use = self.query(f"SELECT 1 FROM leases WHERE expires > {self.now} LIMIT 1")
         self.execute(f"VACUUM (FULL {not is_in_use}, SKIP_LOCKED) {', '.join(schema.tables())}")
 
+    def scrub(self) -> None:
+        """Dead rows are the server's to overwrite."""
+
     def close(self) -> None:
         self._own()[0].close()
 

@@ -51,6 +51,15 @@ class Sqlite:
         self._writer.use(lambda writer: writer.executescript("PRAGMA incremental_vacuum"))
         self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def scrub(self) -> None:
+        self.execute("VACUUM")
+        [result] = self._writer.run("PRAGMA wal_checkpoint(TRUNCATE)")
+        if result["busy"]:
+            raise StoreError(
+                "Another process has been reading the store for a minute, so deleted rows remain "
+                "in its log. Try again when that has ended."
+            )
+
     def close(self) -> None:
         self._reader.close()
         self._writer.close()

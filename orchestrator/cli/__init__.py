@@ -31,7 +31,7 @@ _MODULES = {
     "report": ["report"],
     "check": ["check"],
     "move": ["export", "import", "prune"],
-    "tenants": ["budget"],
+    "tenants": ["budget", "purge"],
     "eval": ["eval"],
     "mcp": ["mcp"],
 }

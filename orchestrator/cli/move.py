@@ -11,6 +11,7 @@ import click
 from jitney.errors import UsageError
 from jitney.memory_store.archive import Archive, export_run
 from jitney.memory_store.run.record import RunState
+from jitney.orchestrator import erasure
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.outcome import brief, headline, next_steps
 from jitney.orchestrator.runtime import open_host
@@ -74,8 +75,8 @@ def prune(older_than: str, dry_run: bool, store: str, as_json: bool) -> None:
     before = time.time() - float(age[1]) * SECONDS[age[2]]
     with open_host(store) as host:
         ids = host.store.idle_since(before) if dry_run else host.store.prune(before)
-        for id in [] if dry_run else ids:
-            host.resources.searcher.forget(f"{id}/")
+        if not dry_run:
+            erasure.sweep(host.store)
     if as_json:
         terminal.print_json({"runs": ids, "dry_run": dry_run})
     elif ids:

@@ -3,7 +3,7 @@
 import click
 
 from jitney.errors import UsageError
-from jitney.orchestrator import tenants
+from jitney.orchestrator import erasure, tenants
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.runtime import open_host
 
@@ -26,6 +26,19 @@ def budget(tenant: str, dollars: str | None, per: str, store: str, as_json: bool
     limit = "with no budget" if amount is None else f"of ${amount:.2f}"
     when = "today" if per == "day" else "this month"
     terminal.print_text(f"{tenant} has spent ${spent:.2f} {when}, {limit}.")
+
+
+@click.command()
+@click.argument("tenant")
+@flags.store
+@flags.as_json
+def purge(tenant: str, store: str, as_json: bool) -> None:
+    """Cancel a tenant's runs, and remove all but its budget and spending."""
+    with open_host(store) as host:
+        ids = erasure.purge(host.store, tenant)
+    if as_json:
+        terminal.print_json({"tenant": tenant, "runs": ids})
+    terminal.say(f"Purged {tenant}: {len(ids)} {'run' if len(ids) == 1 else 'runs'}.")
 
 
 def _amount(text: str) -> float | None:

@@ -1,0 +1,79 @@
+"""Removing what runs leave behind: in the store, and in this machine's cache. It all blocks."""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+
+from jitney.agents.search.scope import indexed_place
+from jitney.errors import UsageError
+from jitney.memory_store import search_index
+from jitney.memory_store.location import cache_folder
+from jitney.memory_store.store import Store
+from jitney.memory_store.tenants import check_tenant
+from jitney.orchestrator import control
+
+STOP_SECONDS = 30.0
+"""How long a cancelled run gets to stop. A dead owner's lease runs out well within it."""
+
+
+def purge(store: Store, tenant: str) -> list[str]:
+    """Remove all of a tenant's but its budget and its spending. Returns the ids of its runs.
+
+    A run's row goes after all that is found through it, so a purge that was killed can be repeated.
+    """
+    check_tenant(tenant)
+    if not store.exists:
+        return []
+    ids: list[str] = []
+    while runs := store.runs(tenant=tenant):
+        for run in runs:  # all at once, so that none goes on spending while another stops
+            with suppress(UsageError):  # it has been deleted since
+                control.cancel(store, run.id)
+        _forget_workspaces(store, {run.spec.access.dir for run in runs})
+        for run in runs:
+            _delete_once_stopped(store, run.id)
+            ids.append(run.id)
+        # A search that was in flight may have begun an index anew.
+        _forget_workspaces(store, {run.spec.access.dir for run in runs})
+    store.delete_shared(tenant)
+    sweep(store)
+    store.db.scrub()
+    return ids
+
+
+def sweep(store: Store) -> None:
+    """Remove what this machine keeps for runs, memories and workspaces that are gone."""
+
+    def is_gone(key: str) -> bool:
+        workspace, owner = indexed_place(key)
+        return not (os.path.isdir(workspace) if workspace else store.has_owner(owner))
+
+    search_index.forget_if(cache_folder(store.location) / "search", is_gone)
+    # In a folder store, a run's files go with it.
+    for folder in () if store.is_local else store.folder.glob("runs/*"):
+        if not store.has_owner(folder.name):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _forget_workspaces(store: Store, dirs: set[str | None]) -> None:
+    folder = cache_folder(store.location) / "search"
+    search_index.forget_if(folder, lambda key: (indexed_place(key)[0] or "") in dirs)
+
+
+def _delete_once_stopped(store: Store, id: str) -> None:
+    give_up = time.monotonic() + STOP_SECONDS
+    while store.find(id):
+        try:
+            control.cancel(store, id)
+            control.delete(store, id)
+        except UsageError:
+            if store.find(id):
+                raise
+        except control.RunBusy:
+            if time.monotonic() > give_up:
+                raise control.RunBusy(
+                    f"The process that holds run {id} has not stopped in {STOP_SECONDS:g} s. "
+                    "End it, then purge again."
+                ) from None
+            time.sleep(0.1)
