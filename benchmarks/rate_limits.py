@@ -26,8 +26,8 @@ RUNS, WORKERS, TURNS, LATENCY = 200, 4, 4, 0.3
 WIDE = 300
 AGENT = Agent(model="anthropic:claude-sonnet-5-6")
 LIMITS = {
-    "requests": {"requests": 480, "input_tokens": 2_000_000},
-    "tokens": {"requests": 2_000, "input_tokens": 600_000},
+    "requests": {"requests": 400, "input_tokens": 2_000_000},
+    "tokens": {"requests": 2_000, "input_tokens": 500_000},
     "short_span": {"requests": 720, "input_tokens": 1_200_000, "span": 5},
     "no_headers": {"requests": 720, "input_tokens": 1_200_000, "span": 5, "has_headers": False},
 }

@@ -19,6 +19,8 @@ FORGET_BUCKET_SECONDS = 86_400
 FORGET_GUESS_SECONDS = 60
 JITTER_SECONDS = 0.05
 """Calls do not reach the service exactly as far apart as they were sent."""
+CAUTION_SECONDS = 1
+"""How far a bucket may stay behind the headers, which are rounded and come out of order."""
 GUESS_CUT, GUESS_DOUBLING_SECONDS, LEAST_FIRST_GUESS = 0.7, 10, 120
 
 _GUESSED = "guessed requests"
@@ -72,6 +74,8 @@ class Bucket:
     """When its level was, or will be, zero."""
     taken: float = 0
     """The total of all tickets, to tell how much was taken after one of them."""
+    observed: float = 0
+    """When the latest call was sent whose headers have been heard."""
 
     def seconds(self, amount: float) -> float:
         return 60 * amount / self.per_minute
@@ -214,7 +218,7 @@ class ServiceState:
         self.down_until = now + min(max(least, wait, (now - self.down_since) / 2), most)
 
     def _observe(self, ticket: Ticket, stated: Mapping[str, Quota], sent: float) -> None:
-        """Lower each bucket to what the service had left, less all that was booked since.
+        """Bring each bucket to what the service had left, less all that was booked since.
 
         So the calls of other programs count too, and hearing the same twice changes nothing.
         """
@@ -226,3 +230,7 @@ class ServiceState:
             since = max(bucket.taken - ticket.marks.get(name, 0), 0)
             empty_at = sent + JITTER_SECONDS + bucket.seconds(since - remaining)
             bucket.empty_at = max(bucket.empty_at, empty_at)
+            # Old news may only lower it, and output is made long after the headers are sent.
+            if sent > bucket.observed and name != "output":
+                bucket.empty_at = min(bucket.empty_at, empty_at + CAUTION_SECONDS)
+                bucket.observed = sent
