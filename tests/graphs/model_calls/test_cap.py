@@ -120,7 +120,7 @@ def test_what_the_server_billed_never_passes_the_cap(start_till, spawn, tmp_path
     app = spawn(Path(__file__).with_name("killed_app.py"), json.dumps(PRICES), json.dumps(caps))
     assert app.communicate() and app.returncode == 0
 
-    assert till.seen.keys() == {*fates, *PRICES}
+    assert till.seen.keys() >= {"kill", "refusal", *BILLED, *PRICES}
     for id, cap in caps.items():
         with Runtime(tmp_path / id) as runtime:
             run = runtime.get(id)

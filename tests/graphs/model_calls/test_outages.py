@@ -161,9 +161,9 @@ def test_a_run_whose_quota_returns_in_an_hour_waits_in_the_queue(runtime):
 
 def test_a_workflow_goes_on_when_the_outage_is_over(runtime, quick_probes):
     def flaky(request):
-        return down(request) if len(model.of("a")) <= 4 else "Found."
+        return down(request) if len(model.of("top/a")) <= 4 else "Found."
 
-    model = Strict({"a": flaky, "*": [delegate(a="Go"), "Done."]})
+    model = Strict({"top/a": flaky, "*": [delegate(a="Go"), "Done."]})
 
     @workflow
     async def job(ctx):
@@ -171,7 +171,7 @@ def test_a_workflow_goes_on_when_the_outage_is_over(runtime, quick_probes):
 
     run = runtime.run(job, max_wait=60).wait()
 
-    assert (run.answer, len(model.of("top")), len(model.of("a"))) == ("Done.\n", 2, 5)
+    assert (run.answer, len(model.of("top")), len(model.of("top/a"))) == ("Done.\n", 2, 5)
     assert len(data_of(run, "wait")) >= 2
     assert [data["status"] for data in data_of(run, "status")].count("queued") >= 2
 

@@ -1,17 +1,23 @@
 import asyncio
 import time
+from contextlib import closing
 
 import pytest
 import script
 from buckets import RateLimits
 from postgres_server import shared
-from support import call, delegate, eventually, store_of
+from support import SPEC, call, delegate, eventually, store_of
 
 from jitney import Agent, Model, Runtime, ScriptedModel, UsageError
 from jitney.agents.models import retry
+from jitney.agents.models.endpoint import connect
 from jitney.agents.models.protocol import RateLimited, Usage
 from jitney.graphs.model_calls import rate_limits
 from jitney.graphs.model_calls.rate_limits import Quota, ServiceState, Ticket, quotas
+from jitney.graphs.model_calls.service import Service
+from jitney.memory_store.db import postgres
+from jitney.memory_store.run.ledger import Reservation
+from jitney.memory_store.store import Store
 
 NOW = 1e9
 NOTHING = Usage()
@@ -198,3 +204,16 @@ def test_a_call_that_queues_holds_no_reservation_and_can_be_cancelled(runtime):
 
     run = asyncio.run(main())
     assert (run.status, run.unconfirmed_cost) == ("cancelled", 0)
+
+
+def test_a_rate_limit_adds_no_round_trip_to_a_reservation(monkeypatch):
+    store, statements = Store(shared().clean_database()), []
+    store.create("r", "agent", SPEC, {})
+    ledger, execute = store.record("r").ledger, postgres._execute
+    monkeypatch.setattr(postgres, "_execute", lambda *args: statements.append(1) or execute(*args))
+    endpoint = connect(Model("offline", requests_per_minute=60))
+    rate = Service(endpoint.service).admission(endpoint, NOTHING, None, minds_outage=False)
+
+    with closing(store):
+        ticket = ledger.reserve(Reservation("call", "lead", "turn", "m", 0, 0), rate)
+    assert (ticket.marks, len(statements)) == ({"own requests": 1}, 2)
