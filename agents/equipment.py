@@ -38,6 +38,7 @@ class Equipment:
             memory=self.access.memory is not None,
             delegates=toolbox.delegate is not None,
             computes="python" in toolbox.builtin,
+            tools=toolbox.builtin,
             sub_agents=agent.sub_agents,
             has_finding=has_finding,
             schema=agent.output and output_type(agent.output).schema,

@@ -6,11 +6,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
+from itertools import chain
+from typing import NamedTuple
 
 from jitney.agents.evidence.mentions import Mention, mentions
-from jitney.agents.evidence.quotes import is_quoted
-from jitney.agents.evidence.shown import Lines, shown_to
+from jitney.agents.evidence.printed import was_printed
+from jitney.agents.evidence.quotes import is_quoted, is_shorthand
+from jitney.agents.evidence.shown import Lines, Shown, shown_to
+from jitney.agents.evidence.urls import is_local, page_of, pages_in
 from jitney.agents.files.encoding import split_lines
 from jitney.agents.files.text import SOURCE, suffix
 from jitney.agents.files.tree import Tree
@@ -22,6 +26,9 @@ from jitney.memory_store.run.journals import Journals
 OK, NO_FILE, NO_LINE = "ok", "no such file", "no such line"
 NEVER_READ, MISQUOTED = "never read", "misquoted"
 KEPT_CHARACTERS = 4_000
+MAX_PRINTED = 200
+"""Lines of one range that are sought among those printed, besides its last."""
+_WRITTEN_BY_AGENTS = re.compile(r"/(?:findings|history|notes(?!/inputs/))/")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _ENDINGS = """bash c cc cfg clj cmake conf cpp cs css csv cxx dart docx erl ex exs go gradle h hpp
     hs htm html ini ipynb java jl js json jsonl jsx kt lock log lua md mdx mjs pdf php pl po pptx
@@ -38,6 +45,7 @@ class Citation:
     path: str
     start: int
     end: int
+    """Both are 0 for a URL with no line."""
     status: str
     """ok, no such file, no such line, never read or misquoted."""
     text: str
@@ -46,13 +54,25 @@ class Citation:
     """The cited lines as they were read, up to 4,000 characters."""
 
 
+class Problem(NamedTuple):
+    """A bad citation, with what its writer needs to repair it."""
+
+    citation: Citation
+    quote: str
+    quoted_line: int | None
+    """The line that has the quote, among those of the file that were shown."""
+    length: int | None
+    """The number of lines in the file."""
+
+
 class Checker:
     """For one agent at one moment. It reads no journal until it meets a citation."""
 
     def __init__(self, journals: Journals, agent: str, tree: Tree) -> None:
         self._journals, self._agent, self._tree = journals, agent, tree
         self._shown_to = cache(lambda agent: shown_to(journals, agent))
-        self._file, self._length = cache(self._find_file), cache(self._count_lines)
+        self._file, self._lines = cache(self._find_file), cache(self._read_lines)
+        self._mentions: dict[Citation, Mention] = {}
 
     def of(self, agent: str) -> "Checker":
         """The checker for another agent that sees the same files."""
@@ -74,14 +94,42 @@ class Checker:
             text = self._mark(text, found)
         return text, list(dict.fromkeys(found))
 
+    def problem(self, citation: Citation) -> Problem:
+        """For a citation that `mark` gave."""
+        quote = self._mentions[citation].quote.strip()
+        first = quote.partition("\n")[0]
+        places = (
+            number
+            for _, lines in (self._sources(citation.path, is_whole=True) if quote else ())
+            for number, texts in lines.items()
+            if is_quoted(first, texts[0])
+        )
+        return Problem(citation, quote, next(places, None), self._length(citation.path))
+
     def _mark(self, text: str, found: list[Citation]) -> str:
         pieces, done = [], 0
         for mention in mentions(text, lambda path: bool(self._file(path)), self._is_plausible):
-            found.append(citation := self._check(mention))
+            citation = self._check_url(mention.path) if mention.is_url else self._check(mention)
+            if not citation:
+                continue
+            found.append(citation)
+            self._mentions[citation] = mention
             mark = "" if citation.status == OK else f" [unverified: {citation.status}]"
             pieces += [text[done : mention.mark.start], mark]
             done = mention.mark.stop
         return "".join([*pieces, text[done:]])
+
+    def _check_url(self, url: str) -> Citation | None:
+        """None if it is no citation: the user gave it, or the agent has no way to the web."""
+        if is_local(url) and not self._tree.hosts:
+            return None
+        if page_of(url) in self._pages:
+            return Citation(self._agent, url, 0, 0, OK, url)
+        shown = self._shown_to(self._agent)
+        may_browse = self._tree.hosts or any(each.has_own_tools for each in self._witnesses)
+        if not may_browse or page_of(url) in pages_in("\n".join(shown.told)):
+            return None
+        return Citation(self._agent, url, 0, 0, NEVER_READ, url)
 
     def _check(self, mention: Mention) -> Citation:
         def citation(path: str, status: str, lines: str = "") -> Citation:
@@ -92,10 +140,13 @@ class Checker:
 
         file, misquoted = self._file(mention.path), None
         known = file
-        for path, lines in self._sources(file or self._normal(mention.path), is_whole=bool(file)):
+        sources = self._sources(file or self._normal(mention.path), is_whole=bool(file))
+        for path, lines in chain(sources, self._printed(file, mention)):
             known = known or path
             for cited, around in _readings(lines, mention):
-                if is_quoted(mention.quote, around):
+                if is_quoted(mention.quote, around) or (
+                    mention.is_code and is_shorthand(mention.quote, around)
+                ):
                     return citation(path, OK, cited)
                 misquoted = misquoted or citation(path, MISQUOTED, cited)
         if misquoted:
@@ -106,17 +157,46 @@ class Checker:
         is_there = 0 < mention.start <= mention.end <= (mention.end if length is None else length)
         return citation(known, NEVER_READ if is_there else NO_LINE)
 
-    def _sources(self, path: str, *, is_whole: bool) -> Iterator[tuple[str, Lines]]:
-        """What the agent saw of a file; then what those saw whose findings it read, and so on."""
+    @cached_property
+    def _witnesses(self) -> list[Shown]:
+        """What the agent saw; then what those saw whose findings it read, and so on."""
         agents = [self._agent]
         for agent in agents:
-            for name, lines in self._shown_to(agent).items():
-                is_short = not is_whole and name.endswith((f"/{path}", f" {path}"))
-                if is_short or name.removesuffix(SOURCE) == path:
-                    yield name, lines
+            for name in self._shown_to(agent).files:
                 author = name.removeprefix("/findings/").removesuffix(".md")
                 if name.startswith("/findings/") and author not in agents:
                     agents.append(author)
+        return [*map(self._shown_to, agents)]
+
+    @cached_property
+    def _pages(self) -> set[str]:
+        """The URLs that were read, or that a tool gave. What agents wrote vouches for none."""
+        texts = []
+        for shown in self._witnesses:
+            texts += [*shown.returned, *shown.printed, *shown.files]
+            for name, lines in shown.files.items():
+                if not _WRITTEN_BY_AGENTS.match(name):
+                    texts += chain.from_iterable(lines.values())
+        return pages_in("\n".join(texts))
+
+    def _sources(self, path: str, *, is_whole: bool) -> Iterator[tuple[str, Lines]]:
+        for shown in self._witnesses:
+            for name, lines in shown.files.items():
+                is_short = not is_whole and name.endswith((f"/{path}", f" {path}"))
+                if is_short or name.removesuffix(SOURCE) == path:
+                    yield name, lines
+
+    def _printed(self, file: str, mention: Mention) -> Iterator[tuple[str, Lines]]:
+        """The cited lines that a program or the shell printed, with any that were read."""
+        for shown in self._witnesses:
+            if shown.printed and (lines := self._lines(file)):
+                last = min(mention.end + mention.quote.count("\n"), mention.start + MAX_PRINTED)
+                printed = {
+                    number: [lines[number - 1]]
+                    for number in {*range(mention.start, last + 1), mention.end}
+                    if 0 < number <= len(lines) and was_printed(file, lines, number, shown.printed)
+                }
+                yield file, shown.files.get(file, {}) | printed
 
     def _normal(self, path: str) -> str:
         if is_url(path):
@@ -147,20 +227,26 @@ class Checker:
         is_in_folder = bool(folder and suffix(path)) and workspace.is_folder(folder)
         return is_in_folder or suffix(path) in _SUFFIXES
 
-    def _count_lines(self, path: str) -> int | None:
+    def _read_lines(self, path: str) -> list[str] | None:
         with suppress(ToolError):
-            return len(split_lines(self._tree.text(path))) if self._file(path) else None
+            return split_lines(self._tree.text(path)) if path and self._file(path) else None
         return None
+
+    def _length(self, path: str) -> int | None:
+        return None if (lines := self._lines(path)) is None else len(lines)
 
 
 def _readings(lines: Lines, mention: Mention) -> Iterator[tuple[str, str]]:
-    """Each text that the cited lines were shown with, and the text in which to seek the quote."""
-    cited = range(mention.start, mention.end + 1)
-    if not cited or not all(number in lines for number in cited):
+    """Each text that the cited lines were shown with, and the text in which to seek the quote.
+
+    A range needs only its ends. A line between them that was not shown is an ellipsis.
+    """
+    start, end = mention.start, mention.end
+    if not (start <= end and start in lines and end in lines):
         return
     # A block is often cited by its first line alone.
-    more = mention.quote.count("\n") if len(cited) == 1 else 0
-    numbers = [number for number in range(cited.start, cited.stop + more) if number in lines]
-    for age in range(max(len(lines[number]) for number in numbers)):
-        texts = [lines[number][min(age, len(lines[number]) - 1)] for number in numbers]
-        yield "\n".join(texts[: len(cited)]), "\n".join(texts)
+    last = end + (mention.quote.count("\n") if start == end else 0)
+    versions = [lines.get(number, ["…"]) for number in range(start, last + 1)]
+    for age in range(max(map(len, versions))):
+        texts = [each[min(age, len(each) - 1)] for each in versions]
+        yield "\n".join(texts[: end - start + 1]), "\n".join(texts)

@@ -5,12 +5,23 @@ import re
 _GAP = re.compile(r"\[?(?:\.\.\.|…)\]?|\n")
 _LINE_NUMBER = re.compile(r"^ *\d+(?:\t|[:|] )", re.MULTILINE)
 _COMMENT = re.compile(r"^\s*(?:#+|//+|\*|--|>)", re.MULTILINE)
+_JOINT = re.compile(r"""["'] *[+\\]?\n\s*\+? *[fbr]{0,2}["']""")
+# A lower-case name beside `::`, or alone among brackets and commas.
+_STAND_IN = re.compile(
+    r"\b[a-z_]+(?=::)|(?<=::)[a-z_]+\b(?!\()|(?:(?<=[(\[{,])|(?<=, ))[a-z_]+(?=[)\]},])|<[a-z_ ]+>"
+)
+
+
+def is_shorthand(code: str, source: str) -> bool:
+    """Whether `code` is in the source but for names that stand for something, as in `f(x, y)`."""
+    outline = _STAND_IN.sub(lambda name: name[0] if name[0] in ("true", "false") else "…", code)
+    return any(map(str.isalpha, outline)) and is_quoted(outline, source)
 
 
 def is_quoted(quote: str, source: str) -> bool:
     quotes = (quote, _LINE_NUMBER.sub("", quote), quote.replace('\\"', '"').rstrip(".,;"))
-    # A sentence that runs over several lines of a comment is quoted without their marks.
-    sources = (source, _COMMENT.sub("", source))
+    # A sentence that runs over several lines of a comment or a string is quoted without its marks.
+    sources = (source, _COMMENT.sub("", source), _JOINT.sub("", source))
     return any(_holds(_squeezed(text), wanted) for text in sources for wanted in quotes)
 
 

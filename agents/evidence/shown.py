@@ -1,13 +1,18 @@
-"""The lines of files that an agent's model was shown, as it was shown them."""
+"""What an agent's model was shown, as it was shown it: lines of files, and other results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from jitney.agents import sizes
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
+from jitney.agents.files.encoding import split_lines
 from jitney.agents.files.paths import printable
 from jitney.memory_store.run.journals import Journals
+
+REPAIR_NOTICE = "citations"
+_PRINTING = ("python", "shell")
 
 Lines = dict[int, list[str]]
 """By number. A line has several texts if it changed between reads, or was shown in parts."""
@@ -34,40 +39,98 @@ def lines_in(text: str, shown: Sequence[Sequence[Any]]) -> dict[int, Line]:
     return found
 
 
-def shown_to(journals: Journals, agent: str) -> dict[str, Lines]:
-    files: dict[str, Lines] = {}
-    cut: dict[str, dict[int, Line]] = {}
-    for path, result, share in _results(journals, agent):
-        lines = lines_in(result.text, result.shown)
-        if share and (preview := sizes.shorten(result.text, share, path)) != result.text:
-            kept, rows = set(preview.split("\n")), result.text.split("\n")
-            cut[path], lines = lines, {i: lines[i] for i in lines if rows[i - 1] in kept}
-        for line in lines.values():
-            _add(files, line)
-            # What a preview left out may have been read later, under /history.
-            while line.number in cut.get(line.path, ()):
-                line = cut[line.path][line.number]
-                _add(files, line)
-    return files
+@dataclass
+class Shown:
+    files: dict[str, Lines] = field(default_factory=dict)
+    printed: list[str] = field(default_factory=list)
+    """The rows that programs and the shell printed."""
+    returned: list[str] = field(default_factory=list)
+    """The arguments and results of the calls of the user's tools that succeeded."""
+    told: list[str] = field(default_factory=list)
+    """Its instructions, rules, task and messages."""
+    has_own_tools: bool = False
+    """It called a tool of the user's."""
 
 
-def _results(journals: Journals, agent: str) -> Iterator[tuple[str, events.Returned, int | None]]:
-    """The results that a request held: their place in /history, and the share that they got."""
-    waiting: list[tuple[str, events.Returned]] = []
-    share = None
-    reply: list[Json] = []
+def shown_to(journals: Journals, agent: str) -> Shown:
+    """A result counts once a request has held it, and only as far as its preview went."""
+    reader = _JournalReader()
     for stored in journals.read(agent):
-        match event := events.revive(stored.kind, stored.data):
-            case events.Returned() if event.shown:
-                waiting.append((events.history_path(stored.seq, stored.kind), event))
+        path = events.history_path(stored.seq, stored.kind)
+        reader.take(path, events.revive(stored.kind, stored.data))
+    reader.confirm_repairs()
+    return reader.shown
+
+
+class _JournalReader:
+    def __init__(self) -> None:
+        self.shown = Shown()
+        self._setup = events.Configured("", "", "", [])
+        self._reply: list[Json] = []
+        self._waiting: list[tuple[str, events.Returned]] = []
+        self._share: int | None = None
+        self._cut: dict[str, dict[int, Line]] = {}
+        self._repair_notice = ""
+
+    def take(self, path: str, event: events.Event) -> None:
+        match event:
+            case events.Configured():
+                self._setup = event
+                self.shown.told += [event.prompt, event.rules]
+            case events.Tasked() | events.Messaged() | events.Briefed():
+                self.shown.told.append(event.text)
+            case events.Noticed() if event.why == REPAIR_NOTICE:
+                self._repair_notice = event.text
+            case events.Returned():
+                self._waiting.append((path, event))
             case events.Admitted():
-                share = event.share
-                admitted = {block.get("id") for block in reply[: event.blocks]}
-                waiting = [(path, result) for path, result in waiting if result.call in admitted]
+                self._share = event.share
+                admitted = {block.get("id") for block in self._reply[: event.blocks]}
+                self._waiting = [pair for pair in self._waiting if pair[1].call in admitted]
             case events.Replied() | events.Discarded():
-                yield from ((path, result, share) for path, result in waiting)
-                waiting, share = [], None
-                reply = event.content if isinstance(event, events.Replied) else reply
+                for pair in self._waiting:
+                    self._add_result(*pair)
+                self._waiting, self._share = [], None
+                if isinstance(event, events.Replied):
+                    self._reply = event.content
+                    if any(self._prints(block.get("name", "")) for block in event.content):
+                        self._add_history(path, split_lines(events.as_file(event)))
+
+    def confirm_repairs(self) -> None:
+        """No request follows a repair. A read in it counts for the lines that the notice gave."""
+        for _, result in self._waiting:
+            for line in lines_in(result.text, result.shown).values():
+                if f"\n  {printable(line.path)}:{line.number}:" in self._repair_notice:
+                    _add(self.shown.files, line)
+
+    def _prints(self, tool: str) -> bool:
+        # The first format listed no built-in tools, and its default leaves out the shell.
+        return tool in _PRINTING and (self._setup.is_builtin(tool) or tool == "shell")
+
+    def _add_result(self, path: str, result: events.Returned) -> None:
+        preview = sizes.shorten(result.text, self._share, path) if self._share else result.text
+        rows, kept = result.text.split("\n"), set(preview.split("\n"))
+        lines = lines_in(result.text, result.shown)
+        if preview != result.text:
+            self._cut[path], lines = lines, {i: lines[i] for i in lines if rows[i - 1] in kept}
+        for line in lines.values():
+            _add(self.shown.files, line)
+            # What a preview left out may have been read later, under /history.
+            while line.number in self._cut.get(line.path, ()):
+                line = self._cut[line.path][line.number]
+                _add(self.shown.files, line)
+        call = next(block for block in self._reply if block.get("id") == result.call)
+        if self._prints(call["name"]):
+            self.shown.printed += preview.split("\n")
+            self._add_history(path, rows, kept)
+        elif not self._setup.is_builtin(call["name"]):
+            self.shown.has_own_tools = True
+            self.shown.returned += [] if result.error else [str(call["input"]), result.text]
+
+    def _add_history(self, path: str, rows: list[str], kept: set[str] | None = None) -> None:
+        for number, row in enumerate(rows, 1):
+            if kept is None or row in kept:
+                _add(self.shown.files, Line(path, number, row))
 
 
 def _add(files: dict[str, Lines], line: Line) -> None:

@@ -3,15 +3,16 @@
 import inspect
 import re
 import typing
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Callable, Generator
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, TypeVar, overload
+from typing import Annotated, Any, TypeVar, overload
 
 from jitney.agents.blocks import Json
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.invoke import invoke
+from jitney.agents.tools.results import as_output, collected
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError, UsageError
 
@@ -96,7 +97,7 @@ def validation_problems(error: Any) -> str:
 def _from_function(function: Callable[..., Any]) -> Tool:
     import docstring_parser
     import pydantic
-    from pydantic_core import to_json
+    from pydantic.fields import FieldInfo
 
     name, hints = _name(function), type_hints(function, strict=True)
     if not _NAME.fullmatch(name):
@@ -115,14 +116,14 @@ def _from_function(function: Callable[..., Any]) -> Tool:
     fields: dict[str, Any] = {}
     for parameter in parameters:
         options: dict[str, Any] = {"alias": parameter.name}
-        if parameter.default is not parameter.empty:
+        hint = hints.get(parameter.name, Any)
+        if isinstance(parameter.default, FieldInfo):
+            hint = Annotated[hint, parameter.default]
+        elif parameter.default is not parameter.empty:
             options["default"] = parameter.default
         if described.get(parameter.name):
             options["description"] = described[parameter.name]
-        fields[f"field_{parameter.name}"] = (
-            hints.get(parameter.name, Any),
-            pydantic.Field(**options),
-        )
+        fields[f"field_{parameter.name}"] = (hint, pydantic.Field(**options))
     try:
         model = pydantic.create_model(name, **fields)
         schema = _without_titles(model.model_json_schema())
@@ -138,12 +139,24 @@ def _from_function(function: Callable[..., Any]) -> Tool:
         except pydantic.ValidationError as error:
             raise ToolError(f"Invalid arguments. {validation_problems(error)}") from error
         values |= context_arguments(hints, context)
-        result = await invoke(partial(function, **values), context.idempotency_key)
-        if isinstance(result, str):
-            return Output(result)
-        return Output(to_json(result, fallback=str).decode(), is_json=True)
+        return await _output_of(partial(function, **values), context.idempotency_key)
 
     return Tool(name, (doc.description or name).strip(), schema, run)
+
+
+async def _output_of(function: Callable[[], Any], key: str) -> Output:
+    def in_thread() -> object:
+        # A cursor can be read only in the thread that made it.
+        result = function()
+        is_async = inspect.isawaitable(result) or isinstance(result, AsyncIterable)
+        return result if is_async else as_output(result)
+
+    result = await invoke(function if inspect.iscoroutinefunction(function) else in_thread, key)
+    if isinstance(result, AsyncIterable):
+        result = await invoke(partial(collected, result), key)
+    if isinstance(result, Generator):
+        result = await invoke(partial(as_output, result), key)
+    return result if isinstance(result, Output) else as_output(result)
 
 
 def _unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -109,6 +109,10 @@ async def _close_turn(agent: ActiveAgent) -> None:
         for rules in await asyncio.to_thread(list, _new_rules(agent, paths)):
             news.append(events.Briefed(await agent.on_input(rules.text), rules.path))
         agent.folders_read.update(by_folder)
+    ran = [turn.results[call["id"]] for call in turn.calls if call["name"] == "python"]
+    printed = [events.history_path(seq, "result") for seq, result in ran if not result.error]
+    if printed and "python" in agent.toolbox.builtin and not agent.definition.output:
+        news.append(events.Noticed(notice("program", paths=printed[:10]), "program"))
     if repeats(agent.view) == LOOP_WARNING:
         news.append(events.Noticed(notice("loop", times=LOOP_WARNING), "loop"))
     if turns_left(agent) == 1:

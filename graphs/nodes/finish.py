@@ -12,7 +12,12 @@ from jitney.graphs.active import ActiveAgent
 from jitney.graphs.faults import AgentError
 from jitney.graphs.lifecycle import RETRIED, Verdict, end_agent, whole_text
 from jitney.graphs.nodes import GO_ON, GoOn
-from jitney.graphs.nodes.citation_repair import ask_to_repair, open_draft, repaired
+from jitney.graphs.nodes.citation_repair import (
+    ask_to_repair,
+    has_had_its_turn,
+    open_draft,
+    repaired,
+)
 from jitney.graphs.nodes.output_hooks import accepted
 from jitney.memory_store.threads import to_completion
 
@@ -47,7 +52,7 @@ async def finish(agent: ActiveAgent) -> GoOn | events.Ended:
         text = await agent.record.off_loop(whole_text, agent.record, agent.state, found.text)
         _, citations = await asyncio.to_thread(checker.mark, text, found.value)
         if any(citation.status != OK for citation in citations):
-            await ask_to_repair(agent, found, text, citations)
+            await ask_to_repair(agent, found, text, citations, checker)
             return GO_ON
     final = await _final(agent, found, checker, may_go_on=turns_left(agent) != 0)
     return await _save(agent, final, checker) if final else GO_ON
@@ -91,6 +96,8 @@ def verdict(agent: ActiveAgent) -> Verdict | None:
         return Verdict("done", text=last.text)
     if any(isinstance(a, events.Messaged) or getattr(a, "why", "") == RETRIED for a in last.asides):
         return None
+    if has_had_its_turn(view):
+        return Verdict("done")
     if repeats(view) >= LOOP_END:
         return Verdict("partial", "it kept repeating a call", latest_text(view))
     if (left := turns_left(agent)) is not None and left <= 0:

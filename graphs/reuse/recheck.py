@@ -50,13 +50,27 @@ class _SecondLook:
         self.output = output
 
 
+async def look(
+    call: ToolCall,
+    toolbox: Toolbox,
+    context: ToolContext,
+    seconds: float | None,
+    hooks: Hooks,
+    *,
+    had_effects: bool = False,
+) -> Output:
+    """Make a call that only reads, and keep no record of it. Any other call gives an error."""
+    caller = _SecondLook(toolbox, seconds, context, had_effects, hooks)
+    await execute(caller, [call])
+    return caller.output
+
+
 async def difference(
     call: RecordedCall, toolbox: Toolbox, context: ToolContext, seconds: float | None, hooks: Hooks
 ) -> Output | None:
     """What a call gives now, unless that is what it gave. One that may have effects is not made."""
-    look, then = _SecondLook(toolbox, seconds, context, call.had_effects, hooks), call.result
-    await execute(look, [ToolCall(then.call, call.tool, call.arguments)])
-    now = look.output
+    then, again = call.result, ToolCall(call.result.call, call.tool, call.arguments)
+    now = await look(again, toolbox, context, seconds, hooks, had_effects=call.had_effects)
     return None if (output_digest(now), now.error) == (then.digest, then.error) else now
 
 

@@ -1,0 +1,37 @@
+"""Which lines of a file are among those that a program or the shell printed."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+_FILE_NAME = re.compile(r"[\w-]\.[A-Za-z]\w{0,4}\b")
+
+
+def was_printed(path: str, lines: Sequence[str], number: int, rows: Sequence[str]) -> bool:
+    """Whether one of `rows` is line `number` of a file, and not just a line that looks like it."""
+    line, name = lines[number - 1].strip(), posixpath.basename(path)
+    for index, row in enumerate(rows):
+        if line not in row:
+            continue
+        label = row.rpartition(line)[0] if line else row
+        if _FILE_NAME.search(label) and name not in label:
+            continue
+        numbers = re.findall(r"\b\d+\b", label.rpartition(name)[2])
+        if numbers[:1] == [str(number)] and (line or not label.rstrip(":-| \t")[-1].isalpha()):
+            return True
+        is_bare = row.strip() == line or (bool(line) and name in label and not numbers)
+        if is_bare and (_is_unique(lines, line) or _has_neighbour(lines, number - 1, rows, index)):
+            return True
+    return False
+
+
+def _is_unique(lines: Sequence[str], line: str) -> bool:
+    return any(map(str.isalnum, line)) and sum(other.strip() == line for other in lines) == 1
+
+
+def _has_neighbour(lines: Sequence[str], at: int, rows: Sequence[str], index: int) -> bool:
+    return any(
+        lines[at + step].strip() == rows[index + step].strip() != ""
+        for step in (-1, 1)
+        if 0 <= at + step < len(lines) and 0 <= index + step < len(rows)
+    )
