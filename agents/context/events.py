@@ -7,6 +7,15 @@ from typing import Any, ClassVar, TypeAlias, get_args
 from jitney.agents.blocks import Json
 
 _BUILTIN_IN_FORMAT_1 = "ls grep search outline read write edit fold delegate find_tool".split()  # noqa: SIM905
+_FILE_TOOLS_IN_FORMAT_1 = (
+    "List a folder with sizes and dates, or all files",
+    "Find lines by regex; (?i) ignores case.",
+    "A file's classes and functions, or headings,",
+    "Read a file, document, image or allowed URL:",
+    "Create or replace a file.",
+    "Replace old, which must occur once, with new.",
+    "Rank passages by words or a question.",
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,16 @@ class Configured:
 
     def is_builtin(self, tool: str) -> bool:
         return tool in (_BUILTIN_IN_FORMAT_1 if self.builtin is None else self.builtin)
+
+    def builtin_names(self) -> list[str]:
+        """Format 1 did not list them. There, its description tells a file tool from a user's."""
+        if self.builtin is not None:
+            return self.builtin
+        return [
+            tool["name"]
+            for tool in self.tools
+            if tool["description"].startswith(_FILE_TOOLS_IN_FORMAT_1)
+        ]
 
 
 @dataclass(frozen=True)

@@ -202,7 +202,9 @@ class Checker:
         if is_url(path):
             return path
         workspace, path = self._tree.workspace, posixpath.normpath(path.replace("\\", "/"))
-        return path.removeprefix(f"{workspace.root}/") if workspace else path
+        if not workspace:
+            return path
+        return path.removeprefix(f"{workspace.root}/").removeprefix("/workspace/")
 
     def _find_file(self, path: str) -> str:
         """The one spelling of a file that exists, or else nothing."""

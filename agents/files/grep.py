@@ -29,12 +29,21 @@ WINDOW = 400
 FILE_SECONDS = 5.0
 TOTAL_SECONDS = 60.0
 
+_GENERATED = regex.compile(r"(?:^|/)(?:__pycache__|\.git|\.hg|\.svn|\.\w+_cache)/$|\.pyc$")
+"""Ignored files that nobody means to search."""
 _SKIPPED = {
     "ignored": "ignored files were skipped; name one, or its folder, to search it",
     "withheld": "secrets were withheld; the user can pass --allow secrets",
     "link": "links were not followed",
     "unreadable": "unreadable files were skipped; read one to see why",
 }
+
+
+class _Hit(NamedTuple):
+    """The column at which a line's first match starts, and the line on which it ends."""
+
+    column: int
+    last: int
 
 
 class _Folded(NamedTuple):
@@ -48,18 +57,18 @@ class _Folded(NamedTuple):
 
 @dataclass
 class _GrepOutput:
-    context: int
+    before: int
+    after: int
     rows: list[str] = field(default_factory=list)
     shown: list[Span] = field(default_factory=list)
     matches: int = 0
     size: int = 0
     folded: list[_Folded] = field(default_factory=list)
 
-    def add(self, path: str, text: str, hits: dict[int, int]) -> None:
-        """`hits` maps each matching line to the column of its first match."""
+    def add(self, path: str, text: str, hits: dict[int, _Hit]) -> None:
         lines = [] if self.folded else split_lines(text)
         numbers = list(hits)
-        last = 0
+        last = end = 0
         for index, (number, following) in enumerate(pairwise([*numbers, len(lines) + 1])):
             if self.matches == MAX_MATCHES or self.size > MAX_BYTES:
                 self.folded.append(
@@ -67,13 +76,18 @@ class _GrepOutput:
                 )
                 return
             self.matches += 1
-            first = max(last + 1, number - self.context)
-            if self.context and self.rows and (not last or first > last + 1):
+            first = max(last + 1, number - self.before)
+            if (self.before or self.after) and self.rows and (not last or first > last + 1):
                 self.rows.append("--")
-            last = min(number + self.context, following - 1)
+            end = max(end, hits[number].last)
+            last = min(end + self.after, following - 1)
             for at in range(first, last + 1):
-                mark = ":" if at == number else "-"
-                line = _window(lines[at - 1], hits.get(at, 0))
+                if number < at <= end and self.size > MAX_BYTES:
+                    self.rows.append(f"[the match goes on to line {end}; read the rest]")
+                    last = at - 1
+                    break
+                mark = ":" if number <= at <= end else "-"
+                line = _window(lines[at - 1], hits[at].column if at in hits else 0)
                 self.rows.append(f"{printable(path)}{mark}{at}{mark}{line}")
                 self.size += byte_size(self.rows[-1]) + 1
             self.shown.append(Span(path, first, last))
@@ -90,9 +104,18 @@ class _GrepOutput:
         ]
 
 
-def grep(tree: Tree, pattern: str, path: str = "", glob: str = "", context: int = 0) -> Output:
+def grep(
+    tree: Tree,
+    pattern: str,
+    path: str = "",
+    glob: str = "",
+    context: int = 0,
+    before: int | None = None,
+    after: int | None = None,
+) -> Output:
     compiled, notes = _compile(pattern)
-    results = _GrepOutput(min(max(context, 0), MAX_CONTEXT))
+    before, after = (min(max(context if n is None else n, 0), MAX_CONTEXT) for n in (before, after))
+    results = _GrepOutput(before, after)
     skipped: dict[str, list[str]] = {}
     deadline = time.monotonic() + TOTAL_SECONDS
     for name, text in _searched(tree, path, glob, compiled.pattern, skipped):
@@ -106,14 +129,22 @@ def grep(tree: Tree, pattern: str, path: str = "", glob: str = "", context: int 
         if time.monotonic() > deadline:
             notes.append(f"[out of time after {printable(name)}; narrow the path or glob]")
             break
+    rows = [*(results.rows or ["No matches."]), *results.counts(), *notes]
+    notable = {
+        why: [p for p in paths if not _GENERATED.search(p)] for why, paths in skipped.items()
+    }
+    # Stored digests are of a text that names all that was skipped.
+    text, stable = ("\n".join([*rows, *_footer(s, bool(results.rows))]) for s in (notable, skipped))
+    return Output(text, shown=tuple(results.shown), stable=stable)
+
+
+def _footer(skipped: dict[str, list[str]], has_matches: bool) -> Iterator[str]:
     for why, message in _SKIPPED.items():
         # Beside matches, only what could hide more of them is worth its tokens.
-        if (paths := skipped.get(why)) and (not results.rows or why in ("ignored", "unreadable")):
+        if (paths := skipped.get(why)) and (not has_matches or why in ("ignored", "unreadable")):
             paths.sort(key=lambda path: ("__pycache__" in path, path.rstrip("/").count("/")))
             some = ", ".join(map(printable, paths[:5])) + (", …" if len(paths) > 5 else "")
-            notes.append(f"[{message}: {some}]")
-    rows = [*(results.rows or ["No matches."]), *results.counts(), *notes]
-    return Output("\n".join(rows), shown=tuple(results.shown))
+            yield f"[{message}: {some}]"
 
 
 def all_matches(tree: Tree, pattern: str, path: str, glob: str) -> Iterator[tuple[str, int, str]]:
@@ -189,8 +220,8 @@ def _texts(
             skipped.setdefault("unreadable", []).append(prefix + file.path)
 
 
-def _hits(pattern: "regex.Pattern[str]", text: str, most: int, seconds: float) -> dict[int, int]:
-    """Matching lines and columns. A match stays in one line unless the pattern asks for more."""
+def _hits(pattern: "regex.Pattern[str]", text: str, most: int, seconds: float) -> dict[int, _Hit]:
+    """Hits by line. A match stays in one line unless the pattern asks for more."""
     spans_lines = any(sign in pattern.pattern for sign in ("\n", r"\n", r"\s\S", "(?s"))
     deadline = time.monotonic() + seconds
 
@@ -198,7 +229,7 @@ def _hits(pattern: "regex.Pattern[str]", text: str, most: int, seconds: float) -
         left = max(deadline - time.monotonic(), 1e-6)
         return pattern.search(text, start, end, timeout=left)
 
-    hits: dict[int, int] = {}
+    hits: dict[int, _Hit] = {}
     position, number = 0, 1
     stop = len(text) - (text.endswith("\n") and not spans_lines)
     while position < len(text) and len(hits) < most and (found := search(position, stop)):
@@ -209,7 +240,8 @@ def _hits(pattern: "regex.Pattern[str]", text: str, most: int, seconds: float) -
         end = len(text) if end < 0 else end
         number += text.count("\n", position, start)
         if found := found if spans_lines or found.end() <= end else search(start, end):
-            hits[number] = found.start() - start
+            more = text.count("\n", found.start(), max(found.end() - 1, 0))
+            hits[number] = _Hit(found.start() - start, number + more)
         position, number = end + 1, number + 1
     return hits
 

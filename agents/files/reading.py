@@ -1,5 +1,7 @@
 """`read` and `outline`: a file in pages."""
 
+from difflib import get_close_matches
+
 from jitney.agents.files import images, outline, web
 from jitney.agents.files.encoding import byte_size, split_lines
 from jitney.agents.files.paths import printable
@@ -16,7 +18,12 @@ OUTLINE_BYTES = 12_000
 
 
 def read(
-    tree: Tree, path: str, offset: int = 1, limit: int = PAGE_LINES, column: int = 1
+    tree: Tree,
+    path: str,
+    offset: int = 1,
+    limit: int = PAGE_LINES,
+    column: int = 1,
+    symbol: str = "",
 ) -> Output:
     content = _open(tree, path, fresh=offset <= 1 and column <= 1)
     if isinstance(content, Output):
@@ -25,6 +32,11 @@ def read(
     lines = split_lines(text)
     if not lines:
         return Output("[empty file]")
+    others: list[outline.Symbol] = []
+    if symbol:
+        named, *others = _named(outline.symbols(kind, text), symbol, name)
+        offset = offset if named.start < offset <= named.end else named.start
+        limit = min(limit if limit > 0 else PAGE_LINES, named.end - offset + 1)
     first = max(1, offset if offset >= 0 else len(lines) + offset + 1)
     limit = min(limit, PAGE_LINES) if limit > 0 else PAGE_LINES
     column = max(1, column)
@@ -43,9 +55,13 @@ def read(
             f"[line {first} of {len(lines)} has {len(lines[first - 1])} columns;"
             f" continue with offset={first} column={column + len(page[0])}]"
         )
-    elif last < len(lines):
+    elif last < (named.end if symbol else len(lines)):
         rows.append(f"[{len(lines)} lines; continue with offset={last + 1}]")
-    opens_large_file = (first, column, limit) == (1, 1, PAGE_LINES) and len(rows) > len(page)
+    if others:
+        rows.append(f"[also at lines {', '.join(f'{s.start}-{s.end}' for s in others[:20])}]")
+    opens_large_file = (
+        not symbol and (first, column, limit) == (1, 1, PAGE_LINES) and len(rows) > len(page)
+    )
     if opens_large_file and (found := outline.symbols(kind, text)):
         rows[:0] = ["[outline]", outline.render(found, LEADING_OUTLINE_BYTES), "[text]"]
     return Output("\n".join(rows), shown=(Span(name, first, last),))
@@ -80,6 +96,22 @@ def _open(tree: Tree, path: str, *, fresh: bool) -> tuple[str, str, str] | Outpu
     if isinstance(owner, Workspace) and suffix(inner) in IMAGES:
         return images.show(prefix + inner, owner.real_bytes(inner))
     return prefix + inner, inner, text_at(place)
+
+
+def _named(found: list[outline.Symbol], name: str, path: str) -> list[outline.Symbol]:
+    """The symbols or headings of that name, which may be qualified, as in `Class.method`."""
+    wanted, around, matches = name.strip().removesuffix("()"), list[str](), []
+    for symbol in found:
+        around[symbol.depth :] = [symbol.name]
+        if symbol.name == wanted or f".{'.'.join(around)}".endswith(
+            f".{wanted.replace('::', '.')}"
+        ):
+            matches.append(symbol)
+    if matches:
+        return matches
+    near = get_close_matches(wanted, {symbol.name for symbol in found})
+    hint = f"Near names: {', '.join(near)}" if near else "Use outline or grep."
+    raise ToolError(f"{printable(path)} has no symbol {name!r:.80}. {hint}")
 
 
 def _fit(lines: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 
@@ -51,7 +52,7 @@ class Tree:
                     return owner, normal[len(root) + 1 :], f"{root}/"
         if self.workspace is None:
             raise ToolError(f"This run has no workspace. Use a path in {', '.join(self.roots)}.")
-        return self.workspace, "" if path == "/" else path, ""
+        return self.workspace, "" if path == "/" else _without_alias(self.workspace, path), ""
 
     def locate(self, path: str) -> Place:
         """Where an existing file or folder is."""
@@ -83,6 +84,16 @@ class Tree:
             if f"/{inner.strip('/').partition('/')[0]}" in self.mounts:
                 raise ToolError(f"{error} (Did you mean /{inner.strip('/')}?)") from error
             raise
+
+
+def _without_alias(workspace: Workspace, path: str) -> str:
+    """Models often take /workspace for the top. A real folder of that name comes first."""
+    if not f"{path}/".startswith("/workspace/") or f"{path}/".startswith(f"{workspace.root}/"):
+        return path
+    if workspace.is_folder("workspace"):
+        with suppress(ToolError):
+            return workspace.follow(path[1:])
+    return path.removeprefix("/workspace").lstrip("/")
 
 
 def text_at(place: Place) -> str:

@@ -12,7 +12,7 @@ from jitney.agents.files.tree import Tree
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.tool import Tool, ToolContext
 
-_INTEGERS = ("context", "offset", "limit", "column")
+_INTEGERS = ("context", "before", "after", "offset", "limit", "column")
 
 
 def file_tools(tree: Tree) -> list[Tool]:
@@ -49,9 +49,10 @@ def file_tools(tree: Tree) -> list[Tool]:
         tool(
             "grep",
             grep,
-            "Find lines by regex; (?i) ignores case. glob filters files; context adds lines.",
+            "Find lines by regex; (?i) ignores case, \\n spans lines. "
+            "glob filters files; context, before, after add lines.",
             "pattern",
-            "path glob context",
+            "path glob context before after",
         ),
         tool(
             "outline",
@@ -62,9 +63,10 @@ def file_tools(tree: Tree) -> list[Tool]:
         tool(
             "read",
             read,
-            "Read a file, document, image or allowed URL: up to 300 lines from line offset.",
+            "Read a file, document, image or allowed URL: "
+            "up to 300 lines from line offset, or a symbol by name.",
             "path",
-            "offset limit column",
+            "offset limit column symbol",
         ),
         tool("write", write, "Create or replace a file.", "path text"),
         tool("edit", edit, "Replace old, which must occur once, with new.", "path old new"),

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from jitney.agents.search.searcher import Searcher
 
 DESCRIPTION = "Rank passages by words or a question. Start here if you don't know the exact text."
+SHOWN = 10
+MORE = f"\n[the best {SHOWN} of more matches; grep finds all]"
 SCHEMA = {
     "type": "object",
     "properties": {"query": {"type": "string"}, "path": {"type": "string"}},
@@ -24,11 +26,12 @@ SCHEMA = {
 def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
     def search(query: str, path: str) -> Output:
         try:
-            hits = searcher.search(tree, query, path)
+            hits = searcher.search(tree, query, path, SHOWN + 1)
         except JitneyError as error:
             raise ToolError(f"{error} Meanwhile, use grep.") from error
         if not hits:
             return Output("No matches. Try other words, or grep for exact text and ignored files.")
+        hits, more = hits[:SHOWN], MORE if hits[SHOWN:] else ""
         shown = [
             Span(hit.path, number, number)
             for hit in hits
@@ -37,7 +40,7 @@ def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
         text = "\n".join(
             f"{printable(hit.path)}:{hit.start}-{hit.end}\n{hit.snippet}" for hit in hits
         )
-        return Output(text, shown=tuple(shown))
+        return Output(text + more, shown=tuple(shown), stable=text)
 
     async def run(arguments: Json, _: ToolContext) -> Output:
         query, path = arguments.get("query"), arguments.get("path") or ""

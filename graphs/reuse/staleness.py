@@ -74,9 +74,8 @@ class _Inspector:
             standing.changed.add(".")
         if any(setup.hooks for setup in evidence.setups):  # they may be all that made these differ
             standing.unchecked, standing.changed = standing.changed, set()
-        offered = [spec for setup in evidence.setups for spec in setup.tools]
-        # A tool of the user's may have the name of a built-in one.
-        builtin = {name for name, tool in self.toolbox.tools.items() if tool.spec in offered}
+        offered = {name for setup in evidence.setups for name in setup.builtin_names()}
+        builtin = offered & self.toolbox.tools.keys()
         never_ran = (notice("rejected", reason=""), "There is no tool ")
         for call in evidence.calls:
             is_refused = call.result.error and call.result.text.startswith(never_ran)

@@ -35,7 +35,7 @@ function openCitation({ path, start, end, status, lines }) {
     el("span", { "data-line": start + i }, `${line}\n`));
   fill(dialog,
     el("header", {},
-      el("h2", "mono", `${path}:${start}${end > start ? `-${end}` : ""}`),
+      el("h2", "mono", end ? `${path}:${start}${end > start ? `-${end}` : ""}` : path),
       badge(status === "ok" ? "done" : "failed", status),
       el("button", { class: "control end", onclick: () => dialog.close() }, "Close")),
     el("div", "inset",

@@ -1,10 +1,11 @@
 import json
+import re
 
 import pytest
 from pydantic import BaseModel, Field
 from support import store_of
 
-from jitney import Agent, Compression, Limits, Runtime, ScriptedModel
+from jitney import Agent, Compression, Hook, Limits, Runtime, ScriptedModel
 from jitney.agents.evidence import citations
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
@@ -34,6 +35,12 @@ CASES = {
     "`TIMEOUT = 30` (src/app.py:1)": ["misquoted"],
     "src/app.py:1-2\n```\nTIMEOUT = 30\nimport os\n```": ["misquoted"],
     "src/app.py:2\n> TIMEOUT = 60": ["misquoted"],
+    '"Oil is free" src/app.py:1': ["misquoted"],
+    "`TIMEOUT = none` (src/app.py:2), `def other(x):` (src/app.py:4)": ["misquoted"] * 2,
+    "[app](src/app.py#L99), `src/app.py`:98, src/app.py, line 97": ["no such line"] * 3,
+    "See line 2 of `src/app.py`, and /workspace/src/app.py:1.": ["ok", "ok"],
+    "`src/app.py:1`, `98-99` and src/app.py:2,97.": ["ok", "no such line"] * 2,
+    "At src/app.py:2, 30 seconds are allowed.": ["ok"],
 }
 LOOK_ALIKES = [
     "localhost:8080, 127.0.0.1:5432, db.example.com:443, http://example.sh:80/a, me@host.org:22",
@@ -75,12 +82,12 @@ def test_a_sub_agent_mends_its_file_once_and_the_rest_is_marked(runtime, workspa
     edit = call("edit", path="/findings/a.md", old="app.py:20", new="app.py:2")
     script = {
         "lead": [DELEGATE, "Over."],
-        "a": [READ, "src/app.py:20, src/db.py:1", edit, "Fixed."],
+        "a": [READ, "src/app.py:20, src/db.py:1", edit],
     }
     run, model = play(runtime, workspace, script)
-    assert run.findings[0].text == "src/app.py:2, src/db.py:1 [unverified: never read]\n\nFixed.\n"
+    assert run.findings[0].text == "src/app.py:2, src/db.py:1 [unverified: never read]\n"
     assert "src/app.py:20: no such line" in model.requests[3].text
-    assert "done 59 B, 1 of 2 citations verified" in model.requests[-1].text
+    assert "done 51 B, 1 of 2 citations verified" in model.requests[-1].text
     assert "src/db.py" not in model.requests[-1].text
     assert [c.lines for c in run.findings[0].citations] == ["TIMEOUT = 30", ""]
 
@@ -145,11 +152,11 @@ def test_citations_are_checked_against_what_was_read(runtime, workspace):
 def test_lines_cut_from_a_preview_count_once_read_in_history(runtime, workspace):
     (workspace / "big.txt").write_text("".join(f"line {n} {'x' * 60}\n" for n in range(1, 301)))
     rest = call("read", path="/history/00005-result.txt", offset=150, limit=1)
-    script = [call("read", path="big.txt"), "big.txt:1 big.txt:150 big.txt:151 big.txt:300", rest]
+    script = [call("read", path="big.txt"), rest, "big.txt:1 big.txt:150 big.txt:151 big.txt:300"]
     run, model = play(
         runtime, workspace, [*script, "."], compression=Compression(context_budget=9000)
     )
-    assert "big.txt:150: never read" in model.requests[2].text
+    assert "big.txt:151: never read" in model.requests[3].text
     assert [c.status for c in run.citations] == ["ok", "ok", "never read", "ok"]
 
 
@@ -172,3 +179,81 @@ def test_the_command_line_gives_the_counts(cli, workspace):
     result = cli("run", "What is the TIMEOUT?", "--dir", workspace, "--model", "offline", "--json")
     assert {c["status"] for c in json.loads(result.stdout)["citations"]} == {"ok"}
     assert "2 of 2 citations verified." in result.stderr
+
+
+POEM = "Solar is cheap.\nWind too.\nCoal is not.\n"
+SQL = 'run(\n    "ALTER it in the "\n    "middle USING %(column)s::%(type)s"\n)\n'
+ENDS = call("grep", pattern="Solar|Coal")
+
+
+@pytest.mark.parametrize(
+    ("move", "text", "status"),
+    [
+        (ENDS, "a.txt:1-3", "ok"),
+        (ENDS, "a.txt:1-2", "never read"),
+        (ENDS, 'a.txt:1-3 "Wind too."', "misquoted"),
+        (call("read", path="a.py"), '"ALTER it in the middle" (a.py:2-3)', "ok"),
+        (call("read", path="a.py"), "`USING col::type` (a.py:3)", "ok"),
+        (call("read", path="a.py"), "`CAST col::type` (a.py:3)", "misquoted"),
+        (call("shell", command="grep -Hn Wind a.txt"), 'a.txt:2 "Wind too"', "ok"),
+        (call("shell", command="tail -n 1 a.txt"), "a.txt:3", "ok"),
+        (call("shell", command="grep -Hn Wind copy.txt"), "a.txt:2", "never read"),
+        (call("shell", command="echo a.txt:2:Oil"), "a.txt:2", "never read"),
+        (call("python", code="print(grep('Wind', 'a.txt')[0])"), "a.txt:2", "ok"),
+        (call("python", code="print(len(read('a.txt')))"), "a.txt:2", "never read"),
+    ],
+)
+def test_what_counts_as_read(runtime, workspace, move, text, status):
+    for name, content in {"a.txt": POEM, "copy.txt": POEM, "a.py": SQL}.items():
+        (workspace / name).write_text(content)
+    agent = Agent(model=ScriptedModel([move, text, text]))
+    run = runtime.run(agent, "Go.", dir=workspace, allow=["shell"])
+    while run.approvals:  # a shell with no sandbox asks first
+        run.approve(run.approvals[0].id).wait()
+    assert statuses(run) == [("lead", status)]
+
+
+def test_a_computed_claim_cites_its_program(runtime, workspace):
+    def answer(request):
+        return f'"total 42" ({re.search(r"lines of (/history/.*txt)", request.text)[1]}:1)'
+
+    run, _ = play(runtime, workspace, [call("python", code="print('total', 6 * 7)"), answer])
+    assert [(c.status, c.lines) for c in run.citations] == [("ok", "total 42")]
+
+
+def test_a_url_is_ok_only_if_a_tool_gave_it(runtime, workspace):
+    def lookup():
+        """Search the web."""
+        return [{"url": "https://example.org/a_(b)/"}]
+
+    text = "See [this](https://example.org/a_(b)#top) and [that](https://example.org/made-up)."
+    run, _ = play(runtime, workspace, [call("lookup"), text, text], tools=[lookup])
+    assert [c.status for c in run.citations] == ["ok", "never read"]
+    assert run.answer.endswith("made-up) [unverified: never read].")
+
+
+def test_a_url_is_no_citation_for_an_agent_with_no_way_to_the_web(runtime, workspace):
+    assert not play(runtime, workspace, [READ, "Get it at https://example.org/x."])[0].citations
+
+
+def test_the_notice_gives_the_quote_and_the_real_lines(runtime, workspace):
+    _, model = play(runtime, workspace, [READ, 'src/app.py:1 "TIMEOUT = 30"', "No."])
+    assert (
+        "src/app.py:1: misquoted\n  You quoted: TIMEOUT = 30\n  That is at line 2.\n"
+        "  src/app.py:1:import os\n  src/app.py:2:TIMEOUT = 30\n"
+    ) in model.requests[2].text
+
+
+def test_the_lines_in_a_notice_pass_the_hooks(runtime, workspace):
+    class Redact(Hook):
+        def after_tool(self, name, arguments, text, context):
+            return text.replace("30", "[hidden]")
+
+    _, model = play(runtime, workspace, ["src/app.py:2", "No."], hooks=[Redact()])
+    assert "src/app.py:2:TIMEOUT = [hidden]" in model.requests[1].text
+
+
+@pytest.mark.parametrize(("move", "status"), [(READ, "ok"), (call("ls"), "never read")])
+def test_mending_takes_one_turn_whatever_the_agent_does(runtime, workspace, move, status):
+    run, model = play(runtime, workspace, [GOOD, move, move, move])
+    assert (run.status, statuses(run), len(model.requests)) == ("done", [("lead", status)], 2)
