@@ -48,7 +48,7 @@ def _items(source: Iterable[object]) -> list[object]:
 
 def _plain(value: Any) -> object:
     """One step towards JSON, for a value that pydantic does not know."""
-    kind = type(value)
+    kind: Any = type(value)
     if hasattr(kind, "reset_index") and hasattr(kind, "columns"):  # a pandas DataFrame
         has_labels = any(value.index.names) or value.index.dtype.kind != "i"
         return (value.reset_index() if has_labels else value).to_dict("records")
