@@ -154,7 +154,9 @@ def _replayable(content: list[Json], view: View) -> list[Json]:
 
 def _narrow(agent: ActiveAgent, stated: int | None, refused: int) -> list[events.Budgeted]:
     agent.endpoint.narrow(stated, refused)
-    log.warning("overflow", agent=agent.id, window=agent.endpoint.window)
+    log.warning(
+        "overflow", agent=agent.id, budget=agent.execution.equipment.budget(agent.definition)
+    )
     return agent.new_budget(overflowed=True)
 
 

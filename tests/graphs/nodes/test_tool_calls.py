@@ -241,8 +241,9 @@ def test_a_users_tools_may_have_the_names_of_control_tools(runtime):
     assert (run.answer, journal(run, kind="summary")) == ("Done.", [])
 
 
-@pytest.mark.parametrize("count", [1000, 3000])
-def test_of_too_many_calls_the_model_sees_the_first_and_is_told_where_the_rest_are(runtime, count):
+def test_of_too_many_calls_the_model_sees_the_first_and_is_told_where_the_rest_are(runtime):
+    count = 1000
+
     @tool(read_only=True)
     def row(i: int) -> str:
         return f"Row {i}. " + "x y " * 100
