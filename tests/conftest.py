@@ -32,22 +32,26 @@ def runtime(tmp_path):
 
 
 @pytest.fixture
-def start_referee(monkeypatch):
+def start_api(monkeypatch):
     """Starts a loopback Messages API, and points this process and its children at it."""
     started = []
 
-    def start(**settings):
-        referee = Referee(**settings)
-        threading.Thread(target=referee.serve_forever, args=(0.01,), daemon=True).start()
-        started.append(referee)
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", referee.url)
+    def start(server):
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        started.append(server)
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key-for-tests")
-        return referee
+        return server
 
     yield start
-    for referee in started:
-        referee.shutdown()
-        referee.server_close()
+    for server in started:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def start_referee(start_api):
+    return lambda **settings: start_api(Referee(**settings))
 
 
 @pytest.fixture

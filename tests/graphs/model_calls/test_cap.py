@@ -25,7 +25,7 @@ BILLED = ["hang_up", "gateway_timeout", "stream_cut", "error_mid_stream", "bad_m
 REPLIES = ["reply", "refusal", "cut_off"]
 
 
-class Till(ThreadingHTTPServer):
+class FaultyApi(ThreadingHTTPServer):
     """A Messages API that fails as `pick(run)` says, and bills all that a service could."""
 
     daemon_threads = True
@@ -46,13 +46,13 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         run, _, pid = self.headers["authorization"].split()[-1].partition("/")
         positions, signature = wire.lay_out(body, "")
-        prompt, output, till = positions[-1].tokens, body["max_tokens"], self.server
-        with till.lock:
-            fate = till.pick(run)
-            till.seen.update([fate, body["model"]])
+        prompt, output, api = positions[-1].tokens, body["max_tokens"], self.server
+        with api.lock:
+            fate = api.pick(run)
+            api.seen.update([fate, body["model"]])
             if fate not in FREE:
                 input_price, output_price = PRICES[body["model"]]
-                till.billed[run] += (prompt * input_price + output * output_price) / 1e6
+                api.billed[run] += (prompt * input_price + output * output_price) / 1e6
         message = server._message(body["model"], move(body, fate), signature, {})
         message["usage"] = {"input_tokens": prompt, "output_tokens": output}
         events = list(server._events(message))
@@ -95,44 +95,27 @@ def move(body, fate):
     return script.Move("", "", "Text.", calls, stop)
 
 
-@pytest.fixture
-def start_till(monkeypatch):
-    tills = []
-
-    def start(pick):
-        tills.append(till := Till(pick))
-        threading.Thread(target=till.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{till.server_port}")
-        monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
-        return till
-
-    yield start
-    for till in tills:
-        till.shutdown()
-        till.server_close()
-
-
-def test_what_the_server_billed_never_passes_the_cap(start_till, spawn, tmp_path):
+def test_what_the_server_billed_never_passes_the_cap(start_api, spawn, tmp_path):
     dice = {f"seed{seed}": random.Random(seed) for seed in range(4)}
     caps = {run: round(each.uniform(0.8, 2), 3) for run, each in dice.items()}
     fates = [*FREE, *BILLED, *REPLIES, "kill"]
-    till = start_till(lambda run: dice[run].choice(fates + ["reply"] * 12))
+    api = start_api(FaultyApi(lambda run: dice[run].choice(fates + ["reply"] * 12)))
     app = spawn(Path(__file__).with_name("killed_app.py"), json.dumps(PRICES), json.dumps(caps))
     assert app.communicate() and app.returncode == 0
 
-    assert till.seen.keys() >= {"kill", "refusal", *BILLED, *PRICES}
+    assert api.seen.keys() >= {"kill", "refusal", *BILLED, *PRICES}
     for id, cap in caps.items():
         with Runtime(tmp_path / id) as runtime:
             run = runtime.get(id)
-            assert till.billed[id] - 1e-9 <= run.cost + run.unconfirmed_cost <= cap
-    assert max(till.billed[id] / cap for id, cap in caps.items()) > 0.8
+            assert api.billed[id] - 1e-9 <= run.cost + run.unconfirmed_cost <= cap
+    assert max(api.billed[id] / cap for id, cap in caps.items()) > 0.8
 
 
 @pytest.mark.parametrize("fate", [*FREE, *BILLED])
-def test_a_failure_counts_only_if_it_may_have_been_billed(runtime, start_till, monkeypatch, fate):
+def test_a_failure_counts_only_if_it_may_have_been_billed(runtime, start_api, monkeypatch, fate):
     monkeypatch.setattr(retry, "delay", lambda error, failures: 0)
     fates = [fate]
-    start_till(lambda run: fates.pop() if fates else "reply")
+    start_api(FaultyApi(lambda run: fates.pop() if fates else "reply"))
     run = runtime.run(Agent(model=Model("anthropic:cheap", price=Price(0, 10))), "Finish")
 
     assert (fates, run.unconfirmed_cost) == ([], 0.16 if fate in BILLED else 0)
