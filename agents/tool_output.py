@@ -1,6 +1,6 @@
 """What a tool call gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, field
 from typing import NamedTuple
 
 
@@ -30,5 +30,5 @@ class Output:
     """`text` without what changes when no content does, such as dates. Reuse compares it."""
     hooked: bool = field(default=False, kw_only=True)
     """A hook changed the call or its result."""
-    is_json: bool = False
-    """`text` is the JSON of a value, which a program gets as data."""
+    is_json: bool = field(default=False, compare=False)
+    """`text` is meant as the JSON of a value. If it parses, a program gets it as data."""

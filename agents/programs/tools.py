@@ -60,7 +60,7 @@ def as_data(builtin: str | None, arguments: Json, output: Output) -> Any:
     if builtin == "ls":
         return split_lines(text)
     if output.is_json:
-        with suppress(ValueError):  # a hook may have left it as something else
+        with suppress(ValueError, RecursionError):
             return clean(json.loads(text))
     return text
 

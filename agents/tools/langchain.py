@@ -72,7 +72,8 @@ def _output(message: Any) -> Output:
             texts.append(f"[{block.get('mime_type', block['type'])} content, not shown]")
         else:
             texts.append(block.get("text") or _dump(block.get("value", block)))
-    return Output("\n".join(texts), error=message.status == "error", images=tuple(images))
+    text, is_error = "\n".join(texts), message.status == "error"
+    return Output(text, is_error, tuple(images), is_json=text.startswith(("{", "[")))
 
 
 def _retriever(retriever: Any) -> Tool:

@@ -264,4 +264,4 @@ def _output(result: Any) -> Output:
     text = "\n".join(texts)
     if result.is_error and not text.strip():
         text = "The tool failed, and did not say why."
-    return Output(text, error=bool(result.is_error), images=tuple(images))
+    return Output(text, bool(result.is_error), tuple(images), is_json=text.startswith(("{", "[")))

@@ -7,6 +7,7 @@ import threading
 import time
 
 import pytest
+from langchain_core.tools import tool as langchain_tool
 from pydantic import BaseModel
 from support import call, eventually, journal, size_of
 
@@ -105,6 +106,15 @@ def test_a_tool_takes_and_gives_data(python):
     assert python(code, tools=[orders, postcode, fail]) == (
         "No such order.\n([{'city': 'Bath'}, {'city': 'York'}], '12345', '12345')"
     )
+
+
+def test_a_langchain_tool_gives_data_too(python):
+    @langchain_tool
+    def halve(n: int) -> dict:
+        """Halve a number."""
+        return {"half": n // 2}
+
+    assert python("halve(8)['half'] + 1", tools=[halve]) == "5"
 
 
 def test_hooks_see_a_programs_calls(runtime, workspace):
