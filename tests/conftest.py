@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,14 @@ def no_inherited_settings(monkeypatch):
 def runtime(tmp_path):
     with Runtime(tmp_path / "store") as runtime:
         yield runtime
+
+
+@pytest.fixture
+def skip(monkeypatch):
+    """Moves this process's wall clock ahead."""
+    real, ahead = time.time, []
+    monkeypatch.setattr(time, "time", lambda: real() + sum(ahead))
+    return lambda **span: ahead.append(timedelta(**span).total_seconds())
 
 
 @pytest.fixture

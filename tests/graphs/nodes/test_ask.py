@@ -40,6 +40,12 @@ def test_questions_of_one_turn_are_put_together_and_may_be_declined(runtime):
     assert "declined" in declined and "Unknown" in declined
 
 
+def test_a_program_asks_too(runtime):
+    model = ScriptedModel([call("python", code="print(ask('Where?').upper())"), ASKING[1]])
+    run = runtime.run(Agent(model=model), "Go", allow=["ask"])
+    assert run.reply(run.approvals[0].id, "Spain").wait().answer.strip() == "SPAIN"
+
+
 @pytest.mark.parametrize("allow", [[], ["ask"]])
 def test_only_a_lead_that_is_allowed_can_ask(runtime, allow):
     model = ScriptedModel({"lead": [delegate(a="Look"), "Done."], "a": ["Seen."]})

@@ -1,7 +1,6 @@
 """New code meets a run that old code began."""
 
 import re
-import time
 from collections import Counter
 
 import pytest
@@ -131,10 +130,9 @@ def test_a_result_that_no_longer_fits_its_type_names_its_key_and_is_retried(runt
     assert run.retry().wait().answer == "now"
 
 
-def test_a_follow_up_is_answered_after_the_first_questions_deadline(runtime, monkeypatch):
+def test_a_follow_up_is_answered_after_the_first_questions_deadline(runtime, skip):
     run = runtime.run(Agent(model=ScriptedModel(["First.", "Second."])), "Go", deadline=600)
-    real = time.time
-    monkeypatch.setattr(time, "time", lambda: real() + 601)
+    skip(seconds=601)
     assert run.send("And then?").wait().answer == "Second."
 
 

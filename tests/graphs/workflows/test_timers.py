@@ -12,14 +12,6 @@ from jitney import Agent, ScriptedModel, UsageError, tool, workflow
 WEEK = timedelta(days=7)
 
 
-@pytest.fixture
-def skip(monkeypatch):
-    """Moves the wall clock ahead."""
-    real, ahead = time.time, []
-    monkeypatch.setattr(time, "time", lambda: real() + sum(ahead))
-    return lambda **span: ahead.append(timedelta(**span).total_seconds())
-
-
 def work(runtime):
     runtime.work(until_idle=True)
 
