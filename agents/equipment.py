@@ -49,6 +49,7 @@ class Equipment:
             "rules",
             rules=self.files.rules(agent.preload, max_bytes=self.budget(agent) // 2),
             skills=self.files.skills(agent.skills).index,
+            servers=toolbox.instructions,
         )
         model = self.endpoints.of(agent.model).name
         hooks = self.hooks(agent).names

@@ -1,6 +1,6 @@
 """What a tool call gives."""
 
-from dataclasses import dataclass, field, field
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 

@@ -1,7 +1,10 @@
 """Images as blocks that a provider accepts. One that it rejects would fail every later request."""
 
+import asyncio
 import base64
 import io
+from collections.abc import Sequence
+from dataclasses import replace
 
 from jitney.agents.files.paths import printable
 from jitney.agents.files.text import human_size
@@ -17,6 +20,34 @@ _FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 
 def show(path: str, data: bytes) -> Output:
     label = f"{printable(path)} ({human_size(len(data))})"
+    image, (width, height) = _fit(label, data)
+    return Output(f"{label}, {width}x{height} pixels", images=(image,))
+
+
+async def with_images(output: Output, encoded: Sequence[str]) -> Output:
+    """A tool's output with its images, given in base64. A note stands for each one left out."""
+    images, notes = [], []
+    for number, text in enumerate(encoded, 1):
+        label = f"Image {number}"
+        try:
+            if output.error:
+                raise ToolError(f"{label} came with an error, which can hold only text.")
+            image, _ = await asyncio.to_thread(_fit, label, _decoded(text))
+            images.append(image)
+        except ToolError as error:
+            notes.append(f"[Not shown: {error}]")
+    return replace(output, text="\n".join(filter(None, [output.text, *notes])), images=(*images,))
+
+
+def _decoded(text: str) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except (ValueError, TypeError):
+        return b""
+
+
+def _fit(label: str, data: bytes) -> tuple[Image, tuple[int, int]]:
+    """The image in a size and format that providers take, and the size that it had."""
     try:
         pillow, operations = require("PIL.Image", "docs"), require("PIL.ImageOps", "docs")
     except UsageError as error:
@@ -44,5 +75,4 @@ def show(path: str, data: bytes) -> Output:
         raise too_large from None
     except Exception as error:  # decoders raise all sorts on bad input
         raise ToolError(f"{label} is damaged, or is not an image.") from error
-    image = Image(f"image/{kind.lower()}", base64.b64encode(data).decode())
-    return Output(f"{label}, {width}x{height} pixels", images=(image,))
+    return Image(f"image/{kind.lower()}", base64.b64encode(data).decode()), (width, height)

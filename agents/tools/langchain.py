@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from jitney.agents.blocks import Json
-from jitney.agents.tool_output import Image, Output
+from jitney.agents.files.images import with_images
+from jitney.agents.tool_output import Output
 from jitney.agents.tools.schema import repair, tool_name
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError, UsageError
@@ -38,42 +39,42 @@ def _tool(tool: Any) -> Tool:
     async def run(arguments: Json, context: ToolContext) -> Output:
         call = {"type": "tool_call", "name": tool.name, "id": context.idempotency_key}
         try:
-            message = await tool.ainvoke({**call, "args": dict(arguments)}, _apart())
+            message = await tool.ainvoke({**call, "args": repaired.for_tool(arguments)}, _apart())
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise ToolError(f"Invalid arguments. {'; '.join(faults)}") from error
         except ToolException as error:
             raise ToolError(str(error)) from error
-        return _output(message)
+        return await _output(message)
 
     try:
-        schema = repair(convert_to_openai_tool(tool)["function"].get("parameters"))
+        repaired = repair(convert_to_openai_tool(tool)["function"].get("parameters"))
     except ValueError as error:
         raise UsageError(f"The tool {tool.name} cannot be used: {error}.") from error
     hints = tool.metadata or {}
     return Tool(
         tool_name(tool.name),
         tool.description,
-        schema,
+        repaired.schema,
         run,
         read_only=hints.get("readOnlyHint") is True,
         idempotent=hints.get("idempotentHint") is True,
     )
 
 
-def _output(message: Any) -> Output:
+async def _output(message: Any) -> Output:
     if not hasattr(message, "content_blocks"):  # such as a LangGraph Command
         return Output(str(message))
     texts, images = [], []
     for block in message.content_blocks:
         if block["type"] == "image" and "base64" in block:
-            images.append(Image(block["mime_type"], block["base64"]))
+            images.append(block["base64"])
         elif "base64" in block:
             texts.append(f"[{block.get('mime_type', block['type'])} content, not shown]")
         else:
             texts.append(block.get("text") or _dump(block.get("value", block)))
     text, is_error = "\n".join(texts), message.status == "error"
-    return Output(text, is_error, tuple(images), is_json=text.startswith(("{", "[")))
+    return await with_images(Output(text, is_error, is_json=text.startswith(("{", "["))), images)
 
 
 def _retriever(retriever: Any) -> Tool:

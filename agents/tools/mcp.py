@@ -9,10 +9,11 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TextIO
 
 from jitney.agents.blocks import Json
+from jitney.agents.files.images import with_images
 from jitney.agents.redaction import one_line
-from jitney.agents.tool_output import Image, Output
+from jitney.agents.tool_output import Output
 from jitney.agents.tools.mcp_config import Server, load_servers
-from jitney.agents.tools.schema import repair, tool_name
+from jitney.agents.tools.schema import Repaired, repair, tool_name
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.extras import require
 
@@ -20,7 +21,7 @@ __all__ = ["McpTools", "Server", "load_servers"]
 
 START_TIMEOUT = 60  # `npx` and `uvx` may have to download the server first
 MAX_PAGES = 1000
-_IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")
+MAX_INSTRUCTIONS = 4_000  # characters
 
 
 class McpTools:
@@ -87,31 +88,35 @@ class McpTools:
         return tools
 
     def _tool(self, server: str, listed: Any) -> Tool:
-        timeout = self._servers[server].timeout
+        timeout, connection = self._servers[server].timeout, self._current[server]
+        repaired = connection.schemas[listed.name]
 
         async def run(arguments: Json, context: ToolContext) -> Output:
+            arguments = repaired.for_tool(arguments)
             # The SDK cannot encode a lone surrogate, and would lose the connection over it.
             arguments = json.loads(
                 json.dumps(arguments, ensure_ascii=False).encode(errors="replace")
             )
             try:
                 async with self._connection(server).use(timeout) as client:
-                    return _output(await client.call_tool(listed.name, arguments))
+                    result = await client.call_tool(listed.name, arguments)
             except _Refused as error:
                 return Output(f"MCP server {server!r} refused the call: {error}", error=True)
             except _Lost as error:
                 advice = "The call's outcome is unknown. The next call connects afresh."
                 return Output(f"MCP server {server!r} failed: {error}. {advice}", error=True)
+            return await _output(result)
 
         hints = listed.annotations
         return Tool(
             tool_name(f"{server}__{listed.name}"),
             listed.description or listed.title or listed.name,
-            listed.input_schema,
+            repaired.schema,
             run,
             read_only=bool(hints and hints.read_only_hint),
             idempotent=bool(hints and hints.idempotent_hint),
             timeout=2 * START_TIMEOUT + timeout,  # later than ours, which names the server
+            instructions=_instructions(server, connection.instructions),
         )
 
 
@@ -129,6 +134,8 @@ class _Connection:
     def __init__(self, server: Server) -> None:
         self.retired = False
         self.dropped: dict[str, str] = {}
+        self.schemas: dict[str, Repaired] = {}
+        self.instructions = ""
         self._server, self._users = server, 0
         self._client: Any = None
         self._failure: BaseException | None = None
@@ -179,6 +186,7 @@ class _Connection:
                 Client(transport, middleware=[self._mend_listing]) as self._client,
             ):
                 deadline.reschedule(None)
+                self.instructions = (self._client.instructions or "").strip()
                 self._settled.set()
                 await self._closing.wait()
         except Exception as error:
@@ -195,8 +203,9 @@ class _Connection:
         for tool in result["tools"]:
             tool.pop("outputSchema", None)  # the model gets text, so nothing needs the check
             try:
-                tool["inputSchema"] = repair(tool.get("inputSchema"))
-                Listed.model_validate(tool)
+                repaired = repair(tool.get("inputSchema"))
+                tool["inputSchema"] = repaired.schema
+                self.schemas.setdefault(Listed.model_validate(tool).name, repaired)
                 sound.append(tool)
             except ValueError as error:
                 self.dropped[str(tool.get("name"))] = str(error)
@@ -247,21 +256,49 @@ async def _transport(server: Server, stderr: TextIO) -> AsyncIterator[Any]:
     yield stdio_client(command, errlog=stderr)
 
 
-def _output(result: Any) -> Output:
+def _instructions(server: str, text: str) -> str:
+    if len(text) > MAX_INSTRUCTIONS:
+        text = f"{text[:MAX_INSTRUCTIONS]} [cut]"
+    return text and f"<server name={json.dumps(server)}>\n{text}\n</server>"
+
+
+async def _output(result: Any) -> Output:
     texts, images = [], []
     for block in result.content:
         item = getattr(block, "resource", block)
-        if block.type == "image" and block.mime_type in _IMAGE_TYPES:
-            images.append(Image(block.mime_type, block.data))
+        if block.type == "image":
+            images.append(block.data)
         elif hasattr(item, "text"):
             texts.append(item.text)
         elif block.type == "resource_link":
             texts.append(f"{block.name}: {block.uri}")
+        elif (item.mime_type or "").startswith("image/"):
+            images.append(item.blob)
         else:
             texts.append(f"[{item.mime_type or block.type} content, not shown]")
-    if not texts and result.structured_content is not None:
-        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    data = result.structured_content
+    if data is not None and not _repeats(data, texts):
+        texts.append(json.dumps(data, ensure_ascii=False))
     text = "\n".join(texts)
     if result.is_error and not text.strip():
         text = "The tool failed, and did not say why."
-    return Output(text, bool(result.is_error), tuple(images), is_json=text.startswith(("{", "[")))
+    output = Output(text, bool(result.is_error), is_json=text.startswith(("{", "[")))
+    return await with_images(output, images)
+
+
+def _repeats(data: object, texts: list[str]) -> bool:
+    """The texts already say what `data` does. Most servers send a result in both forms.
+
+    Their SDKs wrap a value that is no object under one key, and give a list as a text an item.
+    """
+    values = list(map(_parsed, texts))
+    said = [texts, values, *texts, *values] if texts else []
+    unwrapped = data.values() if isinstance(data, dict) and len(data) == 1 else ()
+    return any(form in said for form in (data, *unwrapped))
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -35,6 +35,8 @@ class Tool:
     timeout: float | None = None
     control: Literal["delegate", "python", "ask"] | None = None
     """Set on a built-in tool that the engine carries out itself, as it may have to wait."""
+    instructions: str = ""
+    """What its MCP server says of how to use its tools."""
 
     @property
     def spec(self) -> Json:

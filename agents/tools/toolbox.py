@@ -70,6 +70,12 @@ class Toolbox:
         return next((tool for tool in self.tools.values() if tool.control == "delegate"), None)
 
     @property
+    def instructions(self) -> str:
+        """Those of the MCP servers, each once."""
+        given = (tool.instructions for tool in self.tools.values() if tool.instructions)
+        return "\n".join(dict.fromkeys(given))
+
+    @property
     def index(self) -> str:
         """With a few words on each tool if they fit; else only names."""
         described = [f"{t.name}: {' '.join(t.description.split())[:70]}" for t in self._indexed]

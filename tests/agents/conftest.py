@@ -22,7 +22,7 @@ class Canned(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.released = [], threading.Event()
+        self.requests, self.plans, self.released = [], [], threading.Event()
         self.answer("")
 
     def answer(self, body, status=200, headers=None, then=None):
@@ -32,6 +32,12 @@ class Canned(ThreadingHTTPServer):
             body, kind = json.dumps(body), "application/json"
         body = body.encode() if isinstance(body, str) else body
         self.plan = body, status, {"content-type": kind, **(headers or {})}, then
+
+    def script(self, *bodies):
+        """Give these answers in turn, and then the last one again."""
+        for body in bodies:
+            self.answer(body)
+            self.plans.append(self.plan)
 
     def handle_error(self, request, client_address):
         """Clients hang up on purpose."""
@@ -47,7 +53,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.requests.append((self.path, self.headers, self.body))
-        body, status, headers, then = self.server.plan
+        body, status, headers, then = (self.server.plans or [self.server.plan]).pop(0)
         if status:
             with suppress(ConnectionError):
                 self.send_response(status)

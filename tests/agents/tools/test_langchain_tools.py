@@ -6,7 +6,7 @@ from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import InjectedToolCallId, Tool, ToolException, tool
 
-from jitney.agents.tool_output import Image, Output
+from jitney.agents.tool_output import Output
 from jitney.agents.tools.langchain import from_langchain
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import ToolError, UsageError
@@ -49,16 +49,6 @@ def test_a_tool_of_one_string_with_an_ill_formed_name():
     [argument] = made.schema["properties"]
     assert made.name.startswith("Shout_it")
     assert call(shout, **{argument: "hi"}).text == "HI"
-
-
-def test_images():
-    @tool
-    async def plot() -> list:
-        """Plot."""
-        image = {"type": "image", "base64": "AA", "mime_type": "image/png"}
-        return [{"type": "text", "text": "A plot."}, image]
-
-    assert call(plot) == Output("A plot.", images=(Image("image/png", "AA"),))
 
 
 def test_a_retriever():

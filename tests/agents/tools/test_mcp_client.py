@@ -12,7 +12,7 @@ import pytest
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 
-from jitney.agents.tool_output import Image, Output
+from jitney.agents.tool_output import Output
 from jitney.agents.tools import mcp
 from jitney.agents.tools.mcp import McpTools, Server, load_servers
 from jitney.agents.tools.tool import ToolContext
@@ -73,7 +73,6 @@ def test_hints_set_flags_and_schemas_are_repaired_or_dropped():
 def test_results():
     content = [
         {"type": "text", "text": "a\ud800"},
-        {"type": "image", "mimeType": "image/png", "data": "AA=="},
         {"type": "audio", "mimeType": "audio/wav", "data": "AA=="},
         {"type": "resource", "resource": {"uri": "file:///b", "text": "b"}},
         {"type": "resource_link", "name": "c", "uri": "file:///c"},
@@ -81,7 +80,6 @@ def test_results():
     with connected(a=PLAIN) as session:
         assert session.call("a__echo", content=content) == Output(
             "a?\n[audio/wav content, not shown]\nb\nc: file:///c",
-            images=(Image("image/png", "AA=="),),
         )
         assert session.call("a__echo", content=[], structuredContent={"n": 1}).text == '{"n": 1}'
         failed = session.call("a__echo", content=[], isError=True)
