@@ -4,7 +4,9 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
+
+from typing_extensions import TypeForm, TypeVar
 
 from jitney.agents.checks import check_lists
 from jitney.agents.hooks import Hook, check_hooks, each_once
@@ -18,11 +20,36 @@ BUILTIN_TOOLS = (
     *("ls", "grep", "search", "outline", "read", "write", "edit"),
     *("fold", "delegate", "python"),
 )
+T_co = TypeVar("T_co", covariant=True, default=Any)
+"""The type of a result. Any by default, so that a bare `Agent`, `Run` or `Finding` takes all."""
+T = TypeVar("T")
+
+
+class AgentKeywords(TypedDict, total=False):
+    """An Agent's fields, but for `name` and `output`, for the overloads of its constructor."""
+
+    instructions: str
+    description: str
+    model: ModelLike | None
+    tools: Sequence[object]
+    builtin_tools: Sequence[str]
+    mcp: str | os.PathLike[str] | Mapping[str, Any] | None
+    approve: Sequence[str]
+    sub_agents: Sequence["Agent"]
+    sub_model: ModelLike | None
+    preload: Sequence[str]
+    skills: Sequence[str]
+    compression: Compression
+    limits: Limits
+    hooks: Sequence[Hook]
 
 
 @dataclass(frozen=True)
-class Agent:
-    """What an agent is told and what it may use. It holds no state, so one serves many runs."""
+class Agent(Generic[T_co]):
+    """What an agent is told and what it may use. It holds no state, so one serves many runs.
+
+    Its type parameter is that of its answer: its `output`, or else `str`.
+    """
 
     name: str = DEFAULT_NAME
     """What a worker finds it by, and a lead picks it by."""
@@ -51,6 +78,26 @@ class Agent:
     limits: Limits = field(default_factory=Limits)
     hooks: Sequence[Hook] = ()
     """They hold here and in all its sub-agents."""
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __init__(
+            self: "Agent[str]",
+            name: str = ...,
+            *,
+            output: None = None,
+            **rest: Unpack[AgentKeywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: "Agent[T]", name: str = ..., *, output: TypeForm[T], **rest: Unpack[AgentKeywords]
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: "Agent[Any]", name: str = ..., *, output: object, **rest: Unpack[AgentKeywords]
+        ) -> None: ...
+        def __init__(self, name: str = DEFAULT_NAME, **fields: Any) -> None: ...
 
     def __post_init__(self) -> None:
         name = self.name

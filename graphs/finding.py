@@ -4,24 +4,29 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, Literal, cast
 
+from jitney.agents.agent import T_co
 from jitney.agents.evidence.citations import OK, Citation
 from jitney.agents.output import output_type
 from jitney.memory_store.run.agents import AgentState
 from jitney.memory_store.run.record import Record
 
+FindingStatus = Literal["done", "partial", "failed"]
+
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(Generic[T_co]):
     agent: str
     path: str
     """Where agents find it, under /findings."""
-    status: str
-    """done, partial or failed."""
+    status: FindingStatus
     text: str = field(repr=False)
-    value: Any = None
-    """The typed result: an instance of the agent's `output` where that is known, else JSON."""
+    value: T_co = None  # type: ignore[assignment]
+    """The typed result: an instance of the agent's `output` where that is known, else JSON.
+
+    It is None if the agent has no `output`, or gave no valid value.
+    """
     cause: str = ""
     """Why it is not done."""
     file: Path | None = None
@@ -43,7 +48,7 @@ def finding_of(record: Record, agent: AgentState, text: str, output: Any = None)
     return Finding(
         agent.id,
         f"/findings/{agent.finding}",
-        agent.status,
+        cast(FindingStatus, agent.status),
         text,
         value_of(agent, output),
         cause_of(agent),

@@ -4,27 +4,27 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from typing import Any, Self, Unpack
+from typing import Any, Generic, Self, Unpack
 
-from jitney.agents.agent import Agent
+from jitney.agents.agent import Agent, T_co
 from jitney.agents.evidence.citations import Citation
 from jitney.agents.tools.function import type_hints
 from jitney.errors import JitneyError
 from jitney.graphs.finding import Finding, citations_of, finding_of, read_findings, value_of
 from jitney.graphs.workflows.values import from_stored
 from jitney.memory_store.run.agents import LEAD
-from jitney.memory_store.run.record import ACTIVE
+from jitney.memory_store.run.record import ACTIVE, Status
 from jitney.memory_store.run.waits import Approval, Decision
 from jitney.orchestrator import control
 from jitney.orchestrator.events import Event, public
 from jitney.orchestrator.hosting.host import Host
-from jitney.orchestrator.options import Caps, NewRun, Target, stored_caps
+from jitney.orchestrator.options import Caps, NewRun, Target, check_target, stored_caps
 from jitney.orchestrator.sync import run_sync
 
 POLL_SECONDS = 0.05
 
 
-class _Handle:
+class _Handle(Generic[T_co]):
     def __init__(
         self, host: Host, id: str, target: Target | None = None, drives: bool = False
     ) -> None:
@@ -51,7 +51,7 @@ class _Handle:
         return self._record.state().created
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         """queued, running, waiting (for a person), stopped, cancelled, done or failed."""
         return self._record.state().status
 
@@ -61,8 +61,12 @@ class _Handle:
         return self._record.state().reason
 
     @property
-    def answer(self) -> Any:
+    def answer(self) -> T_co:
         """The lead's text or typed value, or what the workflow returned. Raises unless done."""
+        answer: T_co = self._answer()
+        return answer
+
+    def _answer(self) -> Any:
         state, target = self._record.state(), self._target
         if state.status != "done":
             raise JitneyError(
@@ -170,7 +174,7 @@ class _Handle:
             raise TimeoutError(f"Run {self.id} is {status} after {timeout:g} s.")
 
 
-class Run(_Handle):
+class Run(_Handle[T_co]):
     """A run's handle: its state, and what can be done to it.
 
     `send`, `approve`, `reject`, `reply`, `signal`, `resume` and `retry` queue the run. A worker
@@ -232,7 +236,7 @@ class Run(_Handle):
         self._delete()
 
 
-class AsyncRun(_Handle):
+class AsyncRun(_Handle[T_co]):
     """A Run whose methods are awaited. Its properties each read the store on the calling thread."""
 
     async def wait(self, timeout: float | None = None) -> Self:
@@ -289,6 +293,9 @@ async def start(host: Host, target: Target, new: NewRun) -> AsyncRun:
     return AsyncRun(host, new.id, target, drives=True)
 
 
-def find(host: Host, id: str) -> Run:
-    """Raises UsageError if there is no such run."""
-    return Run(host, host.store.get(id).id)
+def find(host: Host, id: str, target: Target | None = None) -> Run:
+    """Raises UsageError if there is no such run, or if it is not a run of `target`."""
+    run = host.store.get(id)
+    if target is not None:
+        check_target(target, run)
+    return Run(host, run.id, target)

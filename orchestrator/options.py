@@ -141,6 +141,17 @@ def check_same(new: NewRun, run: RunState) -> None:
             )
 
 
+def check_target(target: Target, run: RunState) -> None:
+    """Another target's types would misread the run's answer."""
+    if not isinstance(target, Agent | Workflow):
+        raise UsageError(f"A run's target is an Agent or a @workflow function, not {target!r:.60}.")
+    if (target.name, isinstance(target, Workflow)) != (run.spec.target, run.spec.is_workflow):
+        kind = "workflow" if run.spec.is_workflow else "agent"
+        raise UsageError(
+            f"Run {run.id} is of the {kind} {run.spec.target!r}. Give that, or no target."
+        )
+
+
 def _check_names(given: Caps, known: type) -> None:
     if unknown := given.keys() - known.__annotations__.keys():
         raise UsageError(

@@ -3,15 +3,16 @@
 import asyncio
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from types import ModuleType
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Literal, Self, TypeAlias, TypeVar, TypeVarTuple, Unpack, overload
 
 from jitney.agents.agent import Agent
 from jitney.agents.hooks import Hook
 from jitney.agents.models.model import ModelLike
 from jitney.errors import StoreError, UsageError
+from jitney.graphs.workflows.context import Context, Workflow
 from jitney.memory_store.location import DEFAULT_STORE
 from jitney.orchestrator import erasure, tenants
 from jitney.orchestrator.handle import AsyncRun, Run, find, start
@@ -23,6 +24,13 @@ from jitney.orchestrator.options import Options, Target, new_run
 from jitney.orchestrator.sync import run_sync
 from jitney.orchestrator.temporal.host import TemporalHost
 
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+WorkflowOf: TypeAlias = Callable[[Context, *Ts], Awaitable[T]]
+"""A Workflow, by its positional arguments. Its ParamSpec would leave no room for options.
+
+mypy does not see that `*arguments: Any` covers `*Ts`, hence the ignores below.
+"""
 SWEEP_SECONDS = 600
 
 
@@ -71,7 +79,19 @@ class Runtime:
         )
         self._submitted: dict[str, Target] = {}
 
-    def run(self, target: Target, /, *arguments: Any, **options: Unpack[Options]) -> Run:
+    @overload
+    def run(self, target: Agent[T], task: str, /, **options: Unpack[Options]) -> Run[T]: ...
+    @overload
+    def run(
+        self,
+        target: WorkflowOf[*Ts, T],
+        /,
+        *arguments: *Ts,
+        **options: Unpack[Options],
+    ) -> Run[T]: ...
+    def run(  # type: ignore[misc]
+        self, target: Any, /, *arguments: Any, **options: Unpack[Options]
+    ) -> Run:
         """Run an agent on a task, or a workflow on its arguments, as far as it can go.
 
         The same call with the same id resumes the run, or gives its stored answer at no cost.
@@ -79,29 +99,75 @@ class Runtime:
         run = run_sync(self.arun(target, *arguments, **options), instead="runtime.arun(...)")
         return Run(self._host, run.id, target, drives=True)
 
+    @overload
     async def arun(
-        self, target: Target, /, *arguments: Any, **options: Unpack[Options]
+        self, target: Agent[T], task: str, /, **options: Unpack[Options]
+    ) -> AsyncRun[T]: ...
+    @overload
+    async def arun(
+        self,
+        target: WorkflowOf[*Ts, T],
+        /,
+        *arguments: *Ts,
+        **options: Unpack[Options],
+    ) -> AsyncRun[T]: ...
+    async def arun(  # type: ignore[misc]
+        self, target: Any, /, *arguments: Any, **options: Unpack[Options]
     ) -> AsyncRun:
         return await start(self._host, target, new_run(target, arguments, options))
 
-    def submit(self, target: Target, /, *arguments: Any, **options: Unpack[Options]) -> Run:
+    @overload
+    def submit(self, target: Agent[T], task: str, /, **options: Unpack[Options]) -> Run[T]: ...
+    @overload
+    def submit(
+        self,
+        target: WorkflowOf[*Ts, T],
+        /,
+        *arguments: *Ts,
+        **options: Unpack[Options],
+    ) -> Run[T]: ...
+    def submit(  # type: ignore[misc]
+        self, target: Any, /, *arguments: Any, **options: Unpack[Options]
+    ) -> Run:
         """Queue a run for a worker, and return at once. An id that exists is left as it is."""
         new = new_run(target, arguments, options)
         self._host.submit(new)
         self._submitted[target.name] = target
         return Run(self._host, new.id, target)
 
+    @overload
     async def asubmit(
-        self, target: Target, /, *arguments: Any, **options: Unpack[Options]
+        self, target: Agent[T], task: str, /, **options: Unpack[Options]
+    ) -> AsyncRun[T]: ...
+    @overload
+    async def asubmit(
+        self,
+        target: WorkflowOf[*Ts, T],
+        /,
+        *arguments: *Ts,
+        **options: Unpack[Options],
+    ) -> AsyncRun[T]: ...
+    async def asubmit(  # type: ignore[misc]
+        self, target: Any, /, *arguments: Any, **options: Unpack[Options]
     ) -> AsyncRun:
-        run = await asyncio.to_thread(self.submit, target, *arguments, **options)
+        run = await asyncio.to_thread(lambda: self.submit(target, *arguments, **options))
         return AsyncRun(self._host, run.id, target)
 
-    def get(self, id: str) -> Run:
-        return find(self._host, id)
+    @overload
+    def get(self, id: str, target: Agent[T] | Workflow[..., T]) -> Run[T]: ...
+    @overload
+    def get(self, id: str, target: None = None) -> Run: ...
+    def get(self, id: str, target: Target | None = None) -> Run:
+        """A run's handle. With its agent or workflow, the answer has its type, and is not JSON."""
+        return find(self._host, id, target)
 
-    async def aget(self, id: str) -> AsyncRun:
-        return AsyncRun(self._host, (await asyncio.to_thread(self.get, id)).id)
+    @overload
+    async def aget(self, id: str, target: Agent[T] | Workflow[..., T]) -> AsyncRun[T]: ...
+    @overload
+    async def aget(self, id: str, target: None = None) -> AsyncRun: ...
+    async def aget(self, id: str, target: Target | None = None) -> AsyncRun:
+        run = await asyncio.to_thread(find, self._host, id, target)
+        return AsyncRun(self._host, run.id, target)
 
     def runs(
         self,

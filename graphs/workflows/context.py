@@ -150,13 +150,13 @@ class Context:
     async def run(
         self,
         key: str,
-        agent: Agent,
+        agent: Agent[T],
         task: str,
         *,
         inputs: object = None,
         retries: int = 0,
         on_failure: OnFailure = "raise",
-    ) -> Finding:
+    ) -> Finding[T]:
         """Have an agent do a task. `inputs` are findings or values, which it gets as paths."""
         full = self._claim(key)
         _check_agent_call(full, agent, [task], on_failure)
@@ -168,14 +168,14 @@ class Context:
     async def map(
         self,
         key: str,
-        agent: Agent,
+        agent: Agent[T],
         briefs: Mapping[str, str],
         *,
         inputs: object = None,
         concurrency: int | None = None,
         retries: int = 0,
         on_failure: OnFailure = "keep",
-    ) -> dict[str, Finding]:
+    ) -> dict[str, Finding[T]]:
         """Run the agent on each brief, side by side. One's failure never stops the others."""
         full = self._claim(key)
         if not (isinstance(briefs, Mapping) and all(isinstance(name, str) for name in briefs)):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, pack, unpack
@@ -24,7 +24,8 @@ from jitney.memory_store.run.waits import Approvals, Decision, Messages, Workflo
 from jitney.memory_store.tenants import shared_owner
 from jitney.memory_store.threads import StoreThreads
 
-STATUSES = ("queued", "running", "waiting", "stopped", "cancelled", "done", "failed")
+Status = Literal["queued", "running", "waiting", "stopped", "cancelled", "done", "failed"]
+STATUSES: tuple[Status, ...] = get_args(Status)
 ACTIVE = ("queued", "running")
 RESUMABLE = ("waiting", "stopped", "cancelled", "failed")
 AT_REST = ("stopped", "cancelled", "done", "failed")
@@ -43,7 +44,7 @@ class RunState:
     name: str
     """Of its agent or workflow."""
     spec: RunSpec
-    status: str
+    status: Status
     reason: str | None
     answer: Any
     created: float
