@@ -51,9 +51,16 @@ class Equipment:
             skills=self.files.skills(agent.skills).index,
             servers=toolbox.instructions,
         )
-        model = self.endpoints.of(agent.model).name
-        hooks = self.hooks(agent).names
-        return events.Configured(model, system, rules, toolbox.specs, toolbox.builtin, hooks=hooks)
+        model, hooks = self.endpoints.of(agent.model), self.hooks(agent).names
+        return events.Configured(
+            model.name,
+            system,
+            rules,
+            toolbox.specs,
+            toolbox.builtin,
+            hooks=hooks,
+            settings=model.settings,
+        )
 
     async def aclose(self) -> None:
         await self.toolboxes.aclose()

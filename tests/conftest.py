@@ -8,6 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from messages_api import MessagesApi
 from server import Referee
 
 from jitney import Runtime
@@ -62,6 +63,11 @@ def start_api(monkeypatch):
 @pytest.fixture
 def start_referee(start_api):
     return lambda **settings: start_api(Referee(**settings))
+
+
+@pytest.fixture
+def serve(start_api):
+    return lambda answer: start_api(MessagesApi(answer))
 
 
 @pytest.fixture

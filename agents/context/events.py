@@ -31,6 +31,8 @@ class Configured:
     """Which of the tools are jitney's own: a user's tool may have the name of one."""
     hooks: list[str] = field(default_factory=list, kw_only=True)
     """The names of the hooks that what follows has passed."""
+    settings: str = field(default="", kw_only=True)
+    """A fingerprint of the model's effort and extra fields, if it has any."""
 
     def is_builtin(self, tool: str) -> bool:
         return tool in (_BUILTIN_IN_FORMAT_1 if self.builtin is None else self.builtin)

@@ -29,12 +29,23 @@ _setup_lock = threading.Lock()
 
 
 class AnthropicProvider:
-    """`client` is a ready-made client of the SDK, sync or async. It stays its owner's to close."""
+    """`client` is a ready-made client of the SDK, sync or async. It stays its owner's to close.
+
+    `fields` go into every request, warm-ups and summaries too, or those would miss the cache.
+    """
 
     def __init__(
-        self, name: str, *, base_url: str | None = None, client: object | None = None
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        client: object | None = None,
+        fields: Json | None = None,
     ) -> None:
         self._name, self._base_url = name, base_url
+        self._fields = dict(fields or {})
+        betas = self._fields.pop("betas", None)
+        self._headers = {"anthropic-beta": ",".join(betas)} if betas else {}
         self._borrowed: Any = client and cast(Any, client).with_options(max_retries=0)
         self._own: asyncio.Future[Any] | None = None
 
@@ -79,7 +90,9 @@ class AnthropicProvider:
 
     def _payload(self, request: Request) -> Json:
         """The arguments of the client's `post`."""
-        body: Json = {"model": self._name, "max_tokens": request.max_tokens}
+        body: Json = {"model": self._name, "max_tokens": request.max_tokens, **self._fields}
+        if not request.tools:
+            body.pop("tool_choice", None)
         parts = {"system": request.system, "tools": request.tools, "messages": request.messages}
         body |= {name: part for name, part in parts.items() if part}
         if stream := request.max_tokens > 0:  # a warm-up of the cache may not be streamed
@@ -90,7 +103,7 @@ class AnthropicProvider:
             content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         # Bytes spare the SDK a walk of the history, but cloud clients have to edit the body.
         sent = {"body": json.loads(content)} if self._borrowed else {"content": content}
-        return {"cast_to": object, "stream": stream, **sent}
+        return {"cast_to": object, "stream": stream, "options": {"headers": self._headers}, **sent}
 
 
 def _connect(base_url: str | None) -> Any:

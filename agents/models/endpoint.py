@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass, field
 
 from jitney.agents.checks import check_positive
-from jitney.agents.models import prices
-from jitney.agents.models.model import DEFAULT_MODEL, Model, fallbacks_of
+from jitney.agents.models import claude, prices
+from jitney.agents.models.model import DEFAULT_MODEL, Model, fallbacks_of, settings_digest
 from jitney.agents.models.prices import Listing, Price
 from jitney.agents.models.protocol import Provider
 from jitney.errors import UsageError
@@ -28,6 +28,10 @@ class Endpoint:
     """Equal, in every process, for the endpoints that share rate limits and outages."""
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
+    settings: str = ""
+    """A fingerprint of its effort and extra fields, if it has any."""
+    thinking_budget: int = 0
+    """Tokens that a request's `max_tokens` must exceed."""
     fallbacks: list["Endpoint"] = field(default_factory=list)
 
     @property
@@ -75,8 +79,11 @@ def _connect(model: Model) -> Endpoint:
     window = model.window or window or (listing.window if listing else None)
     if model.price:
         listing = prices.flat(model.price)
-    can_warm = isinstance(model.source, str) and name.startswith("anthropic:")
-    endpoint = Endpoint(name, provider, listing, model.max_output, window, can_warm)
+    endpoint = Endpoint(name, provider, listing, model.max_output, window)
+    if isinstance(model.source, str) and name.startswith("anthropic:"):
+        endpoint.thinking_budget = claude.thinking_budget(model.extra or {})
+        endpoint.can_warm = not endpoint.thinking_budget
+    endpoint.settings = settings_digest(model)
     endpoint.service = _service(name, model)
     endpoint.requests_per_minute = model.requests_per_minute
     endpoint.tokens_per_minute = model.tokens_per_minute
@@ -121,7 +128,8 @@ def _anthropic(name: str, model: Model) -> Provider:
             f"The model anthropic:{name} needs a key. Set ANTHROPIC_API_KEY, "
             "or use the model `offline`."
         )
-    return AnthropicProvider(name, base_url=model.base_url, client=model.client)
+    fields = claude.request_fields(name, model)
+    return AnthropicProvider(name, base_url=model.base_url, client=model.client, fields=fields)
 
 
 def _through_langchain(model: Model) -> tuple[str, Provider, int | None]:
@@ -130,6 +138,8 @@ def _through_langchain(model: Model) -> tuple[str, Provider, int | None]:
     from jitney.agents.models.langchain import PROVIDERS, LangChainProvider, chat_model, describe
 
     source = model.source
+    if model.effort or model.extra:
+        raise UsageError("Only Anthropic's models take effort and extra. Leave them out.")
     if isinstance(source, BaseChatModel):
         name, window = describe(source)
         return name, LangChainProvider(source), window

@@ -1,11 +1,14 @@
 """The ways to name a model."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
 from jitney.agents.models.prices import Price
 from jitney.agents.models.protocol import Provider
+from jitney.errors import UsageError
+from jitney.memory_store.codec import digest
 
 DEFAULT_MODEL = "anthropic:claude-sonnet-5-6"
 
@@ -31,11 +34,31 @@ class Model:
     window: int | None = None
     max_output: int = 16_000
     """Tokens a reply. One that is cut off is tried once more, with twice as many."""
+    effort: str | None = None
+    """How hard the model works on a reply, in its provider's words: low, medium, high and so on."""
+    extra: dict[str, Any] | None = field(default=None, hash=False)
+    """More fields for each request, as JSON. They are stored with the run, so keep secrets out."""
     fallback: "ModelLike | Sequence[ModelLike] | None" = None
     """The models that answer, in order, when this one is down or refuses."""
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
     """Limits for all the processes that share a store, beside those that the service states."""
+
+    def __post_init__(self) -> None:
+        if self.effort is not None and not (isinstance(self.effort, str) and self.effort):
+            raise UsageError(f"effort is a word such as low or high, not {self.effort!r:.60}.")
+        if self.extra is not None:
+            # A copy, as a worker would read it from the store.
+            object.__setattr__(self, "extra", _json_object(self.extra))
+
+
+def _json_object(extra: object) -> dict[str, Any]:
+    if not isinstance(extra, dict):
+        raise UsageError(f"extra takes a dict of the request's fields, not {extra!r:.60}.")
+    try:
+        return dict(json.loads(json.dumps(extra, allow_nan=False)))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"extra must hold only JSON: {error}.") from None
 
 
 ModelLike: TypeAlias = str | Provider | ChatModel | Model
@@ -52,6 +75,11 @@ def fallbacks_of(model: Model) -> list[Model]:
         return []
     listed = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     return [each for first in map(as_model, listed) for each in (first, *fallbacks_of(first))]
+
+
+def settings_digest(model: Model) -> str:
+    """A fingerprint of `effort` and `extra`, which shape the answers. Empty if neither is set."""
+    return digest([model.effort, model.extra or {}]) if model.effort or model.extra else ""
 
 
 def is_storable(model: ModelLike) -> bool:

@@ -113,7 +113,8 @@ class Admission:
             rate = self.call.endpoint.price_at(self.call.most_tokens).output / 1e6
             excess = (used + worst.cost - cap) / rate if rate else self.max_tokens
         self.max_tokens -= math.ceil(excess)
-        if self.call.may_shorten and self.max_tokens >= SHORTEST_REPLY:
+        shortest = SHORTEST_REPLY + self.call.endpoint.thinking_budget
+        if self.call.may_shorten and self.max_tokens >= shortest:
             return
         if limit == "max_tokens":
             raise Halt(

@@ -79,14 +79,21 @@ model = together(
         callback=lambda _, __, text: _price(text),
         help="Of the model, in dollars per million tokens.",
     ),
+    click.option(
+        "--effort", metavar="LEVEL", help="How hard the model works: low, medium, high..."
+    ),
 )
 
 
-def chosen_model(name: str | None, base_url: str | None, price: Price | None) -> Model:
+def chosen_model(
+    name: str | None, base_url: str | None, price: Price | None, effort: str | None
+) -> Model:
     if name is None and not base_url and not has_anthropic_key():
         click.get_current_context().with_resource(_saying_offline())
         name = "offline"
-    return Model(DEFAULT_MODEL if name is None else name, base_url=base_url, price=price)
+    return Model(
+        DEFAULT_MODEL if name is None else name, base_url=base_url, price=price, effort=effort
+    )
 
 
 @contextmanager
@@ -97,13 +104,17 @@ def _saying_offline() -> Iterator[None]:
 
 
 def beside(model: ModelLike | None, name: str | None) -> ModelLike | None:
-    """Another model of the same provider is on the same server."""
+    """Another model of the same provider is on the same server, with settings of its own."""
     if not (model and name):
         return name
     ours = as_model(model)
     if name.partition(":")[0] != str(ours.source).partition(":")[0]:
         return name
-    return ours if name == ours.source else replace(ours, source=name, price=None)
+    return (
+        ours
+        if name == ours.source
+        else replace(ours, source=name, price=None, effort=None, extra=None)
+    )
 
 
 def _price(text: str | None) -> Price | None:

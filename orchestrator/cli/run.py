@@ -1,13 +1,14 @@
 """`jitney run`."""
 
 import time
+from dataclasses import replace
 from typing import Any, cast
 
 import click
 from click.core import ParameterSource
 
 from jitney.agents.agent import Agent, from_data
-from jitney.agents.models.model import ModelLike, as_model
+from jitney.agents.models.model import Model, ModelLike, as_model
 from jitney.agents.settings import Compression
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import flags
@@ -57,11 +58,16 @@ access_flags = flags.together(
 )
 
 
-def agent_from(given: dict[str, Any]) -> Agent:
-    """Take the `agent_flags` out of `given`. Workers elsewhere may have a key that we lack."""
-    name, base_url, price = (given.pop(flag) for flag in ("model", "base_url", "price"))
-    is_left_to_workers = given.get("temporal") and not (name or base_url or price)
-    model = None if is_left_to_workers else flags.chosen_model(name, base_url, price)
+def agent_from(given: dict[str, Any], stored: Model | None = None) -> Agent:
+    """Take the `agent_flags` out of `given`. `stored` is the model of a run that resumes."""
+    name = given.pop("model")
+    settings = {flag: given.pop(flag) for flag in ("base_url", "price", "effort")}
+    if stored:
+        model = replace(stored, **{k: v for k, v in settings.items() if v is not None})
+    elif given.get("temporal") and not (name or any(settings.values())):
+        model = None  # workers elsewhere may have a key that we lack
+    else:
+        model = flags.chosen_model(name, *settings.values())
 
     return Agent(
         model=model,
@@ -98,10 +104,11 @@ def run(
     """Have an agent do TASK, and print its answer."""
     id = new_id() if id is None else id
     with open_host(store, embeddings=embeddings, temporal=given["temporal"]) as host:
-        known = host.store.find(id)
+        known, stored = host.store.find(id), None
         if known and given["tenant"] in (None, known.tenant):
-            given |= _kept_flags(known, given)
-        agent = agent_from(given)
+            given |= _kept_flags(known)
+            stored = _kept_model(known, given["model"])
+        agent = agent_from(given, stored)
         del given["temporal"]
         new = new_run(agent, [task], cast(Options, given | {"id": id}))
         status = attend(host, id, host.run(agent, new), as_json, asking=agent)
@@ -111,8 +118,14 @@ def run(
     return status
 
 
-def _kept_flags(run: RunState, given: dict[str, Any]) -> dict[str, Any]:
-    """Those that are not given again, so that a run never changes model or server by omission."""
+def _kept_model(run: RunState, name: str | None) -> Model | None:
+    """Unless another is named, so that a run never changes model or server by omission."""
+    model = from_data(run.spec.agent).model if run.spec.agent else None
+    return as_model(model) if model and name in (None, _name(model)) else None
+
+
+def _kept_flags(run: RunState) -> dict[str, Any]:
+    """Those that are not given again."""
     kept = {**vars(run.spec.access), "reuse": run.spec.reuse}
     if run.spec.agent:
         agent = from_data(run.spec.agent)
@@ -120,9 +133,6 @@ def _kept_flags(run: RunState, given: dict[str, Any]) -> dict[str, Any]:
         kept["context_budget"] = agent.compression.context_budget
         kept["sub_model"] = _name(agent.sub_model)
         kept["summary_model"] = _name(agent.compression.summary_model)
-        if agent.model and given["model"] in (None, _name(agent.model)):
-            model = as_model(agent.model)
-            kept |= {"model": model.source, "base_url": model.base_url, "price": model.price}
     source = click.get_current_context().get_parameter_source
     return {
         flag: value

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from jitney.agents.agent import Agent
-from jitney.agents.models.model import as_model
+from jitney.agents.models.model import as_model, settings_digest
 from jitney.errors import UsageError
 from jitney.graphs.faults import Halt
 from jitney.graphs.workflows.context import Context, workflow
@@ -150,6 +150,6 @@ class Evaluation:
 
 def _traits(agent: Agent) -> list[object]:
     models = [agent.model, agent.sub_model, agent.compression.summary_model]
-    names = [model and str(as_model(model).source) for model in models]
+    names = [m and f"{as_model(m).source}{settings_digest(as_model(m))}" for m in models]
     files = [agent.preload, agent.skills, agent.mcp]
     return [agent.name, names, files, agent.compression.context_budget]
