@@ -23,10 +23,14 @@ def unpack(blob: bytes | None, run: str, what: str) -> Any:
     try:
         return json.loads(zlib.decompress(blob).decode(errors="surrogatepass"))
     except (zlib.error, ValueError, TypeError) as error:
-        raise StoreError(
-            f"In run {run}, {what} is damaged ({error}). Restore the store from a backup, "
-            "or delete the run."
-        ) from error
+        raise damaged(run, what, error) from error
+
+
+def damaged(run: str, what: str, error: Exception) -> StoreError:
+    return StoreError(
+        f"In run {run}, {what} is damaged ({error}). Restore the store from a backup, "
+        "or delete the run."
+    )
 
 
 def digest(value: object) -> str:

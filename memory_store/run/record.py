@@ -14,6 +14,7 @@ from jitney.memory_store.codec import digest, pack, unpack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, Agents, AgentState, NewAgent
 from jitney.memory_store.run.budgets import Budgets
+from jitney.memory_store.run.checkpoints import Checkpoints
 from jitney.memory_store.run.files import StoredFolder, notes_of
 from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.ledger import Bill, Ledger
@@ -126,6 +127,7 @@ class Record:
         )
         self.approvals, self.messages = Approvals(scope), Messages(scope)
         self.agents, self.signals = Agents(scope, self.findings), WorkflowSignals(scope)
+        self.checkpoints = Checkpoints(scope)
 
     def notes(self, agent: str) -> StoredFolder:
         return notes_of(self.scope, agent)
