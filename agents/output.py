@@ -14,7 +14,8 @@ from jitney.agents.tools.function import validation_problems
 from jitney.errors import UsageError
 
 REPAIRS = 2
-_FENCED = re.compile(r"^```(?:json)?[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_FENCED = re.compile(r"^```([^\n`]*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_OPENING = re.compile(r"^[ \t]*([{\[])", re.MULTILINE)
 
 
 class Misfit(Exception):
@@ -50,8 +51,7 @@ class OutputType:
         """The JSON in `text`, bare or fenced, if it is a valid value. A string may be unquoted."""
         from pydantic import ValidationError
 
-        fenced: list[str] = _FENCED.findall(text)
-        candidate = fenced[-1] if fenced and self._output is not str else text
+        candidate = text if self._output is str else _json_in(text)
         try:
             self.parse(candidate)
         except ValidationError as error:
@@ -61,6 +61,31 @@ class OutputType:
                     return quoted
             raise Misfit(validation_problems(error)) from error
         return candidate
+
+
+def _json_in(text: str) -> str:
+    """The last fence of JSON, or else the last object or array on lines of its own, or else all.
+
+    Only the last is tried, as an earlier one that fits may be an example or a draft.
+    """
+    fences: list[tuple[str, str]] = _FENCED.findall(text)
+    if fenced := [code for tag, code in fences if tag.strip().lower() in ("", "json")]:
+        return fenced[-1]
+    found, prose, end = text, _FENCED.sub("", text), 0
+    while opening := _OPENING.search(prose, end):
+        start = end = opening.start(1)
+        try:
+            _, end = json.JSONDecoder().raw_decode(prose, start)
+        except RecursionError:
+            return text
+        except ValueError as error:
+            if '"' in prose[start : getattr(error, "pos", start)]:
+                return prose[start:]  # broken JSON, whose parts must not pass for the whole
+            end += 1
+        else:
+            if not prose[end:].partition("\n")[0].strip():
+                found = prose[start:end]
+    return found
 
 
 # By id, as a type need not be hashable. An entry keeps its type alive, so the id is not reused.

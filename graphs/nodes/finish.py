@@ -6,6 +6,7 @@ import math
 from jitney.agents.context import events
 from jitney.agents.context.view import View
 from jitney.agents.evidence.citations import OK, Checker
+from jitney.agents.models.written_calls import is_written_call
 from jitney.agents.output import REPAIRS, Misfit, output_type
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
@@ -26,6 +27,7 @@ EMPTY = "its reply was empty"
 REFUSED = "the model declined to answer"
 OVERFLOW = "its reply filled the window"
 CAPPED = "its reply was cut off by the run's cap"
+NO_TOOL_CALLS = "Check that the model, and the chat template of its server, can call tools"
 _TRIES = {CUT_OFF: 2, EMPTY: 3, OVERFLOW: 3, CAPPED: math.inf}
 LOOP_WARNING, LOOP_END, LOOP_WINDOW = 3, 6, 18
 
@@ -47,6 +49,11 @@ async def finish(agent: ActiveAgent) -> GoOn | events.Ended:
             found = Verdict("failed", "its result did not fit its type", found.text, str(misfit))
         except Exception as error:
             raise AgentError from error
+    elif found.status == "done" and not is_repairing and _is_a_call(found.text, agent.view):
+        if agent.view.notices["written_call"] < REPAIRS and turns_left(agent) != 0:
+            await agent.tell(notice("written_call"), "written_call")
+            return GO_ON
+        found = Verdict("failed", "it wrote its tool calls as text", found.text, NO_TOOL_CALLS)
     checker = agent.checker()
     if found.status == "done" and not is_repairing and turns_left(agent) != 0:
         text = await agent.record.off_loop(whole_text, agent.record, agent.state, found.text)
@@ -56,6 +63,10 @@ async def finish(agent: ActiveAgent) -> GoOn | events.Ended:
             return GO_ON
     final = await _final(agent, found, checker, may_go_on=turns_left(agent) != 0)
     return await _save(agent, final, checker) if final else GO_ON
+
+
+def _is_a_call(text: str, view: View) -> bool:
+    return is_written_call(text, [tool["name"] for tool in view.setup.tools])
 
 
 async def end(agent: ActiveAgent, found: Verdict) -> events.Ended:

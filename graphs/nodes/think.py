@@ -126,13 +126,21 @@ def _kept(agent: ActiveAgent, view: View, reply: Reply, max_tokens: int, fallbac
 
 
 def _fault(reply: Reply) -> str | None:
-    """Why a reply may not enter the view. Calls run only when the model stopped to make them."""
+    """Why a reply may not enter the view. Calls run only if the model got to its end."""
     if reply.stop in _UNUSABLE:
         return _UNUSABLE[reply.stop]
     if reply.calls:
-        return None if reply.stop == "tool_use" else EMPTY
+        # Some gateways say end_turn whatever the reply holds.
+        are_whole = all(_is_whole(call["input"]) for call in reply.calls)
+        return (
+            None if reply.stop == "tool_use" or (reply.stop == "end_turn" and are_whole) else EMPTY
+        )
     is_over = reply.stop in ("end_turn", "stop_sequence", "tool_use")
     return None if is_over and reply.text.strip() else EMPTY
+
+
+def _is_whole(arguments: object) -> bool:
+    return isinstance(arguments, dict) and "_unparsed" not in arguments
 
 
 def _replayable(content: list[Json], view: View) -> list[Json]:

@@ -48,6 +48,37 @@ def test_an_answer_and_a_finding_have_the_agents_type(runtime, output, text, val
     assert runtime.run(job).answer is True
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'I checked the file.\n\n{"number": 1}',
+        '[The file](a.txt) says so:\n{\n  "number": 1\n}\n[1] is my source.',
+        'It reads:\n```python\nx = 1\n```\nSo:\n```json\n{"number": 1}\n```',
+        '{"number": 1}\nas in\n```python\n{"number": 2}\n```',
+        '```JSON\r\n{"number": 1}\r\n```',
+    ],
+)
+def test_a_result_among_other_text_needs_no_repair(runtime, text):
+    model = Strict([text])
+    assert runtime.run(Agent(model=model, output=Clause), "Go").answer == Clause(number=1)
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'A draft:\n{"number": 2}\nThe result:\n{"number": "none"}',
+        '{"parts": [\n{"number": 2}\n',
+        'It is not {"number": 2}',
+        "[" * 5_000,
+    ],
+    ids=["a draft", "a part", "a mention", "too deep"],
+)
+def test_json_that_is_not_the_result_does_not_pass_for_it(runtime, text):
+    model = Strict([text, '{"number": 1}'])
+    assert runtime.run(Agent(model=model, output=Clause), "Go").answer == Clause(number=1)
+
+
 def test_a_reply_that_does_not_fit_is_sent_back_with_its_problems(runtime):
     model = Strict(["[]", '[{"number": 2}]'])
     agent = Agent(model=model, output=Annotated[list[Clause], Field(min_length=1)])
