@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, get_buffer_string
 from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import interrupt
@@ -27,6 +28,8 @@ class Visit:
     """The other messages, as text."""
     ask: Callable[[Any], Any]
     """Interrupts the graph. On a resume it gives each value so far, oldest first."""
+    write: Callable[[Any], None]
+    """Adds to the graph's custom stream, if the caller has asked for that."""
 
 
 class Answer(NamedTuple):
@@ -73,4 +76,4 @@ def _visit(messages: list[AnyMessage], config: RunnableConfig) -> Visit:
     here = config["configurable"]["checkpoint_ns"]
     place = here.rpartition("|")[0] or here
     key = digest([str(config["configurable"].get("thread_id")), place, task, conversation])
-    return Visit(key, task, conversation, interrupt)
+    return Visit(key, task, conversation, interrupt, get_stream_writer())

@@ -221,11 +221,11 @@ class Runtime:
         """As `work`, but it leaves signals alone: cancel it, and its runs return to the queue."""
         await self._work(targets, concurrency, until_idle, Signals("queued"))
 
-    def as_graph(self, agent: Agent, /, **options: Unpack[Options]) -> Any:
-        """The agent as a compiled LangGraph graph, with `messages` in and out."""
+    def as_graph(self, target: Target, /, **options: Unpack[Options]) -> Any:
+        """The agent or workflow as a compiled LangGraph graph, with `messages` in and out."""
         from jitney.orchestrator.as_graph import as_graph
 
-        return as_graph(self._host, agent, options)
+        return as_graph(self._host, target, options)
 
     def close(self) -> None:
         self._host.close()

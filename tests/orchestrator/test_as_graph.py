@@ -2,6 +2,7 @@ import asyncio
 import pickle
 import signal
 import sqlite3
+import threading
 
 import pytest
 from langchain_core.language_models import GenericFakeChatModel
@@ -12,7 +13,17 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from jitney import Agent, Compression, JitneyError, Model, Price, ScriptedModel, UsageError, tool
+from jitney import (
+    Agent,
+    Compression,
+    JitneyError,
+    Model,
+    Price,
+    ScriptedModel,
+    UsageError,
+    tool,
+    workflow,
+)
 
 call = ScriptedModel.call
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -165,10 +176,113 @@ def test_a_typed_answer_is_json(runtime):
     assert graph.invoke(ASK)["messages"][-1].text == '{"room":"hall"}'
 
 
+def test_a_question_is_an_interrupt_that_takes_the_reply(runtime):
+    asks = [call("ask", question=question) for question in ("Which key?", "Sure?")]
+    model = ScriptedModel([*asks, "Done."])
+    graph = outer(runtime.as_graph(Agent(model=model), allow=["ask"]), InMemorySaver())
+
+    def resume(state, value):
+        [question] = state["__interrupt__"][0].value["approvals"]
+        return graph.invoke(Command(resume={question["id"]: value}), THREAD)
+
+    state = resume(graph.invoke(ASK, THREAD), True)
+    assert "reply with some text" in state["__interrupt__"][0].value["errors"][0]
+    state = resume(state, "The brass one.")
+    assert state["__interrupt__"][0].value["errors"] == []
+    assert resume(state, False)["messages"][-1].text == "Done."
+    assert "The brass one." in model.requests[1].results[0]
+
+
+class Order(BaseModel):
+    count: int
+
+
+def test_a_workflow_gets_the_last_message_as_text_or_as_its_type(runtime):
+    @workflow
+    async def shout(ctx, text):
+        return (await ctx.run("a", Agent(model=ScriptedModel(["hall"])), text)).text.upper()
+
+    @workflow
+    async def double(ctx, order: Order, times: int = 2) -> Order:
+        return Order(count=order.count * times)
+
+    def answer(target, text):
+        messages = [("user", "Earlier."), ("ai", "Yes."), ("user", text)]
+        return outer(runtime.as_graph(target)).invoke({"messages": messages})["messages"][-1].text
+
+    assert answer(shout, "12").startswith("HALL")
+    assert answer(double, '{"count": 2}') == '{"count":4}'
+    for wrong in ("two", '{"count": "two"}'):
+        with pytest.raises(UsageError, match="do not fit double"):
+            answer(double, wrong)
+
+
+def test_a_workflow_interrupts_for_an_approval_and_for_a_signal(runtime):
+    @workflow
+    async def contract(ctx, text: str):
+        return [await ctx.approve("country", text), await ctx.receive("signed")]
+
+    graph = outer(runtime.as_graph(contract), InMemorySaver())
+    [approval] = graph.invoke(ASK, THREAD)["__interrupt__"][0].value["approvals"]
+    decision = {approval["id"]: {"approved": True, "edit": "Spain"}}
+    for value in (decision, True):
+        waiting = graph.invoke(Command(resume=value), THREAD)["__interrupt__"][0].value
+        assert "signed" in waiting["reason"] and not waiting["approvals"]
+    runtime.get(waiting["run_id"]).signal("signed", 7)
+    assert graph.invoke(Command(resume=True), THREAD)["messages"][-1].text == '["Spain",7]'
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_the_custom_stream_has_each_event_once_and_as_it_happens(runtime, is_async):
+    has_seen_call, streamed = threading.Event(), []
+
+    def look() -> str:
+        return str(has_seen_call.wait(30))
+
+    @tool(approval=True)
+    def pay() -> str:
+        return "paid"
+
+    model = ScriptedModel([call("look"), call("pay"), "Done."])
+    graph = outer(runtime.as_graph(Agent(model=model, tools=[look, pay])), InMemorySaver())
+
+    def see(event):
+        streamed.append(event)
+        if event["kind"] == "reply":
+            has_seen_call.set()
+
+    async def astream(*arguments, **options):
+        async for _, event in graph.astream(*arguments, **options):
+            see(event)
+
+    def stream(given):
+        options = {"stream_mode": "custom", "subgraphs": True}
+        if is_async:
+            return asyncio.run(astream(given, THREAD, **options))
+        for _, event in graph.stream(given, THREAD, **options):
+            see(event)
+
+    stream(ASK)
+    assert streamed[-1]["data"]["status"] == "waiting"
+    [run] = runtime.runs()
+    stream(Command(resume={run.approvals[0].id: True}))
+    assert model.requests[1].results == ["True"]
+    assert streamed == [{"run_id": run.id, **vars(event)} for event in run.events()]
+    assert run.status == "done"
+
+
 def test_wrong_calls_say_what_to_do(runtime):
     agent = Agent(model=ScriptedModel(["x"]))
     with pytest.raises(UsageError, match="no option 'max_costs'"):
         runtime.as_graph(agent, max_costs=1)
+
+    @workflow
+    async def compare(ctx, old, new): ...
+
+    with pytest.raises(UsageError, match=r"compare is given one argument.*'new'"):
+        runtime.as_graph(compare)
+    with pytest.raises(UsageError, match="an Agent or a @workflow"):
+        runtime.as_graph(compare.function)
     graph = runtime.as_graph(agent)
     with pytest.raises(UsageError, match="no task"):
         graph.invoke({"messages": []})
