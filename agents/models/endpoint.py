@@ -75,7 +75,8 @@ def _connect(model: Model) -> Endpoint:
     if model.base_url and not model.base_url.startswith(("http://", "https://")):
         raise UsageError("A base URL begins with http:// or https://.")
     name, provider, window = _provider(model)
-    listing = prices.look_up(name) if ":" in name else prices.flat(prices.FREE)
+    is_free = ":" not in name or getattr(provider, "is_free", False)
+    listing = prices.flat(prices.FREE) if is_free else prices.look_up(name)
     window = model.window or window or (listing.window if listing else None)
     if model.price:
         listing = prices.flat(model.price)
@@ -149,5 +150,5 @@ def _through_langchain(model: Model) -> tuple[str, Provider, int | None]:
             f"Unknown model {source!r:.80}. Use `offline` or provider:name, as in {DEFAULT_MODEL}, "
             f"with one of: anthropic, {', '.join(PROVIDERS)}."
         )
-    chat = chat_model(provider, name, model.base_url)
+    chat = chat_model(provider, name, model.base_url, model.window)
     return source, LangChainProvider(chat), describe(chat)[1]

@@ -26,6 +26,10 @@ _WINDOW = re.compile(
     r"(?:tokens > |context size \(|n_ctx\W+|(?:context|prompt) length (?:is |of |\()"
     r"|tokens allowed \(|limit of )(\d+)"
 )
+_STALE_THINKING = re.compile(
+    r"bound to a different conversation|Invalid `signature`|invalid_encrypted_content"
+    r"|Corrupted thought signature|Thought signature is not valid"
+)
 _NO_MONEY = re.compile(
     r"spend_limit|spend limit|credit balance|usage limits|insufficient_quota|billing_error"
     r"|linked_billing_required|organization_on_hold",
@@ -76,7 +80,7 @@ def _classify(error: Exception, begun: bool, secrets: Iterable[object]) -> Model
     if status == 413 or (status != 429 and _OVERFLOW.search(evidence)):
         stated = _WINDOW.search(evidence)
         return Overflow(said, int(stated[1]) if stated else None)
-    if "bound to a different conversation" in evidence or "Invalid `signature`" in evidence:
+    if _STALE_THINKING.search(evidence):
         return StaleThinking(said)
     if _NO_MONEY.search(evidence):
         return Denied(f"{_ADVICE[402]} ({said})")

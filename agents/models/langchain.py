@@ -1,6 +1,7 @@
 """Any LangChain chat model as a provider."""
 
 import os
+import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from copy import deepcopy
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import SecretStr
 
 from jitney.agents.blocks import Json
+from jitney.agents.models import ollama, openai
 from jitney.agents.models.failures import classify
 from jitney.agents.models.protocol import Denied, Reply, Request, Transient
 from jitney.agents.redaction import one_line
@@ -18,6 +20,7 @@ from jitney.errors import UsageError
 from jitney.extras import require
 
 TIMEOUT = 600
+"""Seconds that a model may be silent."""
 
 
 class Integration(NamedTuple):
@@ -34,13 +37,8 @@ _LIKE_OPENAI = {
     "stream_usage": True,
     "include_response_headers": True,
     "require_finish_signal": True,  # or a stream that was cut passes for a whole reply
-    # LangChain never closes a kept connection, and one that outlives its event loop raises.
-    "default_headers": {"Connection": "close"},
 }
-_OLLAMA = {
-    "num_ctx": 32_768,  # its default window is small, and it silently drops what does not fit
-    "client_kwargs": {"timeout": TIMEOUT},
-}
+_OLLAMA = {"num_ctx": ollama.WINDOW, "client_kwargs": {"timeout": TIMEOUT}}
 PROVIDERS = {
     "azure_openai": Integration(
         "langchain_openai", "AzureChatOpenAI", "AZURE_OPENAI_API_KEY", _LIKE_OPENAI
@@ -58,9 +56,11 @@ PROVIDERS = {
 }
 _EXTRAS = {"langchain_openai": "openai", "langchain_ollama": "ollama"}
 _OUTPUT_LIMITS = ("max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
+_MISTRAL = re.compile("stral|ixtral", re.IGNORECASE)
+"""Mistral's models, such as Codestral and Pixtral, on any server."""
 
 
-def chat_model(provider: str, name: str, base_url: str | None) -> Any:
+def chat_model(provider: str, name: str, base_url: str | None, window: int | None = None) -> Any:
     """The chat model for `provider:name`, with its own retries off."""
     if provider not in PROVIDERS:
         known = ", ".join(["anthropic", *PROVIDERS])
@@ -72,6 +72,8 @@ def chat_model(provider: str, name: str, base_url: str | None) -> Any:
         install = f"pip install {module.replace('_', '-')}"
         raise UsageError(f"{module} is not installed. Run: {install}") from error
     options = {**deepcopy(options), "model": name}
+    if window and "num_ctx" in options:
+        options["num_ctx"] = window
     if base_url:
         options["azure_endpoint" if provider == "azure_openai" else "base_url"] = base_url
         if key and not os.environ.get(key):
@@ -98,7 +100,20 @@ def describe(chat_model: Any) -> tuple[str, int | None]:
 
 class LangChainProvider:
     def __init__(self, chat_model: Any) -> None:
+        from jitney.agents.models.translate import Dialect
+
+        name, _ = describe(chat_model)
+        if openai.speaks_openai(chat_model):
+            chat_model = openai.adapted(chat_model, TIMEOUT)
+        is_ollama = type(chat_model).__name__ == PROVIDERS["ollama"].chat_class
+        self.is_free = is_ollama and ollama.is_local(chat_model)
         self._model = chat_model
+        self._dialect = Dialect(
+            name,
+            has_phases=openai.has_phases(chat_model),
+            alternates=bool(_MISTRAL.search(name)),
+            parameters=ollama.parameters if is_ollama else dict,
+        )
         self._limited: dict[int, Any] = {}
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
@@ -106,15 +121,15 @@ class LangChainProvider:
 
         if request.max_tokens == 0:  # a warm-up, and there is no cache here to warm
             return Reply([], "max_tokens")
-        model = self._limited_to(request.max_tokens)
+        model, dialect = self._limited_to(request.max_tokens), self._dialect
         if request.tools:
             try:
-                model = model.bind_tools([translate.tool(spec) for spec in request.tools])
+                model = model.bind_tools([translate.tool(spec, dialect) for spec in request.tools])
             except NotImplementedError:
                 kind = type(model).__name__
                 raise Denied(f"{kind} cannot call tools, so choose another model") from None
         chunks: list[Any] = []
-        async with aclosing(self._stream(model, translate.messages(request))) as stream:
+        async with aclosing(self._stream(model, translate.messages(request, dialect))) as stream:
             async for chunk in stream:
                 if not chunks:
                     on_text("")
@@ -122,7 +137,7 @@ class LangChainProvider:
                 if text := str(chunk.text):
                     on_text(text)
         headers = chunks[0].response_metadata.get("headers", {}) if chunks else {}
-        return replace(translate.reply(chunks, request), headers=headers)
+        return replace(translate.reply(chunks, request, dialect), headers=headers)
 
     async def aclose(self) -> None:
         """LangChain gives no way to close the connections of a chat model."""

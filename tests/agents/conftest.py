@@ -6,11 +6,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+OTHERS = ("DEEPSEEK_", "GEMINI_", "GOOGLE_", "MISTRAL_")
+
 
 @pytest.fixture(autouse=True)
 def no_inherited_keys(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "OLLAMA_", "AWS_", "LANGSMITH_")):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "OLLAMA_", "AWS_", "LANGSMITH_", *OTHERS)):
             monkeypatch.delenv(name)
 
 
@@ -33,10 +35,10 @@ class Canned(ThreadingHTTPServer):
         body = body.encode() if isinstance(body, str) else body
         self.plan = body, status, {"content-type": kind, **(headers or {})}, then
 
-    def script(self, *bodies):
-        """Give these answers in turn, and then the last one again."""
-        for body in bodies:
-            self.answer(body)
+    def script(self, *answers):
+        """Give these in turn, and then the last one again. Each is a body, or one and a status."""
+        for answer in answers:
+            self.answer(*answer if isinstance(answer, tuple) else [answer])
             self.plans.append(self.plan)
 
     def handle_error(self, request, client_address):

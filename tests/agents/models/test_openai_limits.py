@@ -1,25 +1,32 @@
 """What the gateway learns from a server that speaks OpenAI's API."""
 
 import json
+import re
 
-from langchain_openai import ChatOpenAI
+import pytest
 from support import store_of
 
 from jitney import Agent, Model, Price
-from jitney.agents.models import retry
+from jitney.agents.models import langchain, openai, retry
 from jitney.memory_store.codec import unpack
 
 
-def test_each_try_of_a_model_that_thinks_in_silence_counts(runtime, canned, monkeypatch):
+@pytest.mark.parametrize("status", [200, None], ids=["after the headers", "before them"])
+@pytest.mark.parametrize("api", ["/chat/completions", "/responses"])
+def test_each_try_of_a_model_that_thinks_in_silence_counts(
+    runtime, canned, monkeypatch, api, status
+):
     monkeypatch.setattr(retry, "delay", lambda error, failures: 0)
-    canned.answer("", then="stall")
-    chat = ChatOpenAI(
-        model="m", base_url=canned.url, api_key="dummy", max_retries=0, stream_chunk_timeout=0.1
-    )
-    model = Model(chat, price=Price(0, 1_000), max_output=1_000)
+    monkeypatch.setattr(langchain, "TIMEOUT", 0.3)
+    if api == "/responses":
+        monkeypatch.setattr(openai, "OWN_HOST", re.compile(r"127\.0\.0\.1"))
+    canned.answer("", status, then="stall")
+    model = Model("openai:gpt-5.6", base_url=canned.url, price=Price(0, 1_000), max_output=1_000)
     run = runtime.run(Agent(model=model), "Go", max_cost=2.5)
 
-    assert (run.status, run.unconfirmed_cost, len(canned.requests)) == ("stopped", 2, 2)
+    assert (run.status, run.unconfirmed_cost) == ("stopped", 2)
+    assert [path for path, _, _ in canned.requests] == [api, api]
+    assert all("0.3s" in event.data["cause"] for event in run.events() if event.kind == "retry")
 
 
 def test_its_rate_limit_headers_reach_the_store(runtime, canned):

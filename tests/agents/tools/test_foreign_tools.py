@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import streams
 from jsonschema import Draft202012Validator
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import StructuredTool
@@ -37,12 +38,6 @@ def server(**given):
     return {"shop": {"command": sys.executable, "args": [SERVER], "env": env}}
 
 
-def stream(blocks, stop):
-    events = [{"type": "message_start", "message": {"content": blocks, "stop_reason": stop}}]
-    events.append({"type": "message_stop"})
-    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-
-
 @pytest.fixture
 def play(runtime, canned, monkeypatch):
     """Runs an agent that makes some calls. Gives its last request, and the results in that."""
@@ -54,9 +49,8 @@ def play(runtime, canned, monkeypatch):
             {"type": "tool_use", "id": f"c{n}", "name": name, "input": each}
             for n, each in enumerate(arguments)
         ]
-        canned.script(
-            stream(calls, "tool_use"), stream([{"type": "text", "text": "Done."}], "end_turn")
-        )
+        done = streams.anthropic({"type": "text", "text": "Done."})
+        canned.script(streams.anthropic(*calls, stop="tool_use"), done)
         assert runtime.run(agent, "Go").answer == "Done."
         body = canned.requests[-1][2]
         return body, body["messages"][-1]["content"]
