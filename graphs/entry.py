@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from jitney.agents.agent import Agent
 from jitney.errors import JitneyError, StoreError, UsageError
-from jitney.graphs import telemetry
+from jitney.graphs import telemetry, traces
 from jitney.graphs.execution import Execution, leave_graph
 from jitney.graphs.finding import cause_of, value_of
 from jitney.graphs.lifecycle import Verdict, end_agent
@@ -94,8 +94,10 @@ async def _advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Ou
     if not execution.halted:
         execution.draining.clear()
     with telemetry.span("invoke_workflow", target.name, execution.run.id, attributes) as span:
-        work = _lead(runner, target) if isinstance(target, Agent) else _workflow(runner, target)
-        result = await work
+        if isinstance(target, Agent):
+            result = await _lead(runner, target)
+        else:
+            result = await _traced_workflow(runner, target)
         if isinstance(result, Outcome) and result.status == "failed":
             telemetry.mark_failed(span, "RunFailed")
     if isinstance(result, Wait) and execution.halted:
@@ -115,6 +117,17 @@ async def _lead(runner: Runner, agent: Agent) -> Outcome | Wait:
     if lead.status != "done":
         return Outcome("failed", f"The lead ended {lead.status}: {cause_of(lead)}")
     return Outcome("done", answer=value_of(lead, None) if agent.output else lead.result["text"])
+
+
+async def _traced_workflow(runner: Runner, target: Workflow[..., Any]) -> Outcome | Wait:
+    with traces.workflow(runner.execution, target.name) as traced:
+        result = await _workflow(runner, target)
+        if traced and isinstance(result, Wait):
+            traced.end({"status": "paused"})
+        elif traced and isinstance(result, Outcome):
+            error = "RunFailed" if result.status == "failed" else None
+            traced.end({"status": result.status, "answer": result.answer}, error)
+        return result
 
 
 async def _workflow(runner: Runner, target: Workflow[..., Any]) -> Outcome | Wait:

@@ -21,7 +21,7 @@ from jitney.agents.tools.arguments import checked
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.errors import StoreError, ToolError
-from jitney.graphs import telemetry
+from jitney.graphs import telemetry, traces
 from jitney.graphs.execution import leave_graph
 from jitney.graphs.faults import halt_if_exhausted
 from jitney.graphs.waiting import Wait, side_by_side
@@ -165,7 +165,10 @@ async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
     context = caller.context(call)
     attributes = {"tool.name": tool.name, "tool.call.id": call.id, "agent.id": context.agent_id}
     tracing = telemetry.span("execute_tool", tool.name, context.run_id, attributes)
-    with nullcontext() if tool.control else tracing as span:
+    with (
+        nullcontext() if tool.control else tracing as span,
+        traces.tool_call(tool, call.arguments, caller.hooks) as traced,
+    ):
         try:
             await caller.begin(call, tool)
             output = await (caller.control if tool.control else partial(_run, caller))(call, tool)
@@ -176,6 +179,8 @@ async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
             return output
         output = replace(output, text=checked.preface + output.text, hooked=checked.is_rewritten)
         output = await _after_tool(caller, call, output)
+        if traced:
+            traced.end_tool_call(output)
         if span:
             if output.error:
                 telemetry.mark_failed(span, "ToolError")

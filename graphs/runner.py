@@ -7,7 +7,7 @@ from jitney.agents.agent import Agent, sub_agent_of
 from jitney.agents.context.events import Ended
 from jitney.agents.context.policy import BudgetTooSmall
 from jitney.errors import StoreError
-from jitney.graphs import telemetry
+from jitney.graphs import telemetry, traces
 from jitney.graphs.active import ActiveAgent, StoredAgent
 from jitney.graphs.execution import Execution, leave_graph
 from jitney.graphs.faults import AgentError, Interrupted, Postponed, halt_for
@@ -40,7 +40,8 @@ class Runner:
         async with execution.live[parent.state.depth + 1 if parent else 0]:
             try:
                 execution.raise_if_draining()
-                agent = await self._activate(id, parent)
+                with traces.off():  # hooks are given the task here
+                    agent = await self._activate(id, parent)
                 return agent if isinstance(agent, Ended) else await self._trace(agent, parent)
             except Interrupted:
                 pass
@@ -97,10 +98,15 @@ class Runner:
         if not parent:
             leave_graph()
             telemetry.run_tenant.set(self.execution.run.tenant)
-        with telemetry.span("invoke_agent", name, self.execution.run.id, attributes) as span:
+        with (
+            telemetry.span("invoke_agent", name, self.execution.run.id, attributes) as span,
+            traces.agent(self.execution, agent.state, name, agent.hooks) as traced,
+        ):
             result = await self._loop(agent)
             if isinstance(result, Ended) and result.status == "failed":
                 telemetry.mark_failed(span, "AgentFailed")
+            if traced:
+                await agent.record.off_loop(traced.end_agent, agent.record, agent.id)
             return result
 
     async def _loop(self, agent: ActiveAgent) -> Ended | Wait:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from jitney.agents.models import prices, retry
 from jitney.agents.models.protocol import Denied, ModelError, RateLimited, Reply, Transient
 from jitney.errors import StoreError
-from jitney.graphs import telemetry
+from jitney.graphs import telemetry, traces
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import AgentError, halt_if_exhausted
 from jitney.graphs.model_calls.admission import Admission, wait_for
@@ -129,9 +129,14 @@ async def _send(execution: Execution, call: ModelCall) -> Reply:
     attributes |= {"agent.id": call.request.agent}
     call.on_sent()
     try:
-        with telemetry.span("chat", model or provider, execution.run.id, attributes) as span:
+        with (
+            telemetry.span("chat", model or provider, execution.run.id, attributes) as span,
+            traces.model_call(call) as traced,
+        ):
             reply = await call.endpoint.provider.reply(call.request, call.on_text)
             telemetry.describe_call(span, call.request, reply)
+            if traced:
+                traced.end_model_call(call, reply)
             return reply
     except (ModelError, StoreError):
         raise
