@@ -139,11 +139,9 @@ def _through_langchain(model: Model) -> tuple[str, Provider, int | None]:
     from jitney.agents.models.langchain import PROVIDERS, LangChainProvider, chat_model, describe
 
     source = model.source
-    if model.effort or model.extra:
-        raise UsageError("Only Anthropic's models take effort and extra. Leave them out.")
     if isinstance(source, BaseChatModel):
         name, window = describe(source)
-        return name, LangChainProvider(source), window
+        return name, LangChainProvider(source, model), window
     provider, _, name = str(source).partition(":")
     if not isinstance(source, str) or provider not in PROVIDERS or not name:
         raise UsageError(
@@ -151,4 +149,4 @@ def _through_langchain(model: Model) -> tuple[str, Provider, int | None]:
             f"with one of: anthropic, {', '.join(PROVIDERS)}."
         )
     chat = chat_model(provider, name, model.base_url, model.window)
-    return source, LangChainProvider(chat), describe(chat)[1]
+    return source, LangChainProvider(chat, model), describe(chat)[1]

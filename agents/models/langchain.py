@@ -14,6 +14,8 @@ from pydantic import SecretStr
 from jitney.agents.blocks import Json
 from jitney.agents.models import ollama, openai
 from jitney.agents.models.failures import classify
+from jitney.agents.models.model import Model
+from jitney.agents.models.options import call_options
 from jitney.agents.models.protocol import Denied, Reply, Request, Transient
 from jitney.agents.redaction import one_line
 from jitney.errors import UsageError
@@ -99,13 +101,16 @@ def describe(chat_model: Any) -> tuple[str, int | None]:
 
 
 class LangChainProvider:
-    def __init__(self, chat_model: Any) -> None:
+    """`settings` gives the effort and the extra fields of every call, a summary's too."""
+
+    def __init__(self, chat_model: Any, settings: Model | None = None) -> None:
         from jitney.agents.models.translate import Dialect
 
         name, _ = describe(chat_model)
         if openai.speaks_openai(chat_model):
             chat_model = openai.adapted(chat_model, TIMEOUT)
-        is_ollama = type(chat_model).__name__ == PROVIDERS["ollama"].chat_class
+        self._options = call_options(name, chat_model, settings) if settings else {}
+        self._is_ollama = is_ollama = type(chat_model).__name__ == PROVIDERS["ollama"].chat_class
         self.is_free = is_ollama and ollama.is_local(chat_model)
         self._model = chat_model
         self._dialect = Dialect(
@@ -122,6 +127,9 @@ class LangChainProvider:
         if request.max_tokens == 0:  # a warm-up, and there is no cache here to warm
             return Reply([], "max_tokens")
         model, dialect = self._limited_to(request.max_tokens), self._dialect
+        options = deepcopy(self._options)
+        if self._is_ollama and "options" in options:
+            options["options"] = ollama.own_options(model) | options["options"]
         if request.tools:
             try:
                 model = model.bind_tools([translate.tool(spec, dialect) for spec in request.tools])
@@ -129,7 +137,8 @@ class LangChainProvider:
                 kind = type(model).__name__
                 raise Denied(f"{kind} cannot call tools, so choose another model") from None
         chunks: list[Any] = []
-        async with aclosing(self._stream(model, translate.messages(request, dialect))) as stream:
+        messages = translate.messages(request, dialect)
+        async with aclosing(self._stream(model, messages, options)) as stream:
             async for chunk in stream:
                 if not chunks:
                     on_text("")
@@ -142,11 +151,13 @@ class LangChainProvider:
     async def aclose(self) -> None:
         """LangChain gives no way to close the connections of a chat model."""
 
-    async def _stream(self, model: Any, messages: list[Any]) -> AsyncGenerator[Any, None]:
+    async def _stream(
+        self, model: Any, messages: list[Any], options: Json
+    ) -> AsyncGenerator[Any, None]:
         begun = False
         try:
             # With no callbacks of its own, the call would feed an outer graph's message stream.
-            async with aclosing(model.astream(messages, {"callbacks": []})) as stream:
+            async with aclosing(model.astream(messages, {"callbacks": []}, **options)) as stream:
                 async for chunk in stream:
                     begun = True
                     yield chunk

@@ -7,9 +7,13 @@ from typing import Any
 
 from jitney.agents.blocks import Json
 from jitney.agents.tools.schema import inlined
+from jitney.errors import UsageError
 
 WINDOW = 32_768
 """Ollama's own default is small, and it silently drops what does not fit."""
+EFFORTS = ("none", "low", "medium", "high", "max")
+_FIELDS = {"options": "options", "keep_alive": "keep_alive", "think": "reasoning"}
+"""The fields of a request that `extra` may set, and LangChain's name for each."""
 _SENT = ("type", "description", "enum", "items")
 """All that Ollama's client sends of an argument's schema."""
 
@@ -18,6 +22,23 @@ def is_local(model: Any) -> bool:
     """It is not one of the models that Ollama hosts, and charges for."""
     host = model.base_url or os.environ.get("OLLAMA_HOST", "")
     return not (re.search(r"[:-]cloud$", model.model) or re.search(r"\bollama\.com\b", host))
+
+
+def call_options(extra: Json) -> Json:
+    if unknown := sorted(extra.keys() - _FIELDS.keys()):
+        raise UsageError(
+            f"Ollama takes no field {unknown[0]!r:.40}. extra may set {', '.join(_FIELDS)}; "
+            "a setting such as temperature goes inside options."
+        )
+    return {_FIELDS[key]: value for key, value in extra.items()}
+
+
+def own_options(model: Any) -> Json:
+    """Those that the chat model would send, if the `options` of a call did not replace them all."""
+    from ollama import Options
+
+    given = {name: getattr(model, name, None) for name in Options.model_fields}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def parameters(schema: Json) -> Json:

@@ -17,7 +17,7 @@ def test_each_try_of_a_model_that_thinks_in_silence_counts(
     runtime, canned, monkeypatch, api, status
 ):
     monkeypatch.setattr(retry, "delay", lambda error, failures: 0)
-    monkeypatch.setattr(langchain, "TIMEOUT", 0.3)
+    monkeypatch.setattr(langchain, "TIMEOUT", 0.5)
     if api == "/responses":
         monkeypatch.setattr(openai, "OWN_HOST", re.compile(r"127\.0\.0\.1"))
     canned.answer("", status, then="stall")
@@ -26,7 +26,8 @@ def test_each_try_of_a_model_that_thinks_in_silence_counts(
 
     assert (run.status, run.unconfirmed_cost) == ("stopped", 2)
     assert [path for path, _, _ in canned.requests] == [api, api]
-    assert all("0.3s" in event.data["cause"] for event in run.events() if event.kind == "retry")
+    causes = [event.data["cause"] for event in run.events() if event.kind == "retry"]
+    assert ["0.5s" in cause for cause in causes] == [True, True]
 
 
 def test_its_rate_limit_headers_reach_the_store(runtime, canned):
