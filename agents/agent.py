@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
 from typing_extensions import TypeForm, TypeVar
 
 from jitney.agents.checks import check_lists
+from jitney.agents.compiled import CompiledGraph, is_graph, name_and_description
 from jitney.agents.hooks import Hook, check_hooks, each_once
 from jitney.agents.models.model import ModelLike, is_storable, stored_model
 from jitney.agents.output import output_type
@@ -35,7 +36,7 @@ class AgentKeywords(TypedDict, total=False):
     builtin_tools: Sequence[str]
     mcp: str | os.PathLike[str] | Mapping[str, Any] | None
     approve: Sequence[str]
-    sub_agents: Sequence["Agent"]
+    sub_agents: Sequence["Agent | CompiledGraph"]
     sub_model: ModelLike | None
     preload: Sequence[str]
     skills: Sequence[str]
@@ -69,6 +70,7 @@ class Agent(Generic[T_co]):
     approve: Sequence[str] = ()
     """Names or globs of tools that wait for a person, here and in all its sub-agents."""
     sub_agents: Sequence["Agent"] = ()
+    """A compiled LangGraph graph may be given too, and becomes a GraphAgent."""
     sub_model: ModelLike | None = None
     preload: Sequence[str] = ()
     """Files whose text is pinned, here and in all its sub-agents."""
@@ -113,9 +115,27 @@ class Agent(Generic[T_co]):
             raise UsageError(f"There is no built-in tool {min(unknown)!r}. There are: {known}.")
         if self.output is not None:
             output_type(self.output)
+        if not all(isinstance(each, Agent) for each in self.sub_agents):
+            object.__setattr__(self, "sub_agents", [*map(_as_agent, self.sub_agents)])
         for twice, count in Counter(agent.name for agent in self.sub_agents).items():
             if count > 1:
                 raise UsageError(f"Two sub-agents are named {twice!r}. Give each its own name.")
+
+
+@dataclass(frozen=True)
+class GraphAgent(Agent):
+    """A sub-agent whose work is done by a graph of the user's, in place of the agent loop."""
+
+    graph: Any = None
+
+
+def _as_agent(given: object) -> Agent:
+    if isinstance(given, Agent):
+        return given
+    if not is_graph(given):
+        raise UsageError(f"A sub-agent is an Agent or a compiled graph, not {given!r:.60}.")
+    name, description = name_and_description(given)
+    return GraphAgent(name, given, description=description, builtin_tools=())
 
 
 def sub_agent_of(parent: Agent, name: str | None) -> Agent:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jitney.agents.agent import Agent
+from jitney.agents.agent import Agent, GraphAgent
 from jitney.agents.context import events
 from jitney.agents.files.run_files import RunFiles
 from jitney.agents.hooks import Hook, Hooks
@@ -32,6 +32,8 @@ class Equipment:
 
     def setup(self, agent: Agent, toolbox: Toolbox, *, has_finding: bool) -> events.Configured:
         """Nothing in it tells one sub-agent from another, so they share a cached prefix."""
+        if isinstance(agent, GraphAgent):
+            return events.Configured(events.GRAPH, "", "", [], [], hooks=self.hooks(agent).names)
         system = prompt(
             "system",
             workspace=self.files.workspace is not None,

@@ -1,5 +1,6 @@
 """A LangGraph checkpoint saver over one run's part of the store, for the user's own graphs."""
 
+import threading
 from collections.abc import AsyncIterator, Iterator, Sequence
 from itertools import islice
 from typing import Any, cast
@@ -28,6 +29,8 @@ class StoreSaver(BaseCheckpointSaver[int]):
     def __init__(self, record: Record, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
         self._checkpoints, self._off_loop = record.checkpoints, record.off_loop
+        self.frozen = threading.Event()
+        """Once it is set, what the graph writes is dropped."""
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread, namespace, id = _key(config)
@@ -58,7 +61,9 @@ class StoreSaver(BaseCheckpointSaver[int]):
         parent = _key(config)
         key = parent._replace(id=checkpoint["id"])
         described = dict(get_serializable_checkpoint_metadata(config, metadata))
-        self._checkpoints.put(StoredCheckpoint(key, parent.id, self.dumps(checkpoint), described))
+        stored = StoredCheckpoint(key, parent.id, self.dumps(checkpoint), described)
+        if not self.frozen.is_set():
+            self._checkpoints.put(stored)
         return _config(key)
 
     def put_writes(
@@ -72,7 +77,8 @@ class StoreSaver(BaseCheckpointSaver[int]):
             WRITES_IDX_MAP.get(channel, number): self.dumps([task_path, channel, value])
             for number, (channel, value) in enumerate(writes)
         }
-        self._checkpoints.put_writes(_key(config), task_id, numbered)
+        if not self.frozen.is_set():
+            self._checkpoints.put_writes(_key(config), task_id, numbered)
 
     def delete_thread(self, thread_id: str) -> None:
         self._checkpoints.delete(thread_id)

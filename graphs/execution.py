@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,8 @@ LIVE_PER_SLOT = 4
 """Agents at work for each of `max_parallel`. More would wait so long that their cache expired."""
 PROGRAMS = 8
 """Programs that run at once, each of which may take all the memory that it is allowed."""
+current_meter: ContextVar[Any] = ContextVar("meter", default=None)
+"""Inside a graph of the user's, the Meter that bills its model calls."""
 
 
 @dataclass
@@ -62,3 +65,4 @@ def leave_graph() -> None:
     from langchain_core.runnables.config import var_child_runnable_config
 
     var_child_runnable_config.set(None)
+    current_meter.set(None)

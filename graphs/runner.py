@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from jitney.agents.agent import Agent, sub_agent_of
+from jitney.agents.agent import Agent, GraphAgent, sub_agent_of
 from jitney.agents.context.events import Ended
 from jitney.agents.context.policy import BudgetTooSmall
 from jitney.errors import StoreError
@@ -11,6 +11,7 @@ from jitney.graphs import telemetry, traces
 from jitney.graphs.active import ActiveAgent, StoredAgent
 from jitney.graphs.execution import Execution, leave_graph
 from jitney.graphs.faults import AgentError, Interrupted, Postponed, halt_for
+from jitney.graphs.graph_agent import run_graph
 from jitney.graphs.lifecycle import Verdict
 from jitney.graphs.loop import LoopContext, run_loop
 from jitney.graphs.model_calls.gateway import Gateway
@@ -114,7 +115,11 @@ class Runner:
         context = LoopContext(agent, partial(self.advance, parent=agent))
         try:
             async with agent.clock.timeout as timeout:
-                return await run_loop(context)
+                if not isinstance(agent.definition, GraphAgent):
+                    return await run_loop(context)
+                if isinstance(result := await run_graph(agent, agent.definition.graph), Wait):
+                    return result
+                verdict = result
         except Interrupted:
             return Wait()
         except Postponed as postponed:

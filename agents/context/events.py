@@ -18,6 +18,10 @@ _FILE_TOOLS_IN_FORMAT_1 = (
 )
 
 
+GRAPH = "graph"
+"""The model of a sub-agent that is a graph of the user's. Its journal has no turns."""
+
+
 @dataclass(frozen=True)
 class Configured:
     """The part of every request that comes before the messages."""

@@ -57,7 +57,7 @@ PROVIDERS = {
     "xai": Integration("langchain_xai", "ChatXAI", "XAI_API_KEY", _LIKE_OPENAI),
 }
 _EXTRAS = {"langchain_openai": "openai", "langchain_ollama": "ollama"}
-_OUTPUT_LIMITS = ("max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
+OUTPUT_LIMITS = ("max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
 _MISTRAL = re.compile("stral|ixtral", re.IGNORECASE)
 """Mistral's models, such as Codestral and Pixtral, on any server."""
 
@@ -171,7 +171,7 @@ class LangChainProvider:
     def _limited_to(self, max_tokens: int) -> Any:
         """A copy of the model that writes at most `max_tokens`, or its own lower limit."""
         model = self._model
-        field = next((name for name in _OUTPUT_LIMITS if name in type(model).model_fields), None)
+        field = next((name for name in OUTPUT_LIMITS if name in type(model).model_fields), None)
         if field is None:
             return model
         limits = (max_tokens, getattr(model, field), (model.profile or {}).get("max_output_tokens"))

@@ -42,6 +42,16 @@ class Usage:
     cache_write: int = 0
     output: int = 0
 
+    @classmethod
+    def from_langchain(cls, counted: Json, prompt: int, output: int) -> "Usage":
+        """Split a prompt's tokens as a message's `usage_metadata` says."""
+        details = counted.get("input_token_details") or {}
+        read = sum(n or 0 for name, n in details.items() if name.endswith("cache_read"))
+        written = details.get("cache_creation") or sum(
+            n or 0 for name, n in details.items() if name.startswith("ephemeral_")
+        )
+        return cls(max(0, prompt - read - written), read, written, output)
+
     @property
     def prompt(self) -> int:
         return self.input + self.cache_read + self.cache_write

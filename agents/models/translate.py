@@ -163,15 +163,10 @@ def _stop(message: AIMessage) -> str | None:
 
 def _usage(counted: Any, request: Request, content: list[Any]) -> Usage:
     """What the provider counted. Budgets and the cost cap need an estimate of what it did not."""
-    details = counted.get("input_token_details") or {}
-    read = sum(n or 0 for name, n in details.items() if name.endswith("cache_read"))
-    written = details.get("cache_creation") or sum(
-        n or 0 for name, n in details.items() if name.startswith("ephemeral_")
-    )
     prompt = counted.get("input_tokens")
     prompt = prompt or _estimate([request.system, request.tools, request.messages])
     output = counted.get("output_tokens") or _estimate(content)
-    return Usage(max(0, prompt - read - written), read, written, output)
+    return Usage.from_langchain(counted, prompt, output)
 
 
 def _estimate(value: object) -> int:

@@ -106,7 +106,7 @@ class Admission:
         """Ask for no more of a reply than the cap leaves room for."""
         worst, (limit, used, cap, budget_use) = self._worst_case(), refusal
         if budget_use:
-            raise Halt(_out_of_budget(budget_use, worst))
+            raise over_limit(refusal, worst)
         if limit == "max_tokens":
             excess = used + worst.tokens - cap
         else:
@@ -114,17 +114,24 @@ class Admission:
             excess = (used + worst.cost - cap) / rate if rate else self.max_tokens
         self.max_tokens -= math.ceil(excess)
         shortest = SHORTEST_REPLY + self.call.endpoint.thinking_budget
-        if self.call.may_shorten and self.max_tokens >= shortest:
-            return
-        if limit == "max_tokens":
-            raise Halt(
-                f"It has used {used:,} of its {cap:,} tokens, and the next call "
-                f"could take {worst.tokens:,}. Raise max_tokens (--max-tokens) to go on."
-            )
-        raise Halt(
-            f"It has used ${used:.2f} of its ${cap:.2f}, and the next call "
-            f"could cost ${worst.cost:.2f}. Raise max_cost (--max-cost) to go on."
+        if not self.call.may_shorten or self.max_tokens < shortest:
+            raise over_limit(refusal, worst)
+
+
+def over_limit(refusal: Refusal, call: Reservation) -> Halt:
+    """The stop of a run whose next call does not fit a cap or a budget."""
+    limit, used, cap, budget_use = refusal
+    if budget_use:
+        return Halt(_out_of_budget(budget_use, call))
+    if limit == "max_tokens":
+        return Halt(
+            f"It has used {used:,} of its {cap:,} tokens, and the next call "
+            f"could take {call.tokens:,}. Raise max_tokens (--max-tokens) to go on."
         )
+    return Halt(
+        f"It has used ${used:.2f} of its ${cap:.2f}, and the next call "
+        f"could cost ${call.cost:.2f}. Raise max_cost (--max-cost) to go on."
+    )
 
 
 def _out_of_budget(use: BudgetUse, call: Reservation) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from jitney.agents.agent import Agent
-from jitney.agents.context import mounts
+from jitney.agents.context import events, mounts
 from jitney.agents.equipment import Equipment
 from jitney.agents.evidence.changes import changed_files, changed_preloads, changed_rules
 from jitney.agents.evidence.recorded import Evidence, RecordedCall
@@ -66,6 +66,8 @@ class _Inspector:
     async def inspect(self, member: AgentState) -> Standing:
         """By its own evidence alone."""
         standing, evidence = Standing(member), Evidence.of(self.record.journals.read(member.id))
+        if any(setup.model == events.GRAPH for setup in evidence.setups):
+            return Standing(member, unchecked={f"the graph {member.task['agent']}"})
         standing.changed.update(changed_rules(evidence, self.tree))
         for setup in evidence.setups:
             standing.changed.update(changed_preloads(setup.rules, self.tree.workspace))

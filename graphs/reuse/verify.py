@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from jitney.agents import sizes
-from jitney.agents.agent import Agent, sub_agent_of
+from jitney.agents.agent import Agent, GraphAgent, sub_agent_of
 from jitney.agents.context import events
 from jitney.agents.context.journal import to_store
 from jitney.agents.evidence.changes import changed_rules
@@ -105,6 +105,8 @@ def _load(previous: PreviousRun, state: AgentState) -> AgentWork:
 
 async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: AgentWork) -> None:
     """Raise unless an agent of this definition would be shown what `work` was."""
+    if isinstance(definition, GraphAgent):
+        raise _RunAgain("it is a graph, and what it looked at is not known")
     execution, evidence = agent.execution, Evidence.of(work.journal)
     equipment = execution.equipment
     tree = equipment.files.tree(definition.skills, agent.tree.mounts)

@@ -8,9 +8,10 @@ from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypeVar, overload
 
 from jitney.agents.agent import Agent
+from jitney.agents.compiled import CompiledGraph, is_graph
 from jitney.agents.tools.function import context_arguments, type_hints
 from jitney.agents.tools.invoke import invoke
-from jitney.errors import JitneyError, UsageError
+from jitney.errors import JitneyError, Rejected, UsageError
 from jitney.graphs.finding import Finding
 from jitney.graphs.workflows.approval_steps import approval_work
 from jitney.graphs.workflows.signal_steps import signal_work
@@ -38,10 +39,6 @@ class AgentFailed(JitneyError):
         more = f" (and {len(findings) - 1} more)" if findings[1:] else ""
         super().__init__(f"In {key!r}, {findings[0].agent} failed{more}: {findings[0].cause}")
         self.findings = findings
-
-
-class Rejected(JitneyError):
-    """A person rejected what `ctx.approve` asked."""
 
 
 class Workflow(Generic[P, T]):
@@ -115,13 +112,23 @@ class Context:
     async def step(
         self, key: str, function: Callable[..., T], /, *args: Any, **kwargs: Any
     ) -> T: ...
+    @overload
     async def step(
-        self, key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
-    ) -> Any:
-        """Call a function once. Its result is stored as JSON, and restored by its return type."""
+        self, key: str, function: CompiledGraph, input: Any, /, *, context: Any = None
+    ) -> Any: ...
+    async def step(self, key: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function once. Its result is stored as JSON, and restored by its return type.
+
+        A compiled LangGraph graph is run on its input, and resumes at its last node.
+        """
         scheduler, history, full = self._scheduler, self._scheduler.history, self._claim(key)
         if isinstance(function, Workflow):
             return await function.function(self._within(key), *args, **kwargs)
+        if is_graph(function):
+            from jitney.graphs.workflows.graph_steps import graph_step  # it imports LangGraph
+
+            enter = partial(_inside_step.set, (scheduler, full))
+            return await graph_step(scheduler, full, function, args, kwargs, enter)
         hints = type_hints(function)
         arguments = history.kept_arguments(full, fingerprint([args, kwargs]), or_ending=True)
         hint = hints.pop("return", Any)

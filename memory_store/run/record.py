@@ -217,6 +217,12 @@ class Record:
             self.steps.record({key: step})
             self.approvals.ask(id, "", question, key=key)
 
+    def begin_graph(self, key: str, step: Step) -> None:
+        """Record an attempt at a workflow's graph, and withdraw the questions of the last."""
+        with self.scope.write():
+            self.approvals.withdraw_keyed(key)
+            self.steps.record({key: step})
+
     def record_endings(
         self,
         steps: Mapping[str, Step],

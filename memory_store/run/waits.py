@@ -14,7 +14,10 @@ from jitney.memory_store.run.scope import Scope
 
 @dataclass(frozen=True)
 class Approval:
-    """What a run has asked a person. For a tool call, `tool` and `arguments` say which."""
+    """What a run has asked a person. For a tool call, `tool` and `arguments` say which.
+
+    For a graph's question, `arguments["value"]` is what the graph gave to `interrupt`.
+    """
 
     id: str
     agent: str
@@ -22,7 +25,7 @@ class Approval:
     tool: str | None = None
     arguments: dict[str, Any] | None = None
     key: str | None = None
-    """That of a workflow's approval. It serves in place of the id."""
+    """That of a workflow's approval or graph. It serves in place of the id."""
     is_question: bool = False
     """It takes a `reply`, and cannot be approved."""
 
@@ -92,6 +95,13 @@ class Approvals:
     def withdraw(self, id: str) -> None:
         with self.scope.write():
             self.scope.delete("approvals", "id = ? AND decision IS NULL", id)
+
+    def withdraw_keyed(self, key: str) -> None:
+        """Drop the open questions of a workflow's key."""
+        with self.scope.write():
+            for approval in self.waiting():
+                if approval.key == key:
+                    self.withdraw(approval.id)
 
     def withdraw_all(self, agent: str) -> None:
         """Drop the open questions of an agent that has ended, or with "" of the workflow."""

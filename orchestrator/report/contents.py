@@ -51,6 +51,7 @@ def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Js
         "written": time.time(),
         "maxCost": state.max_cost,
         "unconfirmed": state.unconfirmed,
+        "bill": _total(charge.bill for each in charges.values() for charge in each),
         "happenings": happenings,
         "approvals": [
             {"id": approval.id, "agent": approval.agent, "question": approval.question}

@@ -16,7 +16,7 @@ from jitney.errors import ToolError
 from jitney.graphs.finding import Finding
 from jitney.graphs.workflows.context import AgentFailed
 from jitney.graphs.workflows.context import Context
-from jitney.graphs.workflows.context import Rejected
+from jitney.errors import Rejected
 from jitney.graphs.workflows.context import workflow
 from jitney.errors import JitneyError
 from jitney.errors import StoreError

@@ -17,6 +17,10 @@ class LeaseLost(StoreError):
     """Another process owns the run now, so this one may not write."""
 
 
+class Rejected(JitneyError):
+    """A person rejected what `ctx.approve` or a graph asked."""
+
+
 class ToolError(Exception):
     """Raise it in a tool to give the model an error result. Say what to do next."""
 

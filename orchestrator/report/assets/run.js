@@ -20,15 +20,15 @@ function showFigures(now) {
   const { agents } = run;
   const statuses = Map.groupBy(agents, (agent) => (agent.reused ? "reused" : agent.status));
   const notDone = [...statuses].filter(([status]) => status !== "done");
-  const sent = billedInAll(agents, TOKENS) - billed(agents, "output", TOKENS);
+  const sent = billedInAll([run], TOKENS) - billed([run], "output", TOKENS);
   const unconfirmed = run.unconfirmed ? `, and up to ${dollars(run.unconfirmed)} unconfirmed` : "";
   fill(byId("figures"),
-    figure("Cost", dollars(billedInAll(agents, DOLLARS)), `of ${dollars(run.maxCost)}${unconfirmed}`),
+    figure("Cost", dollars(billedInAll([run], DOLLARS)), `of ${dollars(run.maxCost)}${unconfirmed}`),
     figure("Time", duration(now - run.created)),
     figure("Agents", exact(agents.length),
       notDone.map(([status, them]) => `${exact(them.length)} ${status}`).join(", ")),
     figure("Turns", exact(sum(agents, (agent) => agent.turns))),
-    sent > 0 && figure("Read from cache", `${Math.round((100 * billed(agents, "cache_read", TOKENS)) / sent)}%`,
+    sent > 0 && figure("Read from cache", `${Math.round((100 * billed([run], "cache_read", TOKENS)) / sent)}%`,
       `of ${compact(sent)} tokens sent`),
     citationFigure(agents));
 }
@@ -79,7 +79,7 @@ function main() {
   const written = new Date(run.written * 1000);
   fill(byId("status"), run.isAbandoned ? badge("stopped", "abandoned") : badge(run.status));
   fill(byId("written"), `As of ${written.toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`);
-  fill(byId("cost"), el("header", {}, el("h2", {}, "Cost")), el("div", "inset", costTable(run.agents)));
+  fill(byId("cost"), el("header", {}, el("h2", {}, "Cost")), el("div", "inset", costTable([run])));
   offerThemes();
   showTask();
   showFigures(now);

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
+from sample_graphs import Chat, as_step, in_a_row
 from support import store_of
 
 from jitney import Agent, Compression, Model, Price, ScriptedModel, workflow
@@ -263,3 +264,10 @@ def test_a_large_run_is_drawn_on_demand(runtime, open_report):
     page.keyboard.type("/part-512\n")
     expect(page.locator("#shown")).to_have_text("1 of 1,001")
     expect(page.locator("#agent h2")).to_have_text("part-512")
+
+
+def test_the_cost_has_that_of_a_graph_step(run, open_report):
+    graph = in_a_row(ask=lambda state: {"lines": [Chat().invoke("Hi").text]})
+    page = open_report(run(as_step(graph)))
+    expect(page.locator("#figures")).to_contain_text("$1.00")
+    expect(page.locator("#cost tfoot")).to_contain_text("$1.00")
