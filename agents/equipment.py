@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from jitney.agents.agent import Agent, GraphAgent
 from jitney.agents.context import events
+from jitney.agents.evidence.older_tools import TOOLS_VERSION
 from jitney.agents.files.run_files import RunFiles
 from jitney.agents.hooks import Hook, Hooks
 from jitney.agents.models.endpoints import Endpoints
@@ -62,6 +63,7 @@ class Equipment:
             toolbox.builtin,
             hooks=hooks,
             settings=model.settings,
+            tools_version=TOOLS_VERSION,
         )
 
     async def aclose(self) -> None:

@@ -37,6 +37,10 @@ class Configured:
     """The names of the hooks that what follows has passed."""
     settings: str = field(default="", kw_only=True)
     """A fingerprint of the model's effort and extra fields, if it has any."""
+    tools_version: int = field(default=1, kw_only=True)
+    """Built-in tools of another version may show an unchanged file differently."""
+    allow: list[str] | None = field(default=None, kw_only=True)
+    """The agent's own limit on the run's permissions."""
 
     def is_builtin(self, tool: str) -> bool:
         return tool in (_BUILTIN_IN_FORMAT_1 if self.builtin is None else self.builtin)
@@ -153,6 +157,8 @@ class Returned:
     """Of what the call gave, leaving out dates."""
     hooked: bool = field(default=False, kw_only=True)
     """A hook changed the call or its result."""
+    version: str = field(default="", kw_only=True)
+    """Of the file that it read or wrote."""
 
 
 @dataclass(frozen=True)
@@ -174,6 +180,8 @@ class Called:
     error: bool = False
     is_json: bool = False
     digest: str = ""
+    version: str = ""
+    """Of the file that it wrote."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from typing import NamedTuple
+from unicodedata import normalize
 
 import regex
 
@@ -35,6 +36,7 @@ _SKIPPED = {
     "ignored": "ignored files were skipped; name one, or its folder, to search it",
     "withheld": "secrets were withheld; the user can pass --allow secrets",
     "link": "links were not followed",
+    "binary": "binary files were not searched",
     "unreadable": "unreadable files were skipped; read one to see why",
 }
 
@@ -170,6 +172,7 @@ def _searched(
 def _compile(pattern: str) -> tuple["regex.Pattern[str]", list[str]]:
     if not 0 < len(pattern) <= MAX_PATTERN:
         raise ToolError(f"A pattern must have 1 to {MAX_PATTERN} characters.")
+    pattern = normalize("NFC", pattern)
     # regex unrolls counted repeats as it compiles, where no time-out holds. Nested ones multiply.
     counts = regex.findall(r"(\)?)(?<!\\)\{(\d+)(?:,\d*)?\}", pattern)
     of_groups = math.prod(int(count) or 1 for group, count in counts if group)
@@ -205,7 +208,11 @@ def _texts(
     files = []
     for item in owner.survey(inner):
         if isinstance(item, File):
-            if item.size and suffix(item.path) not in BINARY and wanted(item.path):
+            if not (item.size and wanted(item.path)):
+                continue
+            if suffix(item.path) in BINARY:
+                skipped.setdefault("binary", []).append(prefix + item.path)
+            else:
                 files.append(item)
         elif item.path.endswith("/") or wanted(item.path):
             skipped.setdefault(item.why, []).append(prefix + item.path)
@@ -214,14 +221,26 @@ def _texts(
     for file in ripgrep.candidates(owner.root, files, pattern):
         try:
             yield prefix + file.path, owner.real_text(file.path)
-        except (NotText, Withheld):
+        except Withheld:
             continue
+        except NotText:
+            skipped.setdefault("binary", []).append(prefix + file.path)
         except ToolError:
             skipped.setdefault("unreadable", []).append(prefix + file.path)
 
 
 def _hits(pattern: "regex.Pattern[str]", text: str, most: int, seconds: float) -> dict[int, _Hit]:
-    """Hits by line. A match stays in one line unless the pattern asks for more."""
+    """Hits by line, also where a letter and its accent are stored apart."""
+    hits = _exact_hits(pattern, text, most, seconds)
+    if not text.isascii() and (composed := normalize("NFC", text)) != text:
+        hits = dict(sorted((_exact_hits(pattern, composed, most, seconds) | hits).items())[:most])
+    return hits
+
+
+def _exact_hits(
+    pattern: "regex.Pattern[str]", text: str, most: int, seconds: float
+) -> dict[int, _Hit]:
+    """A match stays in one line unless the pattern asks for more."""
     spans_lines = any(sign in pattern.pattern for sign in ("\n", r"\n", r"\s\S", "(?s"))
     deadline = time.monotonic() + seconds
 

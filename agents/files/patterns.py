@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from unicodedata import normalize
 
 import regex
 
@@ -47,7 +48,7 @@ def split_glob(path: str, glob: str) -> tuple[str, str]:
 
 def glob_matcher(glob: str, folder: str) -> Callable[[str], bool]:
     """A test of paths under `folder`. A glob without a slash matches a name at any depth."""
-    glob = glob.replace("\\", "/").removeprefix("./")
+    glob = normalize("NFC", glob).replace("\\", "/").removeprefix("./")
     excludes = glob.startswith("!")
     glob = glob.removeprefix("!")
     start = len(folder) + 1 if folder else 0
@@ -60,7 +61,8 @@ def glob_matcher(glob: str, folder: str) -> Callable[[str], bool]:
 
     def matches(path: str) -> bool:
         try:
-            found = any(pattern.fullmatch(p, timeout=1) for p in {path[start:], path})
+            forms = {normalize("NFC", form) for form in (path[start:], path)}
+            found = any(pattern.fullmatch(form, timeout=1) for form in forms)
         except TimeoutError:
             raise ToolError(f"The glob {glob} is too slow. Use fewer stars.") from None
         return found != excludes

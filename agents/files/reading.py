@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from jitney.agents.files import images, outline, web
 from jitney.agents.files.encoding import byte_size, split_lines
 from jitney.agents.files.paths import printable
-from jitney.agents.files.text import IMAGES, human_size, suffix
+from jitney.agents.files.text import IMAGES, Decoded, human_size, suffix
 from jitney.agents.files.tree import Tree, text_at
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.tool_output import Output, Span
@@ -24,8 +24,9 @@ def read(
     limit: int = PAGE_LINES,
     column: int = 1,
     symbol: str = "",
+    encoding: str = "",
 ) -> Output:
-    content = _open(tree, path, fresh=offset <= 1 and column <= 1)
+    content = _open(tree, path, fresh=offset <= 1 and column <= 1, encoding=encoding)
     if isinstance(content, Output):
         return content
     name, kind, text = content
@@ -64,6 +65,8 @@ def read(
     )
     if opens_large_file and (found := outline.symbols(kind, text)):
         rows[:0] = ["[outline]", outline.render(found, LEADING_OUTLINE_BYTES), "[text]"]
+    if isinstance(text, Decoded):
+        rows.append(f"[read as {text.guess}, a guess; pass encoding to overrule it]")
     return Output("\n".join(rows), shown=(Span(name, first, last),))
 
 
@@ -85,17 +88,19 @@ def read_outline(tree: Tree, path: str) -> Output:
     return Output(f"No outline ({len(split_lines(text))} lines, {size}). Use read or grep.")
 
 
-def _open(tree: Tree, path: str, *, fresh: bool) -> tuple[str, str, str] | Output:
+def _open(
+    tree: Tree, path: str, *, fresh: bool, encoding: str = ""
+) -> tuple[str, str, str] | Output:
     """A file's canonical path, a name that tells its kind, and its text; or an image."""
     if web.is_url(path):
         download = web.fetch(path, tree.hosts, fresh=fresh)
         if download.kind in IMAGES:
             return images.show(path, download.data)
-        return path, download.kind, download.text()
+        return path, download.kind, download.text(encoding)
     owner, inner, prefix = place = tree.locate(path)
     if isinstance(owner, Workspace) and suffix(inner) in IMAGES:
         return images.show(prefix + inner, owner.real_bytes(inner))
-    return prefix + inner, inner, text_at(place)
+    return prefix + inner, inner, text_at(place, encoding)
 
 
 def _named(found: list[outline.Symbol], name: str, path: str) -> list[outline.Symbol]:

@@ -68,10 +68,9 @@ def _sieve(pattern: str) -> str | None:
             return rf"(?:{letter}|[\x80-\xff].{{0,3}})"
         return rf"\x{ord(letter):02x}"
 
-    # UTF-16 and UTF-32 put NULs between ASCII letters. When case is ignored, any NUL will do.
-    gaps = ("",) if any_case else ("", r"\x00", r"\x00" * 3)
-    choices = [gap.join(map(spell, needle)) for needle in needles for gap in gaps]
-    choices += ["%PDF-", r"\x00"] if any_case else ["%PDF-"]  # a PDF may have any name
+    choices = ["".join(map(spell, needle)) for needle in needles]
+    # A PDF may have any name. A NUL means UTF-16 or UTF-32, or a binary file, which grep names.
+    choices += ["%PDF-", r"\x00"]
     return "(?i)" * any_case + "|".join(choices)
 
 

@@ -1,6 +1,8 @@
 """The rules that agents start with: AGENTS.md, and the files that the user names."""
 
 import os
+import posixpath
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from html import escape
@@ -14,6 +16,7 @@ from jitney.agents.files.workspace import Workspace
 from jitney.errors import ToolError, UsageError
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
+MAX_IMPORTS = 100
 
 
 class Preloaded(NamedTuple):
@@ -40,6 +43,10 @@ def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -
             sources.update(_named(workspace, path))
         except ToolError as error:
             raise UsageError(f"Cannot preload {path}: {error}") from error
+    if workspace:
+        reachable = {path: source.text for path, source in sources.items() if source.reachable}
+        for path, text in _imports(workspace, reachable, warnings).items():
+            sources[path] = _Source(text, True)
 
     sources = {path: source for path, source in sources.items() if source.text.strip()}
     blocks = {path: _reference(path, source) for path, source in sources.items()}
@@ -59,7 +66,7 @@ def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -
 
 
 def rules_above(workspace: Workspace, path: str) -> list[str]:
-    """The rules of the subfolders that hold a canonical `path`, outermost first."""
+    """The rules of the subfolders that hold a canonical `path`, outermost first, and imports."""
     if path.startswith("/") or "://" in path:
         return []
     folders = (path[: index + 1] for index, letter in enumerate(path) if letter == "/")
@@ -69,6 +76,28 @@ def rules_above(workspace: Workspace, path: str) -> list[str]:
             with suppress(ToolError):
                 workspace.follow(rules)
                 found.append(rules)
+                found += _imports(workspace, {rules: workspace.text(rules)}, [])
+    return list(dict.fromkeys(found))
+
+
+def _imports(workspace: Workspace, texts: dict[str, str], warnings: list[str]) -> dict[str, str]:
+    """The texts of the other files that these name as `@path`, at any depth."""
+    found: dict[str, str] = {}
+    pending = list(texts.items())
+    for importer, text in pending:
+        prose = re.sub(r"(?s)(```|~~~).*?(\1|\Z)|`[^`\n]*`", "", text)
+        for name in dict.fromkeys(re.findall(r"(?<!\S)@((?:\\ |\S)*[^\s.,;:!?)])", prose)):
+            path = posixpath.join(posixpath.dirname(importer), name.replace("\\ ", " "))
+            try:
+                if (real := workspace.follow(path)) in texts or real in found:
+                    continue
+                if len(found) == MAX_IMPORTS:
+                    raise ToolError(f"rules may import up to {MAX_IMPORTS} files.")
+                found[real] = workspace.text(real)
+                pending.append((real, found[real]))
+            except ToolError as error:
+                if posixpath.splitext(name)[1]:  # else it is a person or a package: @types/node
+                    warnings.append(f"@{name} in {importer} was not preloaded: {error}")
     return found
 
 

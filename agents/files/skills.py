@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from jitney.agents.files.encoding import byte_size
 from jitney.agents.files.paths import printable
 from jitney.agents.files.workspace import Workspace
 from jitney.errors import ToolError, UsageError
+from jitney.log import log
 
 CONVENTIONAL = (".agents/skills", ".claude/skills")
 MAX_INDEX_BYTES = 4000
@@ -61,26 +61,32 @@ def _skills_in(folder: Path, within: Workspace | None) -> Iterator[_Skill]:
     is_skill = os.path.isfile(folder / "SKILL.md")
     for file in [folder / "SKILL.md"] if is_skill else sorted(folder.glob("*/SKILL.md")):
         home = Path(os.path.realpath(file.parent))
-        with suppress(ToolError):
+        try:
             text = within.text(str(file)) if within else Workspace(home).text(file.name)
-            fields = _front_matter(text)
-            name = re.sub(r"[^\w-]+", "-", str(fields.get("name") or home.name))[:64]
-            description = fields.get("description")
-            words = description.split() if isinstance(description, str) else []
-            yield _Skill(name, printable(" ".join(words)), home)
+        except ToolError as error:
+            log.warning("skill skipped", file=str(file), problem=str(error))
+            continue
+        name = re.sub(r"[^\w-]+", "-", _field(text, "name") or home.name)[:64]
+        if not (description := _field(text, "description")):
+            log.warning("skill has no description in its front matter", file=str(file))
+        yield _Skill(name, printable(description), home)
 
 
-def _front_matter(text: str) -> dict[str, str]:
+def _field(text: str, key: str) -> str:
+    """A field of the front matter. Each is parsed alone, so that a bad one spoils no other."""
     import yaml
 
     block = re.match(r"(?s)\s*---[ \t]*\n(.*?)\n---", text[:16_000])
-    if not block:
-        return {}
-    with suppress(yaml.YAMLError, RecursionError):
-        if isinstance(fields := yaml.load(block[1], yaml.BaseLoader), dict):
-            return {key: value for key, value in fields.items() if isinstance(value, str)}
-    # People write "description: Use when: ...", which is not YAML.
-    return dict(re.findall(r"(?m)^(name|description):[ \t]*(.+)", block[1]))
+    field = block and re.search(rf"(?m)^{key}[ \t]*:(.*(?:\n(?![\w-]+[ \t]*:|#).*)*)", block[1])
+    if not field:
+        return ""
+    try:
+        value = yaml.load(f"{key}: {field[1]}", yaml.BaseLoader)[key]
+    except (yaml.YAMLError, RecursionError):
+        value = None
+    if not isinstance(value, str):  # people write "description: Use when: ...", which is not YAML
+        value = re.sub(r"^\s*[>|][+-]?\s", "", field[1])
+    return " ".join(value.split())
 
 
 def _index(rows: list[tuple[str, str]]) -> str:

@@ -5,7 +5,7 @@ import io
 import zlib
 
 from jitney.agents.files import documents
-from jitney.agents.files.encoding import Encoding, detect, unix_newlines
+from jitney.agents.files.encoding import detect, unix_newlines
 from jitney.errors import ToolError
 
 MAX_BYTES = 64 * 2**20
@@ -56,6 +56,12 @@ class Decoded(str):
 
     guess: str
 
+    @classmethod
+    def of(cls, text: str, guess: str) -> "Decoded":
+        decoded = cls(text)
+        decoded.guess = guess
+        return decoded
+
 
 def plain_text(path: str, data: bytes, encoding: str = "") -> str:
     if encoding:
@@ -65,7 +71,8 @@ def plain_text(path: str, data: bytes, encoding: str = "") -> str:
             raise ToolError(f"{encoding!r} is no encoding. Try utf-8, cp1252 or gbk.") from None
     if (found := detect(data)) is None:
         raise not_text(path, len(data), data)
-    return _with_guess(unix_newlines(found.decode(data)), found)
+    text = unix_newlines(found.decode(data))
+    return text if found.codec == "utf-8" else Decoded.of(text, found.codec)
 
 
 def as_text(path: str, data: bytes, kind: str = "", encoding: str = "") -> str:
@@ -81,16 +88,13 @@ def as_text(path: str, data: bytes, kind: str = "", encoding: str = "") -> str:
     may_be_page = kind in documents.HTML | documents.KINDS
     if may_be_page and documents.is_page(text) and (page := documents.page_text(path, text)):
         page = f"[An HTML page as text. For its markup, add {SOURCE} to the path.]\n{page}"
-        return _with_guess(page, Encoding(text.guess)) if isinstance(text, Decoded) else page
+        return decoded_like(text, page)
     return text
 
 
-def _with_guess(text: str, encoding: Encoding) -> str:
-    if encoding.codec == "utf-8":
-        return text
-    decoded = Decoded(text)
-    decoded.guess = encoding.codec
-    return decoded
+def decoded_like(source: str, text: str) -> str:
+    """`text`, which was made from `source`, with the encoding that was guessed for that."""
+    return Decoded.of(text, source.guess) if isinstance(source, Decoded) else text
 
 
 def _unpacked(path: str, data: bytes) -> bytes:

@@ -96,10 +96,10 @@ def _without_alias(workspace: Workspace, path: str) -> str:
     return path.removeprefix("/workspace").lstrip("/")
 
 
-def text_at(place: Place) -> str:
+def text_at(place: Place, encoding: str = "") -> str:
     owner, inner, prefix = place
     if isinstance(owner, Workspace):
-        return owner.real_text(inner)
+        return owner.real_text(inner, encoding)
     text = owner.read(inner) if inner else None
     if text is None:
         raise ToolError(f"{prefix}{inner} is a folder. Use ls, or name a file.")

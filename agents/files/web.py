@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from jitney.agents.files import documents
 from jitney.agents.files.encoding import declared
-from jitney.agents.files.text import as_text, suffix
+from jitney.agents.files.text import as_text, decoded_like, suffix
 from jitney.errors import ToolError
 
 if TYPE_CHECKING:
@@ -52,7 +52,8 @@ class Download(NamedTuple):
         # What a server sends is never a template, however little of a page it is.
         markup = as_text(self.url, self.data, ".txt", encoding)
         is_small = len(markup) <= documents.MAX_PAGE
-        return (is_small and documents.page_text(self.url, markup)) or markup
+        page = is_small and documents.page_text(self.url, markup)
+        return decoded_like(markup, page) if page else markup
 
 
 _recent: LRUCache[tuple[str, ...], Download] = LRUCache(8)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from jitney.agents.files import disk
 from jitney.agents.files.paths import check_new_path, check_path, missing, spelling
 from jitney.agents.files.patterns import ALWAYS_IGNORED, Rules, is_ignored, parse_ignore
+from jitney.agents.files.repository import outer_rules
 from jitney.agents.files.secrets import KEY_SUFFIXES, Withheld, holds_key, is_secret
 from jitney.agents.files.text import BINARY, SOURCE, as_text, not_text, plain_text, suffix
 from jitney.errors import ToolError
@@ -96,7 +97,7 @@ class Workspace:
     def folder(self, real: str) -> Folder:
         """Where a listing starts. To name an ignored folder is to ask for all that it holds."""
         self._check_root()
-        rules = self._with_rules((), "", ".git/info/exclude")
+        rules = self._with_rules(outer_rules(self.root), "", ".git/info/exclude")
         prefix = ""
         for name in filter(None, real.split("/")):
             rules = self._with_rules(rules, prefix)
@@ -148,13 +149,14 @@ class Workspace:
             return self.real_text(self.resolve(path.removesuffix(SOURCE)) + SOURCE)
         return self.real_text(self.resolve(path))
 
-    def real_text(self, real: str) -> str:
+    def real_text(self, real: str, encoding: str = "") -> str:
         """`text`, for a path that `resolve` or `walk` gave."""
         file = real.removesuffix(SOURCE)
         if suffix(file) in BINARY:
             raise not_text(file, disk.status(self._base + file, file).st_size)
-        text = (as_text if file == real else plain_text)(file, self.real_bytes(file))
-        if not self.secrets and holds_key(text):
+        data = self.real_bytes(file)
+        text = (as_text if file == real else plain_text)(file, data, encoding=encoding)
+        if not self.secrets and (holds_key(text) or (encoding and _holds_key(data))):
             raise Withheld(file)
         return text
 

@@ -22,7 +22,7 @@ MARGIN = 0.2
 """Prose this much nearer than the best chunk by words needs no word in common to match it."""
 PROSE = frozenset(
     {"", ".md", ".mdx", ".markdown", ".rst", ".txt", ".adoc", ".tex", ".pdf", ".docx", ".pptx"}
-    | {".html", ".htm"}
+    | {".html", ".htm", ".doc", ".odt", ".rtf", ".epub", ".eml", ".msg"}
 )
 
 

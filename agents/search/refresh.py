@@ -8,6 +8,7 @@ from jitney.agents.files.encoding import split_lines
 from jitney.agents.search.chunks import document
 from jitney.agents.search.scope import SearchArea
 from jitney.errors import ToolError
+from jitney.log import log
 from jitney.memory_store.search_index import Document, Index
 
 MAX_CHARS = 4_000_000
@@ -15,6 +16,8 @@ MAX_CHARS = 4_000_000
 TICK_NS = 2_000_000_000
 """The coarsest clock of a file system. A file that young can change and keep its date."""
 COMMIT_SECONDS = 2.0
+MIN_SECONDS = 2.0
+"""Each search indexes for this long, even if listing the files took all its time."""
 
 
 class Stale(Exception):
@@ -29,23 +32,38 @@ class Fresh:
         self.known = index.files()
         self._lines: dict[str, list[str]] = {}
 
-    def refresh(self, stop: Event, *, retry: bool) -> None:
-        """Index what changed by size or date; with `retry`, also what could not be read before."""
+    def refresh(self, stop: Event, deadline: float, *, retry: bool) -> int:
+        """Index what changed by size or date; with `retry`, also what could not be read before.
+
+        Returns how many files were left for the next time, as the deadline came first.
+        """
         files = self.scope.files()
         for path in self.known.keys() - files.keys():
             self.index.remove(self.known.pop(path).id)
+        due = [
+            (path, stamp if abs(time.time_ns() - date) > TICK_NS else "")
+            for path, (size, date) in files.items()
+            if not self._is_current(path, stamp := f"{size} {date}", retry)
+        ]
+        due.sort(key=lambda file: file[0] in self.known)  # new files first, so that all get a turn
         saved = time.monotonic()
-        for path, (size, date) in files.items():
-            stamp, known = f"{size} {date}", self.known.get(path)
-            if known and known.stamp == stamp and (known.digest or not retry):
-                continue
+        deadline = max(deadline, saved + MIN_SECONDS)
+        for done, (path, stamp) in enumerate(due, 1):
             if stop.is_set():
                 self.index.commit()
                 raise ToolError("The search was stopped.")
-            self._load(path, stamp if abs(time.time_ns() - date) > TICK_NS else "")
+            self._load(path, stamp)
+            if time.monotonic() > deadline:
+                return len(due) - done
             if time.monotonic() - saved > COMMIT_SECONDS:  # a killed build keeps its work
                 self.index.commit()
+                log.info("indexing", files=f"{done}/{len(due)}")
                 saved = time.monotonic()
+        return 0
+
+    def _is_current(self, path: str, stamp: str, retry: bool) -> bool:
+        known = self.known.get(path)
+        return bool(known and known.stamp == stamp and (known.digest or not retry))
 
     def lines(self, path: str) -> list[str]:
         """A file's lines, read now. Raises Stale if they are not the lines that were ranked."""

@@ -1,5 +1,7 @@
 """Ranked search over an agent's tree."""
 
+import math
+import time
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -15,8 +17,10 @@ from jitney.agents.search.snippet import snippet
 from jitney.extras import require
 from jitney.memory_store import search_index
 
-VERSION = 1
-"""Raise it when terms, chunks or tables change: every index is then built again."""
+VERSION = 2
+"""Raise it when texts, terms, chunks or tables change: every index is then built again."""
+INDEXING_SECONDS = 14.0
+"""How long somebody who waits for an answer is kept waiting for the index."""
 
 
 class Hit(NamedTuple):
@@ -26,6 +30,18 @@ class Hit(NamedTuple):
     start: int
     end: int
     snippet: str
+
+
+class Hits(list[Hit]):
+    unindexed = 0
+    """How many files there was no time to index."""
+
+    @property
+    def caveat(self) -> str:
+        return (
+            f"{self.unindexed:,} files are not indexed yet, and were left out."
+            " Search again, or name a smaller folder."
+        )
 
 
 class Searcher:
@@ -42,15 +58,24 @@ class Searcher:
         self._stop = Event()
         self._seen: set[str] = set()
 
-    def search(self, tree: Tree, query: str, path: str = "", limit: int = 10) -> list[Hit]:
-        """The best chunks under `path`; with none, of the workspace, or else of all mounts."""
+    def search(
+        self, tree: Tree, query: str, path: str = "", limit: int = 10, *, hurry: bool = False
+    ) -> Hits:
+        """The best chunks under `path`; with none, of the workspace, or else of all mounts.
+
+        In a `hurry`, it answers from what it could index in `INDEXING_SECONDS`.
+        """
+        deadline = time.monotonic() + (INDEXING_SECONDS if hurry else math.inf)
         parsed = parse(query)
         vector = self._meaning.vector(query) if self._meaning and parsed.terms else b""
-        found = []
+        found, hits = [], Hits()
         for scope in map(SearchArea, tree.scope(path)):
-            work = partial(self._search, scope, parsed, vector, limit)
-            found += search_index.using(self._folder, scope.key, VERSION, work)
-        return [hit for _, hit in sorted(found, key=lambda pair: best_first(pair[0]))[:limit]]
+            work = partial(self._search, scope, parsed, vector, limit, deadline)
+            ranked, unindexed = search_index.using(self._folder, scope.key, VERSION, work)
+            found += ranked
+            hits.unindexed += unindexed
+        hits += [hit for _, hit in sorted(found, key=lambda pair: best_first(pair[0]))[:limit]]
+        return hits
 
     def forget(self, prefix: str) -> None:
         """Drop what is cached for the mounts whose key starts with `prefix`."""
@@ -63,11 +88,17 @@ class Searcher:
         self._stop = Event()
 
     def _search(
-        self, scope: SearchArea, query: Query, vector: bytes, limit: int, index: search_index.Index
-    ) -> list[tuple[Ranked, Hit]]:
+        self,
+        scope: SearchArea,
+        query: Query,
+        vector: bytes,
+        limit: int,
+        deadline: float,
+        index: search_index.Index,
+    ) -> tuple[list[tuple[Ranked, Hit]], int]:
         fresh = Fresh(index, scope)
         # A file may have become readable, by chmod or a new extra, with no change of date.
-        fresh.refresh(self._stop, retry=scope.key not in self._seen)
+        unindexed = fresh.refresh(self._stop, deadline, retry=scope.key not in self._seen)
         self._seen.add(scope.key)
         while True:  # a file is read once, so it can be stale only once
             paths = {known.id: path for path, known in fresh.known.items()}
@@ -75,7 +106,7 @@ class Searcher:
                 ranked = rank(index, query, paths, limit)
                 if self._meaning and vector:
                     ranked = self._meaning.blend(fresh, vector, ranked)
-                return [(chunk, _hit(fresh, chunk, query)) for chunk in ranked[:limit]]
+                return [(chunk, _hit(fresh, chunk, query)) for chunk in ranked[:limit]], unindexed
             except Stale:
                 continue
 

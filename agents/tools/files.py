@@ -66,7 +66,7 @@ def file_tools(tree: Tree) -> list[Tool]:
             "Read a file, document, image or allowed URL: "
             "up to 300 lines from line offset, or a symbol by name.",
             "path",
-            "offset limit column symbol",
+            "offset limit column symbol encoding",
         ),
         tool("write", write, "Create or replace a file.", "path text"),
         tool("edit", edit, "Replace old, which must occur once, with new.", "path old new"),

@@ -26,21 +26,23 @@ SCHEMA = {
 def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
     def search(query: str, path: str) -> Output:
         try:
-            hits = searcher.search(tree, query, path, SHOWN + 1)
+            hits = searcher.search(tree, query, path, SHOWN + 1, hurry=True)
         except JitneyError as error:
             raise ToolError(f"{error} Meanwhile, use grep.") from error
+        caveat = f"\n[{hits.caveat}]" if hits.unindexed else ""
         if not hits:
-            return Output("No matches. Try other words, or grep for exact text and ignored files.")
-        hits, more = hits[:SHOWN], MORE if hits[SHOWN:] else ""
+            advice = " Try other words, or grep for exact text and ignored files."
+            return Output(f"No matches.{caveat or advice}")
+        best, more = hits[:SHOWN], MORE if hits[SHOWN:] else ""
         shown = [
             Span(hit.path, number, number)
-            for hit in hits
+            for hit in best
             for number in (int(line.partition("\t")[0]) for line in hit.snippet.split("\n"))
         ]
         text = "\n".join(
-            f"{printable(hit.path)}:{hit.start}-{hit.end}\n{hit.snippet}" for hit in hits
+            f"{printable(hit.path)}:{hit.start}-{hit.end}\n{hit.snippet}" for hit in best
         )
-        return Output(text + more, shown=tuple(shown), stable=text)
+        return Output(text + more + caveat, shown=tuple(shown), stable=text + caveat)
 
     async def run(arguments: Json, _: ToolContext) -> Output:
         query, path = arguments.get("query"), arguments.get("path") or ""

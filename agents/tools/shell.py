@@ -7,10 +7,12 @@ import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from jitney.agents.blocks import Json
 from jitney.agents.tool_output import Output
+from jitney.agents.tools import sandbox
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError
 
@@ -21,20 +23,8 @@ TIMEOUT, MAX_TIMEOUT = 120, 600
 MAX_COMMAND = 100_000  # bytes; Linux allows one argument 128 KiB
 SHOWN = 12_000  # bytes of output kept from the start, and as many from the end
 MAX_OUTPUT = 16_000_000  # bytes after which the command is stopped
-MAX_WITHHELD = 1000
 
-_WORKSPACE, _SCRATCH = Path("/workspace"), Path("/scratch")
 _PATH = "/usr/local/bin:/usr/bin:/bin"
-# Programs and what they load. Not homes, /run or /usr/src, which hold keys, sockets and code.
-_SYSTEM = [
-    *(
-        Path(top, name)
-        for top in ("/", "/usr")
-        for name in ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
-    ),
-    *(Path("/usr", name) for name in ("include", "local", "share")),
-    *(Path("/etc", name) for name in ("alternatives", "ld.so.cache", "localtime")),
-]
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -46,7 +36,7 @@ _SCHEMA = {
 
 
 def shell_tool(workspace: "Workspace | None", scratch: Path) -> Tool:
-    bwrap = _working_bubblewrap()
+    bwrap = sandbox.working_bubblewrap()
     scratch = scratch.absolute()
 
     async def run(arguments: Json, context: ToolContext) -> Output:
@@ -56,9 +46,12 @@ def shell_tool(workspace: "Workspace | None", scratch: Path) -> Tool:
         if bwrap is None:
             env = _environment(scratch, os.environ.get("PATH", _PATH))
             return await _execute(shell, workspace.root if workspace else scratch, env, timeout)
-        mounts = await asyncio.to_thread(_mounts, workspace, scratch)
-        argv = [*_sandbox(bwrap), *mounts, "--remount-ro", "/", "--", *shell]
-        return await _execute(argv, Path("/"), _environment(_SCRATCH, _PATH), timeout)
+        with TemporaryDirectory(prefix="jitney-") as private:
+            argv = await asyncio.to_thread(
+                sandbox.command, bwrap, workspace, scratch, Path(private)
+            )
+            env = _environment(sandbox.SCRATCH, _PATH)
+            return await _execute([*argv, *shell], Path("/"), env, timeout)
 
     description = "Run a shell command, for what the other tools cannot do, such as counting."
     if workspace:
@@ -83,54 +76,6 @@ def _checked(arguments: Json) -> tuple[str, float]:
 def _environment(scratch: Path, path: str) -> dict[str, str]:
     folders = dict.fromkeys(("HOME", "SCRATCH", "TMPDIR"), str(scratch))
     return {**folders, "PATH": path, "LANG": "C.UTF-8", "TERM": "dumb"}
-
-
-def _sandbox(bwrap: str) -> list[str]:
-    # Root would keep its capabilities, and with them the power to undo the mounts.
-    argv = [bwrap, "--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"]
-    for path in _SYSTEM:
-        argv += ["--ro-bind-try", str(path), str(path)]
-    return [*argv, "--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
-
-
-def _working_bubblewrap() -> str | None:
-    """Its path. In many containers it is installed, but may not make namespaces."""
-    if bwrap := shutil.which("bwrap"):
-        with suppress(OSError, subprocess.SubprocessError):
-            trial = [*_sandbox(bwrap), "/bin/sh", "-c", ":"]
-            subprocess.run(trial, env={}, capture_output=True, check=True, timeout=20)
-            return bwrap
-    return None
-
-
-def _mounts(workspace: "Workspace | None", scratch: Path) -> list[str]:
-    mounts: list[object] = ["--bind", scratch, _SCRATCH, "--symlink", _SCRATCH, "/tmp"]
-    if workspace is None:
-        return list(map(str, [*mounts, "--chdir", _SCRATCH]))
-    root = workspace.root.resolve()
-    found = {Path(os.path.realpath(root / path)) for path in workspace.withheld()}
-    withheld = sorted(p for p in found if p.exists() and found.isdisjoint(p.parents))
-    if len(withheld) > MAX_WITHHELD:
-        raise ToolError(
-            f"The workspace has over {MAX_WITHHELD:,} secret files, too many to hide from a shell."
-            " Use the other tools."
-        )
-    mounts += ["--bind" if workspace.writable else "--ro-bind", root, _WORKSPACE]
-    if workspace.writable:
-        # A mount point cannot be renamed, so nothing withheld gets a path that is not.
-        for folder in sorted(
-            {up for path in withheld for up in path.parents if root in up.parents}
-        ):
-            mounts += ["--bind", folder, _WORKSPACE / folder.relative_to(root)]
-        if not (root / ".git").is_symlink():  # its hooks and config run outside the sandbox
-            mounts += ["--ro-bind-try", root / ".git", _WORKSPACE / ".git"]
-    for source, target in [(root, _WORKSPACE), *((path.resolve(), path) for path in _SYSTEM)]:
-        for path in withheld:
-            if path.is_relative_to(source):
-                seen = target / path.relative_to(source)
-                folder_mask = ["--tmpfs", seen, "--remount-ro", seen]
-                mounts += folder_mask if path.is_dir() else ["--ro-bind", os.devnull, seen]
-    return list(map(str, [*mounts, "--chdir", _WORKSPACE]))
 
 
 class _Capture(asyncio.SubprocessProtocol):

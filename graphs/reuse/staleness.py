@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from jitney.agents.agent import Agent
 from jitney.agents.context import events, mounts
 from jitney.agents.equipment import Equipment
+from jitney.agents.evidence import older_tools
 from jitney.agents.evidence.changes import changed_files, changed_preloads, changed_rules
 from jitney.agents.evidence.recorded import Evidence, RecordedCall
 from jitney.agents.files.mount import Mount
@@ -76,6 +77,13 @@ class _Inspector:
             standing.changed.add(".")
         if any(setup.hooks for setup in evidence.setups):  # they may be all that made these differ
             standing.unchecked, standing.changed = standing.changed, set()
+        if is_older := older_tools.has_older_tools(evidence):
+            differing, standing.changed = standing.changed, set()
+            for path in differing:
+                if older_tools.rules_surely_changed(path, evidence, self.tree):
+                    standing.changed.add(path)
+                else:
+                    standing.unchecked.add(f"{path} ({older_tools.REASON})")
         offered = {name for setup in evidence.setups for name in setup.builtin_names()}
         builtin = offered & self.toolbox.tools.keys()
         never_ran = (notice("rejected", reason=""), "There is no tool ")
@@ -89,10 +97,10 @@ class _Inspector:
                 inner = call.arguments.get("name") if call.tool == "call_tool" else None
                 standing.unchecked.add(str(inner or call.tool))
             elif call.tool not in WRITING:
-                await self._look_again(call, standing)
+                await self._look_again(call, standing, is_older)
         return standing
 
-    async def _look_again(self, call: RecordedCall, standing: Standing) -> None:
+    async def _look_again(self, call: RecordedCall, standing: Standing, is_older: bool) -> None:
         member, path = standing.member, stored_path(call, self.tree)
         written = str(call.arguments.get("path") or ".")
         if not self.tree.workspace and written in (".", "/"):  # it covered every folder
@@ -111,8 +119,14 @@ class _Inspector:
         elif not path.startswith(PRIVATE):
             context, seconds = ToolContext(self.record.id, member.id, ""), Limits().tool_timeout
             toolbox = program_toolbox(self.toolbox, self.tree) if call.by_program else self.toolbox
-            if now := await difference(call, toolbox, context, seconds, Hooks()):
+            if not (now := await difference(call, toolbox, context, seconds, Hooks())):
+                return
+            if not is_older:
                 standing.changed.update(changed_files(call, now))
+            elif changed := set(older_tools.surely_changed(call, self.tree)):
+                standing.changed |= changed
+            else:
+                standing.unchecked.add(f"{call.tool} of {written} ({older_tools.REASON})")
 
 
 def _spread(found: dict[str, Standing]) -> None:

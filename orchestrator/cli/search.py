@@ -12,7 +12,7 @@ from jitney.errors import JitneyError, UsageError
 from jitney.memory_store.db.sqlite import reporting_failures
 from jitney.memory_store.location import cache_folder, local_folder, make_folder
 from jitney.orchestrator.cli import flags
-from jitney.orchestrator.cli.terminal import one_line, print_json, print_text, say
+from jitney.orchestrator.cli.terminal import one_line, print_json, print_text, say, start_logging
 
 if TYPE_CHECKING:
     from jitney.agents.search.searcher import Hit
@@ -41,6 +41,8 @@ def search(
         raise UsageError("The query is empty. Give a few words, or - to read queries from stdin.")
     with reporting_failures(local_folder(store)):
         make_folder(local_folder(store))
+    if sys.stderr.isatty():
+        start_logging(verbose=False)  # for the progress of the index
     workspace = Workspace(root, hidden=[local_folder(store)])
     tree = Tree(workspace, {})
     queries = (
@@ -49,13 +51,15 @@ def search(
     with closing(Searcher(cache_folder(store), embeddings)) as searcher:
         for text in queries:
             try:
-                hits = searcher.search(tree, text, limit=limit)
+                hits = searcher.search(tree, text, limit=limit, hurry=query != "-")
             except ToolError as error:
                 raise JitneyError(str(error)) from error
             if as_json or query == "-":
                 print_json([hit._asdict() for hit in hits])
             else:
                 _print(hits)
+            if hits.unindexed:
+                say(hits.caveat)
 
 
 def _print(hits: list["Hit"]) -> None:

@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from jitney.agents.files.rules import preload, rules_above
 from jitney.agents.files.skills import MAX_INDEX_BYTES, find_skills
+from jitney.agents.files.workspace import Workspace
 from jitney.errors import UsageError
 
 
@@ -78,3 +81,42 @@ def test_the_index_is_bounded(make, root):
     index = find_skills(workspace, []).index
     assert len(index.encode()) <= MAX_INDEX_BYTES
     assert index.endswith("more; ls the folders above theirs]")
+
+
+def test_rules_import_files_of_the_workspace(make, root):
+    (root.parent / "outside.md").write_text("OUT")
+    top = "See @docs/a.md. Not `@no.md`, me@no.md or @types/node.\n@../outside.md @gone.md @x.env"
+    files = {"CLAUDE.md": top, "docs/a.md": r"@../CLAUDE.md @b\ c.md", "docs/b c.md": "CENTS"}
+    files |= {"no.md": "NO", "x.env": "SECRET", "sub/AGENTS.md": "@../no.md"}
+    workspace = make(files).workspace
+    loaded = preload(workspace, [], 1000)
+    assert re.findall('<rules path="(.*)">', loaded.text) == [
+        "CLAUDE.md",
+        "docs/a.md",
+        "docs/b c.md",
+    ]
+    assert "CENTS" in loaded.text
+    assert [text.split()[0] for text in loaded.warnings] == ["@../outside.md", "@gone.md", "@x.env"]
+    assert rules_above(workspace, "sub/a.py") == ["sub/AGENTS.md", "no.md"]
+
+
+def test_front_matter_that_is_not_yaml_keeps_its_description(make, caplog):
+    loose = "---\nname: a\nhint: [x] y: z\ndescription: >\n  Fill in\n  forms\n---\n"
+    files = {"a": loose, "b": "---\ndescription: >\nUse it\nwell\n---", "c": "No front matter"}
+    tools = make({f".agents/skills/{name}/SKILL.md": text for name, text in files.items()})
+    rows = find_skills(tools.workspace, []).index.split("\n")
+    assert [row.partition("): ")[2] for row in rows] == ["Fill in forms", "Use it well", ""]
+    assert "c/SKILL.md" in caplog.text and "b/SKILL.md" not in caplog.text
+
+
+def test_a_folder_of_a_repository_keeps_its_ignore_rules(make, root):
+    files = {".git/info/exclude": "*.tmp", ".gitignore": "dist/\n/pkg/built.py\n*.log\ndata/*"}
+    files |= {"pkg/.gitignore": "!kept.log", "data/a.log": ""}
+    names = ("a.py", "a.log", "a.tmp", "built.py", "dist/a.log", "kept.log")
+    make(files | {f"pkg/{name}": "" for name in names})
+
+    def seen(folder):
+        return [file.path for file in Workspace(root / folder).walk()]
+
+    assert seen("pkg") == [".gitignore", "a.py", "kept.log"]
+    assert seen("pkg/dist") == seen("data") == ["a.log"]

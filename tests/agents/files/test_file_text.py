@@ -31,7 +31,9 @@ ENCODED = [
 def test_all_tools_see_one_text_and_edit_keeps_other_bytes(make, root, codec, mark, line):
     tools = make({"a.txt": mark + f"first\r\n{line}\r\nlast\r\n".encode(codec)}, writable=True)
     assert tools.workspace.text("a.txt") == f"first\n{line}\nlast\n"
-    assert tools("read", path="a.txt") == f"1\tfirst\n2\t{line}\n3\tlast"
+    *rows, last = tools("read", path="a.txt").split("\n", 2)
+    assert rows == ["1\tfirst", f"2\t{line}"]
+    assert last.startswith("3\tlast\n[read as ") or (codec, last) == ("utf-8", "3\tlast")
     assert tools("grep", pattern=f"{line[-3:]}$") == f"a.txt:2:{line}"
     tools("edit", path="a.txt", old="last", new=line)
     assert (root / "a.txt").read_bytes() == mark + f"first\r\n{line}\r\n{line}\r\n".encode(codec)
@@ -41,6 +43,29 @@ def test_a_bad_byte_survives_an_edit(make, root):
     tools = make({"a.log": "年假 ".encode() + b"\xff one\ntwo"}, writable=True)
     tools("edit", path="a.log", old="two", new="2")
     assert (root / "a.log").read_bytes() == "年假 ".encode() + b"\xff one\n2"
+
+
+def test_a_guess_is_named_and_can_be_overruled(make):
+    line = "Каждый сотрудник имеет право на отпуск."
+    tools = make({"a": line.encode("cp1251"), "b": "年假 ".encode() + b"\xff"})
+    note = "[read as cp1251, a guess; pass encoding to overrule it]"
+    assert tools("read", path="a") == f"1\t{line}\n{note}"
+    assert tools("read", path="b", encoding="utf-8") == "1\t年假 \ufffd"
+    for name in ("klingon", "zip", "a\0"):
+        assert "is no encoding" in tools.error("read", path="a", encoding=name)
+
+
+def test_an_encoding_does_not_reveal_a_key(make):
+    tools = make({"a": f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}\n"})
+    assert "withheld" in tools.error("read", path="a", encoding="utf-16-le")
+
+
+def test_text_and_names_match_in_either_unicode_form(make):
+    composed, apart = "Müller", "Mu\u0308ller"
+    tools = make({f"{apart}.txt": f"{composed}\n{apart}\n"})
+    for word in (composed, apart):
+        found = tools("grep", pattern=word, glob=f"{word}*")
+        assert found == f"{apart}.txt:1:{composed}\n{apart}.txt:2:{apart}"
 
 
 def test_a_declared_encoding_is_used(make):
@@ -68,7 +93,7 @@ def test_only_newlines_end_lines(make):
 def test_a_binary_gives_its_type_and_size(make, name, data, kind):
     tools = make({name: data})
     assert f"binary file ({kind})" in tools.error("read", path=name)
-    assert tools("grep", pattern=".") == "No matches."
+    assert tools("grep", pattern=".") == f"No matches.\n[binary files were not searched: {name}]"
 
 
 def test_a_pipe_never_blocks(make, root):

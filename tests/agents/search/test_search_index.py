@@ -1,3 +1,4 @@
+import asyncio
 import os
 import sqlite3
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 
 from jitney.agents.files.tree import Tree
 from jitney.agents.search.searcher import Searcher
+from jitney.agents.tools.search import search_tool
 from jitney.errors import StoreError, ToolError
 
 
@@ -184,3 +186,13 @@ def test_threads_and_processes_share_one_cache(folder, root, cache, paths):
         firsts = list(pool.map(lambda n: paths(tree, f"word{n}")[0], range(8)))
     assert firsts == [f"{n}.txt" for n in range(8)]
     assert [other.communicate()[0].strip() for other in others] == ["7.txt"] * 2
+
+
+def test_a_search_in_a_hurry_answers_from_what_is_indexed(folder, searcher, monkeypatch):
+    monkeypatch.setattr("jitney.agents.search.searcher.INDEXING_SECONDS", 0)
+    monkeypatch.setattr("jitney.agents.search.refresh.MIN_SECONDS", 0)
+    tool = search_tool(folder({f"{name}.txt": "apple" for name in "abc"}), searcher)
+    first, second, third = (asyncio.run(tool.run({"query": "apple"}, None)).text for _ in range(3))
+    assert first.count("apple") == 1 and "[2 files are not indexed yet" in first
+    assert second.count("apple") == 2
+    assert third.count("apple") == 3 and "not indexed" not in third

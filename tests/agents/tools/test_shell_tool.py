@@ -1,7 +1,9 @@
 import asyncio
 import fcntl
 import socket
+import subprocess
 import time
+import venv
 
 import pytest
 from needs import missing, program
@@ -89,6 +91,26 @@ def test_a_writable_workspace_keeps_its_secrets_store_and_git_folder(root):
     for command in ("echo x > .env", "mv .env plain", "mv deep moved", "echo x > .git/config"):
         assert run(tool, command).error
     assert (root / ".env").read_text() == (root / "deep/.jitney/journal").read_text() == "SECRET"
+
+
+@pytest.mark.parametrize("writable", [False, True])
+def test_git_reads_the_repository_but_not_its_credentials(root, writable):
+    git = f"{program('git')} -c user.name=a -c user.email=a@example.com"
+    setup = f"{git} init -q && {git} add a.txt && {git} commit -qm First && echo c >> a.txt"
+    setup += f" && {git} remote add origin https://me:SECRET@example.com/a"
+    subprocess.run(f"{setup} && echo SECRET > .git/FETCH_HEAD", shell=True, cwd=root, check=True)
+    tool = sandboxed(root, writable)
+    assert run(tool, "git status -s -uno && git log --format=%s") == Output(" M a.txt\nFirst\n")
+    assert "SECRET" not in run(tool, "git config -l; grep -rh SEC .git /workspace/.git").text
+    assert run(tool, "touch .git/refs/x").error
+
+
+def test_the_scripts_of_a_virtual_environment_run(root):
+    venv.create(root / ".venv", symlinks=True)
+    script = root / ".venv/bin/tool"
+    script.write_text(f"#!{root}/.venv/bin/python\nimport sys; print(sys.prefix)")
+    script.chmod(0o755)
+    assert run(sandboxed(root), "cd /workspace && .venv/bin/tool") == Output(f"{root}/.venv\n")
 
 
 def test_a_loopback_server_is_reached_only_without_the_sandbox(shell):

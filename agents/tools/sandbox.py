@@ -1,0 +1,135 @@
+"""What a command sees inside bubblewrap."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jitney.agents.files import disk
+from jitney.errors import ToolError
+
+if TYPE_CHECKING:
+    from jitney.agents.files.workspace import Workspace
+
+MAX_WITHHELD = 1000
+SCRATCH = Path("/scratch")
+
+_WORKSPACE, _TMP = Path("/workspace"), Path("/tmp")
+# Programs and what they load. Not homes, /run or /usr/src, which hold keys, sockets and code.
+_SYSTEM = [
+    *(
+        Path(top, name)
+        for top in ("/", "/usr")
+        for name in ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
+    ),
+    *(Path("/usr", name) for name in ("include", "local", "share")),
+    *(Path("/etc", name) for name in ("alternatives", "ld.so.cache", "localtime")),
+]
+# A virtual environment only links to its interpreter. The list is fixed, as a command could
+# rewrite the environment's pyvenv.cfg to name any folder.
+_INTERPRETERS = ("~/.pyenv/versions", "~/.local/share/uv/python")
+# All that git needs to read a repository. Its config, logs and FETCH_HEAD may hold passwords.
+_GIT_PARTS = ("HEAD", "index", "info", "objects", "packed-refs", "refs", "reftable", "shallow")
+_GIT_SETTINGS = {
+    "core": "repositoryformatversion|filemode|ignorecase|symlinks|autocrlf|sparsecheckout",
+    "extensions": "objectformat|refstorage",
+}
+
+
+def command(bwrap: str, workspace: "Workspace | None", scratch: Path, private: Path) -> list[str]:
+    """What goes before a command to run it inside. `private` is a folder out of its reach."""
+    mounts: list[object] = ["--bind", scratch, SCRATCH]
+    root = workspace.root.resolve() if workspace else SCRATCH
+    # No mount point may lie in the scratch folder, where a command could swap it for a link.
+    mounts += ["--tmpfs", _TMP] if root.is_relative_to(_TMP) else ["--symlink", SCRATCH, _TMP]
+    if workspace:
+        mounts += _workspace_mounts(workspace, root, private)
+    start = _seen_at(root) if workspace else SCRATCH
+    return [*_base(bwrap), *map(str, mounts), "--chdir", str(start), "--remount-ro", "/", "--"]
+
+
+def _base(bwrap: str) -> list[str]:
+    # Root would keep its capabilities, and with them the power to undo the mounts.
+    argv = [bwrap, "--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"]
+    for path in _SYSTEM:
+        argv += ["--ro-bind-try", str(path), str(path)]
+    return [*argv, "--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
+
+
+def working_bubblewrap() -> str | None:
+    """Its path. In many containers it is installed, but may not make namespaces."""
+    if bwrap := shutil.which("bwrap"):
+        with suppress(OSError, subprocess.SubprocessError):
+            trial = [*_base(bwrap), "/bin/sh", "-c", ":"]
+            subprocess.run(trial, env={}, capture_output=True, check=True, timeout=20)
+            return bwrap
+    return None
+
+
+def _seen_at(root: Path) -> Path:
+    """Its own path where possible, as the scripts of a virtual environment name that."""
+    taken = (*_SYSTEM, SCRATCH, Path("/proc"), Path("/dev"))
+    clashes = any(root.is_relative_to(path) or path.is_relative_to(root) for path in taken)
+    return _WORKSPACE if clashes else root
+
+
+def _workspace_mounts(workspace: "Workspace", root: Path, private: Path) -> list[object]:
+    found = {Path(os.path.realpath(root / path)) for path in workspace.withheld()}
+    withheld = sorted(p for p in found if p.exists() and found.isdisjoint(p.parents))
+    if len(withheld) > MAX_WITHHELD:
+        raise ToolError(
+            f"The workspace has over {MAX_WITHHELD:,} secret files, too many to hide from a shell."
+            " Use the other tools."
+        )
+    home, interpreters = _seen_at(root), _interpreters(root)
+    mounts: list[object] = [word for path in interpreters for word in ("--ro-bind", path, path)]
+    mounts += ["--bind" if workspace.writable else "--ro-bind", root, home]
+    if not home.is_relative_to(_WORKSPACE):
+        mounts += ["--symlink", home, _WORKSPACE]
+    if workspace.writable:
+        # A mount point cannot be renamed, so nothing withheld gets a path that is not.
+        for folder in sorted(
+            {up for path in withheld for up in path.parents if root in up.parents}
+        ):
+            mounts += ["--bind", folder, home / folder.relative_to(root)]
+        if not (root / ".git").is_symlink():  # its hooks and config run outside the sandbox
+            mounts += ["--ro-bind-try", root / ".git", home / ".git"]
+    for source, target in [(root, home), *((p.resolve(), p) for p in (*_SYSTEM, *interpreters))]:
+        for path in withheld:
+            if path.is_relative_to(source):
+                seen = target / path.relative_to(source)
+                if path.is_dir():
+                    kept = _readable_git(path, seen, private) if path == root / ".git" else []
+                    mounts += ["--tmpfs", seen, *kept, "--remount-ro", seen]
+                else:
+                    mounts += ["--ro-bind", os.devnull, seen]
+    return mounts
+
+
+def _interpreters(root: Path) -> list[Path]:
+    own = (Path(sys.base_prefix, name) for name in ("bin", "lib"))
+    paths = (*own, *(Path(os.path.expanduser(path)) for path in _INTERPRETERS))
+    seen = (root, _TMP, *_SYSTEM)
+    return [p for p in paths if p.is_dir() and not any(map(p.is_relative_to, seen))]
+
+
+def _readable_git(git: Path, seen: Path, private: Path) -> list[object]:
+    """The mounts that let git read the repository, with a config that holds no credentials."""
+    try:
+        config = disk.read(str(git / "config"), "config").decode(errors="replace")
+    except ToolError:
+        return []
+    lines = ["[diff]", "ignoreSubmodules = all"]  # their .git files are masked
+    for section, keys in _GIT_SETTINGS.items():
+        lines += [f"[{section}]", *re.findall(rf"(?im)^[ \t]*(?:{keys}) *= *\w+", config)]
+    copy = private / "config"
+    copy.write_text("\n".join(lines) + "\n", "utf-8")
+    mounts: list[object] = ["--ro-bind", copy, seen / "config"]
+    for name in _GIT_PARTS:
+        if not (git / name).is_symlink():
+            mounts += ["--ro-bind-try", git / name, seen / name]
+    return mounts
