@@ -107,7 +107,9 @@ def test_results_are_the_same_with_and_without_ripgrep(make, root, monkeypatch):
     )
     files = list(tools.workspace.walk())
     assert {f.path for f in set(files) - set(ripgrep.candidates(root, files, r"token\b"))} == {
-        *("kelvin", "typo", "none", "utf-16-le", "utf-16-be", "utf-32-be")
+        "kelvin",
+        "none",
+        "typo",
     }
     patterns = [
         *("token", "(?i)TOKEN", "(?i:TOK)en", r"\):$", "年假", "年假 t", r"def \w+\(|other"),
