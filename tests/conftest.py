@@ -71,6 +71,27 @@ def serve(start_api):
 
 
 @pytest.fixture
+def smith(monkeypatch):
+    """Points this process and its children at a loopback LangSmith. Tracing is still off."""
+    import langsmith
+    from langsmith_server import LangSmith
+
+    server = LangSmith()
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setenv("LANGSMITH_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("LANGSMITH_API_KEY", "dummy-key-for-tests")
+    monkeypatch.setenv("LANGSMITH_DISABLE_RUN_COMPRESSION", "true")
+    langsmith.utils.get_env_var.cache_clear()
+    server.client = langsmith.Client()
+    assert server.client.api_url.startswith("http://127.0.0.1:")
+    yield server
+    server.client.flush()
+    langsmith.utils.get_env_var.cache_clear()
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
 def spawn(tmp_path):
     """Starts `jitney ...`, or a Python script, as a process that ends with the test."""
     children = []

@@ -1,12 +1,8 @@
-"""What a loopback server that stands in for LangSmith receives."""
+"""What LangSmith is sent."""
 
 import json
 import subprocess
 import sys
-import threading
-from collections import defaultdict
-from email import message_from_bytes
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import langsmith
 import pytest
@@ -18,62 +14,7 @@ from support import Strict, call, delegate
 
 from jitney import Agent, Hook, Model, Price, Runtime, ScriptedModel, ToolError, workflow
 
-SECRET = "hunter" + "2"
-
-
-class Ingest(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.send_header("Content-Length", "2")
-        self.end_headers()
-        self.wfile.write(b"{}")
-
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.received += body
-        head = f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode()
-        for part in message_from_bytes(head + body).get_payload():
-            _, id, *field = part.get_param("name", header="Content-Disposition").split(".")
-            value = json.loads(part.get_payload(decode=True))
-            self.server.by_id[id] |= {field[0]: value} if field else value
-        self.do_GET()
-
-    def log_message(self, *_): ...
-
-
-class LangSmith(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Ingest)
-        self.received, self.by_id = b"", defaultdict(dict)
-
-    def runs(self, **fields):
-        self.client.flush()
-        runs = sorted(self.by_id.values(), key=lambda run: run["dotted_order"])
-        return [run for run in runs if fields.items() <= run.items()]
-
-    def tree(self):
-        runs = self.runs()
-        assert all(run["end_time"] for run in runs)
-        return ["  " * run["dotted_order"].count(".") + run["name"] for run in runs]
-
-    def tracing(self):
-        return langsmith.tracing_context(enabled=True, client=self.client)
-
-
-@pytest.fixture
-def smith(monkeypatch):
-    server = LangSmith()
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setenv("LANGSMITH_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-    monkeypatch.setenv("LANGSMITH_API_KEY", "dummy-key-for-tests")
-    monkeypatch.setenv("LANGSMITH_DISABLE_RUN_COMPRESSION", "true")
-    langsmith.utils.get_env_var.cache_clear()
-    server.client = langsmith.Client()
-    assert server.client.api_url.startswith("http://127.0.0.1:")
-    yield server
-    server.client.flush()
-    server.shutdown()
-    server.server_close()
+SECRET = "hunter2"
 
 
 def test_a_trace_has_the_task_the_answer_and_each_call_with_its_usage(runtime, smith, workspace):
@@ -275,3 +216,13 @@ def test_with_tracing_off_nothing_is_made_or_sent(runtime, smith, monkeypatch):
     with langsmith.tracing_context(client=smith.client):
         run = runtime.run(Agent(model=ScriptedModel([call("ls"), "Done."])), "Go.")
     assert run.answer == "Done." and not smith.runs()
+
+
+def test_langsmiths_own_switches_hide_all_text(runtime, smith, monkeypatch):
+    monkeypatch.setenv("LANGSMITH_HIDE_INPUTS", "true")
+    monkeypatch.setenv("LANGSMITH_HIDE_OUTPUTS", "true")
+    langsmith.utils.get_env_var.cache_clear()
+    smith.client = langsmith.Client()
+    with smith.tracing():
+        runtime.run(Agent(model=ScriptedModel([call("ls", path=SECRET), SECRET])), SECRET)
+    assert len(smith.runs()) == 4 and SECRET.encode() not in smith.received
