@@ -15,6 +15,9 @@ import zlib
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from langgraph.types import interrupt
+from sample_graphs import in_a_row
+
 from jitney import Agent, ScriptedModel, workflow
 
 CONSTRUCTS = {}
@@ -253,6 +256,29 @@ class SyncStep(Step):
             return self.end(witness)
 
         return work
+
+
+@construct(weight=2)
+class GraphStep(Step):
+    def __init__(self, site):
+        super().__init__(site)
+        self.asks = site.either()
+
+    async def run(self, now):
+        witness = now.witness
+
+        async def first(state):
+            self.begin(witness)
+            await asyncio.sleep(moment())
+            return {"lines": [token()]}
+
+        async def ask(state):
+            witness.note("checkpointed", self.key)
+            witness.may_die("step")
+            return {"lines": [interrupt("Well?")]} if self.asks else None
+
+        graph = in_a_row(first=first, ask=ask, last=lambda state: {"lines": [self.end(witness)]})
+        return " ".join((await now.ctx.step(self.key, graph, {"lines": [now.digest]}))["lines"])
 
 
 @construct(weight=1)

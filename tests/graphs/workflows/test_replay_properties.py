@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import pytest
 from random_workflows import CONSTRUCTS, Receive, as_workflow, generate, model_for
+from sample_graphs import in_a_row
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
 
@@ -141,10 +142,13 @@ def decide_some(run, signals, dice, witness):
     for each in [*chosen, *dice.sample(signals, min(len(signals), dice.randint(0, 1)))]:
         if isinstance(each, str):
             run.signal(each, f"signal {each}")
-        elif dice.random() < 0.7:
-            run.approve(each.id, edit=None if each.tool else f"edit {dice.randrange(99)}")
-        else:
+        elif dice.random() > 0.7:
             run.reject(each.id, reason=f"reason {dice.randrange(99)}")
+        elif each.is_question:
+            witness.note("replied", each.key)
+            run.reply(each.id, f"reply {dice.randrange(99)}")
+        else:
+            run.approve(each.id, edit=None if each.tool else f"edit {dice.randrange(99)}")
 
 
 def in_a_fork(function, *arguments):
@@ -167,6 +171,7 @@ def trial_of(tmp_path_factory):
     @workflow
     async def warm_up(ctx):
         await ctx.step("step", lambda: None)
+        await ctx.step("graph", in_a_row(node=lambda state: None), {})
         await ctx.run("agent", Agent(model=ScriptedModel(["Done."])), "Go.")
 
     with Runtime(tmp_path_factory.mktemp("warm")) as runtime:
@@ -197,6 +202,8 @@ def check_that_no_work_is_repeated(trial):
                 assert key not in seen_in, trial.report(problem, seen_in[key], log)
         for note, count in Counter(log.of("began")).items():
             assert count == 1, trial.report(f"{note.key} began twice in a pass.", log)
+        for _, key, _ in log.of("checkpointed"):  # a graph's first node has ended
+            ended.setdefault(key, log)
         for _, key, text in log.of("saw"):
             ended.setdefault(key, log)
             if text != "cancelled":
@@ -232,7 +239,7 @@ def test_the_seeds_exercise_everything(trial_of):
         *("ended: waiting", "decided: one", "decided: several", "edit", "Rejected"),
         *("Timeout: TimeoutError()", "WaitFor: TimeoutError()"),
         *("DurableTimeout: TimeoutError()", "signal", "Receive: cancelled", "Sleep: cancelled"),
-        *("HangingStep: cancelled", "cleanup"),
+        *("HangingStep: cancelled", "cleanup", "GraphStep: cancelled", "replied"),
         *("ValueError", "KeyError", "Declined", "group"),
     }
     assert expected - happened == set()

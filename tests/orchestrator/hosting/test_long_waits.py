@@ -1,4 +1,4 @@
-"""Timers, signals and questions outlive a SIGKILL, wherever the run is hosted."""
+"""Timers, signals, questions and graphs outlive a SIGKILL, wherever the run is hosted."""
 
 import asyncio
 import os
@@ -13,9 +13,11 @@ from support import eventually, store_of
 
 from jitney import Runtime
 
-APP = Path(__file__).with_name("waiting_app.py")
+HERE = Path(__file__).parent
 WORKER = """
 import runpy, sys
+
+sys.path.append({tests!r})
 from jitney.memory_store.run import leases
 
 leases.LEASE_SECONDS = 3
@@ -30,47 +32,86 @@ Runtime(sys.argv[2], temporal=(sys.argv[3:] or [None])[0]).work([*app.values()])
 """
 
 
-@pytest.mark.parametrize("host", ["folder", "postgres", "temporal"])
-def test_waits_outlive_a_killed_worker(host, tmp_path, monkeypatch, spawn):
+@pytest.fixture(params=["folder", "postgres", "temporal"])
+def hosted(request, tmp_path, monkeypatch, spawn):
+    """Starts a worker for an app. Gives the app, the worker, and a runtime on the same store."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
     for name in os.environ.keys() - {"TEMPORAL_CONFIG_FILE"}:
         if name.startswith("TEMPORAL_"):
             monkeypatch.delenv(name)
-    store = "store" if host == "folder" else postgres_server.shared().new_database()
-    address = temporal_server.shared().address if host == "temporal" else None
-    app = runpy.run_path(APP)
-    Path("worker.py").write_text(WORKER)
-    worker = spawn("worker.py", APP, store, *filter(None, [address]))
+    store = "store" if request.param == "folder" else postgres_server.shared().new_database()
+    address = temporal_server.shared().address if request.param == "temporal" else None
+    Path("worker.py").write_text(WORKER.format(tests=str(HERE.parents[1])))
+    Path("log").touch()
+
+    def start(name):
+        worker = spawn("worker.py", HERE / name, store, *filter(None, [address]))
+        return runpy.run_path(HERE / name), worker, runtime
 
     with Runtime(store, temporal=address) as runtime:
-        busy, idle = runtime.submit(app["busy"]), runtime.submit(app["idle"])
-        asking = runtime.submit(app["asker"], "Go", allow=["ask"])
-        steps = store_of(runtime).record(busy.id).steps
-        eventually(lambda: idle.status == asking.status == "waiting" and steps.get("nap"))
-        eventually(lambda: "hold" in Path("log").read_text())
-        worker.kill()
-        worker.wait()
-        Path("killed").touch()
-        nap = steps.get("nap")
-        busy.signal("signed", "early")
-        idle.signal("signed", {"by": "legal"})
-        asking.reply(asking.approvals[0].id, "Spain")
+        yield start
 
-        async def take_over():
-            working = asyncio.create_task(runtime.awork([*app.values()]))
-            runs = (busy, idle, asking)
-            try:
-                await asyncio.to_thread(eventually, lambda: {r.status for r in runs} == {"done"})
-            finally:
-                working.cancel()
-                await asyncio.wait([working])
 
-        asyncio.run(take_over())
-        assert busy.answer == ["early", "too late", None, None]
-        assert idle.answer == [{"by": "legal"}, "too late", True]
-        assert asking.answer == "Spain"
-        assert steps.get("nap") == nap
-    lines = Counter(Path("log").read_text().splitlines())
-    assert lines == {"hold": 2, "before": 1, "turn 1": 1, "turn 2": 1}
+def kill(worker):
+    worker.kill()
+    worker.wait()
+    Path("killed").touch()
+
+
+def take_over(runtime, app, until):
+    async def work():
+        working = asyncio.create_task(runtime.awork([*app.values()]))
+        try:
+            await asyncio.to_thread(eventually, until)
+        finally:
+            working.cancel()
+            await asyncio.wait([working])
+
+    asyncio.run(work())
+
+
+def logged():
+    return Counter(Path("log").read_text().splitlines())
+
+
+def test_waits_outlive_a_killed_worker(hosted):
+    app, worker, runtime = hosted("waiting_app.py")
+    busy, idle = runtime.submit(app["busy"]), runtime.submit(app["idle"])
+    asking = runtime.submit(app["asker"], "Go", allow=["ask"])
+    steps = store_of(runtime).record(busy.id).steps
+    eventually(lambda: idle.status == asking.status == "waiting" and steps.get("nap"))
+    eventually(lambda: "hold" in logged())
+    kill(worker)
+    nap = steps.get("nap")
+    busy.signal("signed", "early")
+    idle.signal("signed", {"by": "legal"})
+    asking.reply(asking.approvals[0].id, "Spain")
+
+    take_over(runtime, app, lambda: {run.status for run in (busy, idle, asking)} == {"done"})
+    assert busy.answer == ["early", "too late", None, None]
+    assert idle.answer == [{"by": "legal"}, "too late", True]
+    assert asking.answer == "Spain"
+    assert steps.get("nap") == nap
+    assert logged() == {"hold": 2, "before": 1, "turn 1": 1, "turn 2": 1}
+
+
+def test_graphs_outlive_a_killed_worker(hosted):
+    app, worker, runtime = hosted("graphs_app.py")
+    stepping, asking = runtime.submit(app["stepping"]), runtime.submit(app["asking"])
+    runs = [stepping, asking, delegating := runtime.submit(app["delegating"], "Go")]
+    eventually(lambda: asking.status == "waiting" and {"hold step", "hold brief"} <= {*logged()})
+    kill(worker)
+
+    def reply_until_done():
+        for run in runs:
+            for question in run.approvals:
+                run.reply(question.id, "Spain")
+        return {run.status for run in runs} == {"done"}
+
+    take_over(runtime, app, reply_until_done)
+    assert (stepping.answer, asking.answer) == ("re: step in Spain", "re: question in Spain")
+    assert delegating.findings[0].text == "re: brief in Spain\n"
+    assert [(run.cost, run.unconfirmed_cost) for run in runs] == [(1, 0)] * 3
+    assert logged() == {"step": 1, "question": 1, "brief": 1, "hold step": 2, "hold brief": 2}
