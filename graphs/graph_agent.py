@@ -3,6 +3,7 @@
 from langchain_core.messages import HumanMessage, convert_to_messages
 
 from jitney.errors import Rejected, StoreError
+from jitney.graphs import traces
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.faults import AgentError, Halt, halt_if_exhausted
 from jitney.graphs.lifecycle import Verdict
@@ -15,7 +16,8 @@ async def run_graph(agent: ActiveAgent, graph: Graph) -> Verdict | Wait:
     thread, brief = digest([agent.id, agent.state.attempts]), agent.state.task["brief"]
     running = UserGraph(agent.execution, graph, thread, agent.id, Asker(agent.id))
     try:
-        result = await running.advance({"messages": [HumanMessage(brief)]})
+        with traces.users_graph():
+            result = await running.advance({"messages": [HumanMessage(brief)]})
         if isinstance(result, Wait):
             return result
         last = convert_to_messages(result.output["messages"][-1:])

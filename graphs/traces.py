@@ -136,6 +136,14 @@ def tool_call(tool: Tool, arguments: Json, hooks: Hooks) -> Iterator[Traced | No
         yield traced
 
 
+def users_graph() -> AbstractContextManager[None]:
+    """A sub-agent that is a graph traces itself under its run, unless it has hooks."""
+    from langsmith import tracing_context
+
+    scope = _scope.get()
+    return tracing_context(**scope.context) if scope and not scope.hooks.names else nullcontext()
+
+
 @contextmanager
 def off() -> Iterator[None]:
     """LangChain's runnables and `@traceable` functions make no runs in this block."""

@@ -41,7 +41,9 @@ def test_mypy_sees_the_types_and_the_mistakes_of_a_program(tmp_path):
 def test_the_constructor_that_mypy_sees_has_the_fields_of_an_agent():
     fields = {field.name: field.type for field in dataclasses.fields(Agent)}
     del fields["name"], fields["output"]
-    assert AgentKeywords.__annotations__ == fields
+    assert AgentKeywords.__annotations__.keys() == fields.keys()
+    differing = [name for name in fields if AgentKeywords.__annotations__[name] != fields[name]]
+    assert differing == ["sub_agents"]  # a graph may be given, and is kept as an Agent
 
 
 def test_annotations_with_parameters_work_at_run_time():

@@ -183,6 +183,27 @@ def test_a_run_that_a_tool_starts_is_under_that_tool_unless_there_are_hooks(runt
     assert smith.runs(name="inner")[0]["parent_run_id"] == smith.runs(name="consult")[1]["id"]
 
 
+def test_a_users_graph_traces_itself_unless_there_are_hooks(runtime, smith):
+    builder = StateGraph(MessagesState).add_node("tell", lambda _: {"messages": [("ai", SECRET)]})
+    graph = builder.add_edge(START, "tell").compile(name="teller")
+    tasks = [{"name": "a", "brief": "Tell.", "agent": "teller"}]
+    lead = {"model": ScriptedModel([call("delegate", tasks=tasks), "Done."]), "sub_agents": [graph]}
+
+    @workflow
+    async def flow(ctx):
+        await ctx.step("tell", graph, {"messages": []})
+
+    with smith.tracing():
+        runtime.run(Agent(**lead, hooks=[OnOutput()]), "Go.")
+        assert "[gone]" in smith.runs(name="a")[0]["outputs"]["answer"]
+        assert SECRET.encode() not in smith.received
+        runtime.run(Agent(**lead), "Go.")
+        runtime.run(flow)
+    tree = "\n".join(smith.tree())
+    assert "\n  a\n    teller\n      tell\n" in tree
+    assert tree.endswith("\nflow\n  teller\n    tell")
+
+
 def test_an_error_is_sent_by_its_type_alone(runtime, smith):
     def broken(request):
         raise KeyError(SECRET)
