@@ -17,11 +17,13 @@ JITNEY = str(Path(sys.executable).with_name("jitney"))
 
 
 @pytest.fixture(autouse=True)
-def no_inherited_settings(monkeypatch):
+def no_inherited_settings(monkeypatch, tmp_path_factory):
     """No test may reach a real service, or a developer's own store."""
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "JITNEY_", "LANGSMITH_", "LANGCHAIN_")):
             monkeypatch.delenv(name)
+    if Path("~/.config/anthropic").expanduser().exists():  # the SDK would log in with it
+        monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     yield
     logger = logging.getLogger("jitney")  # a command run in this process sets it up for itself
     logger.handlers, logger.propagate = [], True

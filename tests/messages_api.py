@@ -1,7 +1,10 @@
 """A loopback Messages API whose answers a test writes by hand."""
 
+import base64
 import json
+import struct
 import uuid
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 CLAUDE = "anthropic:claude-sonnet-5-6"
@@ -40,12 +43,36 @@ def use(tool, **arguments):
     return {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": tool, "input": arguments}
 
 
-def says(*content, stop=None, prompt=PROMPT_TOKENS, output=10, **ending):
+def says(*content, **options):
     """A streamed reply of these texts and blocks."""
+    text = "".join(
+        f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(*content, **options)
+    )
+    return 200, "text/event-stream", text.encode()
+
+
+def aws_says(*content, **options):
+    frames = b"".join(map(aws_frame, _events(*content, **options)))
+    return 200, "application/vnd.amazon.eventstream", frames
+
+
+def aws_frame(event):
+    fields = {":event-type": "chunk", ":message-type": "event"}
+    head = b"".join(
+        struct.pack(f">B{len(k)}sBH{len(v)}s", len(k), k.encode(), 7, len(v), v.encode())
+        for k, v in fields.items()
+    )
+    body = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    frame = struct.pack(">II", len(head) + len(body) + 16, len(head))
+    frame += struct.pack(">I", zlib.crc32(frame)) + head + body
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+def _events(*content, stop=None, prompt=PROMPT_TOKENS, output=10, **ending):
     blocks = [{"type": "text", "text": b} if isinstance(b, str) else b for b in content]
     stop = stop or ("tool_use" if any(b["type"] == "tool_use" for b in blocks) else "end_turn")
     delta = {"stop_reason": stop, **ending}
-    return stream(
+    return (
         {"type": "message_start", "message": {"usage": {"input_tokens": prompt}}},
         *(
             {"type": "content_block_start", "index": n, "content_block": block}
@@ -54,11 +81,6 @@ def says(*content, stop=None, prompt=PROMPT_TOKENS, output=10, **ending):
         {"type": "message_delta", "delta": delta, "usage": {"output_tokens": output}},
         {"type": "message_stop"},
     )
-
-
-def stream(*events):
-    text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-    return 200, "text/event-stream", text.encode()
 
 
 def refuses(status, kind, message="no", **more):

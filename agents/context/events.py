@@ -125,6 +125,8 @@ class Discarded:
     text: str
     why: str
     fallback: int = 0
+    detail: str = ""
+    """Of `why`, in the service's words."""
 
 
 @dataclass(frozen=True)
@@ -243,6 +245,8 @@ class Stripped:
     """The thinking so far is left out: the service refused it, or another model took over."""
 
     kind: ClassVar[str] = "strip"
+    images_through: int = 0
+    """So are the images up to and including this turn, as they made the request too large."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The requests for a summary, and the digest that stands in when none comes."""
 
+import textwrap
 from dataclasses import replace
 
 from jitney.agents import sizes
@@ -10,6 +11,8 @@ from jitney.agents.context.view import View
 from jitney.agents.models.protocol import Request
 from jitney.agents.prompts import prompt
 from jitney.agents.settings import Compression
+
+STEP_CHARS = 1_000
 
 
 def on_cached_prefix(
@@ -66,6 +69,20 @@ def digest(view: View, old: list[Turn]) -> str:
     ]
     turns = sizes.listed(lines, room - sizes.tokens(earlier) - 80, "see /history")
     return f"{earlier}\n\nNo summary could be made of these turns, latest first:\n{turns}".strip()
+
+
+def last_steps(view: View, turns: list[Turn]) -> str:
+    """The calls of these turns with the start of their results, and any thinking that was shown."""
+    steps: list[str] = []
+    for turn in reversed(turns):
+        steps += filter(None, (block.get("thinking", "")[:STEP_CHARS] for block in turn.reply))
+        for call in turn.calls:
+            if (result := turn.results.get(call["id"])) and not result.event.error:
+                shown = textwrap.indent(result.event.text[:STEP_CHARS].rstrip(), "    ")
+                cut = " …" * (len(result.event.text) > STEP_CHARS)
+                steps.append(f"{text_of(call)[:200]}\n{shown}{cut}")
+    listed = sizes.listed(list(dict.fromkeys(steps)), Room.of(view).summary, "see its transcript")
+    return f"It wrote no result. Its last steps, latest first:\n{listed}" if steps else ""
 
 
 def _instruction(view: View, settings: Compression) -> str:

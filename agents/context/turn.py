@@ -93,6 +93,18 @@ class Turn:
         blocks = self.blocks and sum(b["type"] not in THINKING for b in self.reply[: self.blocks])
         return replace(self, reply=reply, thought=0, blocks=blocks)
 
+    @property
+    def has_images(self) -> bool:
+        return any(result.event.images for result in self.results.values())
+
+    def without_images(self) -> "Turn":
+        results = dict(self.results)
+        for id, (seq, event) in self.results.items():
+            if event.images:
+                text = f"{event.text}\n[images left out: they made the request too large]"
+                results[id] = Result(seq, replace(event, text=text, images=[]))
+        return replace(self, results=results) if self.has_images else self
+
     def without_warning(self) -> "Turn":
         asides = tuple(a for a in self.asides if not (isinstance(a, Noticed) and a.why == WARNING))
         return self if asides == self.asides else replace(self, asides=asides)

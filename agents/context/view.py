@@ -100,7 +100,8 @@ class View:
                 self._compress(event, lambda turn: turn.cleared(event.spared))
             case events.Summarised():
                 self._summarise(event)
-            case events.Stripped():
+            case events.Stripped(through):
+                self.turns = [t.without_images() if t.number <= through else t for t in self.turns]
                 self._edit()
             case events.Ended():
                 self.ending = event

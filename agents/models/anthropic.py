@@ -21,8 +21,12 @@ from cachetools import LRUCache, cached
 from pydantic_core import PydanticSerializationError, to_json
 
 from jitney.agents.blocks import Json
+from jitney.agents.models import claude
+from jitney.agents.models.credentials import has_credentials
 from jitney.agents.models.failures import classify
 from jitney.agents.models.protocol import Denied, ModelError, Reply, Request, Transient, Usage
+from jitney.agents.redaction import one_line
+from jitney.errors import UsageError
 
 PATH = "/v1/messages"
 _setup_lock = threading.Lock()
@@ -44,6 +48,8 @@ class AnthropicProvider:
     ) -> None:
         self._name, self._base_url = name, base_url
         self._fields = dict(fields or {})
+        if claude.needs_old_bedrock_version(name, client):
+            self._fields.setdefault("anthropic_version", claude.OLD_BEDROCK_VERSION)
         betas = self._fields.pop("betas", None)
         self._headers = {"anthropic-beta": ",".join(betas)} if betas else {}
         self._borrowed: Any = client and cast(Any, client).with_options(max_retries=0)
@@ -118,8 +124,12 @@ def _connect(base_url: str | None) -> Any:
                 gc.enable()
         ssl_context = _ssl_context()
 
+    try:
+        # A login that merely lies on the disk is not sent to a server that the model names.
+        has_key = has_credentials(named_only=bool(base_url))
+    except UsageError as error:
+        raise Denied(str(error)) from None
     base_url = base_url or os.environ.get("ANTHROPIC_BASE_URL")
-    has_key = os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN")
     client = anthropic.AsyncAnthropic(
         api_key="none" if base_url and not has_key else None,
         base_url=base_url or None,
@@ -173,6 +183,7 @@ class _Draft:
     def __init__(self) -> None:
         self.begun = self._ended = False
         self._stop: str | None = None
+        self._stop_detail = ""
         self._usage: Json = {}
         self._headers: Json = {}
         self._blocks: dict[int, Json] = {}
@@ -207,6 +218,9 @@ class _Draft:
 
     def _note(self, ending: Json, counted: Json) -> None:
         self._stop = ending.get("stop_reason") or self._stop
+        if isinstance(details := ending.get("stop_details"), dict):
+            words = (str(details[key]) for key in ("category", "explanation") if details.get(key))
+            self._stop_detail = one_line(": ".join(words))
         self._usage |= {name: n for name, n in (counted.get("usage") or {}).items() if n}
 
     def finish(self) -> Reply:
@@ -229,9 +243,8 @@ class _Draft:
             cache_write=self._usage.get("cache_creation_input_tokens", 0),
             output=self._usage.get("output_tokens", 0),
         )
-        return Reply(
-            [self._blocks[i] for i in sorted(self._blocks)], self._stop, usage, self._headers
-        )
+        content = [self._blocks[i] for i in sorted(self._blocks)]
+        return Reply(content, self._stop, usage, self._headers, self._stop_detail)
 
 
 def tool_input(raw: str) -> Json:

@@ -7,6 +7,7 @@ from jitney.agents.models.model import Model
 from jitney.errors import UsageError
 
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
+OLD_BEDROCK_VERSION = "bedrock-2023-05-31"
 _OURS = {
     "model": "Name the model in Model(...)",
     "max_tokens": "Use max_output",
@@ -28,6 +29,13 @@ def version(name: str) -> tuple[int, int] | None:
     """(4, 6) for any id of a Claude 4.6, a cloud's too. None if the id does not tell."""
     found = _VERSION.search(name)
     return (int(found[1]), int(found[2] or 0)) if found else None
+
+
+def needs_old_bedrock_version(name: str, client: object) -> bool:
+    """Bedrock serves Claude 4.6 and older only with an API version that the SDK no longer sends."""
+    kinds = {kind.__name__.removeprefix("Async") for kind in type(client).__mro__}
+    number = version(name)
+    return "AnthropicBedrock" in kinds and number is not None and number <= (4, 6)
 
 
 def request_fields(name: str, model: Model) -> Json:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from jitney.agents.checks import check_positive
 from jitney.agents.models import claude, prices
+from jitney.agents.models.credentials import has_credentials
 from jitney.agents.models.model import DEFAULT_MODEL, Model, fallbacks_of, settings_digest
 from jitney.agents.models.prices import Listing, Price
 from jitney.agents.models.protocol import Provider
@@ -76,7 +77,8 @@ def _connect(model: Model) -> Endpoint:
         raise UsageError("A base URL begins with http:// or https://.")
     name, provider, window = _provider(model)
     is_free = ":" not in name or getattr(provider, "is_free", False)
-    listing = prices.flat(prices.FREE) if is_free else prices.look_up(name)
+    is_regional = getattr(model.client, "region", None) not in (None, "global")  # Vertex's client
+    listing = prices.flat(prices.FREE) if is_free else prices.look_up(name, is_regional=is_regional)
     window = model.window or window or (listing.window if listing else None)
     if model.price:
         listing = prices.flat(model.price)
@@ -101,12 +103,6 @@ def _service(name: str, model: Model) -> str:
     return digest([name, (model.base_url or default).rstrip("/"), address])
 
 
-def has_anthropic_key() -> bool:
-    return any(
-        os.environ.get(f"ANTHROPIC_{name}", "").strip() for name in ("API_KEY", "AUTH_TOKEN")
-    )
-
-
 def _provider(model: Model) -> tuple[str, Provider, int | None]:
     from jitney.agents.models.offline import Offline
     from jitney.agents.models.scripted import ScriptedModel
@@ -124,9 +120,9 @@ def _provider(model: Model) -> tuple[str, Provider, int | None]:
 def _anthropic(name: str, model: Model) -> Provider:
     from jitney.agents.models.anthropic import AnthropicProvider
 
-    if not (model.client or model.base_url or has_anthropic_key()):
+    if not (model.client or has_credentials(named_only=bool(model.base_url)) or model.base_url):
         raise UsageError(
-            f"The model anthropic:{name} needs a key. Set ANTHROPIC_API_KEY, "
+            f"The model anthropic:{name} needs a key. Set ANTHROPIC_API_KEY or ANTHROPIC_PROFILE, "
             "or use the model `offline`."
         )
     fields = claude.request_fields(name, model)

@@ -6,22 +6,28 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+from jitney.agents.models.claude import OLD_BEDROCK_VERSION
 from jitney.agents.models.protocol import (
     Denied,
     ModelError,
     Overflow,
     RateLimited,
     StaleThinking,
+    TooLarge,
     Transient,
 )
 from jitney.agents.redaction import one_line
 
 _OVERFLOW = re.compile(
-    r"(prompt|input) is too long|exceed_context_size|context_length_exceeded|request_too_large"
+    r"(prompt|input) is too long|exceed_context_size|context_length_exceeded"
     r"|maximum (context|prompt) length|context ?(window)?(overflow|exceeded)"
     r"|exceeds? (the |model's |available |maximum )*(context|number of tokens)",
     re.IGNORECASE,
 )
+_TOO_LARGE = re.compile(
+    r"request_too_large|many-image requests|too many images|too much media", re.IGNORECASE
+)
+_API_VERSION = re.compile(r"invalid api version|anthropic_version", re.IGNORECASE)
 _WINDOW = re.compile(
     r"(?:tokens > |context size \(|n_ctx\W+|(?:context|prompt) length (?:is |of |\()"
     r"|tokens allowed \(|limit of )(\d+)"
@@ -37,6 +43,7 @@ _NO_MONEY = re.compile(
 )
 _ACCOUNT_FAULT = re.compile(r"\bcmek_\w+")
 """The account's own encryption key cannot be used. It comes as a 400, whatever the request."""
+_NO_TOKEN = re.compile(r"(WorkloadIdentity|Credentials)Error .*AnthropicError")
 _UNANSWERED = re.compile(
     r"Read(Timeout|Error)|RemoteProtocolError|ConnectionClosedError|ServerDisconnected"
     r"|(?<![A-Za-z])TimeoutError"
@@ -77,15 +84,28 @@ def _classify(error: Exception, begun: bool, secrets: Iterable[object]) -> Model
     status = _status(error, evidence)
     said = one_line(_words(error), secrets)
 
-    if status == 413 or (status != 429 and _OVERFLOW.search(evidence)):
+    is_too_long = status != 429 and _OVERFLOW.search(evidence)
+    if is_too_long or status == 413 or (status != 429 and _TOO_LARGE.search(evidence)):
         stated = _WINDOW.search(evidence)
-        return Overflow(said, int(stated[1]) if stated else None)
+        return (Overflow if is_too_long else TooLarge)(said, int(stated[1]) if stated else None)
     if _STALE_THINKING.search(evidence):
         return StaleThinking(said)
     if _NO_MONEY.search(evidence):
         return Denied(f"{_ADVICE[402]} ({said})")
     if fault := _ACCOUNT_FAULT.search(evidence):
         return Denied(f"the account cannot be used, so check its settings: {fault[0]} ({said})")
+
+    if status == 400 and _API_VERSION.search(evidence):
+        fix = f"Model(extra={{'anthropic_version': '{OLD_BEDROCK_VERSION}'}})"
+        return Denied(
+            f"the API version was refused; on Bedrock, an older model needs {fix} ({said})"
+        )
+    if (
+        _NO_TOKEN.search(_kinds(error))
+        and status in (None, 400, 401, 403, 404)
+        and not _is_network(error)
+    ):
+        return Denied(f"no token could be had, so check the profile or workload identity ({said})")
 
     if status is None:
         retry = begun or getattr(error, "is_retryable", any(map(_is_network, _causes(error))))

@@ -66,6 +66,8 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
     headers: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Of the HTTP response, in lower case. They tell of the service's rate limits."""
+    stop_detail: str = ""
+    """What the service adds to `stop`, such as the category of a refusal."""
 
     @property
     def text(self) -> str:
@@ -97,6 +99,10 @@ class Overflow(ModelError):
     def __init__(self, message: str, window: int | None = None) -> None:
         super().__init__(message)
         self.window = window
+
+
+class TooLarge(Overflow):
+    """The request has too many bytes or images, however few its tokens."""
 
 
 class StaleThinking(ModelError):

@@ -9,7 +9,7 @@ from jitney.agents.context.mounts import PLAN
 from jitney.agents.context.turn import WARNING, Turn
 from jitney.agents.context.view import PROVIDER_TOKENS
 from jitney.agents.models.endpoint import Endpoint
-from jitney.agents.models.protocol import ModelError, Overflow, Reply, Usage
+from jitney.agents.models.protocol import ModelError, Overflow, Reply, TooLarge, Usage
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.faults import AgentError
@@ -57,7 +57,9 @@ async def _summarise(agent: ActiveAgent, old: list[Turn]) -> None:
         try:
             await agent.call_model(replace(call, fallbacks=fallbacks))
         except Overflow as error:
-            endpoint.narrow(error.window, call.expected.prompt)
+            # The next try is on a transcript, which has no images.
+            if not (isinstance(error, TooLarge) and is_cached and any(t.has_images for t in old)):
+                endpoint.narrow(error.window, call.expected.prompt)
         except (ModelError, AgentError, Unavailable) as error:
             log.warning("summary failed", agent=agent.id, cause=str(error) or str(error.__cause__))
             if isinstance(error, Unavailable):

@@ -3,7 +3,7 @@
 import asyncio
 import math
 
-from jitney.agents.context import events
+from jitney.agents.context import events, summary
 from jitney.agents.context.view import View
 from jitney.agents.evidence.citations import OK, Checker
 from jitney.agents.models.written_calls import is_written_call
@@ -98,11 +98,12 @@ def verdict(agent: ActiveAgent) -> Verdict | None:
     """How the agent ends, if it has come to an end."""
     view, last = agent.view, agent.view.turns[-1]
     if view.discards:
-        why = view.discards[-1].why
+        discard = view.discards[-1]
+        why = discard.why
         tries = len(agent.endpoint.chain) if why == REFUSED else _TRIES[why]
-        if sum(discard.why == why for discard in view.discards) >= tries:
+        if sum(each.why == why for each in view.discards) >= tries:
             has_text = why in (CUT_OFF, OVERFLOW)
-            return Verdict("partial" if has_text else "failed", why, view.discards[-1].text)
+            return Verdict("partial" if has_text else "failed", why, discard.text, discard.detail)
     if last.reply and not last.calls and not last.asides:
         return Verdict("done", text=last.text)
     if any(isinstance(a, events.Messaged) or getattr(a, "why", "") == RETRIED for a in last.asides):
@@ -129,4 +130,10 @@ def turns_left(agent: ActiveAgent) -> int | None:
 
 
 def latest_text(view: View) -> str:
-    return next((turn.text for turn in reversed(view.turns) if turn.text), "")
+    """What an agent that is stopped leaves: its last words, and what it did after them.
+
+    Some models say nothing between their calls, or say it in thinking that the service hides.
+    """
+    spoken = max((n for n, turn in enumerate(view.turns) if turn.text), default=0)
+    said = view.turns[spoken].text or (view.summary.text if view.summary else "")
+    return "\n\n".join(filter(None, [said, summary.last_steps(view, view.turns[spoken + 1 :])]))

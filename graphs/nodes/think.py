@@ -10,7 +10,14 @@ from functools import partial
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.context.view import View
-from jitney.agents.models.protocol import ModelError, Overflow, Reply, StaleThinking, Usage
+from jitney.agents.models.protocol import (
+    ModelError,
+    Overflow,
+    Reply,
+    StaleThinking,
+    TooLarge,
+    Usage,
+)
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.lifecycle import Verdict
@@ -41,7 +48,11 @@ async def think(agent: ActiveAgent) -> GoOn | events.Ended:
             first, *others = (partial(_call, agent, n, stream, on_text) for n in _willing(agent))
             await agent.call_model(replace(first(), fallbacks=others))
     except Overflow as error:
-        await agent.journal.append(*_narrow(agent, error.window, view.size))
+        if isinstance(error, TooLarge) and (stripped := _without_images(view)):
+            log.warning("images left out", agent=agent.id, through=stripped.images_through)
+            await agent.journal.append(stripped)
+        else:
+            await agent.journal.append(*_narrow(agent, error.window, view.size))
     except ModelError as error:
         if isinstance(error, StaleThinking) and any(turn.thought for turn in view.turns):
             await agent.journal.append(events.Stripped())
@@ -81,7 +92,8 @@ def _call(
             return _kept(agent, view, reply, max_tokens, fallback)._replace(streamed=stream.take())
         streamed = stream.take()
         if why == REFUSED and (others := [n for n in _willing(agent) if n != fallback]):
-            streamed.append(fallback_event(call, chain[others[0]].name, REFUSED))
+            cause = f"{REFUSED} ({reply.stop_detail})" if reply.stop_detail else REFUSED
+            streamed.append(fallback_event(call, chain[others[0]].name, cause))
         return Kept(_discarded(agent, reply, why, fallback), streamed=streamed)
 
     call = ModelCall(
@@ -101,7 +113,8 @@ def _call(
 
 
 def _discarded(agent: ActiveAgent, reply: Reply, why: str, fallback: int) -> list[events.Event]:
-    discarded = events.Discarded("" if why == REFUSED else reply.text, why, fallback)
+    text = "" if why == REFUSED else reply.text
+    discarded = events.Discarded(text, why, fallback, reply.stop_detail)
     if why == OVERFLOW:
         return [
             discarded,
@@ -158,6 +171,12 @@ def _replayable(content: list[Json], view: View) -> list[Json]:
             taken.add(block["id"])
         blocks.append(block)
     return blocks
+
+
+def _without_images(view: View) -> events.Stripped | None:
+    """The latest turn that has images keeps them, unless there are no others to give up."""
+    turns = [turn.number for turn in view.turns if turn.has_images]
+    return events.Stripped(max(turns[:-1] or turns)) if turns else None
 
 
 def _narrow(agent: ActiveAgent, stated: int | None, refused: int) -> list[events.Budgeted]:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from jitney.agents.models.endpoint import has_anthropic_key
+from jitney.agents.models.credentials import has_credentials
 from jitney.agents.models.model import DEFAULT_MODEL, Model, ModelLike, as_model
 from jitney.agents.models.prices import Price
 from jitney.errors import UsageError
@@ -88,7 +88,7 @@ model = together(
 def chosen_model(
     name: str | None, base_url: str | None, price: Price | None, effort: str | None
 ) -> Model:
-    if name is None and not base_url and not has_anthropic_key():
+    if name is None and not base_url and not has_credentials():
         click.get_current_context().with_resource(_saying_offline())
         name = "offline"
     return Model(

@@ -1,11 +1,8 @@
 import asyncio
-import base64
 import json
 import socket
-import struct
 import threading
 import time
-import zlib
 from dataclasses import replace
 from email.utils import formatdate
 from types import SimpleNamespace
@@ -14,6 +11,7 @@ import anthropic
 import httpx2
 import pytest
 import script
+from messages_api import aws_frame
 from server import Referee
 
 from jitney.agents.models.anthropic import AnthropicProvider
@@ -25,6 +23,7 @@ from jitney.agents.models.protocol import (
     Reply,
     Request,
     StaleThinking,
+    TooLarge,
     Transient,
     Usage,
 )
@@ -121,7 +120,7 @@ SPENT = error("rate_limit_error", error_code="enforced_spend_limit_reached")
         (409, error("conflict_error"), Transient),
         (400, error(INVALID, "messages.1: empty content"), ModelError),
         (400, error(INVALID, "block is bound to a different conversation"), StaleThinking),
-        (413, "too large", Overflow),
+        (413, "too large", TooLarge),
         (401, error("authentication_error"), Denied),
         (402, error("billing_error"), Denied),
         (403, error("permission_error"), Denied),
@@ -310,18 +309,6 @@ def test_providers_that_start_together_load_certificates_once(canned, monkeypatc
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))  # a new setting, so nothing is cached
     canned.answer(sse(WHOLE))
     assert (asyncio.run(main()), loads) == ([HI] * 4, [1])
-
-
-def aws_frame(event):
-    fields = {":event-type": "chunk", ":message-type": "event"}
-    head = b"".join(
-        struct.pack(f">B{len(k)}sBH{len(v)}s", len(k), k.encode(), 7, len(v), v.encode())
-        for k, v in fields.items()
-    )
-    body = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
-    frame = struct.pack(">II", len(head) + len(body) + 16, len(head))
-    frame += struct.pack(">I", zlib.crc32(frame)) + head + body
-    return frame + struct.pack(">I", zlib.crc32(frame))
 
 
 @pytest.mark.parametrize("prefix", ["", "Async"])

@@ -1,6 +1,8 @@
 import asyncio
 import time
+from datetime import UTC, datetime
 
+import genai_prices
 import pytest
 import script
 import wire
@@ -226,3 +228,20 @@ def test_a_deadline_stops_a_call_in_flight(runtime):
     moves[1] = "Done."
     assert run.resume().wait().status == "stopped"
     assert run.resume(deadline=60).wait().answer == "Done."
+
+
+@pytest.mark.parametrize("hour", [0, 2, 5, 7, 20])
+def test_a_price_that_changes_by_the_hour_counts_at_its_highest(monkeypatch, hour):
+    hours = [datetime(2026, 12, 1, n, tzinfo=UTC) for n in range(24)]
+    million, model = genai_prices.Usage(input_tokens=10**6), "deepseek-v4-pro"
+    bills = [
+        float(
+            genai_prices.calc_price(
+                million, model, provider_id="deepseek", genai_request_timestamp=at
+            ).total_price
+        )
+        for at in hours
+    ]
+    monkeypatch.setattr(time, "time", hours[hour].timestamp)
+
+    assert prices.look_up(f"deepseek:{model}").price_at(1).input == max(bills) > min(bills)
