@@ -29,8 +29,8 @@ from jitney.orchestrator.temporal.messages import (
 )
 
 T = TypeVar("T")
-HEARTBEAT_SECONDS = 5.0
-"""A worker that is silent for this long is taken for dead."""
+HEARTBEAT_SECONDS = 11.0
+"""A worker that is silent for this long is taken for dead. Its agents go on within 15 s."""
 MAX_PENDING = 1_000
 """Temporal refuses a workflow more than 2,000 activities at a time."""
 SHORTEST_TIMER_SECONDS = 0.05

@@ -7,6 +7,7 @@ agents' loop stops no heartbeat, and costs no agent its place.
 import asyncio
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -26,11 +27,13 @@ from jitney.orchestrator.options import Target
 from jitney.orchestrator.temporal import ownership
 from jitney.orchestrator.temporal.activity import Activities, Declined
 from jitney.orchestrator.temporal.messages import ADVANCE, RECLAIM, SETTLE, Job, Report, Settlement
-from jitney.orchestrator.temporal.schedule import HEARTBEAT_SECONDS, Schedule
+from jitney.orchestrator.temporal.schedule import Schedule
 from jitney.orchestrator.temporal.server import ANSWER_SECONDS, Server, Unreachable
 
 SWEEP_SECONDS = 5.0
 SWEEP_RUNS = 100
+SLACK_SECONDS = 3.0
+"""How late a heartbeat may be. Temporal Cloud bills each, so none is sent sooner."""
 
 
 class TemporalWorker:
@@ -72,8 +75,8 @@ class TemporalWorker:
             activity_task_poller_behavior=worker.PollerBehaviorSimpleMaximum(1),
             workflow_task_poller_behavior=worker.PollerBehaviorSimpleMaximum(2),
             disable_eager_activity_execution=True,
-            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS / 5),
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=HEARTBEAT_SECONDS / 5),
+            max_heartbeat_throttle_interval=timedelta(seconds=POLL_SECONDS),  # _advance paces them
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(seconds=DRAIN_SECONDS),
         )
         running, sweeping = asyncio.create_task(poller.run()), asyncio.create_task(self._sweep())
@@ -119,14 +122,16 @@ class TemporalWorker:
             work = self._activities.advance(job, activity.info().attempt, signals)
             done = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
             self._busy += 1
+            interval, beaten = _heartbeat_interval(), time.monotonic()
             while not done.done():
                 try:
                     await asyncio.wait([done], timeout=POLL_SECONDS)
                 except asyncio.CancelledError:  # it is recalled
                     signals.stop_within(math.inf)
                 signals.stop = self._signals.stop or signals.stop
-                if not done.done():
+                if not done.done() and time.monotonic() >= beaten + interval:
                     activity.heartbeat()
+                    beaten = time.monotonic()
             self._busy -= 1
             return done.result()
 
@@ -140,6 +145,12 @@ class TemporalWorker:
     async def _settle(self, settlement: Settlement) -> bool:
         with _redact_errors(settlement.run, is_final=False):
             return await asyncio.to_thread(ownership.settle, self._store, settlement)
+
+
+def _heartbeat_interval() -> float:
+    """By the activity's own timeout, which a worker of another release may have set."""
+    timeout = (activity.info().heartbeat_timeout or timedelta()).total_seconds()
+    return max(timeout - SLACK_SECONDS, timeout / 5)
 
 
 @contextmanager

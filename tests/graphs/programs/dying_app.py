@@ -87,9 +87,9 @@ def work(store, temporal=None):
 if __name__ == "__main__":
     import jitney.graphs.entry
     import jitney.graphs.programs.run  # noqa: F401
-    from jitney.orchestrator.temporal import schedule, worker
+    from jitney.orchestrator.temporal import schedule
 
-    schedule.HEARTBEAT_SECONDS = worker.HEARTBEAT_SECONDS = 1.5
+    schedule.HEARTBEAT_SECONDS = 1.5
     while child := os.fork():  # each new process is spared the imports
         if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != -signal.SIGKILL:
             sys.exit()

@@ -9,10 +9,12 @@ import threading
 import time
 from collections import Counter
 from dataclasses import replace
+from datetime import timedelta
 
 import postgres_server
 import pytest
 import temporalio.activity
+from temporalio.testing import ActivityEnvironment
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
 from jitney.errors import JitneyError, LeaseLost, StoreError, UsageError
@@ -46,7 +48,6 @@ boss = Agent("boss", model=ScriptedModel(script))
 @pytest.fixture
 def quick_heartbeat(monkeypatch):
     monkeypatch.setattr(schedule, "HEARTBEAT_SECONDS", 1.5)
-    monkeypatch.setattr(worker, "HEARTBEAT_SECONDS", 1.5)
 
 
 def test_a_killed_workers_call_is_repeated_and_a_drained_ones_is_not(fleet, spawn, tmp_path):
@@ -102,6 +103,27 @@ def test_a_silent_agent_fails_after_a_few_tries_and_a_blocking_tool_is_not_silen
         ("done", ""),
     ]
     assert [r.turn for r in model.requests if r.agent == "lead"] == [1, 2]
+
+
+def test_a_heartbeat_is_sent_only_when_the_timeout_is_near(fleet, monkeypatch):
+    beat, beats = temporalio.activity.heartbeat, []
+    monkeypatch.setattr(temporalio.activity, "heartbeat", lambda: beats.append(1) or beat())
+    monkeypatch.setattr(schedule, "HEARTBEAT_SECONDS", 600)
+
+    async def slow(request):
+        await asyncio.sleep(3 * worker.POLL_SECONDS)
+        return "Done."
+
+    agent = Agent("slow", model=ScriptedModel([slow]))
+    fleet.serve(agent)
+    assert (fleet.client.run(agent, "Go.").answer, beats) == ("Done.", [])
+
+
+@pytest.mark.parametrize(("timeout", "interval"), [(schedule.HEARTBEAT_SECONDS, 8), (5, 2)])
+def test_heartbeats_follow_the_timeout_that_the_activity_was_given(timeout, interval):
+    environment = ActivityEnvironment()
+    environment.info = replace(environment.info, heartbeat_timeout=timedelta(seconds=timeout))
+    assert environment.run(worker._heartbeat_interval) == interval
 
 
 def test_a_lead_that_keeps_killing_workers_fails_its_run_unless_it_gets_further(fleet):
