@@ -7,12 +7,14 @@ from typing import Literal
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from sample_graphs import Lines, as_step, in_a_row, side_by_side
+from support import store_of
 
-from jitney import Rejected, UsageError, workflow
+from jitney import Rejected, StoreError, UsageError, workflow
 from jitney.graphs.checkpoints import StoreSaver
 
 
@@ -162,6 +164,28 @@ def test_every_pass_gets_the_same_objects_and_the_graph_is_left_as_it_was(runtim
     assert seen[0] == seen[1] and isinstance(seen[1]["messages"][1], AIMessage)
     assert [message.text for message in seen[1]["messages"]] == ["Hi", "Hello"]
     assert graph.checkpointer is own and not [*own.list(None)]
+
+
+def test_the_serializer_of_its_own_checkpointer_is_kept(runtime):
+    class Reversed(JsonPlusSerializer):
+        def dumps_typed(self, value):
+            return "reversed", super().dumps_typed([value])[1][::-1]
+
+        def loads_typed(self, stored):
+            return super().loads_typed(("msgpack", stored[1][::-1]))[0]
+
+    graph = in_a_row(ask=asking("Well?")).builder.compile(InMemorySaver(serde=Reversed()))
+    run = runtime.run(as_step(graph)).reply("graph", 1).wait()
+    formats = {each.data.partition(b":")[0] for each in run._record.checkpoints.find(*[None] * 3)}
+    assert (run.answer, formats) == ([1], {b"reversed"})
+
+
+def test_a_damaged_checkpoint_stops_the_run(runtime):
+    run = runtime.run(as_step(in_a_row(ask=asking("Well?"))))
+    store_of(runtime).db.execute("UPDATE graph_checkpoints SET data = ?", b"junk")
+    with pytest.raises(StoreError, match="is damaged"):
+        run.reply("graph", 1).wait()
+    assert run.status == "stopped" and "checkpoint" in run.reason
 
 
 def test_an_entrypoint_is_a_graph(runtime):

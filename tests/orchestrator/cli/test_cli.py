@@ -229,7 +229,8 @@ def test_help_and_import_load_neither_anthropic_nor_langgraph():
     code = (
         "import sys, jitney, jitney.orchestrator.cli as cli\n"
         "cli.jitney(['--help'], standalone_mode=False)\n"
-        "print({name.partition('.')[0] for name in sys.modules} & {'anthropic', 'langgraph'})"
+        "print({name.partition('.')[0] for name in sys.modules}"
+        " & {'anthropic', 'langchain_core', 'langgraph'})"
     )
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("\nset()\n")
