@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
 
 from typing_extensions import TypeForm, TypeVar
 
-from jitney.agents.checks import check_lists
+from jitney.agents.checks import check_lists, check_permissions
 from jitney.agents.compiled import CompiledGraph, is_graph, name_and_description
 from jitney.agents.hooks import Hook, check_hooks, each_once
 from jitney.agents.models.model import ModelLike, is_storable, stored_model
@@ -43,6 +43,7 @@ class AgentKeywords(TypedDict, total=False):
     compression: Compression
     limits: Limits
     hooks: Sequence[Hook]
+    allow: Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class Agent(Generic[T_co]):
     limits: Limits = field(default_factory=Limits)
     hooks: Sequence[Hook] = ()
     """They hold here and in all its sub-agents."""
+    allow: Sequence[str] | None = None
+    """Of the run's permissions, the only ones that it and its sub-agents have. By default, all."""
 
     if TYPE_CHECKING:
 
@@ -110,6 +113,8 @@ class Agent(Generic[T_co]):
             )
         check_lists(self, "tools", "builtin_tools", "approve", "sub_agents", "preload", "skills")
         check_hooks(self.hooks)
+        if self.allow is not None:
+            check_permissions(self)
         if unknown := set(self.builtin_tools) - set(BUILTIN_TOOLS):
             known = ", ".join(BUILTIN_TOOLS)
             raise UsageError(f"There is no built-in tool {min(unknown)!r}. There are: {known}.")
@@ -157,6 +162,7 @@ def sub_agent_of(parent: Agent, name: str | None) -> Agent:
         child,
         model=child.model or parent.sub_model or parent.model,
         approve=_union(parent.approve, child.approve),
+        allow=_narrowed(parent.allow, child.allow),
         hooks=each_once([*parent.hooks, *child.hooks]),
         preload=_union(parent.preload, child.preload),
         compression=parent.compression if child.compression == Compression() else child.compression,
@@ -201,3 +207,9 @@ def from_data(data: dict[str, Any]) -> Agent:
 
 def _union(first: Sequence[str], second: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*first, *second]))
+
+
+def _narrowed(outer: Sequence[str] | None, inner: Sequence[str] | None) -> Sequence[str] | None:
+    if outer is None or inner is None:
+        return inner if outer is None else outer
+    return [name for name in outer if name in inner]

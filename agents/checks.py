@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from jitney.errors import UsageError
+
+PERMISSIONS = ("write", "shell", "secrets", "ask")
 
 
 def check_positive(settings: object, *names: str) -> None:
@@ -19,3 +22,12 @@ def check_lists(settings: object, *names: str) -> None:
         value = getattr(settings, name)
         if value is not None and (isinstance(value, str) or not isinstance(value, Sequence)):
             raise UsageError(f"{name} takes a list, as in {name}=[{value!r:.60}].")
+
+
+def check_permissions(settings: Any) -> None:
+    """Its `allow` lists only what can be allowed."""
+    check_lists(settings, "allow")
+    if unknown := set(settings.allow) - set(PERMISSIONS):
+        raise UsageError(
+            f"{min(unknown)!r} cannot be allowed. These can: {', '.join(PERMISSIONS)}."
+        )

@@ -30,7 +30,9 @@ def check_agent(equipment: Equipment, agent: Agent, task: str, *, has_token_cap:
         if member.mcp:
             load_servers(member.mcp)
             require("mcp", "mcp")
-        toolbox = equipment.toolboxes.of(member, equipment.files.tree(member.skills, {}), [])
+        toolbox = equipment.toolboxes.of(
+            member, equipment.files.tree(member.skills, {}, member.allow), []
+        )
         setup = equipment.setup(member, toolbox, has_finding=True)
         view = View(setup, events.Budgeted(equipment.budget(member)))
         view.apply(1, events.Tasked(task if member is agent else ""))

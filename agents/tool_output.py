@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jitney.memory_store.codec import digest
+
 
 class Span(NamedTuple):
     """Lines `start` to `end` of a file, counted from 1, both included."""
@@ -30,5 +32,18 @@ class Output:
     """`text` without what changes when no content does, such as dates. Reuse compares it."""
     hooked: bool = field(default=False, kw_only=True)
     """A hook changed the call or its result."""
+    version: str = field(default="", kw_only=True, compare=False)
+    """That of the file whose lines are `shown`; with none shown, of a file that the agent now knows
+    whole, as it wrote it."""
     is_json: bool = field(default=False, compare=False)
     """`text` is meant as the JSON of a value. If it parses, a program gets it as data."""
+
+
+def output_digest(output: Output) -> str:
+    """Equal for two calls that gave the same, dates aside."""
+    return digest([output.stable or output.text, output.images])[:16]
+
+
+def version_of(text: str) -> str:
+    """Tells one text of a file from another. A program's read of it has this digest."""
+    return output_digest(Output(text))

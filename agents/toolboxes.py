@@ -1,12 +1,12 @@
 """Where the agents of one run get their tools: built in, the user's own, and from MCP servers."""
 
 import asyncio
-from functools import cached_property
 from pathlib import Path
 
 from jitney.agents.agent import Agent
+from jitney.agents.files.editing import Editor
+from jitney.agents.files.run_files import RunFiles
 from jitney.agents.files.tree import Tree
-from jitney.agents.files.workspace import Workspace
 from jitney.agents.search.searcher import Searcher
 from jitney.agents.tools.control import (
     DELEGATE,
@@ -20,7 +20,7 @@ from jitney.agents.tools.files import file_tools
 from jitney.agents.tools.function import as_tool
 from jitney.agents.tools.mcp import McpTools, load_servers
 from jitney.agents.tools.search import search_tool
-from jitney.agents.tools.shell import shell_tool
+from jitney.agents.tools.shell import Shells
 from jitney.agents.tools.tool import Tool
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.log import log
@@ -29,24 +29,31 @@ _WITHHELD = {DELEGATE: "You cannot delegate at this depth. Do the work yourself.
 
 
 class Toolboxes:
-    """`scratch` is the shell's own folder. With none, the run has no shell."""
+    """`folder` is this machine's for the run. The shell keeps its files there."""
 
-    def __init__(
-        self, workspace: Workspace | None, searcher: Searcher, scratch: Path | None
-    ) -> None:
-        self._workspace, self._searcher, self._scratch = workspace, searcher, scratch
+    def __init__(self, files: RunFiles, searcher: Searcher, folder: Path, store: Path) -> None:
+        self._files, self._searcher = files, searcher
+        self._shells = Shells(files.uploads, folder, store)
         self._tools: dict[int, tuple[object, Tool]] = {}
         self._mcp_tools: dict[str, asyncio.Future[list[Tool]]] = {}
         self._servers: list[McpTools] = []
 
     def of(
-        self, agent: Agent, tree: Tree, mcp_tools: list[Tool], *, can_ask: bool = False
+        self,
+        agent: Agent,
+        tree: Tree,
+        mcp_tools: list[Tool],
+        *,
+        is_lead: bool = False,
+        editor: Editor | None = None,
     ) -> Toolbox:
-        offered = [*file_tools(tree), search_tool(tree, self._searcher), fold_tool()]
+        allowed = self._files.allowed(agent.allow)
+        offered = [*file_tools(tree, editor), search_tool(tree, self._searcher), fold_tool()]
         if agent.limits.depth:
             offered.append(delegate_tool([named.name for named in agent.sub_agents]))
-        builtin = [tool for tool in offered if tool.name in agent.builtin_tools] + self._shell
-        builtin += [ask_tool()] if can_ask else []
+        builtin = [tool for tool in offered if tool.name in agent.builtin_tools]
+        builtin += [self._shells.tool(tree.workspace)] if "shell" in allowed else []
+        builtin += [ask_tool()] if is_lead and "ask" in allowed else []
         added = [*map(self.tool, agent.tools), *mcp_tools]
         if PYTHON in agent.builtin_tools and all(tool.name != PYTHON for tool in added):
             builtin.append(python_tool([tool.name for tool in builtin]))
@@ -69,10 +76,6 @@ class Toolboxes:
     async def aclose(self) -> None:
         for servers in self._servers:
             await servers.aclose()
-
-    @cached_property
-    def _shell(self) -> list[Tool]:
-        return [shell_tool(self._workspace, self._scratch)] if self._scratch else []
 
     async def _open_mcp(self, agent: Agent) -> list[Tool]:
         servers = McpTools(load_servers(agent.mcp or {}))

@@ -34,7 +34,7 @@ def milliseconds(action: Callable[[], object], repeats: int) -> float:
 
 
 def measure(folder: Path, repeats: int) -> dict[str, float]:
-    workspace = Workspace(folder)
+    workspace = Workspace.on_disk(folder)
     tree = Tree(workspace, {})
     timed = partial(milliseconds, repeats=repeats)
     sources = (file for file in workspace.walk() if file.path.endswith((".py", ".js", ".md")))

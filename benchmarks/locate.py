@@ -18,7 +18,7 @@ from jitney.agents.search.searcher import Searcher
 
 def reciprocal_ranks(searcher: Searcher, questions: Path, package: Path) -> list[float]:
     """For each question, 1 over the rank of its first right file, or 0 past the tenth file."""
-    tree = Tree(Workspace(package), {})
+    tree = Tree(Workspace.on_disk(package), {})
     scores = []
     for case in map(json.loads, questions.read_text().splitlines()):
         hits = searcher.search(tree, case["question"], limit=50)

@@ -28,7 +28,7 @@ QUERIES = [
 
 
 def measure(folder: Path) -> dict[str, float]:
-    tree = Tree(Workspace(folder), {})
+    tree = Tree(Workspace.on_disk(folder), {})
     with tempfile.TemporaryDirectory() as cache:
         searcher = Searcher(Path(cache))
         seconds = []

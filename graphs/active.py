@@ -12,6 +12,8 @@ from jitney.agents.agent import Agent
 from jitney.agents.context import events, mounts
 from jitney.agents.context.journal import Journal
 from jitney.agents.evidence.citations import Checker
+from jitney.agents.evidence.shown import SeenFiles
+from jitney.agents.files.editing import Editor
 from jitney.agents.files.mount import Mount
 from jitney.agents.hooks import Hooks
 from jitney.agents.models.protocol import Reply
@@ -69,9 +71,11 @@ class ActiveAgent:
         self.id, self.view, self.definition = self.state.id, self.journal.view, definition
         self.is_lead, self.left_unfinished = self.id == LEAD, stored.children
         self.endpoint = equipment.endpoints.of(definition.model)
-        self.tree = equipment.files.tree(definition.skills, self._mounts())
-        can_ask = self.is_lead and "ask" in equipment.access.allow
-        self.toolbox = equipment.toolboxes.of(definition, self.tree, mcp_tools, can_ask=can_ask)
+        self.tree = equipment.files.tree(definition.skills, self._mounts(), definition.allow)
+        editor = Editor(self.tree, SeenFiles(self.record.journals, self.id), self.record.changes)
+        self.toolbox = equipment.toolboxes.of(
+            definition, self.tree, mcp_tools, is_lead=self.is_lead, editor=editor
+        )
         if execution.run.spec.reuse and self.is_lead and self.toolbox.delegate:
             allow_names_alone(self.toolbox.delegate)
         self.folders_read: set[str] = set()
@@ -168,19 +172,19 @@ class ActiveAgent:
     def _overview(self) -> tuple[str, str]:
         """The map of the workspace, and the index of the memories."""
         memories = self.tree.mounts.get("/memories")
-        entries = sorted(memories.entries() if memories else [], key=lambda e: -e.modified)
+        entries = sorted(memories.walk() if memories else [], key=lambda e: -e.mtime_ns)
         lines = [f"/memories/{entry.path} {sizes.human_size(entry.size)}" for entry in entries]
         return self.execution.equipment.files.map, sizes.listed(lines, INDEX_TOKENS, "ls /memories")
 
     def _mounts(self) -> dict[str, Mount]:
         record, memory = self.record, self.execution.equipment.access.memory
         own_finding = None if self.is_lead else self.state.finding
-        found: dict[str, Mount] = {
-            "/findings": mounts.Findings(record.findings, own_finding),
-            "/notes": mounts.Notes(record.notes(self.id), self.view),
-            "/history": mounts.History(record.journals, self.id),
+        found = {
+            "/findings": Mount(mounts.Findings(record.findings, own_finding)),
+            "/notes": Mount(mounts.Notes(record.notes(self.id), self.view)),
+            "/history": Mount(mounts.History(record.journals, self.id)),
         }
         if memory is not None:
             memories = record.memories(memory, self.execution.run.tenant)
-            found["/memories"] = mounts.Memories(memories, record.journals, self.id)
+            found["/memories"] = Mount(mounts.Files(memories), is_shared=True)
         return found

@@ -26,7 +26,6 @@ from jitney.graphs.execution import leave_graph
 from jitney.graphs.faults import halt_if_exhausted
 from jitney.graphs.waiting import Wait, side_by_side
 from jitney.log import log_traceback
-from jitney.memory_store.codec import digest
 from jitney.memory_store.run.waits import Decision
 
 EDITED = "[The user changed the arguments to "
@@ -89,11 +88,6 @@ async def execute(caller: Caller, calls: Sequence[ToolCall]) -> Wait | None:
         if waits := [wait for wait in results if wait]:
             return Wait.merge(waits)
     return None
-
-
-def output_digest(output: Output) -> str:
-    """Equal for two calls that gave the same, dates aside."""
-    return digest([output.stable or output.text, output.images])[:16]
 
 
 async def _check_and_approve(caller: Caller, call: ToolCall) -> _Checked | None:

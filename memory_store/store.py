@@ -85,7 +85,13 @@ class Store:
         raise no_such_run(id)
 
     def create(
-        self, id: str, name: str, spec: RunSpec, limits: Row, notes: Mapping[str, str] = {}
+        self,
+        id: str,
+        name: str,
+        spec: RunSpec,
+        limits: Row,
+        notes: Mapping[str, str] = {},
+        uploads: Mapping[str, bytes] = {},
     ) -> bool:
         """Queue a new run, with any `notes` for its lead. False if the id is taken."""
         check_id(id)
@@ -100,6 +106,8 @@ class Store:
             insert(self.db, "runs", row | DEFAULT_LIMITS | limits)
             if notes:
                 self.record(id).agents.write_notes(LEAD, notes)
+            for path, data in uploads.items():
+                self.record(id).uploads.write(path, data)
             return True
 
     def statuses(self, ids: Sequence[str]) -> dict[str, RunStatus]:

@@ -74,23 +74,24 @@ def cancel(store: Store, id: str) -> None:
     store.record(id).cancel()
     # If its owner has died, nobody else will see the request.
     if store.record(id).state().status == "running" and store.is_abandoned(id):
-        with suppress(RunBusy), _owned(store, id) as record:
+        with suppress(RunBusy), owned(store, id) as record:
             if record.state().status == "running":
                 record.settle("cancelled", CANCELLED)
 
 
 def retry(store: Store, id: str) -> None:
-    with _owned(store, id) as record:
+    with owned(store, id) as record:
         retry_failed(record)
 
 
 def delete(store: Store, id: str) -> None:
-    with _owned(store, id) as record:
+    with owned(store, id) as record:
         store.delete(record)
 
 
 @contextmanager
-def _owned(store: Store, id: str) -> Iterator[Record]:
+def owned(store: Store, id: str) -> Iterator[Record]:
+    """Hold a run that no process is working on."""
     # An owner records the run's end a moment before it lets go.
     give_up = time.monotonic() + (0 if store.record(id).state().status == "running" else 5)
     while not (lease := store.leases.acquire(id)):

@@ -5,6 +5,9 @@ import shutil
 import time
 from contextlib import suppress
 
+from jitney.agents.files import object_cache
+from jitney.agents.files.bucket import is_bucket
+from jitney.agents.files.object_cache import ObjectCache
 from jitney.agents.search.scope import indexed_place
 from jitney.errors import UsageError
 from jitney.memory_store import search_index
@@ -45,11 +48,16 @@ def purge(store: Store, tenant: str) -> list[str]:
 def sweep(store: Store) -> None:
     """Remove what this machine keeps for runs, memories and workspaces that are gone."""
 
+    cache = cache_folder(store.location)
+
     def is_gone(key: str) -> bool:
         workspace, owner = indexed_place(key)
+        if is_bucket(workspace):
+            return not ObjectCache(cache, str(workspace)).is_used(store.has_owner)
         return not (os.path.isdir(workspace) if workspace else store.has_owner(owner))
 
-    search_index.forget_if(cache_folder(store.location) / "search", is_gone)
+    search_index.forget_if(cache / "search", is_gone)
+    object_cache.sweep(cache, store.has_owner)
     # In a folder store, a run's files go with it.
     for folder in () if store.is_local else store.folder.glob("runs/*"):
         if not store.has_owner(folder.name):
@@ -57,8 +65,10 @@ def sweep(store: Store) -> None:
 
 
 def _forget_workspaces(store: Store, dirs: set[str | None]) -> None:
-    folder = cache_folder(store.location) / "search"
-    search_index.forget_if(folder, lambda key: (indexed_place(key)[0] or "") in dirs)
+    cache = cache_folder(store.location)
+    search_index.forget_if(cache / "search", lambda key: (indexed_place(key)[0] or "") in dirs)
+    for url in filter(is_bucket, dirs):
+        ObjectCache(cache, str(url)).clear()
 
 
 def _delete_once_stopped(store: Store, id: str) -> None:

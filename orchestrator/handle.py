@@ -15,7 +15,7 @@ from jitney.graphs.workflows.values import from_stored
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.record import ACTIVE, Status
 from jitney.memory_store.run.waits import Approval, Decision
-from jitney.orchestrator import control
+from jitney.orchestrator import changes, control
 from jitney.orchestrator.events import Event, public
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.options import Caps, NewRun, Target, check_target, stored_caps
@@ -232,6 +232,14 @@ class Run(_Handle[T_co]):
         self._retry()
         return self
 
+    def diff(self) -> str:
+        """What `write` and `edit` changed in the workspace and the uploads, as a unified diff."""
+        return changes.diff(self._record)
+
+    def rollback(self) -> list[str]:
+        """Undo its `diff`, and give the paths. Raises if somebody has changed one of them since."""
+        return changes.rollback(self._store, self.id)
+
     def delete(self) -> None:
         self._delete()
 
@@ -282,6 +290,12 @@ class AsyncRun(_Handle[T_co]):
     async def retry(self) -> Self:
         await asyncio.to_thread(self._retry)
         return self
+
+    async def diff(self) -> str:
+        return await asyncio.to_thread(changes.diff, self._record)
+
+    async def rollback(self) -> list[str]:
+        return await asyncio.to_thread(changes.rollback, self._store, self.id)
 
     async def delete(self) -> None:
         await asyncio.to_thread(self._delete)

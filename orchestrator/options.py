@@ -12,7 +12,9 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from jitney.agents.agent import DEFAULT_NAME, Agent, to_data
-from jitney.agents.checks import check_lists, check_positive
+from jitney.agents.checks import check_lists, check_permissions, check_positive
+from jitney.agents.files import uploads
+from jitney.agents.files.bucket import checked_url, is_bucket
 from jitney.errors import UsageError
 from jitney.graphs.workflows.context import Workflow, restored_arguments
 from jitney.graphs.workflows.values import fingerprint
@@ -24,7 +26,6 @@ from jitney.memory_store.tenants import check_tenant
 Target: TypeAlias = Agent | Workflow[..., Any]
 INLINE = "(inline)"
 """The name of a run whose agent holds code but has no name, so that no worker can find it."""
-PERMISSIONS = ("write", "shell", "secrets", "ask")
 MAX_ARGUMENT_BYTES = 10_000_000
 _LIVE_OBJECTS = " For live objects, give the Runtime a deps factory."
 
@@ -46,6 +47,9 @@ class Caps(TypedDict, total=False):
 class Options(Caps, total=False):
     id: str | None
     dir: str | os.PathLike[str] | None
+    """The workspace: a folder, or the URL of a bucket, such as s3://bucket/prefix."""
+    files: Mapping[str, uploads.Upload] | None
+    """Uploads, by name: bytes, text or a Path. They are stored with the run."""
     allow: Sequence[str]
     """Any of write, shell, secrets and ask."""
     allow_hosts: Sequence[str]
@@ -73,6 +77,7 @@ class NewRun(NamedTuple):
     """Files for its lead's /notes."""
     tenant: str | None = None
     reuses_latest: bool = False
+    uploads: Mapping[str, bytes] = {}
 
 
 def new_run(target: Target, arguments: Sequence[object], options: Options) -> NewRun:
@@ -85,20 +90,22 @@ def new_run(target: Target, arguments: Sequence[object], options: Options) -> Ne
     reuse, tenant = options.get("reuse"), options.get("tenant")
     if tenant is not None:
         check_tenant(tenant)
+    given = options.get("files")
+    files = {} if given is None else uploads.checked_uploads(given)
     data = to_data(target) if isinstance(target, Agent) else None
     spec = RunSpec(
         target=target.name,
         is_workflow=isinstance(target, Workflow),
         arguments=_arguments(target, arguments),
         fingerprint=fingerprint(arguments),
-        access=_access(options),
+        access=_access(options, uploads.fingerprint(files)),
         deps=stored_json(options.get("deps"), "A run's deps", _LIVE_OBJECTS),
         reuse=None if isinstance(reuse, bool) else reuse,
         agent=data,
     )
     name = INLINE if target.name == DEFAULT_NAME and data is None else target.name
     caps: Any = {key: value for key, value in options.items() if key in Caps.__annotations__}
-    return NewRun(id, name, spec, stored_caps(caps), tenant=tenant, reuses_latest=reuse is True)
+    return NewRun(id, name, spec, stored_caps(caps), {}, tenant, reuse is True, files)
 
 
 def new_id() -> str:
@@ -129,6 +136,7 @@ def check_same(new: NewRun, run: RunState) -> None:
         ("agent or workflow", new.spec.target, stored.target),
         ("task", (stored if is_same_task else new.spec).arguments, stored.arguments),
         ("workspace", new.spec.access.dir, stored.access.dir),
+        ("set of uploads", new.spec.access.uploads, stored.access.uploads),
         ("deps", new.spec.deps, stored.deps),
     ):
         if ours != theirs:
@@ -194,20 +202,31 @@ def stored_json(value: object, what: str, advice: str = "") -> Any:
     return json.loads(text)
 
 
-def _access(options: Options) -> Access:
-    dir, memory = options.get("dir"), options.get("memory")
-    access = Access(
-        None if dir is None else str(Path(dir).expanduser().resolve()),
-        options.get("allow") or (),
-        options.get("allow_hosts") or (),
-        memory,
-    )
-    check_lists(access, "allow", "allow_hosts")
-    if access.dir and not os.path.isdir(access.dir):
+def checked_workspace(dir: str | os.PathLike[str] | None) -> str | None:
+    if dir is None:
+        return None
+    if is_bucket(dir):
+        return checked_url(str(dir))
+    if not (folder := Path(dir).expanduser().resolve()).is_dir():
         raise UsageError(f"The workspace {dir} is not a folder. Name one that exists.")
-    if unknown := set(access.allow) - set(PERMISSIONS):
+    return str(folder)
+
+
+def _access(options: Options, uploaded: str) -> Access:
+    dir, memory = checked_workspace(options.get("dir")), options.get("memory")
+    allow, hosts = options.get("allow") or (), options.get("allow_hosts") or ()
+    access = Access(dir, allow, hosts, memory, uploaded)
+    check_permissions(access)
+    check_lists(access, "allow_hosts")
+    if is_bucket(dir) and "shell" in allow:
         raise UsageError(
-            f"{min(unknown)!r} cannot be allowed. These can: {', '.join(PERMISSIONS)}."
+            "The shell needs files on a disk, and a bucket's are not. Leave out the permission "
+            "`shell`, as the python tool can compute there, or copy the bucket to a folder."
+        )
+    if str(dir).startswith(("http://", "https://")) and "write" in allow:
+        raise UsageError(
+            "A plain web server cannot refuse a stale write, so edits could be lost. Leave out the "
+            "permission `write`, or give the bucket's own scheme, such as s3://."
         )
     if memory is not None and not (isinstance(memory, str) and memory.strip()):
         raise UsageError(f"memory is the name of a namespace, such as 'team', not {memory!r}.")

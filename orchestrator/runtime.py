@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from types import ModuleType
 from typing import Any, Literal, Self, TypeAlias, TypeVar, TypeVarTuple, Unpack, overload
 
@@ -114,7 +115,9 @@ class Runtime:
     async def arun(  # type: ignore[misc]
         self, target: Any, /, *arguments: Any, **options: Unpack[Options]
     ) -> AsyncRun:
-        return await start(self._host, target, new_run(target, arguments, options))
+        describe = partial(new_run, target, arguments, options)
+        new = await asyncio.to_thread(describe) if options.get("files") else describe()
+        return await start(self._host, target, new)
 
     @overload
     def submit(self, target: Agent[T], task: str, /, **options: Unpack[Options]) -> Run[T]: ...

@@ -14,13 +14,14 @@ from server import Referee
 from jitney import Runtime
 
 JITNEY = str(Path(sys.executable).with_name("jitney"))
+SETTINGS = ("ANTHROPIC_", "AWS_", "OPENAI_", "JITNEY_", "LANGSMITH_", "LANGCHAIN_")
 
 
 @pytest.fixture(autouse=True)
 def no_inherited_settings(monkeypatch, tmp_path_factory):
     """No test may reach a real service, or a developer's own store."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "JITNEY_", "LANGSMITH_", "LANGCHAIN_")):
+        if name.startswith(SETTINGS):
             monkeypatch.delenv(name)
     if Path("~/.config/anthropic").expanduser().exists():  # the SDK would log in with it
         monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
@@ -34,6 +35,17 @@ def no_inherited_settings(monkeypatch, tmp_path_factory):
 def runtime(tmp_path):
     with Runtime(tmp_path / "store") as runtime:
         yield runtime
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """The S3 server, with dummy credentials for it in the environment."""
+    import s3_server
+
+    server = s3_server.shared()
+    for name, value in server.environment().items():
+        monkeypatch.setenv(name, value)
+    return server
 
 
 @pytest.fixture

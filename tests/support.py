@@ -1,11 +1,15 @@
 """What many tests share: a model that enforces the API's rules, and ways to look into a run."""
 
+import threading
 import time
 from dataclasses import replace
 
 import wire
 
 from jitney import ScriptedModel
+from jitney.agents.files.mount import Mount
+from jitney.agents.files.source import File, FlatSource, no_file
+from jitney.agents.files.stored import stored_key
 from jitney.agents.models.protocol import ModelError, Overflow, Reply, StaleThinking, Usage
 from jitney.memory_store.run.spec import RunSpec
 
@@ -85,3 +89,25 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < give_up, "it never came true"
         time.sleep(0.02)
     return found
+
+
+class Memory(FlatSource):
+    def __init__(self, key, texts):
+        self.key, self.texts, self.lock = stored_key(key), texts, threading.Lock()
+
+    def files(self):
+        return sorted(File(path, len(text), 16 * 10**17) for path, text in self.texts.items())
+
+    def read(self, path):
+        if path not in self.texts:
+            raise no_file(path)
+        return self.texts[path].encode(errors="surrogatepass")
+
+    def update(self, path, change):
+        with self.lock:
+            self.texts[path] = change(self.read(path) if path in self.texts else None).decode()
+
+
+def in_memory(key="memory", texts=None):
+    """A mount whose `source.texts` is a dict."""
+    return Mount(Memory(key, {} if texts is None else texts))

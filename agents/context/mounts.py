@@ -1,46 +1,54 @@
-"""The store's folders, as an agent's tools see them."""
-
-from collections.abc import Callable, Iterator
+"""The store's folders, as sources of files: /findings, /notes, /history and /memories."""
 
 from jitney.agents import sizes
 from jitney.agents.context import events
 from jitney.agents.context.policy import Room
 from jitney.agents.context.view import View
-from jitney.agents.files.mount import Entry
+from jitney.agents.files.source import Change, Entry, File, FlatSource, Folder, Scanned, no_file
+from jitney.agents.files.stored import stored_file, stored_key
 from jitney.errors import ToolError
+from jitney.memory_store.codec import encode
 from jitney.memory_store.run.files import StoredFolder
-from jitney.memory_store.run.journals import Journals
+from jitney.memory_store.run.journals import Journals, StoredEvent
 
 PLAN = "plan.md"
 MAX_FILE_CHARACTERS = 5_000_000
 
 
-class Files:
+class Files(FlatSource):
     """A folder that takes any write."""
 
     def __init__(self, folder: StoredFolder) -> None:
-        self.folder, self.key = folder, folder.key
+        self.folder, self.key = folder, stored_key(folder.key)
 
-    def entries(self) -> list[Entry]:
-        return [Entry(**row) for row in self.folder.listing()]
+    def files(self) -> list[File]:
+        return [*map(stored_file, self.folder.listing())]
 
-    def read(self, path: str) -> str | None:
-        return self.folder.read(path)
+    def stat(self, path: str) -> Entry | None:
+        return next(map(stored_file, self.folder.listing(path)), None) or super().stat(path)
 
-    def scan(self) -> Iterator[tuple[str, str]]:
-        return self.folder.scan()
+    def read(self, path: str) -> bytes:
+        if (text := self.folder.read(path)) is None:
+            raise no_file(path)
+        return encode(text)
 
-    def update(self, path: str, change: Callable[[str | None], str]) -> None:
+    def scan(self, files: list[File], pattern: str = "") -> Scanned:
+        by_path = {file.path: file for file in files}
+        return ((by_path[path], encode(text)) for path, text in self.folder.scan([*by_path]))
+
+    def update(self, path: str, change: Change) -> None:
         def checked(old: str | None) -> str:
-            new = change(old)
+            new = (change(None if old is None else encode(old)) or b"").decode(
+                errors="surrogatepass"
+            )
             if len(new) > MAX_FILE_CHARACTERS:
                 raise ToolError(f"A file holds up to {MAX_FILE_CHARACTERS:,} characters. Split it.")
-            self.check(path, old or "", new)
+            self.check(path, new)
             return new
 
         self.folder.update(path, checked)
 
-    def check(self, path: str, old: str, new: str) -> None:
+    def check(self, path: str, new: str) -> None:
         """Raise ToolError to refuse a write."""
 
 
@@ -49,7 +57,7 @@ class Findings(Files):
         super().__init__(folder)
         self.own = own
 
-    def check(self, path: str, old: str, new: str) -> None:
+    def check(self, path: str, new: str) -> None:
         if path != self.own:
             instead = f"/findings/{self.own} or /notes" if self.own else "/notes"
             raise ToolError(f"Only its own sub-agent writes a finding. Write to {instead}.")
@@ -60,7 +68,7 @@ class Notes(Files):
         super().__init__(folder)
         self.view = view
 
-    def check(self, path: str, old: str, new: str) -> None:
+    def check(self, path: str, new: str) -> None:
         room = Room.of(self.view).plan
         if path == PLAN and sizes.tokens(new) > room:
             raise ToolError(
@@ -69,58 +77,46 @@ class Notes(Files):
             )
 
 
-class Memories(Files):
-    """Other runs write here too, so an agent may drop only lines that it has seen."""
-
-    def __init__(self, folder: StoredFolder, journals: Journals, agent: str) -> None:
-        super().__init__(folder)
-        self.journals, self.agent = journals, agent
-
-    def check(self, path: str, old: str, new: str) -> None:
-        unseen = set(old.splitlines()) - set(new.splitlines())
-        for text in self._seen_of(f"/memories/{path}") if unseen else ():
-            unseen = {line for line in unseen if line not in text}
-        if unseen:
-            raise ToolError(
-                f"/memories/{path} has lines that you have not read; another run may have added "
-                "them. Read it, then write it again with them."
-            )
-
-    def _seen_of(self, path: str) -> Iterator[str]:
-        """What the agent was shown of a file, and what it has itself said about it."""
-        for stored in self.journals.read(self.agent):
-            event = events.revive(stored.kind, stored.data)
-            if isinstance(event, events.Returned) and any(span[0] == path for span in event.shown):
-                yield event.text
-            elif isinstance(event, events.Replied) and path in (text := events.as_file(event)):
-                yield text
-
-
-class History:
+class History(FlatSource):
     """The journal, one file an event. Nothing is copied."""
 
     def __init__(self, journals: Journals, agent: str) -> None:
         self.journals, self.agent = journals, agent
-        self.key = f"{journals.scope.run}/history/{agent}"
+        self.key = stored_key(f"{journals.scope.run}/history/{agent}")
 
-    def entries(self) -> list[Entry]:
-        return [
-            Entry(events.file_name(row["seq"], row["kind"]), row["size"], row["time"])
+    def files(self) -> list[File]:
+        return sorted(
+            File(events.file_name(row["seq"], row["kind"]), row["size"], int(row["time"] * 1e9))
             for row in self.journals.listing(self.agent)
-        ]
+        )
 
-    def read(self, path: str) -> str | None:
+    def stat(self, path: str) -> Entry | None:
+        if not path:
+            return Folder("")
+        stored = self._event(path)
+        return stored and File(path, len(_content(stored)), int(stored.time * 1e9))
+
+    def read(self, path: str) -> bytes:
+        if not (stored := self._event(path)):
+            raise no_file(path)
+        return _content(stored)
+
+    def scan(self, files: list[File], pattern: str = "") -> Scanned:
+        by_path = {file.path: file for file in files}
+        first = min((int(path.partition("-")[0]) for path in by_path), default=None)
+        for stored in self.journals.read(self.agent, first) if first else ():
+            if file := by_path.get(events.file_name(stored.seq, stored.kind)):
+                yield file, _content(stored)
+
+    def update(self, path: str, change: Change) -> None:
+        raise ToolError("/history is read-only. Write to /notes.")
+
+    def _event(self, path: str) -> StoredEvent | None:
         number = path.partition("-")[0]
         is_seq = number.isascii() and number.isdigit() and len(number) < 10
         stored = self.journals.at(self.agent, int(number)) if is_seq else None
-        if stored is None or path != events.file_name(stored.seq, stored.kind):
-            return None
-        return events.as_file(events.revive(stored.kind, stored.data))
+        return stored if stored and path == events.file_name(stored.seq, stored.kind) else None
 
-    def scan(self) -> Iterator[tuple[str, str]]:
-        for stored in self.journals.read(self.agent):
-            if text := events.as_file(events.revive(stored.kind, stored.data)):
-                yield events.file_name(stored.seq, stored.kind), text
 
-    def update(self, path: str, change: Callable[[str | None], str]) -> None:
-        raise ToolError("/history is read-only. Write to /notes.")
+def _content(stored: StoredEvent) -> bytes:
+    return encode(events.as_file(events.revive(stored.kind, stored.data)))

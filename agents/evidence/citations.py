@@ -19,7 +19,6 @@ from jitney.agents.files.encoding import split_lines
 from jitney.agents.files.text import SOURCE, suffix
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.web import is_url
-from jitney.agents.files.workspace import Workspace
 from jitney.errors import ToolError
 from jitney.memory_store.run.journals import Journals
 
@@ -209,11 +208,9 @@ class Checker:
     def _find_file(self, path: str) -> str:
         """The one spelling of a file that exists, or else nothing."""
         with suppress(ToolError, OSError):
-            owner, inner, prefix = self._tree.route(path)
-            if not isinstance(owner, Workspace):
-                return prefix + inner if inner and owner.read(inner) is not None else ""
-            real = owner.follow(inner.replace("\\", "/").removesuffix(SOURCE))
-            return "" if owner.is_folder(real) else prefix + real
+            mount, inner, prefix = self._tree.route(path)
+            real = mount.follow(inner.replace("\\", "/").removesuffix(SOURCE))
+            return "" if mount.is_folder(real) else prefix + real
         return ""
 
     def _is_plausible(self, path: str) -> bool:
@@ -222,7 +219,7 @@ class Checker:
             return bool(self._tree.hosts) and path.count("/") > 2
         path, workspace = self._normal(path), self._tree.workspace
         if path.startswith("/"):
-            return path.startswith(tuple(f"{root}/" for root in self._tree.roots))
+            return path.startswith(tuple(f"{root}/" for root in self._tree.mounts))
         if not workspace:
             return False
         folder = posixpath.dirname(path)

@@ -9,6 +9,7 @@ from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.files.encoding import split_lines
 from jitney.agents.files.paths import printable
+from jitney.agents.tool_output import version_of
 from jitney.memory_store.run.journals import Journals
 
 REPAIR_NOTICE = "citations"
@@ -50,20 +51,36 @@ class Shown:
     """Its instructions, rules, task and messages."""
     has_own_tools: bool = False
     """It called a tool of the user's."""
+    versions: dict[str, set[int]] = field(default_factory=dict)
+    """The lines that it was shown of each version of a file."""
+    whole: set[str] = field(default_factory=set)
+    """The versions that it wrote, or that a program of its own read."""
 
 
 def shown_to(journals: Journals, agent: str) -> Shown:
     """A result counts once a request has held it, and only as far as its preview went."""
-    reader = _JournalReader()
-    for stored in journals.read(agent):
-        path = events.history_path(stored.seq, stored.kind)
-        reader.take(path, events.revive(stored.kind, stored.data))
+    reader = _JournalReader(journals, agent)
+    reader.catch_up()
     reader.confirm_repairs()
     return reader.shown
 
 
+class SeenFiles:
+    """What an agent knows of the files that it may overwrite. It follows the agent's journal."""
+
+    def __init__(self, journals: Journals, agent: str) -> None:
+        self._reader = _JournalReader(journals, agent)
+
+    def knows(self, text: str) -> bool:
+        self._reader.catch_up()
+        shown, version = self._reader.shown, version_of(text)
+        lines = shown.versions.get(version, ())
+        return version in shown.whole or len(lines) >= len(split_lines(text))
+
+
 class _JournalReader:
-    def __init__(self) -> None:
+    def __init__(self, journals: Journals, agent: str) -> None:
+        self._journals, self._agent, self._seq = journals, agent, 0
         self.shown = Shown()
         self._setup = events.Configured("", "", "", [])
         self._reply: list[Json] = []
@@ -72,7 +89,13 @@ class _JournalReader:
         self._cut: dict[str, dict[int, Line]] = {}
         self._repair_notice = ""
 
-    def take(self, path: str, event: events.Event) -> None:
+    def catch_up(self) -> None:
+        for stored in self._journals.read(self._agent, self._seq + 1):
+            path = events.history_path(stored.seq, stored.kind)
+            self._take(path, events.revive(stored.kind, stored.data))
+            self._seq = stored.seq
+
+    def _take(self, path: str, event: events.Event) -> None:
         match event:
             case events.Configured():
                 self._setup = event
@@ -83,6 +106,12 @@ class _JournalReader:
                 self._repair_notice = event.text
             case events.Returned():
                 self._waiting.append((path, event))
+                if not event.shown:
+                    self.shown.whole.add(event.version)
+            case events.Called():
+                self.shown.whole.add(event.version)
+            case events.Fetched():
+                self.shown.whole.update(read["digest"] for read in event.reads)
             case events.Admitted():
                 self._share = event.share
                 admitted = {block.get("id") for block in self._reply[: event.blocks]}
@@ -115,6 +144,7 @@ class _JournalReader:
             self._cut[path], lines = lines, {i: lines[i] for i in lines if rows[i - 1] in kept}
         for line in lines.values():
             _add(self.shown.files, line)
+            self.shown.versions.setdefault(result.version, set()).add(line.number)
             # What a preview left out may have been read later, under /history.
             while line.number in self._cut.get(line.path, ()):
                 line = self._cut[line.path][line.number]

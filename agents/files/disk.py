@@ -1,14 +1,116 @@
-"""Reads that cannot hang or flood memory, and writes that are whole or absent."""
+"""A folder on this machine. No read can hang or flood memory, and a write is whole or absent."""
 
+import fcntl
 import os
 import stat
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
 
-from jitney.agents.files.text import MAX_BYTES, human_size
+from jitney.agents.files import ripgrep
+from jitney.agents.files.source import Change, Entry, File, Folder, Other, Scanned, attempt
+from jitney.agents.files.text import MAX_BYTES, too_large
 from jitney.errors import ToolError
 
 
-def status(absolute: str, shown: str) -> os.stat_result:
+class Disk:
+    """The source of a folder's files. The `hidden` paths, such as the store's, are not in it."""
+
+    def __init__(self, root: Path, hidden: Sequence[Path] = ()) -> None:
+        real = os.path.realpath(root)
+        self.root: Path | None = Path(real)
+        self.key, self._base = f"workspace\0{real}", os.path.join(real, "")
+        inside = (self._relative(os.path.realpath(path)) for path in hidden)
+        self._hidden = frozenset(path for path in inside if path)
+        self._writing = threading.Lock()
+
+    def canonical(self, path: str) -> str | None:
+        real = self._relative(os.path.realpath(os.path.join(self._base, path)))
+        # realpath gives up at a link cycle, and leaves the links after it unresolved.
+        is_whole = real is not None and self._relative(os.path.realpath(self._base + real)) == real
+        return real if is_whole else None
+
+    def stat(self, path: str) -> Entry | None:
+        try:
+            found = os.lstat(self._base + path)
+        except OSError:
+            self._check_root()
+            return None
+        if self._is_hidden(path):
+            return None
+        if stat.S_ISDIR(found.st_mode):
+            return Folder(path and f"{path}/")
+        if stat.S_ISREG(found.st_mode):
+            return File(path, found.st_size, found.st_mtime_ns)
+        return Other(path, "link" if stat.S_ISLNK(found.st_mode) else "special")
+
+    def entries(self, folder: Folder, limit: int | None = None) -> list[Entry]:
+        try:
+            with os.scandir(self._base + folder.prefix) as scan:
+                paths = ((folder.prefix + entry.name, entry) for entry in islice(scan, limit))
+                return [_entry(path, entry) for path, entry in paths if path not in self._hidden]
+        except OSError:
+            self._check_root()
+            return [Other(folder.prefix or "./", "unreadable")]
+
+    def read(self, path: str) -> bytes:
+        return read(self._base + path, path)
+
+    def scan(self, files: list[File], pattern: str = "") -> Scanned:
+        for file in ripgrep.candidates(Path(self._base), files, pattern):
+            yield file, attempt(self.read, file.path)
+
+    def update(self, path: str, change: Change) -> None:
+        if self._is_hidden(path):
+            raise ToolError(f"{path} cannot be written. Choose another path.")
+        with self._locked():
+            old = self.read(path) if os.path.exists(self._base + path) else None
+            if (new := change(old)) is not None:
+                _replace(self._base + path, path, new)
+            elif old is not None:
+                _remove(self._base + path, path)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Against the writers of every run and process that has this folder."""
+        self._check_root()
+        folder = os.open(self._base, os.O_RDONLY)
+        try:
+            with self._writing:
+                with suppress(OSError):  # NFS has no locks on folders
+                    fcntl.flock(folder, fcntl.LOCK_EX)
+                yield
+        finally:
+            os.close(folder)
+
+    def _relative(self, absolute: str) -> str | None:
+        inside = f"{absolute}/".startswith(self._base)
+        return absolute[len(self._base) :] if inside else None
+
+    def _is_hidden(self, real: str) -> bool:
+        folded = f"{real}/".casefold()  # some file systems ignore case
+        return any(folded.startswith(f"{path}/".casefold()) for path in self._hidden)
+
+    def _check_root(self) -> None:
+        if not os.path.isdir(self._base):
+            raise ToolError(f"The workspace {self.root} is gone. The user must restore it.")
+
+
+def _entry(path: str, entry: os.DirEntry[str]) -> Entry:
+    if entry.is_dir(follow_symlinks=False):
+        return Folder(f"{path}/")
+    if not entry.is_file(follow_symlinks=False):
+        return Other(path, "link" if entry.is_symlink() else "special")
+    try:
+        found = entry.stat()
+    except OSError:
+        return Other(path, "unreadable")
+    return File(path, found.st_size, found.st_mtime_ns)
+
+
+def _status(absolute: str, shown: str) -> os.stat_result:
     """The status of a regular file. To open anything else could block, or have an effect."""
     try:
         found = os.stat(absolute)
@@ -21,12 +123,8 @@ def status(absolute: str, shown: str) -> os.stat_result:
     return found
 
 
-def too_large(shown: str, size: int) -> ToolError:
-    return ToolError(f"{shown} has {human_size(size)}; the limit is {human_size(MAX_BYTES)}.")
-
-
 def read(absolute: str, shown: str) -> bytes:
-    size = status(absolute, shown).st_size
+    size = _status(absolute, shown).st_size
     if size > MAX_BYTES:
         raise too_large(shown, size)
     try:
@@ -37,9 +135,14 @@ def read(absolute: str, shown: str) -> bytes:
         raise ToolError(f"{shown} cannot be read: {error.strerror}.") from error
 
 
-def replace(absolute: str, shown: str, data: bytes) -> None:
-    if len(data) > MAX_BYTES:
-        raise too_large(shown, len(data))
+def _remove(absolute: str, shown: str) -> None:
+    try:
+        os.unlink(absolute)
+    except OSError as error:
+        raise ToolError(f"{shown} cannot be removed: {error.strerror}.") from error
+
+
+def _replace(absolute: str, shown: str, data: bytes) -> None:
     folder = os.path.dirname(absolute)
     draft = os.path.join(folder, f".jitney-{os.urandom(8).hex()}.tmp")
     try:

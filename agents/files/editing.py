@@ -3,87 +3,172 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
 
 from jitney.agents.files import documents
-from jitney.agents.files.encoding import Encoding, byte_size, detect, split_lines, unix_newlines
-from jitney.agents.files.paths import check_new_path, printable
-from jitney.agents.files.text import BINARY, SOURCE, human_size, not_text, suffix
-from jitney.agents.files.tree import Tree
-from jitney.agents.files.workspace import Workspace
-from jitney.agents.tool_output import Output
+from jitney.agents.files.diff import unified_diff
+from jitney.agents.files.encoding import Encoding, byte_size, split_lines, unix_newlines
+from jitney.agents.files.mount import Mount
+from jitney.agents.files.paths import printable
+from jitney.agents.files.source import File
+from jitney.agents.files.text import SOURCE, human_size, suffix
+from jitney.agents.files.tree import UPLOADS, Tree
+from jitney.agents.tool_output import Output, version_of
 from jitney.errors import ToolError
+from jitney.memory_store.run.changes import Changes
+
+_PRIVATE = ("/notes/", "/findings/")
 
 
-def write(tree: Tree, path: str, text: str) -> Output:
-    def change_bytes(real: str, old: bytes | None) -> bytes:
-        if not old or suffix(real) == ".ipynb":
-            return _encode(real, text, _encoding(real, b""))
-        encoding = _encoding(real, old)
-        new = _with_newlines(text, encoding.decode(old)) if "\r" not in text else text
-        with suppress(UnicodeEncodeError):
-            return encoding.mark + new.encode(encoding.codec)
-        return _encode(real, new, Encoding("utf-8"))
-
-    if path.endswith("/"):
-        raise ToolError(f"{path} is a folder. Name a file.")
-    name = _update(tree, path, lambda _: text, change_bytes)
-    return Output(f"Wrote {name} ({len(split_lines(text))} lines, {human_size(byte_size(text))}).")
+class Seen(Protocol):
+    def knows(self, text: str) -> bool:
+        """The agent has been shown every line of this text of a file, or wrote it."""
 
 
-def edit(tree: Tree, path: str, old: str, new: str) -> Output:
-    if not old:
-        raise ToolError("old is empty. Quote the text to replace, or use write.")
-    line = 0
+@dataclass
+class _Update:
+    """One write or edit. `content` may be called again, if another writer was quicker."""
 
-    def plan(text: str) -> tuple[int, int, str]:
-        nonlocal line
-        start, end = _find(path, text, old)
-        line = unix_newlines(text[:start]).count("\n") + 1
-        nearby = text[start:] if re.search("[\r\n]", text[start:]) else text
-        return start, end, _with_newlines(unix_newlines(new), nearby)
+    mount: Mount
+    real: str
+    prefix: str
+    content: Callable[["_Update", bytes | None], bytes]
+    message: str = ""
+    is_known: bool = True
+    """The agent knows all of the new text."""
 
-    def change_text(text: str | None) -> str:
-        if text is None:
-            raise ToolError(f"{path} is not a file. Use write to make one.")
-        start, end, replacement = plan(text)
-        return text[:start] + replacement + text[end:]
+    @property
+    def name(self) -> str:
+        return printable(self.prefix + self.real)
 
-    def change_bytes(real: str, data: bytes | None) -> bytes:
-        if data is None or suffix(real) == ".ipynb":
-            raise ToolError(f"{path} cannot be edited in place. Use write.")
-        encoding = _encoding(real, data)
-        body = data[len(encoding.mark) :]
-        errors = "surrogatepass" if re.match("utf-(16|32)", encoding.codec) else "surrogateescape"
-        try:
-            text = body.decode(encoding.codec, errors)
-        except UnicodeDecodeError as error:
-            raise ToolError(f"{path} is damaged {encoding.codec} text. Use write.") from error
-        start, end, replacement = plan(text)
-        # Spliced, since some encodings have two spellings of one character.
-        before, through = (len(text[:at].encode(encoding.codec, errors)) for at in (start, end))
-        return encoding.mark + body[:before] + _encode(real, replacement, encoding) + body[through:]
-
-    tree.locate(path)  # for its near names
-    name = _update(tree, path, change_text, change_bytes)
-    return Output(f"Edited {name} at line {line}.")
+    def text(self, data: bytes) -> str:
+        return unix_newlines(self.mount.encoding(self.real, data).decode(data))
 
 
-def _update(
-    tree: Tree,
-    path: str,
-    change_text: Callable[[str | None], str],
-    change_bytes: Callable[[str, bytes | None], bytes],
-) -> str:
-    owner, inner, prefix = tree.route(path)
-    if isinstance(owner, Workspace):
-        if prefix:
+class Editor:
+    """One agent's writes. Those to the user's files go in `changes`, so that they can be undone."""
+
+    def __init__(
+        self, tree: Tree, seen: Seen | None = None, changes: Changes | None = None
+    ) -> None:
+        self._tree, self._seen, self._changes = tree, seen, changes
+
+    def write(self, path: str, text: str) -> Output:
+        return self._apply(self._writing(path, text))
+
+    def edit(self, path: str, old: str, new: str) -> Output:
+        return self._apply(self._editing(path, old, new))
+
+    def preview(self, path: str, **arguments: str) -> str:
+        """The diff that a write or an edit would make, or nothing if it would fail."""
+        with suppress(ToolError):
+            plain = Editor(self._tree)  # the agent may yet read the file, earlier in this turn
+            update = (plain._writing if "text" in arguments else plain._editing)(path, **arguments)
+            source = update.mount.source
+            old = source.read(update.real) if type(source.stat(update.real)) is File else None
+            return unified_diff(update.name, old, update.content(update, old))
+        return ""
+
+    def is_private(self, path: str) -> bool:
+        """It is in the agent's own folders."""
+        place = self._tree.mounted(path)
+        return place is not None and place[2] in _PRIVATE
+
+    def _writing(self, path: str, text: str) -> _Update:
+        def content(update: _Update, old: bytes | None) -> bytes:
+            size = f"{len(split_lines(text))} lines, {human_size(byte_size(text))}"
+            update.message = f"Wrote {update.name} ({size})."
+            encoding = update.mount.encoding(update.real, old or b"")
+            if not old:
+                return _encode(path, text, encoding)
+            was = update.text(old)
+            if was != unix_newlines(text) and not self._knows(update, was):
+                raise _unseen(update.name)
+            new = _with_newlines(text, encoding.decode(old)) if "\r" not in text else text
+            with suppress(UnicodeEncodeError):
+                return encoding.mark + new.encode(encoding.codec)
+            return _encode(path, new, Encoding("utf-8"))
+
+        if path.endswith("/"):
+            raise ToolError(f"{path} is a folder. Name a file.")
+        return _Update(*self._destination(path), content)
+
+    def _editing(self, path: str, old: str, new: str) -> _Update:
+        def content(update: _Update, data: bytes | None) -> bytes:
+            if data is None or suffix(update.real) == ".ipynb":
+                raise ToolError(f"{path} cannot be edited in place. Use write.")
+            encoding = update.mount.encoding(update.real, data)
+            edited, line = _splice(path, data, encoding, old, new)
+            update.message = f"Edited {update.name} at line {line}."
+            update.is_known = self._knows(update, unix_newlines(encoding.decode(data)))
+            return edited
+
+        if not old:
+            raise ToolError("old is empty. Quote the text to replace, or use write.")
+        self._tree.locate(path)  # for its near names
+        return _Update(*self._destination(path), content)
+
+    def _destination(self, path: str) -> tuple[Mount, str, str]:
+        mount, inner, prefix = self._tree.route(path)
+        if prefix.startswith("/skills/"):
             raise ToolError(f"{prefix} is read-only. Write under /notes.")
-        return printable(owner.update(inner.removesuffix(SOURCE), change_bytes))
-    if not inner or ".." in path.replace("\\", "/").split("/"):
-        raise ToolError(f"Name a file in {prefix}, without '..'.")
-    check_new_path(inner)
-    owner.update(inner, change_text)
-    return prefix + inner
+        if prefix and (not inner or ".." in path.replace("\\", "/").split("/")):
+            raise ToolError(f"Name a file in {prefix}, without '..'.")
+        return mount, mount.destination(inner.removesuffix(SOURCE)), prefix
+
+    def _knows(self, update: _Update, text: str) -> bool:
+        return not (update.mount.is_shared and self._seen) or self._seen.knows(text)
+
+    def _apply(self, update: _Update) -> Output:
+        path = update.prefix + update.real
+        changes = self._changes if update.prefix in ("", f"{UPLOADS}/") else None
+        found: list[bytes | None] = []
+        made: list[bytes] = []
+
+        def change(old: bytes | None) -> bytes:
+            found.append(old)
+            made.append(update.content(update, old))
+            if changes:  # first, so that no crash leaves a change that cannot be undone
+                changes.record(path, old, made[-1])
+            return made[-1]
+
+        try:
+            update.mount.update(update.real, change)
+        except ToolError:
+            if changes and made:
+                changes.record(path, found[-1], found[-1])
+            raise
+        version = ""
+        if update.is_known and update.mount.is_shared:
+            with suppress(ToolError):  # it may have written what tools do not show
+                version = version_of(update.text(made[-1]))
+        return Output(update.message, version=version)
+
+
+def _unseen(name: str) -> ToolError:
+    has_markup = suffix(name) in documents.HTML | documents.KINDS
+    return ToolError(
+        f"{name} has lines that you have not read, or it has changed since you read it. Read all "
+        f"of {name + SOURCE if has_markup else 'it'} before you write it again, or use edit."
+    )
+
+
+def _splice(path: str, data: bytes, encoding: Encoding, old: str, new: str) -> tuple[bytes, int]:
+    """`data` with `old` replaced, and the line where that was."""
+    body = data[len(encoding.mark) :]
+    errors = "surrogatepass" if re.match("utf-(16|32)", encoding.codec) else "surrogateescape"
+    try:
+        text = body.decode(encoding.codec, errors)
+    except UnicodeDecodeError as error:
+        raise ToolError(f"{path} is damaged {encoding.codec} text. Use write.") from error
+    start, end = _find(path, text, old)
+    nearby = text[start:] if re.search("[\r\n]", text[start:]) else text
+    replacement = _encode(path, _with_newlines(unix_newlines(new), nearby), encoding)
+    # Spliced, since some encodings have two spellings of one character.
+    before, through = (len(text[:at].encode(encoding.codec, errors)) for at in (start, end))
+    line = unix_newlines(text[:start]).count("\n") + 1
+    return encoding.mark + body[:before] + replacement + body[through:], line
 
 
 def _find(path: str, text: str, old: str) -> tuple[int, int]:
@@ -120,14 +205,6 @@ def _hint(path: str, text: str, old: str) -> str:
 def _with_newlines(text: str, like: str) -> str:
     newline = re.search("\r\n?|\n", like)
     return text.replace("\n", newline[0]) if newline else text
-
-
-def _encoding(path: str, data: bytes) -> Encoding:
-    if suffix(path) in BINARY | documents.NEVER_TEXT or data.startswith(b"%PDF-"):
-        raise ToolError(f"{path} is not a plain text file. Write to one, such as a .md file.")
-    if (encoding := detect(data)) is None:
-        raise not_text(path, len(data), data)
-    return encoding
 
 
 def _encode(path: str, text: str, encoding: Encoding) -> bytes:

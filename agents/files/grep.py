@@ -2,22 +2,22 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 from unicodedata import normalize
 
 import regex
 
-from jitney.agents.files import ripgrep, web
+from jitney.agents.files import web
 from jitney.agents.files.encoding import byte_size, split_lines
 from jitney.agents.files.paths import printable
 from jitney.agents.files.patterns import glob_matcher
 from jitney.agents.files.secrets import Withheld
-from jitney.agents.files.text import BINARY, NotText, suffix
-from jitney.agents.files.tree import Place, Tree, text_at
-from jitney.agents.files.workspace import File, Workspace
+from jitney.agents.files.source import File
+from jitney.agents.files.text import NotText
+from jitney.agents.files.tree import Place, Tree
 from jitney.agents.tool_output import Output, Span
 from jitney.errors import ToolError
 
@@ -163,10 +163,26 @@ def all_matches(tree: Tree, pattern: str, path: str, glob: str) -> Iterator[tupl
 
 def _searched(
     tree: Tree, path: str, glob: str, pattern: str, skipped: dict[str, list[str]]
-) -> Iterable[tuple[str, str]]:
+) -> Iterator[tuple[str, str]]:
+    """The path and text of each file that may match. The others that matter go in `skipped`."""
     if web.is_url(path):
-        return [(path, web.fetch(path, tree.hosts, fresh=True).text())]
-    return chain.from_iterable(_texts(p, glob, pattern, skipped) for p in tree.scope(path))
+        yield path, web.fetch(path, tree.hosts, fresh=True).text()
+        return
+    has_files = False
+    for mount, inner, prefix in tree.scope(path):
+        if not mount.is_folder(inner):
+            yield prefix + inner, mount.real_text(inner)
+            return
+        files = list(_text_files((mount, inner, prefix), glob, skipped))
+        has_files = has_files or bool(files)
+        for file, text in mount.texts(files, pattern):
+            if isinstance(text, str):
+                yield prefix + file, text
+            elif not isinstance(text, Withheld):
+                why = "binary" if isinstance(text, NotText) else "unreadable"
+                skipped.setdefault(why, []).append(prefix + file)
+    if glob and not has_files:
+        raise ToolError(f"No text file matches the glob {glob}, outside ignored folders. Use ls.")
 
 
 def _compile(pattern: str) -> tuple["regex.Pattern[str]", list[str]]:
@@ -188,45 +204,18 @@ def _compile(pattern: str) -> tuple["regex.Pattern[str]", list[str]]:
     return regex.compile(regex.escape(pattern)), [note]
 
 
-def _texts(
-    place: Place, glob: str, pattern: str, skipped: dict[str, list[str]]
-) -> Iterator[tuple[str, str]]:
-    """The path and text of each file that may match. The others that matter go in `skipped`."""
-    owner, inner, prefix = place
+def _text_files(place: Place, glob: str, skipped: dict[str, list[str]]) -> Iterator[File]:
+    mount, inner, prefix = place
     wanted = glob_matcher(glob, inner) if glob else lambda _: True
-    if not isinstance(owner, Workspace):
-        if inner and (text := owner.read(inner)) is not None:
-            yield prefix + inner, text
-            return
-        for path, text in owner.scan():
-            if (not inner or path.startswith(f"{inner}/")) and wanted(path):
-                yield prefix + path, text
-        return
-    if not owner.is_folder(inner):
-        yield prefix + inner, text_at(place)
-        return
-    files = []
-    for item in owner.survey(inner):
-        if isinstance(item, File):
-            if not (item.size and wanted(item.path)):
-                continue
-            if suffix(item.path) in BINARY:
+    for item in mount.survey(inner):
+        if not isinstance(item, File):
+            if item.path.endswith("/") or wanted(item.path):
+                skipped.setdefault(item.why, []).append(prefix + item.path)
+        elif item.size and wanted(item.path):
+            if mount.is_binary(item.path):
                 skipped.setdefault("binary", []).append(prefix + item.path)
             else:
-                files.append(item)
-        elif item.path.endswith("/") or wanted(item.path):
-            skipped.setdefault(item.why, []).append(prefix + item.path)
-    if glob and not files:
-        raise ToolError(f"No text file matches the glob {glob}, outside ignored folders. Use ls.")
-    for file in ripgrep.candidates(owner.root, files, pattern):
-        try:
-            yield prefix + file.path, owner.real_text(file.path)
-        except Withheld:
-            continue
-        except NotText:
-            skipped.setdefault("binary", []).append(prefix + file.path)
-        except ToolError:
-            skipped.setdefault("unreadable", []).append(prefix + file.path)
+                yield item
 
 
 def _hits(pattern: "regex.Pattern[str]", text: str, most: int, seconds: float) -> dict[int, _Hit]:

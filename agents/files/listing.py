@@ -12,9 +12,9 @@ from jitney.agents.files.mount import Mount
 from jitney.agents.files.paths import printable
 from jitney.agents.files.patterns import glob_matcher, split_glob
 from jitney.agents.files.secrets import Withheld
+from jitney.agents.files.source import Entry, File, Folder, Other
 from jitney.agents.files.text import SOURCE, human_size, suffix
-from jitney.agents.files.tree import Place, Tree, text_at
-from jitney.agents.files.workspace import File, Folder, Other, Workspace
+from jitney.agents.files.tree import Place, Tree
 from jitney.agents.tool_output import Output
 from jitney.errors import ToolError
 
@@ -33,8 +33,8 @@ class _Row(NamedTuple):
 
 def ls(tree: Tree, path: str = "", pattern: str = "") -> Output:
     rows: list[_Row] = []
-    if path in ("/", "/skills", "/skills/") and not pattern and tree.roots:
-        rows = [_Row(f"{root}/") for root in tree.roots if root.startswith(path)]
+    if path in ("/", "/skills", "/skills/") and not pattern:
+        rows = [_Row(f"{root}/") for root in tree.mounts if root.startswith(path)]
     if not rows or (path == "/" and tree.workspace):
         path, pattern = split_glob(path, pattern)
         for place in tree.scope(path):
@@ -48,9 +48,9 @@ def ls(tree: Tree, path: str = "", pattern: str = "") -> Output:
 def all_files(tree: Tree, path: str, pattern: str, *, relative: bool = False) -> Iterator[str]:
     """Every file under `path` that matches. If `relative`, its path starts from there."""
     path, pattern = (path, pattern) if relative else split_glob(path, pattern)
-    for owner, inner, prefix in tree.scope(path):
+    for mount, inner, prefix in tree.scope(path):
         wanted = glob_matcher(pattern, inner) if pattern else lambda _: True
-        for file in _files_under(owner, inner):
+        for file in mount.walk(inner):
             if relative and file.path != inner:
                 yield file.path.removeprefix(f"{inner}/")
             elif not relative and wanted(file.path):
@@ -59,16 +59,12 @@ def all_files(tree: Tree, path: str, pattern: str, *, relative: bool = False) ->
 
 def file_size(tree: Tree, path: str) -> int | None:
     """In bytes. A folder has none."""
-    owner, inner, _ = tree.locate(path)
-    first = next(_files_under(owner, inner), None)
+    mount, inner, _ = tree.locate(path)
+    first = next(mount.walk(inner), None)
     return first.size if first and first.path == inner else None
 
 
-def _files_under(owner: Workspace | Mount, inner: str) -> Iterator[File]:
-    return owner.walk(inner) if isinstance(owner, Workspace) else _mounted(owner, inner)
-
-
-def workspace_map(workspace: Workspace, max_bytes: int = 600) -> str:
+def workspace_map(workspace: Mount, max_bytes: int = 600) -> str:
     """The top of the workspace: folders with their counts, then files, as far as they fit."""
     items = workspace.children(workspace.folder(""), MAX_ENTRIES)
     folders = [item for item in items if isinstance(item, Folder)]
@@ -97,7 +93,7 @@ def _fitting(labels: list[str], room: int) -> list[str]:
     return shown
 
 
-def _counts(workspace: Workspace, folders: list[Folder]) -> dict[str, str]:
+def _counts(workspace: Mount, folders: list[Folder]) -> dict[str, str]:
     """The files under each folder. They take turns, and a plus says that the work ran out."""
     turns = deque((folder.prefix, 0, [folder]) for folder in folders)
     work, counts = COUNTING_WORK, {}
@@ -124,21 +120,14 @@ def _files(count: int) -> str:
 
 
 def _contents(place: Place) -> list[_Row]:
-    owner, inner, prefix = place
-    items: list[File | Folder | Other]
+    mount, inner, prefix = place
+    items: list[Entry]
     counts: dict[str, str] = {}
-    if not isinstance(owner, Workspace):
-        start = len(inner) + 1 if inner else 0
-        files = list(_mounted(owner, inner))
-        below = Counter(f.path[: f.path.find("/", start) + 1] for f in files)
-        items = [Folder(path, None) for path in below if path]
-        items += [file for file in files if "/" not in file.path[start:]]
-        counts = {path: _files(count) for path, count in below.items()}
-    elif owner.is_folder(inner):
-        items = owner.children(owner.folder(inner), MAX_ENTRIES)
-        counts = _counts(owner, [item for item in items if isinstance(item, Folder)][:MAX_ROWS])
+    if mount.is_folder(inner):
+        items = mount.children(mount.folder(inner), MAX_ENTRIES)
+        counts = _counts(mount, [item for item in items if isinstance(item, Folder)][:MAX_ROWS])
     else:
-        items = list(owner.walk(inner.removesuffix(SOURCE)))
+        items = list(mount.walk(inner.removesuffix(SOURCE)))
     items.sort(key=lambda item: isinstance(item, File))
     rows = [
         _Row(f"{printable(prefix + item.prefix)} {counts[item.prefix]}")
@@ -156,9 +145,9 @@ def _contents(place: Place) -> list[_Row]:
 
 
 def _matching(place: Place, pattern: str) -> list[_Row]:
-    owner, inner, prefix = place
+    mount, inner, prefix = place
     wanted = glob_matcher(pattern, inner)
-    items = list(owner.survey(inner) if isinstance(owner, Workspace) else _mounted(owner, inner))
+    items = list(mount.survey(inner))
     found = [item for item in items if wanted(item.path.rstrip("/"))]
     rows = [_row(place, item) for item in found[:MAX_ROWS]]
     if rest := found[MAX_ROWS:]:
@@ -177,25 +166,19 @@ def _folded(what: str, counts: Counter[str]) -> _Row:
     return _Row(printable(f"[{what}: {most}. Narrow the path or pattern]"))
 
 
-def _mounted(mount: Mount, inner: str) -> Iterator[File]:
-    for entry in mount.entries():
-        if not inner or f"{entry.path}/".startswith(f"{inner}/"):
-            yield File(entry.path, entry.size, int(entry.modified * 1e9))
-
-
 def _row(place: Place, item: File | Other) -> _Row:
-    owner, _, prefix = place
+    mount, _, prefix = place
     name = printable(prefix + item.path)
     if isinstance(item, Other):
-        if item.why == "link" and isinstance(owner, Workspace):
+        if item.why == "link":
             with suppress(ToolError):
-                return _Row(f"{name} -> {printable(prefix + owner.follow(item.path)) or '.'}")
+                return _Row(f"{name} -> {printable(prefix + mount.follow(item.path)) or '.'}")
             return _Row(f"{name} (a link that cannot be followed)")
         return _Row(f"{name} ({item.why})")
     lines = ""
     if item.size <= MAX_COUNTED_BYTES and suffix(item.path) not in documents.KINDS | documents.HTML:
         try:
-            count = len(split_lines(text_at((owner, item.path, prefix))))
+            count = len(split_lines(mount.real_text(item.path)))
             lines = f" {count} line{'s' * (count != 1)}"
         except Withheld:
             return _Row(f"{name} (withheld)")

@@ -6,9 +6,8 @@ from jitney.agents.files import images, outline, web
 from jitney.agents.files.encoding import byte_size, split_lines
 from jitney.agents.files.paths import printable
 from jitney.agents.files.text import IMAGES, Decoded, human_size, suffix
-from jitney.agents.files.tree import Tree, text_at
-from jitney.agents.files.workspace import Workspace
-from jitney.agents.tool_output import Output, Span
+from jitney.agents.files.tree import Tree
+from jitney.agents.tool_output import Output, Span, version_of
 from jitney.errors import ToolError
 
 PAGE_LINES = 300
@@ -67,7 +66,7 @@ def read(
         rows[:0] = ["[outline]", outline.render(found, LEADING_OUTLINE_BYTES), "[text]"]
     if isinstance(text, Decoded):
         rows.append(f"[read as {text.guess}, a guess; pass encoding to overrule it]")
-    return Output("\n".join(rows), shown=(Span(name, first, last),))
+    return Output("\n".join(rows), shown=(Span(name, first, last),), version=version_of(text))
 
 
 def whole_text(tree: Tree, path: str) -> str:
@@ -97,10 +96,10 @@ def _open(
         if download.kind in IMAGES:
             return images.show(path, download.data)
         return path, download.kind, download.text(encoding)
-    owner, inner, prefix = place = tree.locate(path)
-    if isinstance(owner, Workspace) and suffix(inner) in IMAGES:
-        return images.show(prefix + inner, owner.real_bytes(inner))
-    return prefix + inner, inner, text_at(place, encoding)
+    mount, inner, prefix = tree.locate(path)
+    if mount.is_binary(inner) and suffix(inner) in IMAGES:
+        return images.show(prefix + inner, mount.source.read(inner))
+    return prefix + inner, inner, mount.real_text(inner, encoding)
 
 
 def _named(found: list[outline.Symbol], name: str, path: str) -> list[outline.Symbol]:

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from jitney.agents.files import documents
+from jitney.agents.files.source import File
 from jitney.agents.files.text import MAX_BYTES, suffix
-from jitney.agents.files.workspace import File
 
 MIN_FILES = 200
 """Below this, to start a process costs more than it saves."""
@@ -26,7 +26,7 @@ _OPTIONS = "--no-config --files-without-match --null --text --no-unicode --encod
 
 def candidates(root: Path, files: list[File], pattern: str) -> list[File]:
     """`files`, less some in which `pattern` cannot match."""
-    program = shutil.which("rg") if len(files) >= MIN_FILES else None
+    program = shutil.which("rg") if pattern and len(files) >= MIN_FILES else None
     if not program or not (sieve := _sieve(pattern)):
         return files
     plain = [f.path for f in files if f.size <= MAX_BYTES and suffix(f.path) not in _CONVERTED]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from jitney.agents.files.encoding import byte_size
 from jitney.agents.files.paths import printable
+from jitney.agents.files.source import File, Other
 from jitney.agents.files.text import human_size
 from jitney.agents.files.workspace import Workspace
 from jitney.errors import ToolError, UsageError
@@ -103,18 +104,20 @@ def _imports(workspace: Workspace, texts: dict[str, str], warnings: list[str]) -
 
 def _rules_in(workspace: Workspace, folder: str) -> str | None:
     paths = (folder + name for name in NAMES)
-    return next((path for path in paths if os.path.isfile(f"{workspace.root}/{path}")), None)
+    return next(
+        (path for path in paths if type(workspace.source.stat(path)) in (File, Other)), None
+    )
 
 
 def _named(workspace: Workspace | None, path: str) -> dict[str, _Source]:
     real = Path(os.path.realpath(os.path.expanduser(path)))
     is_absolute = path.startswith(("/", "~/"))
-    if workspace and (not is_absolute or real.is_relative_to(workspace.root)):
+    if workspace and (not is_absolute or (workspace.root and real.is_relative_to(workspace.root))):
         inner = workspace.resolve(str(real) if is_absolute else path)
         return {inner: _Source(workspace.text(inner), True)}
     if not real.is_file():
         raise ToolError("there is no such file.")
-    outside = Workspace(real.parent, secrets=workspace is not None and workspace.secrets)
+    outside = Workspace.on_disk(real.parent, secrets=workspace is not None and workspace.secrets)
     return {str(real): _Source(outside.text(real.name), False)}
 
 

@@ -4,31 +4,67 @@ from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
+from jitney.agents.files.bucket import Bucket, is_bucket
+from jitney.agents.files.disk import Disk
 from jitney.agents.files.listing import workspace_map
 from jitney.agents.files.mount import Mount
+from jitney.agents.files.object_cache import ObjectCache
 from jitney.agents.files.rules import preload
 from jitney.agents.files.skills import Skills, find_skills
-from jitney.agents.files.tree import Tree
+from jitney.agents.files.source import Source
+from jitney.agents.files.tree import UPLOADS, Tree
+from jitney.agents.files.uploads import NewUploads, Uploads
 from jitney.agents.files.workspace import Workspace
 from jitney.errors import UsageError
 from jitney.log import log
+from jitney.memory_store.location import cache_folder, make_folder
 from jitney.memory_store.run.spec import Access
+from jitney.memory_store.store import Store
 
 
 class RunFiles:
-    """Each thing is read once, so that all agents are told the same."""
+    """Each thing is read once, so that all agents are told the same. Making one blocks.
 
-    def __init__(self, access: Access, store: Path) -> None:
-        self.workspace = _workspace(access, store)
-        self._hosts = access.allow_hosts
+    `new_uploads` are those of a run that is not in the store yet.
+    """
+
+    def __init__(
+        self, store: Store, run: str, access: Access, new_uploads: Mapping[str, bytes] = {}
+    ) -> None:
+        self._access = access
+        self.uploads: Source | None = None
+        if access.uploads:
+            stored = store.record(run).uploads
+            self.uploads = NewUploads(new_uploads) if new_uploads else Uploads(stored)
+        self._source = _open(access.dir, store, run) if access.dir else self.uploads
+        self.workspace = _workspace(self._source, access.allow) if self._source else None
         self._skills, self._rules = cache(self._find_skills), cache(self._load_rules)
 
     @cached_property
     def map(self) -> str:
-        return workspace_map(self.workspace) if self.workspace else ""
+        tree = self.tree()
+        text = workspace_map(tree.workspace) if tree.workspace else ""
+        if uploads := tree.mounts.get(UPLOADS):
+            text += f"\nIn {UPLOADS}: {workspace_map(uploads)}"
+        return text
 
-    def tree(self, skills: Sequence[str], mounts: Mapping[str, Mount]) -> Tree:
-        return Tree(self.workspace, mounts, self._hosts, self.skills(skills).folders)
+    def allowed(self, limit: Sequence[str] | None) -> list[str]:
+        """The run's permissions, as far as an agent's own `allow` leaves them."""
+        return [name for name in self._access.allow if limit is None or name in limit]
+
+    def tree(
+        self,
+        skills: Sequence[str] = (),
+        mounts: Mapping[str, Mount] = {},
+        allow: Sequence[str] | None = None,
+    ) -> Tree:
+        allowed, beside = self.allowed(allow), dict(mounts)
+        if self.uploads and self._access.dir:
+            beside[UPLOADS] = _workspace(self.uploads, allowed)
+        for name, folder in self.skills(skills).folders.items():
+            beside[f"/skills/{name}"] = Workspace.on_disk(folder)
+        workspace = _workspace(self._source, allowed) if self._source else None
+        return Tree(workspace, beside, self._access.allow_hosts)
 
     def skills(self, folders: Sequence[str]) -> Skills:
         return self._skills(*map(str, folders))
@@ -46,12 +82,19 @@ class RunFiles:
         return loaded.text
 
 
-def _workspace(access: Access, store: Path) -> Workspace | None:
-    if access.dir is None:
-        return None
-    root, allow = Path(access.dir), access.allow
-    if not root.is_dir():
-        raise UsageError(f"The workspace {root} is not a folder on this machine.")
-    if root == store:
-        raise UsageError(f"The store cannot be the workspace itself. Use {store}/.jitney.")
-    return Workspace(root, writable="write" in allow, secrets="secrets" in allow, hidden=[store])
+def _workspace(source: Source, allow: Sequence[str]) -> Workspace:
+    return Workspace(source, writable="write" in allow, secrets="secrets" in allow)
+
+
+def _open(dir: str, store: Store, run: str) -> Source:
+    if is_bucket(dir):
+        cache = ObjectCache(cache_folder(store.location), dir)
+        bucket = Bucket(dir, cache)
+        make_folder(store.folder)
+        cache.note_user(run)
+        return bucket
+    if not Path(dir).is_dir():
+        raise UsageError(f"The workspace {dir} is not a folder on this machine.")
+    if Path(dir) == store.folder:
+        raise UsageError(f"The store cannot be the workspace itself. Use {dir}/.jitney.")
+    return Disk(Path(dir), hidden=[store.folder])

@@ -1,19 +1,23 @@
 """Skills: folders with a SKILL.md, of which only the name and description are preloaded."""
 
 import os
+import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from jitney.agents.files.encoding import byte_size
 from jitney.agents.files.paths import printable
+from jitney.agents.files.source import Folder
 from jitney.agents.files.workspace import Workspace
 from jitney.errors import ToolError, UsageError
 from jitney.log import log
 
 CONVENTIONAL = (".agents/skills", ".claude/skills")
+FILE = "SKILL.md"
 MAX_INDEX_BYTES = 4000
 
 
@@ -27,49 +31,67 @@ class Skills:
 class _Skill(NamedTuple):
     name: str
     description: str
-    folder: Path
+    path: str
+    """Of its SKILL.md, in an agent's tree."""
+    outside: Path | None
+    """Its folder, unless that is in the workspace."""
 
 
 def find_skills(workspace: Workspace | None, folders: Sequence[str]) -> Skills:
     """Each of `folders` is a skill or holds skills. Of two with one name, the first wins."""
     found: dict[str, _Skill] = {}
     for named in folders:
-        folder = Path(os.path.expanduser(named))
-        if workspace and os.path.isdir(workspace.root / folder):
-            folder = workspace.root / folder
-        if not (skills := list(_skills_in(folder, None))):
+        if not (skills := list(_named_skills(workspace, named))):
             raise UsageError(f"{named} has no skills. Name a folder with a readable SKILL.md.")
         for skill in skills:
             found.setdefault(skill.name, skill)
-    if workspace:
-        for named in CONVENTIONAL:
-            for skill in _skills_in(workspace.root / named, workspace):
-                found.setdefault(skill.name, skill)
-
-    outside, rows = {}, []
-    for name, description, folder in found.values():
-        if workspace and folder.is_relative_to(workspace.root):
-            path = str(folder.relative_to(workspace.root) / "SKILL.md")
-        else:
-            outside[name], path = folder, f"/skills/{name}/SKILL.md"
-        rows.append((f"- {name} ({printable(path)})", description))
-    return Skills(_index(rows), outside)
+    for named in CONVENTIONAL:
+        for skill in _skills_in_workspace(workspace, named) if workspace else ():
+            found.setdefault(skill.name, skill)
+    rows = [(f"- {s.name} ({printable(s.path)})", s.description) for s in found.values()]
+    return Skills(_index(rows), {s.name: s.outside for s in found.values() if s.outside})
 
 
-def _skills_in(folder: Path, within: Workspace | None) -> Iterator[_Skill]:
-    """Links out of the workspace are followed only in folders that the user named."""
-    is_skill = os.path.isfile(folder / "SKILL.md")
-    for file in [folder / "SKILL.md"] if is_skill else sorted(folder.glob("*/SKILL.md")):
+def _named_skills(workspace: Workspace | None, named: str) -> Iterator[_Skill]:
+    """The user named this folder, so its links are followed, even out of the workspace."""
+    folder, root = Path(os.path.expanduser(named)), workspace.root if workspace else None
+    if workspace and not root and workspace.has(named):
+        yield from _skills_in_workspace(workspace, named)
+        return
+    if root and os.path.isdir(root / folder):
+        folder = root / folder
+    is_skill = os.path.isfile(folder / FILE)
+    for file in [folder / FILE] if is_skill else sorted(folder.glob(f"*/{FILE}")):
         home = Path(os.path.realpath(file.parent))
-        try:
-            text = within.text(str(file)) if within else Workspace(home).text(file.name)
-        except ToolError as error:
-            log.warning("skill skipped", file=str(file), problem=str(error))
-            continue
-        name = re.sub(r"[^\w-]+", "-", _field(text, "name") or home.name)[:64]
-        if not (description := _field(text, "description")):
-            log.warning("skill has no description in its front matter", file=str(file))
-        yield _Skill(name, printable(description), home)
+        for skill in _read(partial(Workspace.on_disk(home).text, FILE), f"{home}/{FILE}"):
+            if root and home.is_relative_to(root):
+                yield skill._replace(path=str(home.relative_to(root) / FILE))
+            else:
+                yield skill._replace(path=f"/skills/{skill.name}/{FILE}", outside=home)
+
+
+def _skills_in_workspace(workspace: Workspace, named: str) -> Iterator[_Skill]:
+    if not workspace.has(named):
+        return
+    top = Folder(f"{workspace.resolve(named)}/".lstrip("/"))
+    is_skill = workspace.has(top.prefix + FILE)
+    for entry in [top] if is_skill else workspace.children(top):
+        if workspace.has(file := posixpath.join(entry[0], FILE)):
+            path = posixpath.join(workspace.follow(entry[0]), FILE)
+            yield from _read(partial(workspace.text, file), path)
+
+
+def _read(text_of: Callable[[], str], path: str) -> Iterator[_Skill]:
+    """The skill whose SKILL.md is at `path`, if that can be read."""
+    try:
+        text = text_of()
+    except ToolError as error:
+        log.warning("skill skipped", file=path, problem=str(error))
+        return
+    name = re.sub(r"[^\w-]+", "-", _field(text, "name") or Path(path).parent.name)[:64]
+    if not (description := _field(text, "description")):
+        log.warning("skill has no description in its front matter", file=path)
+    yield _Skill(name, printable(description), path, None)
 
 
 def _field(text: str, key: str) -> str:

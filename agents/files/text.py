@@ -45,6 +45,10 @@ def human_size(size: float) -> str:
     return f"{size:.1f}GB"
 
 
+def too_large(path: str, size: int) -> ToolError:
+    return ToolError(f"{path} has {human_size(size)}; the limit is {human_size(MAX_BYTES)}.")
+
+
 def not_text(path: str, size: int, head: bytes = b"") -> NotText:
     named = (name for signature, name in _SIGNATURES.items() if head.startswith(signature))
     kind = next(named, suffix(path)[1:] or "unknown type")

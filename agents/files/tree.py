@@ -1,89 +1,78 @@
-"""The one tree of paths that an agent sees: the workspace, the mounts, and skills."""
+"""The one tree of paths that an agent sees: the workspace, and the mounts beside it."""
 
 import posixpath
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
-from types import MappingProxyType
 
 from jitney.agents.files.mount import Mount
-from jitney.agents.files.paths import check_path, missing
+from jitney.agents.files.paths import check_path
 from jitney.agents.files.text import SOURCE
 from jitney.agents.files.web import is_url
 from jitney.agents.files.workspace import Workspace
 from jitney.errors import ToolError
 
-Place = tuple[Workspace | Mount, str, str]
-"""An owner, a path within it, and the prefix that makes its paths the tree's."""
+UPLOADS = "/uploads"
+"""Where a run's uploads are, if it has a `dir` too. With none, they are its workspace."""
+
+Place = tuple[Mount, str, str]
+"""A mount, a path within it, and the prefix that makes its paths the tree's."""
 
 
 class Tree:
     def __init__(
-        self,
-        workspace: Workspace | None,
-        mounts: Mapping[str, Mount],
-        hosts: Sequence[str] = (),
-        skills: Mapping[str, Path] = MappingProxyType({}),
+        self, workspace: Workspace | None, mounts: Mapping[str, Mount], hosts: Sequence[str] = ()
     ) -> None:
         self.workspace = workspace
         self.mounts = mounts
+        """The folders beside the workspace, by their paths."""
         self.hosts = hosts
-        self.skills = skills
 
-    @property
-    def roots(self) -> list[str]:
-        """The folders beside the workspace."""
-        return [*self.mounts, *(f"/skills/{name}" for name in self.skills)]
+    def mounted(self, path: str) -> Place | None:
+        """Where `path` is, if it names a mount. No file is looked at."""
+        slashed = path.replace("\\", "/")
+        if slashed.startswith("/"):
+            normal = posixpath.normpath("/" + slashed.lstrip("/"))
+            for root, mount in self.mounts.items():
+                if f"{normal}/".startswith(f"{root}/"):
+                    return mount, normal[len(root) + 1 :], f"{root}/"
+        return None
 
     def route(self, path: str) -> Place:
         """Whose `path` is, whether or not it exists."""
         check_path(path)
         if is_url(path):
             raise ToolError("Only read, outline and grep take a URL.")
-        slashed = path.replace("\\", "/")
-        if slashed.startswith("/"):
-            normal = posixpath.normpath("/" + slashed.lstrip("/"))
-            for root in self.roots:
-                if f"{normal}/".startswith(f"{root}/"):
-                    owner = self.mounts.get(root)
-                    if owner is None:
-                        skill = Workspace(self.skills[root.removeprefix("/skills/")])
-                        return skill, normal[len(root) + 1 :], f"{root}/"
-                    return owner, normal[len(root) + 1 :], f"{root}/"
+        if place := self.mounted(path):
+            return place
         if self.workspace is None:
-            raise ToolError(f"This run has no workspace. Use a path in {', '.join(self.roots)}.")
-        return self.workspace, "" if path == "/" else _without_alias(self.workspace, path), ""
+            raise ToolError(f"This run has no workspace. Use a path in {', '.join(self.mounts)}.")
+        inner = "" if path == "/" else _without_alias(self.workspace, path)
+        uploads, file = self.mounts.get(UPLOADS), inner.removesuffix(SOURCE)
+        if uploads and not self.workspace.has(file) and uploads.has(file):
+            return uploads, inner, f"{UPLOADS}/"  # a task names an upload as its user did
+        return self.workspace, inner, ""
 
     def locate(self, path: str) -> Place:
         """Where an existing file or folder is."""
-        owner, inner, prefix = self.route(path)
-        if isinstance(owner, Workspace):
-            file = inner.removesuffix(SOURCE)
-            return owner, self._resolve(owner, file, prefix) + inner[len(file) :], prefix
-        if inner and owner.read(inner) is None:
-            known = [entry.path for entry in owner.entries()]
-            if not any(other.startswith(f"{inner}/") for other in known):
-                raise missing(prefix + inner, (prefix + other for other in known))
-        return owner, inner, prefix
+        mount, inner, prefix = self.route(path)
+        file = inner.removesuffix(SOURCE)
+        try:
+            return mount, mount.resolve(file, prefix) + inner[len(file) :], prefix
+        except ToolError as error:
+            if not prefix and f"/{file.strip('/').partition('/')[0]}" in self.mounts:
+                raise ToolError(f"{error} (Did you mean /{file.strip('/')}?)") from error
+            raise
 
     def scope(self, path: str) -> list[Place]:
         """What a search of `path` covers. Without a workspace, the top is all other folders."""
-        if path in ("", ".", "/") and self.workspace is None:
-            return [self.locate(root) for root in self.roots]
-        return [self.locate(path)]
+        if path not in ("", ".", "/"):
+            return [self.locate(path)]
+        roots = ["", *{UPLOADS} & self.mounts.keys()] if self.workspace else list(self.mounts)
+        return [self.locate(root) for root in roots]
 
     def text(self, path: str) -> str:
-        return text_at(self.locate(path))
-
-    def _resolve(self, owner: Workspace, inner: str, prefix: str) -> str:
-        try:
-            return owner.resolve(inner)
-        except ToolError as error:
-            if prefix:
-                raise ToolError(f"In {prefix}: {error}") from error
-            if f"/{inner.strip('/').partition('/')[0]}" in self.mounts:
-                raise ToolError(f"{error} (Did you mean /{inner.strip('/')}?)") from error
-            raise
+        mount, inner, _ = self.locate(path)
+        return mount.real_text(inner)
 
 
 def _without_alias(workspace: Workspace, path: str) -> str:
@@ -94,13 +83,3 @@ def _without_alias(workspace: Workspace, path: str) -> str:
         with suppress(ToolError):
             return workspace.follow(path[1:])
     return path.removeprefix("/workspace").lstrip("/")
-
-
-def text_at(place: Place, encoding: str = "") -> str:
-    owner, inner, prefix = place
-    if isinstance(owner, Workspace):
-        return owner.real_text(inner, encoding)
-    text = owner.read(inner) if inner else None
-    if text is None:
-        raise ToolError(f"{prefix}{inner} is a folder. Use ls, or name a file.")
-    return text  # as it is, since /history must be verbatim

@@ -5,6 +5,7 @@ import time
 from threading import Event
 
 from jitney.agents.files.encoding import split_lines
+from jitney.agents.files.source import File
 from jitney.agents.search.chunks import document
 from jitney.agents.search.scope import SearchArea
 from jitney.errors import ToolError
@@ -40,19 +41,16 @@ class Fresh:
         files = self.scope.files()
         for path in self.known.keys() - files.keys():
             self.index.remove(self.known.pop(path).id)
-        due = [
-            (path, stamp if abs(time.time_ns() - date) > TICK_NS else "")
-            for path, (size, date) in files.items()
-            if not self._is_current(path, stamp := f"{size} {date}", retry)
-        ]
-        due.sort(key=lambda file: file[0] in self.known)  # new files first, so that all get a turn
-        saved = time.monotonic()
+        due = [file for file in files.values() if not self._is_current(file, retry)]
+        due.sort(key=lambda file: file.path in self.known)  # new ones first, so all get a turn
+        now, saved = time.time_ns(), time.monotonic()
         deadline = max(deadline, saved + MIN_SECONDS)
-        for done, (path, stamp) in enumerate(due, 1):
+        for done, (path, text) in enumerate(self.scope.texts(due), 1):
             if stop.is_set():
                 self.index.commit()
                 raise ToolError("The search was stopped.")
-            self._load(path, stamp)
+            is_young = abs(now - files[path].mtime_ns) <= TICK_NS
+            self._load(path, "" if is_young else _stamp(files[path]), text)
             if time.monotonic() > deadline:
                 return len(due) - done
             if time.monotonic() - saved > COMMIT_SECONDS:  # a killed build keeps its work
@@ -61,25 +59,23 @@ class Fresh:
                 saved = time.monotonic()
         return 0
 
-    def _is_current(self, path: str, stamp: str, retry: bool) -> bool:
-        known = self.known.get(path)
-        return bool(known and known.stamp == stamp and (known.digest or not retry))
+    def _is_current(self, file: File, retry: bool) -> bool:
+        known = self.known.get(file.path)
+        return bool(known and known.stamp == _stamp(file) and (known.digest or not retry))
 
     def lines(self, path: str) -> list[str]:
         """A file's lines, read now. Raises Stale if they are not the lines that were ranked."""
         if path not in self._lines:
             before = self.known[path]
-            self._lines[path] = split_lines(self._load(path, before.stamp))
+            self._lines[path] = split_lines(self._load(path, before.stamp, self.scope.text(path)))
             if self.known[path].digest != before.digest:
                 raise Stale
         return self._lines[path]
 
-    def _load(self, path: str, stamp: str) -> str:
-        try:
-            text = self.scope.text(path)[:MAX_CHARS]
+    def _load(self, path: str, stamp: str, whole: str | None) -> str:
+        text, digest = (whole or "")[:MAX_CHARS], ""
+        if whole is not None:
             digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
-        except ToolError:
-            text = digest = ""
         known = self.known.get(path)
         if known and known.digest == digest:
             if known.stamp != stamp:
@@ -91,3 +87,7 @@ class Fresh:
         terms = document(path, split_lines(text)) if text else Document("", [], [])
         self.known[path] = self.index.add(path, stamp, digest, terms)
         return text
+
+
+def _stamp(file: File) -> str:
+    return f"{file.size} {file.mtime_ns}"

@@ -7,12 +7,13 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
+from jitney.agents.files.stored import stored_key
 from jitney.agents.files.tree import Tree
 from jitney.agents.search.meaning import Meaning
 from jitney.agents.search.query import Query, parse
 from jitney.agents.search.ranking import Ranked, best_first, rank
 from jitney.agents.search.refresh import Fresh, Stale
-from jitney.agents.search.scope import SearchArea, mount_key
+from jitney.agents.search.scope import SearchArea
 from jitney.agents.search.snippet import snippet
 from jitney.extras import require
 from jitney.memory_store import search_index
@@ -79,8 +80,8 @@ class Searcher:
 
     def forget(self, prefix: str) -> None:
         """Drop what is cached for the mounts whose key starts with `prefix`."""
-        search_index.forget(self._folder, mount_key(prefix))
-        self._seen = {key for key in self._seen.copy() if not key.startswith(mount_key(prefix))}
+        search_index.forget(self._folder, stored_key(prefix))
+        self._seen = {key for key in self._seen.copy() if not key.startswith(stored_key(prefix))}
 
     def close(self) -> None:
         """Stop any build that is under way. What it has indexed is kept."""

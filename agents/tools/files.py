@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from jitney.agents.blocks import Json
-from jitney.agents.files.editing import edit, write
+from jitney.agents.files.editing import Editor
 from jitney.agents.files.grep import grep
 from jitney.agents.files.listing import ls
 from jitney.agents.files.reading import read, read_outline
@@ -15,7 +16,9 @@ from jitney.agents.tools.tool import Tool, ToolContext
 _INTEGERS = ("context", "before", "after", "offset", "limit", "column")
 
 
-def file_tools(tree: Tree) -> list[Tool]:
+def file_tools(tree: Tree, editor: Editor | None = None) -> list[Tool]:
+    writer = editor or Editor(tree)
+
     def tool(
         name: str,
         function: Callable[..., Output],
@@ -31,24 +34,35 @@ def file_tools(tree: Tree) -> list[Tool]:
         if required:
             schema["required"] = required.split()
 
-        async def run(arguments: Json, _: ToolContext) -> Output:
-            given = {key: arguments[key] for key in properties if arguments.get(key) is not None}
-            return await asyncio.to_thread(function, tree, **given)
+        def given(arguments: Json) -> Json:
+            return {key: arguments[key] for key in properties if arguments.get(key) is not None}
 
-        read_only = function not in (write, edit)
-        return Tool(name, description, schema, run, read_only, idempotent=function is write)
+        async def run(arguments: Json, _: ToolContext) -> Output:
+            return await asyncio.to_thread(function, **given(arguments))
+
+        if name not in ("write", "edit"):
+            return Tool(name, description, schema, run, read_only=True)
+        return Tool(
+            name,
+            description,
+            schema,
+            run,
+            idempotent=name == "write",
+            preview=lambda arguments: writer.preview(**given(arguments)),
+            is_private=lambda arguments: writer.is_private(arguments["path"]),
+        )
 
     return [
         tool(
             "ls",
-            ls,
+            partial(ls, tree),
             "List a folder with sizes and dates, or all files under it that match a glob pattern.",
             "",
             "path pattern",
         ),
         tool(
             "grep",
-            grep,
+            partial(grep, tree),
             "Find lines by regex; (?i) ignores case, \\n spans lines. "
             "glob filters files; context, before, after add lines.",
             "pattern",
@@ -56,18 +70,18 @@ def file_tools(tree: Tree) -> list[Tool]:
         ),
         tool(
             "outline",
-            read_outline,
+            partial(read_outline, tree),
             "A file's classes and functions, or headings, with line ranges.",
             "path",
         ),
         tool(
             "read",
-            read,
+            partial(read, tree),
             "Read a file, document, image or allowed URL: "
             "up to 300 lines from line offset, or a symbol by name.",
             "path",
             "offset limit column symbol encoding",
         ),
-        tool("write", write, "Create or replace a file.", "path text"),
-        tool("edit", edit, "Replace old, which must occur once, with new.", "path old new"),
+        tool("write", writer.write, "Create or replace a file.", "path text"),
+        tool("edit", writer.edit, "Replace old, which must occur once, with new.", "path old new"),
     ]

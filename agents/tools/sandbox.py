@@ -7,16 +7,14 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from jitney.agents.files import disk
+from jitney.agents.files.workspace import Workspace
 from jitney.errors import ToolError
 
-if TYPE_CHECKING:
-    from jitney.agents.files.workspace import Workspace
-
 MAX_WITHHELD = 1000
-SCRATCH = Path("/scratch")
+SCRATCH, UPLOADS = Path("/scratch"), Path("/uploads")
 
 _WORKSPACE, _TMP = Path("/workspace"), Path("/tmp")
 # Programs and what they load. Not homes, /run or /usr/src, which hold keys, sockets and code.
@@ -40,15 +38,34 @@ _GIT_SETTINGS = {
 }
 
 
-def command(bwrap: str, workspace: "Workspace | None", scratch: Path, private: Path) -> list[str]:
+class Places(NamedTuple):
+    """The folders on this machine that concern a command."""
+
+    workspace: Workspace | None
+    scratch: Path
+    uploads: Path | None
+    """Holds copies of them."""
+    store: Path
+
+    @property
+    def start(self) -> Path:
+        return (self.workspace.root if self.workspace else None) or self.uploads or self.scratch
+
+
+def command(bwrap: str, places: Places, private: Path) -> list[str]:
     """What goes before a command to run it inside. `private` is a folder out of its reach."""
-    mounts: list[object] = ["--bind", scratch, SCRATCH]
-    root = workspace.root.resolve() if workspace else SCRATCH
+    workspace, start = places.workspace, SCRATCH
+    root = workspace.root if workspace else None
+    mounts: list[object] = ["--bind", places.scratch, SCRATCH]
     # No mount point may lie in the scratch folder, where a command could swap it for a link.
-    mounts += ["--tmpfs", _TMP] if root.is_relative_to(_TMP) else ["--symlink", SCRATCH, _TMP]
-    if workspace:
-        mounts += _workspace_mounts(workspace, root, private)
-    start = _seen_at(root) if workspace else SCRATCH
+    mounts += (
+        ["--tmpfs", _TMP] if root and root.is_relative_to(_TMP) else ["--symlink", SCRATCH, _TMP]
+    )
+    if places.uploads:
+        mounts += ["--ro-bind", places.uploads, start := UPLOADS]
+    if workspace and root:
+        mounts += _workspace_mounts(workspace, root, places.store, private)
+        start = _seen_at(root)
     return [*_base(bwrap), *map(str, mounts), "--chdir", str(start), "--remount-ro", "/", "--"]
 
 
@@ -72,13 +89,14 @@ def working_bubblewrap() -> str | None:
 
 def _seen_at(root: Path) -> Path:
     """Its own path where possible, as the scripts of a virtual environment name that."""
-    taken = (*_SYSTEM, SCRATCH, Path("/proc"), Path("/dev"))
+    taken = (*_SYSTEM, SCRATCH, UPLOADS, Path("/proc"), Path("/dev"))
     clashes = any(root.is_relative_to(path) or path.is_relative_to(root) for path in taken)
     return _WORKSPACE if clashes else root
 
 
-def _workspace_mounts(workspace: "Workspace", root: Path, private: Path) -> list[object]:
+def _workspace_mounts(workspace: Workspace, root: Path, store: Path, private: Path) -> list[object]:
     found = {Path(os.path.realpath(root / path)) for path in workspace.withheld()}
+    found |= {store} if root in store.parents else set()
     withheld = sorted(p for p in found if p.exists() and found.isdisjoint(p.parents))
     if len(withheld) > MAX_WITHHELD:
         raise ToolError(

@@ -5,19 +5,20 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 from jitney.agents.blocks import Json
+from jitney.agents.files.copies import copy_visible
+from jitney.agents.files.source import Source
+from jitney.agents.files.workspace import Workspace
 from jitney.agents.tool_output import Output
 from jitney.agents.tools import sandbox
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError
-
-if TYPE_CHECKING:
-    from jitney.agents.files.workspace import Workspace
 
 TIMEOUT, MAX_TIMEOUT = 120, 600
 MAX_COMMAND = 100_000  # bytes; Linux allows one argument 128 KiB
@@ -35,31 +36,54 @@ _SCHEMA = {
 }
 
 
-def shell_tool(workspace: "Workspace | None", scratch: Path) -> Tool:
-    bwrap = sandbox.working_bubblewrap()
-    scratch = scratch.absolute()
+class Shells:
+    """The shell of one run. `folder` is this machine's for the run, and `store` is hidden."""
 
-    async def run(arguments: Json, context: ToolContext) -> Output:
-        command, timeout = _checked(arguments)
+    def __init__(self, uploads: Source | None, folder: Path, store: Path) -> None:
+        self._uploads, self._folder, self._store = uploads, folder.absolute(), store
+        self._copying = threading.Lock()
+
+    def tool(self, workspace: Workspace | None) -> Tool:
+        """It has the permissions of `workspace`."""
+        bwrap = self._bwrap
+
+        async def run(arguments: Json, context: ToolContext) -> Output:
+            command, timeout = _checked(arguments)
+            shell = [shutil.which("bash", path=_PATH) or "/bin/sh", "-c", command]
+            places = await asyncio.to_thread(self._places, workspace)
+            if bwrap is None:
+                env = _environment(places.scratch, places.uploads, os.environ.get("PATH", _PATH))
+                return await _execute(shell, places.start, env, timeout)
+            with TemporaryDirectory(prefix="jitney-") as private:
+                argv = await asyncio.to_thread(sandbox.command, bwrap, places, Path(private))
+                env = _environment(sandbox.SCRATCH, places.uploads and sandbox.UPLOADS, _PATH)
+                return await _execute([*argv, *shell], Path("/"), env, timeout)
+
+        description = "Run a shell command, for what the other tools cannot do, such as counting."
+        if workspace:
+            access = "writable" if workspace.writable and workspace.root else "read-only"
+            description += f" It starts in the workspace ({access})."
+        if workspace and workspace.root and self._uploads:
+            description += " The uploads are in $UPLOADS."
+        description += " Files in $SCRATCH last between calls."
+        description += " There is no network." if bwrap else ""
+        return Tool(
+            "shell", description, _SCHEMA, run, approval=not bwrap, timeout=MAX_TIMEOUT + 60
+        )
+
+    @cached_property
+    def _bwrap(self) -> str | None:
+        return sandbox.working_bubblewrap()
+
+    def _places(self, workspace: Workspace | None) -> sandbox.Places:
+        scratch, uploads = self._folder / "scratch", None
         scratch.mkdir(parents=True, exist_ok=True)
-        shell = [shutil.which("bash", path=_PATH) or "/bin/sh", "-c", command]
-        if bwrap is None:
-            env = _environment(scratch, os.environ.get("PATH", _PATH))
-            return await _execute(shell, workspace.root if workspace else scratch, env, timeout)
-        with TemporaryDirectory(prefix="jitney-") as private:
-            argv = await asyncio.to_thread(
-                sandbox.command, bwrap, workspace, scratch, Path(private)
-            )
-            env = _environment(sandbox.SCRATCH, _PATH)
-            return await _execute([*argv, *shell], Path("/"), env, timeout)
-
-    description = "Run a shell command, for what the other tools cannot do, such as counting."
-    if workspace:
-        access = "writable" if workspace.writable else "read-only"
-        description += f" It starts in the workspace ({access})."
-    description += " Files in $SCRATCH last between calls."
-    description += " There is no network." if bwrap else ""
-    return Tool("shell", description, _SCHEMA, run, approval=not bwrap, timeout=MAX_TIMEOUT + 60)
+        if workspace and self._uploads:
+            # Apart for each permission, and outside the scratch folder, which commands control.
+            uploads = self._folder / ("all-uploads" if workspace.secrets else "uploads")
+            with self._copying:
+                copy_visible(Workspace(self._uploads, secrets=workspace.secrets), uploads)
+        return sandbox.Places(workspace, scratch, uploads, self._store)
 
 
 def _checked(arguments: Json) -> tuple[str, float]:
@@ -73,8 +97,9 @@ def _checked(arguments: Json) -> tuple[str, float]:
     return encoded.decode(), timeout
 
 
-def _environment(scratch: Path, path: str) -> dict[str, str]:
+def _environment(scratch: Path, uploads: Path | None, path: str) -> dict[str, str]:
     folders = dict.fromkeys(("HOME", "SCRATCH", "TMPDIR"), str(scratch))
+    folders |= {"UPLOADS": str(uploads)} if uploads else {}
     return {**folders, "PATH": path, "LANG": "C.UTF-8", "TERM": "dumb"}
 
 

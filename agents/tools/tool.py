@@ -35,6 +35,14 @@ class Tool:
     timeout: float | None = None
     control: Literal["delegate", "python", "ask"] | None = None
     """Set on a built-in tool that the engine carries out itself, as it may have to wait."""
+    preview: Callable[[Json], str] | None = None
+    """What a call would change, for the person who approves it. It blocks."""
+    is_private: Callable[[Json], bool] | None = None
+    """Whether a call touches only the agent's own files, and so needs no approval."""
+
+    def needs_approval(self, arguments: Json) -> bool:
+        return self.approval and not (self.is_private and self.is_private(arguments))
+
     instructions: str = ""
     """What its MCP server says of how to use its tools."""
 

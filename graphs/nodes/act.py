@@ -10,11 +10,11 @@ from jitney.agents.context import events
 from jitney.agents.context.policy import Room
 from jitney.agents.files.rules import rules_above
 from jitney.agents.prompts import notice
-from jitney.agents.tool_output import Output
+from jitney.agents.tool_output import Output, output_digest
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError
 from jitney.graphs.active import ActiveAgent
-from jitney.graphs.executor import ToolCall, execute, output_digest
+from jitney.graphs.executor import ToolCall, execute
 from jitney.graphs.nodes import GO_ON, GoOn
 from jitney.graphs.nodes.ask import ask
 from jitney.graphs.nodes.delegate import delegate
@@ -57,9 +57,12 @@ class ModelCaller:
             self._agent.record,
             approval_id(self._agent.origin(call.id)),
         )
-        if not (tool.approval or id in agent.asked):
+        if not (tool.needs_approval(call.arguments) or id in agent.asked):
             return None
         asked = {"tool": tool.name, "arguments": call.arguments, "schema": tool.schema}
+        if tool.preview and id not in agent.asked:
+            diff = await asyncio.to_thread(tool.preview, call.arguments)
+            asked["diff"] = diff and await agent.on_input(diff)
         question = f"Run {tool.name}?"
         decision = await record.off_loop(record.approvals.ask, id, agent.id, question, **asked)
         return decision or Wait(frozenset([id]))
@@ -95,6 +98,7 @@ class ModelCaller:
                 shown,
                 output_digest(output),
                 hooked=output.hooked,
+                version=output.version,
             )
         )
 

@@ -89,7 +89,7 @@ class ProgramCaller:
     async def approval(self, call: ToolCall, tool: Tool) -> Decision | Wait | None:
         if not self._fingerprint:
             return None
-        if tool.approval and self._effects not in self.records.effects:
+        if tool.needs_approval(call.arguments) and self._effects not in self.records.effects:
             await self.records.add_effect(self._stage(call, "asked"))
         return await self._model.approval(call, tool)
 

@@ -17,9 +17,9 @@ from jitney.agents import sizes
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.context.journal import Journal
-from jitney.agents.tool_output import Output
+from jitney.agents.tool_output import Output, output_digest
 from jitney.agents.tools.control import DELEGATE
-from jitney.graphs.executor import ToolCall, output_digest
+from jitney.graphs.executor import ToolCall
 
 COPIED_CHARACTERS = 20_000_000
 """Of results that are held in case they must be copied. Past it, the oldest are only digests."""
@@ -112,7 +112,8 @@ class ProgramRecords:
 
 def ended(effect: events.Called, output: Output) -> events.Called:
     result = replace(effect, stage="ended", result=output.text, error=output.error)
-    return replace(result, is_json=output.is_json, digest=output_digest(output))
+    digest = output_digest(output)
+    return replace(result, is_json=output.is_json, digest=digest, version=output.version)
 
 
 def _held_outputs() -> LRUCache[str, Output]:

@@ -1,18 +1,17 @@
 """Making an agent's recorded calls again, to see whether they give what they gave."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from jitney.agents.blocks import Json
 from jitney.agents.evidence.recorded import RecordedCall
 from jitney.agents.files.tree import Tree
 from jitney.agents.hooks import Hooks
-from jitney.agents.tool_output import Output
+from jitney.agents.tool_output import Output, output_digest
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.errors import ToolError
-from jitney.graphs.executor import ToolCall, execute, output_digest
+from jitney.graphs.executor import ToolCall, execute
 
 WRITING = ("write", "edit")
 PRIVATE = ("/notes/", "/history/")
@@ -76,7 +75,5 @@ async def difference(
 
 def stored_path(call: RecordedCall, tree: Tree) -> str:
     """The path beside the workspace that a file tool was called on, or else nothing."""
-    with suppress(ToolError):
-        _, inner, prefix = tree.route(str(call.arguments.get("path", "")))
-        return prefix and prefix + inner
-    return ""
+    place = tree.mounted(str(call.arguments.get("path", "")))
+    return place[2] + place[1] if place else ""

@@ -55,20 +55,21 @@ class _Inspector:
         self.record, self.equipment = record, equipment
         self.members = [member for member in record.agents.all() if member.ended]
         stored = record.state().spec.agent
-        agent = Agent(skills=stored["skills"] if stored else ())
+        self.agent = Agent(skills=stored["skills"] if stored else ())
         # The run's own folders are here so that paths are routed as they were. None is read.
-        folders: dict[str, Mount] = dict.fromkeys(_OWN, mounts.Files(record.findings))
+        self.folders = dict.fromkeys(_OWN, Mount(mounts.Files(record.findings)))
         if equipment.access.memory is not None:
             memories = record.memories(equipment.access.memory, record.state().tenant)
-            folders["/memories"] = mounts.Files(memories)
-        self.tree = equipment.files.tree(agent.skills, folders)
-        self.toolbox = equipment.toolboxes.of(agent, self.tree, [])
+            self.folders["/memories"] = Mount(mounts.Files(memories))
 
     async def inspect(self, member: AgentState) -> Standing:
         """By its own evidence alone."""
         standing, evidence = Standing(member), Evidence.of(self.record.journals.read(member.id))
         if any(setup.model == events.GRAPH for setup in evidence.setups):
             return Standing(member, unchecked={f"the graph {member.task['agent']}"})
+        allow = evidence.setups[-1].allow if evidence.setups else None
+        self.tree = self.equipment.files.tree(self.agent.skills, self.folders, allow)
+        self.toolbox = self.equipment.toolboxes.of(self.agent, self.tree, [])
         standing.changed.update(changed_rules(evidence, self.tree))
         for setup in evidence.setups:
             standing.changed.update(changed_preloads(setup.rules, self.tree.workspace))
@@ -104,7 +105,7 @@ class _Inspector:
         member, path = standing.member, stored_path(call, self.tree)
         written = str(call.arguments.get("path") or ".")
         if not self.tree.workspace and written in (".", "/"):  # it covered every folder
-            standing.unchecked.update(root for root in self.tree.roots if root not in _OWN)
+            standing.unchecked.update(root for root in self.tree.mounts if root not in _OWN)
             path = "/findings/"
         if path.startswith("/findings/"):
             # A finding that a grep did not match is evidence too.

@@ -109,7 +109,8 @@ async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: A
         raise _RunAgain("it is a graph, and what it looked at is not known")
     execution, evidence = agent.execution, Evidence.of(work.journal)
     equipment = execution.equipment
-    tree = equipment.files.tree(definition.skills, agent.tree.mounts)
+    stored = {root: m for root, m in agent.tree.mounts.items() if not root.startswith("/skills/")}
+    tree = equipment.files.tree(definition.skills, stored, definition.allow)
     mcp_tools = await equipment.toolboxes.mcp_tools(definition)
     toolbox = equipment.toolboxes.of(definition, tree, mcp_tools)
     setup = equipment.setup(definition, toolbox, has_finding=True)

@@ -96,8 +96,11 @@ def _second(db: Builder) -> None:
         run=str, thread=str, namespace=str, checkpoint=str, task=str, number=int, data=Binary,
     )
     db.table(
-        "blobs", ["run", "folder", "id"],
-        run=str, folder=str, id=str, path=bytes, size=int, digest=str, modified=float, data=Binary,
+        "uploads", ["run", "path"], run=str, path=str, size=int, modified=float, data=Binary,
+    )
+    db.table(
+        "changes", ["run", "id"],
+        run=str, id=str, path=bytes, original=Binary, latest=Binary, versions=bytes, is_mixed=int,
     )
     db.table("budgets", ["tenant"], tenant=str, amount=float, period=str, tokens=int)
     db.table("spending", ["tenant", "day"], tenant=str, day=int, cost=float, tokens=int)

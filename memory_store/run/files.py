@@ -26,9 +26,12 @@ class StoredFolder:
         self.owner = scope.run if owner is None else owner
         self.key = f"{self.owner}/{name}"
 
-    def listing(self) -> list[Row]:
-        """The `path`, `size` and time `modified` of each file, in order of path."""
-        return sorted(self._select("path, size, modified"), key=lambda row: row["path"])
+    def listing(self, path: str | None = None) -> list[Row]:
+        """The `path`, `size` and time `modified` of one file, or of each in order of path."""
+        if path is not None and not path.isprintable():
+            return []
+        only = () if path is None else ("AND path = ?", path)
+        return sorted(self._select("path, size, modified", *only), key=lambda row: row["path"])
 
     def read(self, path: str) -> str | None:
         return next((text for _, text in self.scan([path])), None) if path.isprintable() else None

@@ -14,6 +14,7 @@ from jitney.memory_store.codec import digest, pack, unpack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, Agents, AgentState, NewAgent
 from jitney.memory_store.run.budgets import Budgets
+from jitney.memory_store.run.changes import Changes
 from jitney.memory_store.run.checkpoints import Checkpoints
 from jitney.memory_store.run.files import StoredFolder, notes_of
 from jitney.memory_store.run.journals import Journals, NewEvent
@@ -21,6 +22,7 @@ from jitney.memory_store.run.ledger import Bill, Ledger
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.spec import RunSpec
 from jitney.memory_store.run.steps import Ending, Step, Steps
+from jitney.memory_store.run.uploads import StoredUploads
 from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals
 from jitney.memory_store.tenants import shared_owner
 from jitney.memory_store.threads import StoreThreads
@@ -128,6 +130,7 @@ class Record:
         self.approvals, self.messages = Approvals(scope), Messages(scope)
         self.agents, self.signals = Agents(scope, self.findings), WorkflowSignals(scope)
         self.checkpoints = Checkpoints(scope)
+        self.uploads, self.changes = StoredUploads(scope), Changes(scope)
 
     def notes(self, agent: str) -> StoredFolder:
         return notes_of(self.scope, agent)

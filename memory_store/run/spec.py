@@ -10,9 +10,12 @@ class Access:
     """What a run's agents may reach."""
 
     dir: str | None = None
+    """A folder's path, or the URL of a bucket."""
     allow: Sequence[str] = ()
     allow_hosts: Sequence[str] = ()
     memory: str | None = None
+    uploads: str = ""
+    """The fingerprint of the files that came with the run, if any did."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class Approval:
     """That of a workflow's approval or graph. It serves in place of the id."""
     is_question: bool = False
     """It takes a `reply`, and cannot be approved."""
+    diff: str = ""
+    """What a `write` or an `edit` would change."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from jitney.orchestrator.handle import Run
 
 
 def as_text(approval: Approval) -> str:
+    if approval.diff:
+        return f"{approval.question}\n{approval.diff.rstrip()}"
     has_call = approval.tool and not approval.is_question
     return f"{approval.question} {json.dumps(approval.arguments) if has_call else ''}".rstrip()
 

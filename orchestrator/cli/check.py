@@ -6,11 +6,13 @@ from typing import Any
 
 import click
 
+from jitney.agents.files.bucket import is_bucket
 from jitney.errors import UsageError
 from jitney.graphs.reuse.staleness import FRESH, STALE, Standing, standings
 from jitney.memory_store.run.agents import LEAD
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.terminal import DONE, FAILED, one_line, print_json, print_table, say
+from jitney.orchestrator.options import checked_workspace
 from jitney.orchestrator.runtime import open_host
 from jitney.orchestrator.sync import run_sync
 
@@ -21,7 +23,7 @@ NAMED = 5
 @click.argument("id")
 @click.option(
     "--dir",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    metavar="DIRECTORY",
     help="Where its workspace is now.  [default: where it was]",
 )
 @flags.embeddings
@@ -39,7 +41,9 @@ def check(id: str, dir: str | None, embeddings: str | None, store: str, as_json:
         access = run.spec.access
         if dir and not access.dir:
             raise UsageError(f"Run {id} had no workspace. Leave out --dir.")
-        if (dir := dir or access.dir) and not os.path.isdir(dir):
+        if (dir := checked_workspace(dir) or access.dir) and not (
+            is_bucket(dir) or os.path.isdir(dir)
+        ):
             raise UsageError(
                 f"The workspace of run {id}, {dir}, has moved or gone. Give --dir where it is now."
             )

@@ -8,13 +8,14 @@ import click
 from click.core import ParameterSource
 
 from jitney.agents.agent import Agent, from_data
+from jitney.agents.checks import PERMISSIONS
 from jitney.agents.models.model import Model, ModelLike, as_model
 from jitney.agents.settings import Compression
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import attend
 from jitney.orchestrator.cli.terminal import say
-from jitney.orchestrator.options import PERMISSIONS, Options, new_id, new_run
+from jitney.orchestrator.options import Options, new_id, new_run
 from jitney.orchestrator.runtime import open_host
 
 agent_flags = flags.together(
@@ -42,7 +43,9 @@ agent_flags = flags.together(
     ),
 )
 access_flags = flags.together(
-    click.option("--dir", default=".", metavar="DIR", help="The workspace.  [default: .]"),
+    click.option(
+        "--dir", default=".", metavar="DIR", help="A folder, or a bucket's URL.  [default: .]"
+    ),
     click.option(
         "--allow", multiple=True, type=click.Choice(PERMISSIONS), help="Each is off by default."
     ),

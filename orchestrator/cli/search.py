@@ -43,7 +43,7 @@ def search(
         make_folder(local_folder(store))
     if sys.stderr.isatty():
         start_logging(verbose=False)  # for the progress of the index
-    workspace = Workspace(root, hidden=[local_folder(store)])
+    workspace = Workspace.on_disk(root, hidden=[local_folder(store)])
     tree = Tree(workspace, {})
     queries = (
         (line.decode(errors="replace") for line in sys.stdin.buffer) if query == "-" else [query]

@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 from jitney.errors import StoreError, UsageError
@@ -54,7 +53,7 @@ class Host:
         new = new._replace(spec=replace(new.spec, hooks=hooks))
         new = self._with_reuse(new)
         if not store.create(
-            new.id, new.name, new.spec, new.caps | {"tenant": new.tenant}, new.notes
+            new.id, new.name, new.spec, new.caps | {"tenant": new.tenant}, new.notes, new.uploads
         ):
             check_same(new, store.get(new.id))
             if resume:
@@ -114,9 +113,9 @@ class Host:
         return new._replace(spec=replace(new.spec, reuse=reuse))
 
     async def _start(self, target: Target, new: NewRun, max_tokens: int | None) -> None:
-        check = partial(self.resources.checked_equipment, target, new.id, new.spec)
-        equipment = await asyncio.to_thread(check, new.caps.get("max_tokens", max_tokens))
+        checked = await asyncio.to_thread(self.resources.check, target, new, max_tokens)
         await self.store.off_loop(self.queue, new, resume=True)
+        equipment = None if new.uploads else checked  # they were checked before they were stored
         await drive_or_follow(self.resources, new.id, target, equipment, self.signals)
 
     async def _on_look(self, watch: Watch) -> None:

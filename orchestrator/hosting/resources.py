@@ -1,7 +1,7 @@
 """What a runtime lends to each run that it works on."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
@@ -40,14 +40,18 @@ class Resources:
         self.searcher = Searcher(cache_folder(location), embeddings)
         self.gateway, self.watcher = Gateway(), Watcher(self.store)
 
-    def equip(self, id: str, access: Access) -> Equipment:
-        files = RunFiles(access, self.store.folder)
-        scratch = self.store.run_folder(id) / "scratch" if "shell" in access.allow else None
-        toolboxes = Toolboxes(files.workspace, self.searcher, scratch)
+    def equip(self, id: str, access: Access, new_uploads: Mapping[str, bytes] = {}) -> Equipment:
+        files = RunFiles(self.store, id, access, new_uploads)
+        toolboxes = Toolboxes(files, self.searcher, self.store.run_folder(id), self.store.folder)
         return Equipment(access, files, Endpoints(self.model), toolboxes, self._hooks)
 
     def checked_equipment(
-        self, target: Target, id: str, spec: RunSpec, max_tokens: int | None
+        self,
+        target: Target,
+        id: str,
+        spec: RunSpec,
+        max_tokens: int | None,
+        new_uploads: Mapping[str, bytes] = {},
     ) -> Equipment:
         """Raise UsageError, with nothing written or spent, if the run cannot start. It blocks."""
         if missing := [name for name in spec.hooks if name not in self.hook_names]:
@@ -55,13 +59,14 @@ class Resources:
                 f"Run {id} was started with the hook {missing[0]}, which this process lacks. "
                 "Serve it from a Runtime that has the same hooks."
             )
-        equipment = self.equip(id, spec.access)
+        equipment = self.equip(id, spec.access, new_uploads)
         if isinstance(target, Agent):
             check_agent(equipment, target, spec.arguments[0], has_token_cap=max_tokens is not None)
         return equipment
 
-    def check(self, target: Target, new: NewRun) -> Equipment:
-        return self.checked_equipment(target, new.id, new.spec, new.caps.get("max_tokens"))
+    def check(self, target: Target, new: NewRun, max_tokens: int | None = None) -> Equipment:
+        max_tokens = new.caps.get("max_tokens", max_tokens)
+        return self.checked_equipment(target, new.id, new.spec, max_tokens, new.uploads)
 
     def close(self) -> None:
         self.searcher.close()

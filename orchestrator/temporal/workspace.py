@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 
+from jitney.agents.files.bucket import is_bucket
 from jitney.errors import UsageError
 from jitney.memory_store.run.spec import RunSpec
 
@@ -13,6 +14,8 @@ def with_workspace_noted(spec: RunSpec) -> RunSpec:
 
 def check_workspace(spec: RunSpec) -> None:
     dir = spec.access.dir
+    if is_bucket(dir):
+        return
     if dir and not os.path.isdir(dir):
         problem = "is not a folder there"
     elif dir and spec.has_files and not _has_files(dir):

@@ -92,7 +92,8 @@ def test_every_view_is_valid_bounded_pinned_and_the_same_after_a_resume(runtime,
     last = {request.turn: request for request in model.of("lead")}
     for turn in dice.sample(sorted(last), 3):
         assert body_of(replay(record.journals, "lead", turn)) == body_of(last[turn])
-    history = {text for _, text in History(record.journals, "lead").scan()}
+    files = History(record.journals, "lead")
+    history = {data.decode() for _, data in files.scan(files.files())}
     for event in journal(run, kind="reply"):
         for block in event["content"]:
             if block.get("name") == "fetch":

@@ -6,7 +6,9 @@ from pydantic import BaseModel, Field
 from support import store_of
 
 from jitney import Agent, Compression, Hook, Limits, Runtime, ScriptedModel
+from jitney.agents.context.mounts import Files
 from jitney.agents.evidence import citations
+from jitney.agents.files.mount import Mount
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
 from jitney.errors import StoreError
@@ -64,7 +66,10 @@ def statuses(run):
 
 def test_each_kind_of_citation_is_told_apart(runtime, workspace):
     play(runtime, workspace, [[READ, call("grep", pattern="Hello")], "Seen."])
-    tree = Tree(Workspace(workspace), {"/findings": store_of(runtime).record("r").findings})
+    tree = Tree(
+        Workspace.on_disk(workspace),
+        {"/findings": Mount(Files(store_of(runtime).record("r").findings))},
+    )
     checker = citations.Checker(store_of(runtime).record("r").journals, "lead", tree)
     assert {text: [c.status for c in checker.mark(text)[1]] for text in CASES} == CASES
     for text, expected in CASES.items():
@@ -75,7 +80,10 @@ def test_each_kind_of_citation_is_told_apart(runtime, workspace):
 
 @pytest.mark.parametrize("text", LOOK_ALIKES)
 def test_look_alikes_raise_no_alarm_and_read_no_journal(workspace, text):
-    assert citations.Checker(None, "lead", Tree(Workspace(workspace), {})).mark(text) == (text, [])
+    assert citations.Checker(None, "lead", Tree(Workspace.on_disk(workspace), {})).mark(text) == (
+        text,
+        [],
+    )
 
 
 def test_a_sub_agent_mends_its_file_once_and_the_rest_is_marked(runtime, workspace):

@@ -1,35 +1,13 @@
 import asyncio
-import threading
 
 import pytest
+from support import in_memory
 
-from jitney.agents.files.mount import Entry
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.tools.files import file_tools
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import ToolError
-
-
-class MemoryMount:
-    key = "memory"
-
-    def __init__(self):
-        self.files = {}
-        self.lock = threading.Lock()
-
-    def entries(self):
-        return [Entry(path, len(text), 0) for path, text in self.scan()]
-
-    def read(self, path):
-        return self.files.get(path)
-
-    def scan(self):
-        return iter(sorted(self.files.items()))
-
-    def update(self, path, change):
-        with self.lock:
-            self.files[path] = change(self.files.get(path))
 
 
 class Tools:
@@ -69,7 +47,8 @@ def make(root):
         for path, content in dict(files).items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_bytes(content.encode() if isinstance(content, str) else content)
-        mounts = {"/notes": MemoryMount(), "/history": MemoryMount()}
-        return Tools(Tree(Workspace(root, **options), mounts, hosts, dict(skills)))
+        mounts = {"/notes": in_memory(), "/history": in_memory()}
+        mounts |= {f"/skills/{name}": Workspace.on_disk(at) for name, at in dict(skills).items()}
+        return Tools(Tree(Workspace.on_disk(root, **options), mounts, hosts))
 
     return make

@@ -88,7 +88,7 @@ def test_edits_at_once_all_land(make, path):
 def test_bad_names_in_a_mount_are_refused(make, path):
     tools = make()
     assert tools.error("write", path=path, text="x")
-    assert not any(mount.files for mount in tools.tree.mounts.values())
+    assert not any(mount.source.texts for mount in tools.tree.mounts.values())
 
 
 def test_documents_and_binaries_are_not_overwritten(make):

@@ -72,7 +72,9 @@ def test_too_many_matches_fold_into_counts(make):
 def test_all_matches_in_a_mount_are_shown(make):
     tools = make()
     for n in range(1000):
-        tools.tree.mounts["/notes"].files[f"{n}.md"] = f"# {n}\nRESULT wave={n % 20} sum={n}\n"
+        tools.tree.mounts["/notes"].source.texts[f"{n}.md"] = (
+            f"# {n}\nRESULT wave={n % 20} sum={n}\n"
+        )
     rows = tools("grep", pattern="RESULT wave=3 ", path="/notes").split("\n")
     assert set(rows) == {f"/notes/{n}.md:2:RESULT wave=3 sum={n}" for n in range(3, 1000, 20)}
 

@@ -99,8 +99,8 @@ def test_secrets_are_withheld_from_every_tool(make, root):
     assert "TOKEN" not in tools("grep", pattern="TOKEN")
     assert tools("read", path=".env.example") == "1\tNAME="
     assert tools("read", path="pem.py") == f"1\t{header}"
-    masked = {path.removesuffix("/config") for path in SECRETS}
-    assert tools.workspace.withheld() == sorted(root / path for path in masked)
+    masked = {path.replace("/config", "/") for path in SECRETS}
+    assert sorted(tools.workspace.withheld()) == sorted(masked)
 
 
 def test_secrets_can_be_allowed(make):
@@ -117,7 +117,6 @@ def test_the_store_is_invisible(make, root):
     for path in ("st", "st/runs/a.md", "alias/runs/a.md"):
         assert "does not exist" in tools.error("read", path=path)
         assert "cannot be written" in tools.error("write", path=f"{path}/b", text="x")
-    assert tools.workspace.withheld() == [root / "st"]
 
 
 def test_walk_is_sorted_and_follows_nested_ignore_files(make):

@@ -116,7 +116,7 @@ def test_a_folder_of_a_repository_keeps_its_ignore_rules(make, root):
     make(files | {f"pkg/{name}": "" for name in names})
 
     def seen(folder):
-        return [file.path for file in Workspace(root / folder).walk()]
+        return [file.path for file in Workspace.on_disk(root / folder).walk()]
 
     assert seen("pkg") == [".gitignore", "a.py", "kept.log"]
     assert seen("pkg/dist") == seen("data") == ["a.log"]

@@ -86,7 +86,7 @@ def test_edges(make):
 
 def test_history_is_verbatim(make):
     tools = make()
-    tools.tree.mounts["/history"].files["7.md"] = "a\0b \ud83d c\rd\n" + "x" * 99_000 + "end"
+    tools.tree.mounts["/history"].source.texts["7.md"] = "a\0b \ud83d c\rd\n" + "x" * 99_000 + "end"
     assert tools("read", path="/history/7.md").startswith("1\ta\0b \ud83d c\rd\n")
     assert tools("grep", pattern="b \ud83d c\rd", path="/history").startswith("/history/7.md:1:a")
     assert tools("grep", pattern="end", path="/history/7.md").endswith("xend")

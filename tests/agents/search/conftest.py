@@ -1,8 +1,8 @@
 import os
 
 import pytest
+from support import in_memory
 
-from jitney.agents.files.mount import Entry
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.search.searcher import Searcher
@@ -10,26 +10,9 @@ from jitney.agents.search.searcher import Searcher
 LONG_AGO = 1_600_000_000
 
 
-class Texts:
-    """A mount in memory."""
-
-    def __init__(self, key, files):
-        self.key, self.files, self.reads = key, files, []
-
-    def entries(self):
-        return [Entry(path, len(text), LONG_AGO) for path, text in self.scan()]
-
-    def read(self, path):
-        self.reads.append(path)
-        return self.files.get(path)
-
-    def scan(self):
-        return iter(sorted(self.files.items()))
-
-
 @pytest.fixture
 def mount():
-    return Texts
+    return in_memory
 
 
 @pytest.fixture
@@ -48,7 +31,7 @@ def folder(root):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
             os.utime(path, (LONG_AGO, LONG_AGO))
-        return Tree(Workspace(root, **options), {})
+        return Tree(Workspace.on_disk(root, **options), {})
 
     return write
 

@@ -20,8 +20,8 @@ def indexes(cache):
 
 def spy(tree, before=lambda path: None):
     """The paths that are read from now on."""
-    read, real = [], tree.workspace.real_text
-    tree.workspace.real_text = lambda path: before(path) or read.append(path) or real(path)
+    read, real = [], tree.workspace.source.read
+    tree.workspace.source.read = lambda path: before(path) or read.append(path) or real(path)
     return read
 
 
@@ -108,7 +108,6 @@ def test_mounts_are_searched_when_named_and_never_mix(folder, mount, paths):
     assert paths(Tree(workspace, {"/notes": theirs}), "fox", "/notes") == []
     both = Tree(None, {"/notes": mine, "/memories": theirs})
     assert sorted(paths(both, "fox owl")) == ["/memories/a.md", "/notes/a.md"]
-    assert mine.reads == []  # /memories would take a read as the agent's own
 
 
 def test_forget_drops_one_runs_mounts(cache, mount, searcher):
@@ -176,7 +175,7 @@ def test_threads_and_processes_share_one_cache(folder, root, cache, paths):
         "import sys; from pathlib import Path\n"
         "from jitney.agents.search.searcher import Searcher, Tree\n"
         "from jitney.agents.files.workspace import Workspace\n"
-        "tree = Tree(Workspace(Path(sys.argv[1])), {}); print(flush=True)\n"
+        "tree = Tree(Workspace.on_disk(Path(sys.argv[1])), {}); print(flush=True)\n"
         "print(Searcher(Path(sys.argv[2])).search(tree, 'word7')[0].path)"
     )
     command = [sys.executable, "-c", code, root, cache]

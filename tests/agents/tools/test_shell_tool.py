@@ -10,7 +10,7 @@ from needs import missing, program
 
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.tool_output import Output
-from jitney.agents.tools.shell import shell_tool
+from jitney.agents.tools.shell import Shells
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import ToolError
 
@@ -29,7 +29,9 @@ def root(tmp_path, monkeypatch):
 
 def make(root, writable=False):
     store = root / "deep/.jitney"
-    return shell_tool(Workspace(root, writable=writable, hidden=[store]), store / "scratch")
+    return Shells(None, store, store).tool(
+        Workspace.on_disk(root, writable=writable, hidden=[store])
+    )
 
 
 def sandboxed(root, writable=False):
@@ -121,7 +123,7 @@ def test_a_loopback_server_is_reached_only_without_the_sandbox(shell):
 
 def test_no_workspace(root, tmp_path):
     sandboxed(root)
-    assert not run(shell_tool(None, tmp_path / "scratch"), "touch here /tmp/there").error
+    assert not run(Shells(None, tmp_path, tmp_path).tool(None), "touch here /tmp/there").error
     assert sorted(path.name for path in (tmp_path / "scratch").iterdir()) == ["here", "there"]
 
 

@@ -1,0 +1,197 @@
+"""A prefix in object storage, as a source of files. Credentials come from the environment."""
+
+import re
+import threading
+import time
+from bisect import insort
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from jitney.agents.files.object_cache import ObjectCache
+from jitney.agents.files.source import Change, File, FlatSource, Scanned, attempt, no_file
+from jitney.agents.files.text import MAX_BYTES, too_large
+from jitney.errors import ToolError, UsageError
+from jitney.extras import require
+
+if TYPE_CHECKING:
+    from obstore import ObjectMeta
+
+MAX_OBJECTS = 1_000_000
+LISTING_SECONDS = 30.0
+"""How long a listing is used, or ten times as long as it took, if that is longer."""
+DOWNLOADS = 16
+"""At once."""
+WRITE_ATTEMPTS = 20
+
+
+def is_bucket(dir: object) -> bool:
+    return isinstance(dir, str) and re.match(r"[a-z][a-z\d+]*://", dir) is not None
+
+
+def checked_url(url: str) -> str:
+    """The URL as it is stored, which must hold no secret."""
+    parts = urlsplit(url)
+    if parts.scheme == "file":
+        raise UsageError("Give a folder on this machine as its path, with no file://.")
+    if parts.query or "@" in parts.path or ":" in parts.netloc.rpartition("@")[0]:
+        raise UsageError(
+            "A workspace's URL is stored, so it may hold no password or query. Give credentials "
+            "in the environment, such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    return url.rstrip("/")
+
+
+class Bucket(FlatSource):
+    """Raises UsageError if the bucket cannot be listed."""
+
+    def __init__(self, url: str, cache: ObjectCache) -> None:
+        require("obstore", "s3")
+        from obstore.store import from_url
+
+        self.url, self.key, self._cache = url, f"bucket\0{url}", cache
+        self._listing, self._writing = threading.Lock(), threading.Lock()
+        self._files: list[File] = []
+        self._objects: dict[str, tuple[File, str | None]] = {}
+        """Each file, and its etag."""
+        self._expires = 0.0
+        retries: Any = {"max_retries": 5, "retry_timeout": timedelta(seconds=30)}
+        try:
+            with self._reporting("opened"):
+                self._store = from_url(url, retry_config=retries)
+            self.files()
+        except ToolError as error:
+            raise UsageError(str(error)) from error
+
+    def files(self) -> list[File]:
+        with self._listing:
+            if (began := time.monotonic()) > self._expires:
+                self._objects = self._list()
+                self._files = sorted(file for file, _ in self._objects.values())
+                now = time.monotonic()
+                self._expires = now + max(LISTING_SECONDS, 10 * (now - began))
+            return self._files
+
+    def read(self, path: str) -> bytes:
+        self.files()
+        if path not in self._objects:
+            raise no_file(path)
+        file, etag = self._objects[path]
+        if file.size > MAX_BYTES:
+            raise too_large(path, file.size)
+        data = self._cache.get(path, etag) if etag else None
+        if data is None and (data := self._download(path)[0]) is None:
+            raise ToolError(f"{path} has been deleted.")
+        return data
+
+    def scan(self, files: list[File], pattern: str = "") -> Scanned:
+        with ThreadPoolExecutor(DOWNLOADS, "jitney-bucket") as pool:
+            for batch in _batches(files):
+                paths = [file.path for file in batch]
+                yield from zip(batch, pool.map(partial(attempt, self.read), paths), strict=True)
+
+    def update(self, path: str, change: Change) -> None:
+        from obstore.exceptions import AlreadyExistsError, PreconditionError
+
+        with self._writing:
+            for _ in range(WRITE_ATTEMPTS):
+                old, meta = self._download(path)
+                new = change(old)
+                with (
+                    self._reporting("written", path),
+                    suppress(AlreadyExistsError, PreconditionError),
+                ):
+                    return self._replace(path, new, meta)
+        raise ToolError(f"{path} keeps changing, so it was not written. Try again.")
+
+    def _replace(self, path: str, data: bytes | None, old: "ObjectMeta | None") -> None:
+        """Raises if the object is no longer `old`. A delete cannot be made to check that."""
+        if data is None:
+            if old:
+                self._store.delete(path)
+            return self._note(path, None, None)
+        mode: Any = {"e_tag": old["e_tag"], "version": old["version"]} if old else "create"
+        etag = self._store.put(path, data, mode=mode, use_multipart=False)["e_tag"]
+        self._note(path, File(path, len(data), time.time_ns()), etag, data)
+
+    def _download(self, path: str) -> tuple[bytes | None, "ObjectMeta | None"]:
+        """The object as it is now. If the listing is behind, it is brought up to date."""
+        with self._reporting("read", path):
+            try:
+                result = self._store.get(path)
+            except FileNotFoundError:
+                self._note(path, None, None)
+                return None, None
+            if (meta := result.meta)["size"] > MAX_BYTES:
+                raise too_large(path, meta["size"])
+            data = bytes(result.bytes())
+        self._note(path, _file(meta)._replace(path=path), meta["e_tag"], data)
+        return data, meta
+
+    def _note(self, path: str, file: File | None, etag: str | None, data: bytes = b"") -> None:
+        if etag:
+            self._cache.put(path, etag, data)
+        with self._listing:
+            if self._objects.get(path, (None, None))[1] == etag:
+                return
+            # A new list, as other threads may be reading the old one.
+            self._files = [other for other in self._files if other.path != path]
+            if file:
+                insort(self._files, file)
+                self._objects[path] = file, etag
+            else:
+                self._objects.pop(path, None)
+
+    def _list(self) -> dict[str, tuple[File, str | None]]:
+        found: dict[str, tuple[File, str | None]] = {}
+        with self._reporting("listed"):
+            for page in self._store.list(chunk_size=1000):
+                found |= {meta["path"]: (_file(meta), meta["e_tag"]) for meta in page}
+                if len(found) > MAX_OBJECTS:
+                    raise ToolError(
+                        f"{self.url} has over {MAX_OBJECTS:,} objects. Give a longer prefix."
+                    )
+        # Consoles make a folder as an empty object, which obstore lists without its slash.
+        folders = {path[: m.start()] for path in found for m in re.finditer("/", path)} | {""}
+        return {path: one for path, one in found.items() if one[0].size or path not in folders}
+
+    @contextmanager
+    def _reporting(self, verb: str, path: str = "") -> Iterator[None]:
+        from obstore.exceptions import BaseError
+
+        try:
+            yield
+        except (BaseError, OSError, ValueError) as error:
+            name = f"{self.url}/{path}" if path else f"The workspace {self.url}"
+            raise ToolError(f"{name} cannot be {verb}: {_cause(error)}") from error
+
+
+def _file(meta: "ObjectMeta") -> File:
+    return File(meta["path"], meta["size"], int(meta["last_modified"].timestamp() * 1e9))
+
+
+def _batches(files: list[File]) -> Iterator[list[File]]:
+    """As many as may be in memory together."""
+    batch, size = [], 0
+    for file in files:
+        batch.append(file)
+        if (size := size + file.size) > MAX_BYTES or len(batch) == 16 * DOWNLOADS:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _cause(error: Exception) -> str:
+    """obstore gives the service's answer only as text."""
+    text = " ".join(str(error).partition("Debug source:")[0].split())
+    if re.search("NoSuchBucket|ContainerNotFound|404 Not Found", text):
+        return "there is no such bucket. Check its name and the endpoint."
+    if re.search("403 Forbidden|401 Unauthorized", text):
+        return "access is denied. Check the credentials in the environment, and what they may do."
+    return (
+        f"{text:.300}. Check the URL, and the endpoint, region and credentials in the environment."
+    )

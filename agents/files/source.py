@@ -1,0 +1,133 @@
+"""The one protocol for a tree of files: a folder, uploads, a bucket, or a folder of the store.
+
+A source only keeps bytes under paths. What an agent may see of them is for a `Mount` to say.
+"""
+
+import posixpath
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from jitney.agents.files.patterns import Rules
+from jitney.errors import ToolError
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+    mtime_ns: int
+
+
+class Folder(NamedTuple):
+    """A folder to list. `prefix` is its path with a final slash, or is empty for the top."""
+
+    prefix: str
+    rules: Rules | None = None
+    """The ignore rules above it, if any hold."""
+    files: Sequence[File] | None = None
+    """All that is under it, if its source has listed that already."""
+
+
+class Other(NamedTuple):
+    """What a walk passes by. `why` is ignored, withheld, link, special or unreadable."""
+
+    path: str
+    why: str
+
+
+Entry = File | Folder | Other
+Change = Callable[[bytes | None], bytes | None]
+"""Makes a file's new content from its old. None stands for no file."""
+Scanned = Iterator[tuple[File, bytes | ToolError]]
+
+
+class Source(Protocol):
+    """Its methods block, and raise ToolError. All but `canonical` take canonical paths."""
+
+    key: str
+    """Names its contents, for caches."""
+    root: Path | None
+    """Where its files are on this machine, if they are."""
+
+    def canonical(self, path: str) -> str | None:
+        """The one spelling of a path, relative to the top. None if it leads outside."""
+
+    def stat(self, path: str) -> Entry | None: ...
+
+    def entries(self, folder: Folder, limit: int | None = None) -> list[Entry]:
+        """What lies directly in a folder, in any order. `limit` bounds the work."""
+
+    def read(self, path: str) -> bytes: ...
+
+    def scan(self, files: list[File], pattern: str = "") -> Scanned:
+        """Read many files, in order. It may leave out those in which `pattern` cannot match."""
+
+    def update(self, path: str, change: Change) -> None:
+        """Change a file, with no other writer in between. `change` may be called again."""
+
+
+class FlatSource(ABC):
+    """A source that is a list of files. Its folders are only the beginnings of their paths."""
+
+    key: str
+    root: Path | None = None
+
+    @abstractmethod
+    def files(self) -> Sequence[File]:
+        """Every file, in order of path."""
+
+    @abstractmethod
+    def read(self, path: str) -> bytes: ...
+
+    @abstractmethod
+    def update(self, path: str, change: Change) -> None: ...
+
+    def canonical(self, path: str) -> str | None:
+        normal = posixpath.normpath(path)
+        return None if f"{normal}/".startswith(("/", "../")) else "" if normal == "." else normal
+
+    def stat(self, path: str) -> Entry | None:
+        if not path:
+            return Folder("")
+        files = self.files()
+        at = bisect_left(files, path, key=_PATH)
+        if at < len(files) and files[at].path == path:
+            return files[at]
+        return Folder(f"{path}/") if _under(files, f"{path}/") else None
+
+    def entries(self, folder: Folder, limit: int | None = None) -> list[Entry]:
+        start, found = len(folder.prefix), list[Entry]()
+        files = _under(self.files(), folder.prefix) if folder.files is None else folder.files
+        for prefix, group in groupby(files, lambda f: f.path[: f.path.find("/", start) + 1]):
+            inside = list(group)
+            found += [Folder(prefix, None, inside)] if prefix else inside
+        return found[:limit]
+
+    def scan(self, files: list[File], pattern: str = "") -> Scanned:
+        return ((file, attempt(self.read, file.path)) for file in files)
+
+
+def no_file(path: str) -> ToolError:
+    """The error for reading a path that was resolved, and holds no bytes."""
+    return ToolError(f"{path or 'That'} is a folder, or is gone. Use ls, or name a file.")
+
+
+def attempt(read: Callable[[str], bytes], path: str) -> bytes | ToolError:
+    try:
+        return read(path)
+    except ToolError as error:
+        return error
+
+
+_PATH = attrgetter("path")
+
+
+def _under(files: Sequence[File], prefix: str) -> Sequence[File]:
+    if not prefix:
+        return files
+    after = f"{prefix[:-1]}0"  # 0 is the character after /
+    return files[bisect_left(files, prefix, key=_PATH) : bisect_left(files, after, key=_PATH)]

@@ -1,0 +1,60 @@
+"""What a run's tools changed in the user's files: enough to show it, and to undo it."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jitney.memory_store.codec import digest, pack
+from jitney.memory_store.run.scope import Scope
+
+
+class FileChange(NamedTuple):
+    """A file before the run's first write to it, and after its last. None stands for no file."""
+
+    path: str
+    original: bytes | None
+    latest: bytes | None
+    versions: list[str]
+    """The digest of each content that the run found or made. A crash may have left any."""
+    is_mixed: bool
+    """Somebody else changed the file between two of the run's writes."""
+
+    def can_undo(self, current: bytes | None) -> bool:
+        """To put the original back would lose nothing but the run's own work."""
+        return current == self.original or (_digest(current) in self.versions and not self.is_mixed)
+
+
+class Changes:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    def record(self, path: str, old: bytes | None, new: bytes | None) -> None:
+        """Note that a file is about to change."""
+        id, found, made = digest(path), _digest(old), _digest(new)
+        with self.scope.write():
+            rows = self.scope.select("changes", "id = ?", id, columns="versions, is_mixed")
+            if not rows:
+                row = {"id": id, "path": pack(path), "original": old, "latest": new, "is_mixed": 0}
+                self.scope.insert("changes", row | {"versions": pack([found, made])})
+                return
+            versions = self.scope.unpack(rows[0]["versions"], f"the change of {path}")
+            is_mixed = int(rows[0]["is_mixed"] or found not in versions)
+            versions = pack([*dict.fromkeys([*versions, made])])
+            self.scope.update("changes", id, latest=new, versions=versions, is_mixed=is_mixed)
+
+    def __iter__(self) -> Iterator[FileChange]:
+        """In order of path. They may be large, so each is read when its turn comes."""
+        rows = self.scope.select("changes", columns="id, path")
+        for path, id in sorted((self.scope.unpack(r["path"], "a change"), r["id"]) for r in rows):
+            for row in self.scope.select("changes", "id = ?", id):
+                original, latest = (row[c] and bytes(row[c]) for c in ("original", "latest"))
+                versions = self.scope.unpack(row["versions"], f"the change of {path}")
+                yield FileChange(path, original, latest, versions, bool(row["is_mixed"]))
+
+    def forget(self, path: str) -> None:
+        with self.scope.write():
+            self.scope.delete("changes", "id = ?", digest(path))
+
+
+def _digest(data: bytes | None) -> str:
+    return "" if data is None else hashlib.sha256(data).hexdigest()[:32]

@@ -1,0 +1,73 @@
+"""Showing and undoing what a run's tools changed in the user's files. It all blocks."""
+
+from functools import partial
+
+from jitney.agents.files.diff import unified_diff
+from jitney.agents.files.mount import Mount
+from jitney.agents.files.run_files import RunFiles
+from jitney.agents.files.source import File
+from jitney.agents.files.tree import Tree
+from jitney.errors import ToolError, UsageError
+from jitney.memory_store.run.changes import FileChange
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.store import Store
+from jitney.orchestrator.control import owned
+
+NAMED = 10
+
+
+def diff(record: Record) -> str:
+    record.state()  # raises if the run is gone
+    return "".join(unified_diff(c.path, c.original, c.latest) for c in record.changes)
+
+
+def rollback(store: Store, id: str) -> list[str]:
+    """Put back every file, or none if any has been changed by somebody else. Returns their paths.
+
+    A rollback that was killed can be run again.
+    """
+    with owned(store, id) as record:
+        run = record.state()
+        if run.status in ("queued", "running"):
+            raise UsageError(f"Run {id} is {run.status}. Cancel it, then roll it back.")
+        tree, restored = RunFiles(store, id, run.spec.access).tree(), []
+        try:
+            if changed := [c.path for c in record.changes if not _can_undo(tree, c)]:
+                raise _refusal(changed)
+            for change in record.changes:
+                mount, path = _place(tree, change)
+                mount.source.update(path, partial(_original, change))
+                record.changes.forget(change.path)
+                restored += [change.path] if change.original != change.latest else []
+        except ToolError as error:
+            raise UsageError(f"{error} Mend that, then roll back again.") from error
+        return restored
+
+
+def _place(tree: Tree, change: FileChange) -> tuple[Mount, str]:
+    assert tree.workspace
+    return (tree.mounted(change.path) or (tree.workspace, change.path))[:2]
+
+
+def _can_undo(tree: Tree, change: FileChange) -> bool:
+    mount, path = _place(tree, change)
+    source = mount.source
+    if source.canonical(path) != path:  # a link has taken its place, or its folder's
+        return False
+    if (found := source.stat(path)) is None:
+        return change.can_undo(None)
+    return type(found) is File and change.can_undo(source.read(path))
+
+
+def _original(change: FileChange, current: bytes | None) -> bytes | None:
+    if not change.can_undo(current):
+        raise ToolError(f"{change.path} was changed during the rollback.")
+    return change.original
+
+
+def _refusal(paths: list[str]) -> UsageError:
+    more = f", and {len(paths) - NAMED} more" if paths[NAMED:] else ""
+    return UsageError(
+        f"Nothing was rolled back, as somebody else has changed {', '.join(paths[:NAMED])}{more}. "
+        "Put each back as the run found it, then roll back again. The diff shows how it was."
+    )

@@ -1,0 +1,36 @@
+"""`jitney diff` and `jitney rollback`."""
+
+import sys
+
+import click
+
+from jitney.orchestrator.cli import flags
+from jitney.orchestrator.cli.terminal import print_json, say
+from jitney.orchestrator.handle import find
+from jitney.orchestrator.runtime import open_host
+from jitney.orchestrator.showing import printable
+
+
+@click.command()
+@click.argument("id")
+@flags.store
+def diff(id: str, store: str) -> None:
+    """Show what a run's tools changed in the workspace."""
+    with open_host(store) as host:
+        text = find(host, id).diff()
+    # A pipe gets the exact text, so that `git apply` takes it.
+    click.echo(printable(text) if sys.stdout.isatty() else text.encode(errors="replace"), nl=False)
+
+
+@click.command()
+@click.argument("id")
+@flags.store
+@flags.as_json
+def rollback(id: str, store: str, as_json: bool) -> None:
+    """Undo what a run's tools changed in the workspace."""
+    with open_host(store) as host:
+        paths = find(host, id).rollback()
+    if as_json:
+        print_json({"id": id, "restored": paths})
+    else:
+        say(f"Run {id}: {len(paths)} file{'s' * (len(paths) != 1)} put back.")

@@ -1,0 +1,103 @@
+"""A real S3 server on loopback, SeaweedFS, for tests and benchmarks."""
+
+import atexit
+import functools
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import botocore.session
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from needs import program
+from obstore.store import S3Store
+
+BUCKET = "files"
+USERS = {"writer": ["Admin", "Read", "Write", "List"], "reader": ["Read", "List"]}
+_SERVICES = ("master", "volume", "filer", "s3")
+
+
+class S3Server:
+    """Use it in a `with`. Each of `USERS` has its name as its key, and a dummy secret."""
+
+    def __enter__(self):
+        weed, self._folder = program("weed"), Path(tempfile.mkdtemp(prefix="jitney-s3-"))
+        names = [f"{service}.port{kind}" for service in _SERVICES for kind in ("", ".grpc")]
+        with ExitStack() as held:
+            free = {
+                name: held.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names
+            }
+            ports = {name: server.getsockname()[1] for name, server in free.items()}
+        self.url = f"http://127.0.0.1:{ports['s3.port']}"
+        identities = [
+            {"name": u, "credentials": [{"accessKey": u, "secretKey": "dummy"}], "actions": actions}
+            for u, actions in USERS.items()
+        ]
+        (self._folder / "users.json").write_text(json.dumps({"identities": identities}))
+        flags = "-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3"
+        flags += " -s3.config=users.json -s3.port.iceberg=0 -master.volumeSizeLimitMB=64"
+        flags += " -volume.max=20 -volume.minFreeSpace=0 -master.raftHashicorp"
+        with (self._folder / "log").open("w") as log:
+            self._process = subprocess.Popen(
+                [weed, "server", *flags.split(), *(f"-{n}={port}" for n, port in ports.items())],
+                cwd=self._folder,
+                env={"PATH": os.environ["PATH"], "HOME": str(self._folder)},
+                stdout=log,
+                stderr=log,
+            )
+        self.client = botocore.session.Session().create_client(
+            "s3",
+            "us-east-1",
+            endpoint_url=self.url,
+            aws_access_key_id="writer",
+            aws_secret_access_key="dummy",
+            config=Config(retries={"max_attempts": 0}),
+        )
+        while self._process.poll() is None:
+            with suppress(BotoCoreError, ClientError):
+                self.client.create_bucket(Bucket=BUCKET)
+                return self
+            time.sleep(0.1)
+        raise RuntimeError((self._folder / "log").read_text()[-2000:])
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+    def environment(self, user="writer"):
+        return {
+            "AWS_ENDPOINT": self.url,
+            "AWS_ALLOW_HTTP": "true",
+            "AWS_REGION": "us-east-1",
+            "AWS_ACCESS_KEY_ID": user,
+            "AWS_SECRET_ACCESS_KEY": "dummy",
+        }
+
+    def store(self, url):
+        settings = {k.lower(): v for k, v in self.environment().items() if k != "AWS_ALLOW_HTTP"}
+        return S3Store.from_url(url, config=settings, client_options={"allow_http": True})
+
+    def fill(self, files):
+        """Put files under a new prefix, and give its URL."""
+        url = f"s3://{BUCKET}/{uuid.uuid4().hex}"
+        contents = [c.encode() if isinstance(c, str) else c for c in files.values()]
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.store(url).put, files, contents))
+        return url
+
+
+@functools.cache
+def shared():
+    """Lasts as long as the process."""
+    server = S3Server().__enter__()
+    atexit.register(server.__exit__)
+    return server
