@@ -46,11 +46,11 @@ class Fresh:
         now, saved = time.time_ns(), time.monotonic()
         deadline = max(deadline, saved + MIN_SECONDS)
         for done, (path, text) in enumerate(self.scope.texts(due), 1):
+            is_young = abs(now - files[path].mtime_ns) <= TICK_NS
+            self._load(path, "" if is_young else _stamp(files[path]), text)
             if stop.is_set():
                 self.index.commit()
                 raise ToolError("The search was stopped.")
-            is_young = abs(now - files[path].mtime_ns) <= TICK_NS
-            self._load(path, "" if is_young else _stamp(files[path]), text)
             if time.monotonic() > deadline:
                 return len(due) - done
             if time.monotonic() - saved > COMMIT_SECONDS:  # a killed build keeps its work

@@ -65,7 +65,10 @@ def test_two_tenants_upload_chat_answer_a_question_run_out_of_budget_and_erase(
         assert question["text"] == "Which flat?"
         for path in ("/chats/a", "/chats/a/events", "/chats/acme:a"):
             assert globex.get(path).status_code == 404
-        assert [c.post(answering[0], json=answering[1]).status_code for c in (globex, acme)] == [404, 204]
+        assert [c.post(answering[0], json=answering[1]).status_code for c in (globex, acme)] == [
+            404,
+            204,
+        ]
         seen += events(acme, after=seen[-1]["id"])
         assert seen == list(events(acme))
         assert "".join(piece["text"] for piece in data_of(seen, "text")) == "It ends in May."
