@@ -10,9 +10,10 @@ from jitney.orchestrator.cli import jitney
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = ROOT / "tests/release/manual.md"
 BLOCKS = [
     pytest.param(code, id=f"{page.name}-{number}")
-    for page in PAGES
+    for page in [*PAGES, RELEASED]
     for number, code in enumerate(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text()), 1)
 ]
 
