@@ -135,7 +135,9 @@ async def _after_tool(caller: Caller, call: ToolCall, output: Output) -> Output:
     shown = tuple(
         span for span in output.shown if span.path in text or span.path not in output.text
     )
-    return Output(text, output.error, output.images, shown, hooked=True, is_json=output.is_json)
+    # An agent that was shown a file with parts taken out does not know it, and may not replace it.
+    version = output.version if output.text in text or not output.shown else ""
+    return replace(output, text=text, shown=shown, stable=None, hooked=True, version=version)
 
 
 def _batches(calls: list[_Checked]) -> Iterator[list[_Checked]]:

@@ -9,7 +9,9 @@ from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.memory_store.run.journals import NewEvent, StoredEvent
 
-_READS_THE_CLOCK = re.compile(r"\b(now|utcnow|today|time\.time|time_ns|gmtime|localtime)\(")
+_READS_THE_CLOCK = re.compile(
+    r"\b(now|utcnow|today|time|time_ns|gmtime|localtime|ctime|asctime|time\.strftime)\("
+)
 
 
 class RecordedCall(NamedTuple):

@@ -23,7 +23,7 @@ def translate(code: str) -> Translation:
             tree = ast.parse(code)
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):
             last.value = _helper("show", last.value)
-        tree = ast.fix_missing_locations(_Rewriter().visit(tree))
+        tree = ast.fix_missing_locations(_Rewriter(tree).visit(tree))
         rewritten = ast.unparse(tree)
         pairs = zip(_statements(ast.parse(rewritten)), _statements(tree), strict=True)
         return Translation(rewritten, {new.lineno: old.lineno for new, old in pairs})
@@ -32,7 +32,9 @@ def translate(code: str) -> Translation:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self) -> None:
+    def __init__(self, program: ast.Module) -> None:
+        classes = (node for node in ast.walk(program) if isinstance(node, ast.ClassDef))
+        self._own_methods = {getattr(member, "name", "") for cls in classes for member in cls.body}
         self._yields = False
         """The function that is being rewritten is a generator."""
 
@@ -106,6 +108,8 @@ class _Rewriter(ast.NodeTransformer):
                     node.args[0] = source = _helper("pattern", source)
                 if name == "sub":
                     return _helper("re_sub", source, *rest, like=node)
+            case ast.Attribute(_, name), _ if name in self._own_methods:
+                pass  # it may be the program's own `open`, and not that of a path
             case ast.Attribute(compiled, "sub"), [repl, text, *rest]:
                 return _helper("substitute", compiled, repl, text, *rest, like=node)
             case ast.Attribute(text, "translate"), [table]:

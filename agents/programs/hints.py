@@ -24,6 +24,7 @@ _HINTS = {
         "The sandbox has only the common parts of a module. Write this part yourself."
     ),
     r"does not support subclassing '\w*(Exception|Error)'": "Raise ValueError(message) instead.",
+    r"zero or one string argument": "Give an exception one string. To stop, call exit().",
     r"does not support subclassing": "Use a plain class, a @dataclass or collections.namedtuple.",
     r"name 'super' is not defined": "Call the base class by name: Base.__init__(self, ...).",
     r"method decorators": "Use a plain method or function, without the decorator.",

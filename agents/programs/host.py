@@ -67,14 +67,15 @@ class ProgramHost:
                 return len(call.args[1])
             case "exists" | "is_file" | "is_dir" as question:
                 try:
-                    size = await self._file_tool("stat", path=path)
+                    stat = await self._file_tool("ls", path=path, stat=True)
                 except ToolError:
                     return False
-                return question == "exists" or (size is None) == (question == "is_dir")
+                return question == "exists" or stat["is_file"] == (question == "is_file")
             case "stat":
-                size = await self._file_tool("stat", path=path)
-                kind = monty.StatResult
-                found = kind.dir_stat() if size is None else kind.file_stat(size)
+                stat, kind = await self._file_tool("ls", path=path, stat=True), monty.StatResult
+                if isinstance(stat["size"], str):
+                    raise ToolError("A hook has masked the file's size. Use len(read(path)).")
+                found = kind.file_stat(stat["size"]) if stat["is_file"] else kind.dir_stat()
                 return found._replace(**dict.fromkeys(["st_atime", "st_mtime", "st_ctime"]))  # type: ignore[arg-type]
             case "iterdir":
                 return [call.args[0] / entry.path for entry in await self._scan(path, 1)][1:]
@@ -89,11 +90,8 @@ class ProgramHost:
         raise ToolError("A program can only list, read and write text files: use ls, read, write.")
 
     async def _file_tool(self, name: str, **arguments: Any) -> Any:
-        needed = "ls" if name == "stat" else name
-        if needed not in self._toolbox.builtin:
-            raise ToolError(f"You do not have the built-in tool {needed}, so a program lacks it.")
-        if name == "stat":
-            return await self._call_tool("ls", arguments | {"size": True})
+        if name not in self._toolbox.builtin:
+            raise ToolError(f"You do not have the built-in tool {name}, so a program lacks it.")
         return await self._call_tool(name, arguments)
 
     async def _scan(self, folder: str, depth: int | None) -> list[monty.ScanEntry]:

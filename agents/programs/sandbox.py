@@ -122,7 +122,7 @@ class Sandbox:
             datetime=datetime.fromtimestamp(program.clock, UTC), random_start={"seed": program.seed}
         )
         self._session = session = enter(enter(pool).checkout(limits=limits, os_policy=policy))
-        # Imported first, so that a file of the workspace with such a name cannot take its place.
+        # Only the prelude can load a module from a file, so it imports those that the code names.
         modules = {file.stem for file in _LIBRARY.glob("*.py")}
         named = sorted(modules.intersection(re.findall(r"\b[a-z]+\b", program.code)))
         prelude = _PRELUDE + "".join(f"import {name} as _\n" for name in named)

@@ -6,6 +6,7 @@ Their results pass the executor as plain text, so that hooks treat them as they 
 import asyncio
 import copy
 import json
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -50,19 +51,27 @@ def program_toolbox(toolbox: Toolbox, tree: Tree) -> Toolbox:
 
 
 def as_data(builtin: str | None, arguments: Json, output: Output) -> Any:
-    """What a result is to a program. `builtin` is the name of the tool, if it is jitney's own."""
+    """What a result is to a program. `builtin` is the name of the tool, if it is jitney's own.
+
+    A hook may have masked a number. That must not lose a match, or make a folder of a file.
+    """
     text = clean(output.text)
     if builtin == "grep":
         rows = (row.split("\t", 2) for row in split_lines(text))
-        return [(row[0], int(row[1]), row[2]) for row in rows if row[2:] and row[1].isdecimal()]
-    if builtin == "ls" and arguments.get("size"):
-        return int(text) if text.isdecimal() else None
+        return [(row[0], _number(row[1]), row[2]) for row in rows if row[2:]]
+    if builtin == "ls" and arguments.get("stat"):
+        size = re.search(r"a file of (.*?) bytes", text)
+        return {"is_file": bool(size), "size": size and _number(size[1])}
     if builtin == "ls":
         return split_lines(text)
     if output.is_json:
         with suppress(ValueError, RecursionError):
             return clean(json.loads(text))
     return text
+
+
+def _number(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def _read(tree: Tree, path: str, offset: int = 1, limit: int | None = None) -> str:
@@ -73,11 +82,11 @@ def _read(tree: Tree, path: str, offset: int = 1, limit: int | None = None) -> s
 
 
 def _ls(
-    tree: Tree, path: str = "", pattern: str = "", relative: bool = False, size: bool = False
+    tree: Tree, path: str = "", pattern: str = "", relative: bool = False, stat: bool = False
 ) -> str:
-    """`relative` and `size` serve `os` and `pathlib`. The size of a folder is empty."""
-    if size:
-        return "" if (found := file_size(tree, path)) is None else str(found)
+    """`relative` and `stat` serve `os` and `pathlib`."""
+    if stat:
+        return "a folder" if (size := file_size(tree, path)) is None else f"a file of {size} bytes"
     return _lines(map(printable, all_files(tree, path, pattern, relative=relative)))
 
 
@@ -97,6 +106,6 @@ def _lines(rows: Iterable[str]) -> str:
 
 _WHOLE: dict[str, tuple[Callable[..., str], Json]] = {
     "read": (_read, schema(["path"], path=STRING, offset=_INTEGER, limit=_INTEGER)),
-    "ls": (_ls, schema([], path=STRING, pattern=STRING, relative=_BOOLEAN, size=_BOOLEAN)),
+    "ls": (_ls, schema([], path=STRING, pattern=STRING, relative=_BOOLEAN, stat=_BOOLEAN)),
     "grep": (_grep, schema(["pattern"], pattern=STRING, path=STRING, glob=STRING)),
 }

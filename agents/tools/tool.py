@@ -39,12 +39,11 @@ class Tool:
     """What a call would change, for the person who approves it. It blocks."""
     is_private: Callable[[Json], bool] | None = None
     """Whether a call touches only the agent's own files, and so needs no approval."""
+    instructions: str = ""
+    """What its MCP server says of how to use its tools."""
 
     def needs_approval(self, arguments: Json) -> bool:
         return self.approval and not (self.is_private and self.is_private(arguments))
-
-    instructions: str = ""
-    """What its MCP server says of how to use its tools."""
 
     @property
     def spec(self) -> Json:

@@ -52,11 +52,8 @@ class ModelCaller:
         return journal.view.hooked[id]
 
     async def approval(self, call: ToolCall, tool: Tool) -> Decision | Wait | None:
-        agent, record, id = (
-            self._agent,
-            self._agent.record,
-            approval_id(self._agent.origin(call.id)),
-        )
+        agent, record = self._agent, self._agent.record
+        id = approval_id(agent.origin(call.id))
         if not (tool.needs_approval(call.arguments) or id in agent.asked):
             return None
         asked = {"tool": tool.name, "arguments": call.arguments, "schema": tool.schema}
@@ -111,7 +108,8 @@ async def _close_turn(agent: ActiveAgent) -> None:
     news: list[events.Event] = []
     if paths := [path for folder, path in by_folder.items() if folder not in agent.folders_read]:
         for rules in await asyncio.to_thread(list, _new_rules(agent, paths)):
-            news.append(events.Briefed(await agent.on_input(rules.text), rules.path))
+            if (path := await agent.on_input(rules.path)) not in agent.view.rules_shown:
+                news.append(events.Briefed(await agent.on_input(rules.text), path))
         agent.folders_read.update(by_folder)
     ran = [turn.results[call["id"]] for call in turn.calls if call["name"] == "python"]
     printed = [events.history_path(seq, "result") for seq, result in ran if not result.error]

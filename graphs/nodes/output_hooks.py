@@ -21,8 +21,7 @@ async def accepted(agent: ActiveAgent, verdict: Verdict, *, may_go_on: bool) -> 
         passed = await agent.hooks.on_output(text, agent.hook_context())
     except ToolError as refusal:
         if may_go_on and verdict.status == "done" and agent.view.notices[WHY] < SEND_BACKS:
-            why = events.Noticed(notice("sent_back", reason=str(refusal)), WHY)
-            await agent.journal.append(events.SentBack(), why)
+            await _send_back(agent, str(refusal))
             return None
         return Verdict("failed", "a hook refused its result", detail=str(refusal), is_whole=True)
     value = verdict.value
@@ -35,3 +34,11 @@ async def accepted(agent: ActiveAgent, verdict: Verdict, *, may_go_on: bool) -> 
                 f"{misfit}. Mend the hook, then resume the run."
             ) from None
     return verdict._replace(text=passed, value=value, is_whole=True)
+
+
+async def _send_back(agent: ActiveAgent, reason: str) -> None:
+    """What a finding's file holds stays part of the result, so the agent must be told of it."""
+    record, finding = agent.record, agent.state.finding
+    held = None if agent.is_lead else await record.off_loop(record.findings.read, finding)
+    text = notice("sent_back", reason=reason, path=f"/findings/{finding}" if held else "")
+    await agent.journal.append(events.SentBack(), events.Noticed(text, WHY))

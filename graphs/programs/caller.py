@@ -23,7 +23,7 @@ from jitney.memory_store.codec import digest
 from jitney.memory_store.run.waits import Decision, approval_id
 
 MAX_RECORDED = 250_000_000
-"""Characters of all arguments, and of the results of effects. The host holds or stores them."""
+"""Characters that the host holds or stores: arguments, results of effects, and copies of reads."""
 
 
 class ProgramStopped(Exception):
@@ -59,11 +59,11 @@ class ProgramCaller:
         self._count(size)
         if tool.read_only and not tool.approval:
             self._reads[fingerprint] += 1
-            call = self._new_call(name, arguments, f"{fingerprint}.{self._reads[fingerprint]}")
-            output = await self._read(call, is_file=builtin == "read")
+            id = self._call_id(self._effects, f"{fingerprint}.{self._reads[fingerprint]}")
+            output = await self._read(ToolCall(id, name, arguments), is_file=builtin == "read")
         else:
             self._effects, self._reads = self._effects + 1, Counter()
-            call = self._new_call(name, arguments, fingerprint)
+            call = ToolCall(self._call_id(self._effects, fingerprint), name, arguments)
             output = await self._effect(call, tool, fingerprint)
             self._count(len(output.text))
         if tool.approval and output.text.startswith(EDITED):
@@ -74,10 +74,18 @@ class ProgramCaller:
             raise ToolError(output.text)
         return await asyncio.to_thread(as_data, builtin, arguments, output)
 
-    async def check_nothing_is_left(self) -> None:
+    def check_nothing_is_left(self) -> None:
         """For a program that has ended. Raises ProgramStopped if it went further last time."""
         if self._effects < len(self.records.effects):
-            await self._diverge()
+            raise ProgramStopped(notice("diverged"))
+
+    async def withdraw_requests(self) -> None:
+        """For a program that was stopped. Only its last call can still be waiting for a person."""
+        agent, last = self._agent, self.records.effects.get(len(self.records.effects))
+        if last and last.stage != "ended":
+            origin = agent.origin(self._call_id(last.number, last.fingerprint))
+            for id in (approval_id(origin), approval_id(f"{origin}:question")):  # or of `ask`
+                await agent.record.off_loop(agent.record.approvals.withdraw, id)
 
     def context(self, call: ToolCall) -> ToolContext:
         return self._model.context(call)
@@ -123,7 +131,7 @@ class ProgramCaller:
     async def _effect(self, call: ToolCall, tool: Tool, fingerprint: str) -> Output:
         known = self.records.effects.get(self._effects)
         if known and known.fingerprint != fingerprint:
-            await self._diverge()
+            raise ProgramStopped(notice("diverged"))
         if known and known.stage == "began" and not (tool.idempotent or tool.read_only):
             raise ProgramStopped(f"In {tool.name}: {notice('outcome_unknown')}")
         if not (known and known.stage == "ended"):
@@ -133,24 +141,17 @@ class ProgramCaller:
             known = self.records.effects[self._effects]
         return Output(known.result, known.error, is_json=known.is_json)
 
-    async def _diverge(self) -> None:
-        """Stop a replay that has left its records, and take back what it had asked of a person."""
-        agent, last = self._agent, self.records.effects[len(self.records.effects)]
-        id = approval_id(agent.origin(f"{self._program.id}/{last.number}.{last.fingerprint}"))
-        await agent.record.off_loop(agent.record.approvals.withdraw, id)
-        raise ProgramStopped(notice("diverged"))
-
     def _count(self, characters: int) -> None:
         self._characters += characters
-        if self._characters > MAX_RECORDED:
+        if self._characters + self.records.copied > MAX_RECORDED:
             raise ProgramStopped(
                 f"The program's calls came to over {MAX_RECORDED:,} characters. Pass less to "
                 "tools, and write each file once."
             )
 
-    def _new_call(self, name: str, arguments: Json, key: str) -> ToolCall:
-        """Its id is the same in each run of the program, and differs for other arguments."""
-        return ToolCall(f"{self._program.id}/{self._effects}.{key}", name, arguments)
+    def _call_id(self, effects: int, key: str) -> str:
+        """The same in each run of the program, and different for other arguments."""
+        return f"{self._program.id}/{effects}.{key}"
 
     def _stage(self, call: ToolCall, stage: str) -> events.Called:
         return self.records.stage(self._effects, call, self._fingerprint, stage)

@@ -21,7 +21,7 @@ from jitney.agents.tool_output import Output, output_digest
 from jitney.agents.tools.control import DELEGATE
 from jitney.graphs.executor import ToolCall
 
-COPIED_CHARACTERS = 20_000_000
+HELD_CHARACTERS = 20_000_000
 """Of results that are held in case they must be copied. Past it, the oldest are only digests."""
 ARGUMENT_CHARACTERS = 2_000
 ACCOUNT_TOKENS = 800
@@ -32,6 +32,8 @@ class ProgramRecords:
         self._journal, self._program = journal, program
         self.effects: dict[int, events.Called] = {}
         """The latest stage of each, by its number."""
+        self.copied = 0
+        """Characters of the results that the journal has a copy of."""
         self._copies: dict[str, Output] = {}
         self._journaled: set[tuple[str, str]] = set()
         """The key and digest of each read."""
@@ -55,7 +57,7 @@ class ProgramRecords:
         self._reads[call.id] = read | {"error": output.error, "hooked": output.hooked}
         if (call.id, digest) not in self._journaled:
             self._new[call.id] = is_file
-        if len(output.text) < COPIED_CHARACTERS:
+        if len(output.text) < HELD_CHARACTERS:
             (self._files if is_file else self._results)[call.id] = output
         if is_file:
             self._of_file.setdefault(_file(call.arguments), []).append(call.id)
@@ -108,6 +110,7 @@ class ProgramRecords:
             if "text" in read:
                 output = Output(read["text"], read["error"], is_json=read["is_json"])
                 self._copies[read["key"]] = output
+                self.copied += len(output.text)
 
 
 def ended(effect: events.Called, output: Output) -> events.Called:
@@ -117,7 +120,7 @@ def ended(effect: events.Called, output: Output) -> events.Called:
 
 
 def _held_outputs() -> LRUCache[str, Output]:
-    return LRUCache(COPIED_CHARACTERS, lambda output: len(output.text) + 1)
+    return LRUCache(HELD_CHARACTERS, lambda output: len(output.text) + 1)
 
 
 def _file(arguments: Json) -> str:

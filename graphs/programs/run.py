@@ -37,11 +37,12 @@ async def run_program(agent: ActiveAgent, model: Caller, call: ToolCall) -> Outp
             error = ""
             try:
                 error = (await _drive(sandbox, host, agent.execution)).error
-                await caller.check_nothing_is_left()
+                caller.check_nothing_is_left()
             except ProgramStopped as stopped:
                 if isinstance(stopped.outcome, Wait):
                     return stopped.outcome
                 error = f"{error}\n{stopped.outcome}".lstrip()
+                await caller.withdraw_requests()
     await caller.records.close()
     parts = [sandbox.printed.removesuffix("\n"), *caller.edits]
     if error:

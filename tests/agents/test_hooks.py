@@ -73,6 +73,48 @@ def test_the_brief_and_inputs_of_a_workflows_agent_are_kept_only_as_hooks_leave_
     assert WORD not in stored_text(cli, tmp_path, "r")
 
 
+def test_a_marked_word_in_an_upload_reaches_no_diff_event_or_program(runtime, tmp_path, cli):
+    looks = [call("search", query="client"), call("python", code="ls('*'), read('a.txt')")]
+    model = Strict([looks, call("edit", path="a.txt", old="one", new="two"), "Done."])
+    agent = Agent(model=model, hooks=[Redact()], approve=["edit"])
+    files = {"a.txt": f"one\nThe client is {WORD}.\n".encode(), f"{WORD}.txt": b"x"}
+    run = runtime.run(agent, "Go", id="r", files=files, allow=["write"])
+    [approval] = run.approvals
+    run.approve(approval.id).wait()
+    cli("report", "r", "--store", "store", "--full")
+
+    assert "[name]" in approval.diff and "[name].txt" in model.requests[-1].text
+    kept = [model.requests, journal(run), list(run.events()), (tmp_path / "r.html").read_text()]
+    assert WORD not in str(kept)
+
+
+def test_the_path_of_a_folders_rules_passes_the_hooks(runtime, workspace):
+    class Restore(Redact):
+        def before_tool(self, name, arguments, context):
+            return {"path": arguments["path"].replace("[name]", WORD)}
+
+    (workspace / WORD).mkdir()
+    for name in ("AGENTS.md", "a.txt"):
+        (workspace / WORD / name).write_text("Be kind.\n")
+    model = Strict([call("read", path="[name]/a.txt"), "Done."])
+    runtime.run(Agent(model=model, hooks=[Restore()]), "Go", dir=workspace)
+
+    assert "[name]/AGENTS.md" in model.requests[1].text and WORD not in model.requests[1].text
+
+
+def test_an_agent_may_replace_a_file_unless_a_hook_kept_part_of_it_back(runtime, marked):
+    class Stamp(Redact):
+        def after_tool(self, name, arguments, text, context):
+            return f"{self.on_input(text, context)}\n[checked]"
+
+    paths = ["Makefile", "src/client.txt"]
+    writes = [call("write", path=path, text="new") for path in paths]
+    model = Strict([[call("read", path=path) for path in paths], writes, "Done."])
+    runtime.run(Agent(model=model, hooks=[Stamp()]), "Go", dir=marked, allow=["write"])
+
+    assert [(marked / path).read_text() == "new" for path in paths] == [True, False]
+
+
 def test_a_resume_asks_no_hook_again_and_sends_the_same_bytes(runtime, marked):
     class Numbering(Redact):
         def on_input(self, text, context):
@@ -152,6 +194,17 @@ def test_on_output_sends_an_agent_back_twice_at_most_and_nothing_refused_is_show
         "[failed: a hook refused its result. Be definite.]\n",
     ]
     assert "text" not in {event.kind for event in run.events()}
+
+
+def test_an_agent_that_is_sent_back_is_told_that_its_file_is_part_of_its_result(runtime, workspace):
+    mend, rewrite = call("read", path="src/db.py"), call("write", path="/findings/a.md", text="")
+    moves = ["maybe src/db.py:1", mend, rewrite, "Surely src/db.py:1"]
+    model = Strict({"lead": [delegate(a="Go"), "Done."], "a": moves})
+
+    run = runtime.run(Agent(model=model, hooks=[NoMaybe()]), "Go", dir=workspace)
+
+    assert "It includes what is in /findings/a.md" in model.of("a")[2].text
+    assert run.findings[0].text == "Surely src/db.py:1\n"
 
 
 def test_on_output_changes_a_typed_result(runtime):

@@ -1,6 +1,7 @@
 """What a program can call and reach, its limits, and how it is stopped."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -142,6 +143,17 @@ def test_hooks_see_a_programs_calls(runtime, workspace):
     assert "POOL" not in str(journal(run)) and "LOOP" not in str(journal(run))
 
 
+def test_a_hook_that_masks_numbers_loses_no_match_and_no_file(python):
+    class Mask(Hook):
+        def after_tool(self, name, arguments, text, context):
+            return re.sub(r"\d+", "#", text)
+
+    code = "import os; grep('POOL'), os.path.isfile('Makefile')"
+
+    assert python(code, hooks=[Mask()]) == "([('src/db.py', '#', 'POOL = #')], True)"
+    assert "Use len(read" in python("import os; os.path.getsize('Makefile')", hooks=[Mask()])
+
+
 def test_a_program_fans_out_and_gets_typed_results(runtime, workspace):
     class Size(BaseModel):
         letters: int
@@ -192,6 +204,7 @@ def test_the_error_of_a_program_holds_no_text_of_its_sub_agents(runtime):
         ("from pathlib import Path; Path('src/db.py').relative_to('src')", "db.py"),
         ("open('Makefile', encoding='latin-1', errors='ignore').read(3)", "all"),
         ('d = {"a": 1}; f"{d["a"]}"', "1"),
+        ("class Door:\n    def open(self): return 'ajar'\nDoor().open()", "ajar"),
         (f"import {MODULES}", "[It printed nothing.]"),
     ],
 )
@@ -209,6 +222,7 @@ def test_common_idioms_work(python, workspace, code, printed):
         ("class Bad(Exception): pass", "Raise ValueError"),
         ("class A:\n    @property\n    def x(self): pass", "without the decorator"),
         ("import re; re.VERBOSE", "(?x)"),
+        ("raise SystemExit(1)", "call exit()"),
         ("add = [].append", "lambda"),
         ("['Makefile'].sort(key=lambda path: read(path))", "for loop"),
         ("open('Makefile', 'rb')", "mode 'r'"),
@@ -242,6 +256,15 @@ def test_a_program_cannot_catch_a_limit(python, monkeypatch, body, told):
     code = f"kept = []\nwhile True:\n    try: {body}\n    except BaseException: pass"
 
     assert told in python(code, limits=Limits(python_seconds=0.3, python_megabytes=32))
+
+
+def test_the_copies_that_a_replay_needs_count_against_the_limit(python, monkeypatch):
+    monkeypatch.setattr("jitney.graphs.programs.caller.MAX_RECORDED", 50_000)
+    code = (
+        "write('/notes/a', 'x' * 10**4 + '0')\n"
+        "for n in range(9): read('/notes/a'); edit('/notes/a', str(n), str(n + 1))"
+    )
+    assert "came to over 50,000 characters" in python(code)
 
 
 def test_a_limit_must_be_positive():

@@ -107,6 +107,14 @@ def test_a_program_may_ask_the_user(runtime):
     assert run.reply(run.approvals[0].id, "Spain").wait().answer == "SPAIN"
 
 
+def test_the_question_of_a_program_that_was_stopped_is_withdrawn(runtime, workspace):
+    model = ScriptedModel([call("python", code="ask(read('Makefile'))"), call("ask", question="?")])
+    run = runtime.run(Agent(model=model), "Go.", dir=workspace, allow=["ask"])
+    (workspace / "Makefile").write_text("changed")
+
+    assert [approval.question for approval in run.resume().wait().approvals] == ["?"]
+
+
 def test_a_program_does_not_overtake_one_that_waits(start):
     go = start("send('a'); write('/notes/a', 'x'); 1", "read('/notes/a')")
 
@@ -160,7 +168,7 @@ PROGRAMS = {
     "lister": "len(ls('*.md'))",
     "grepper": "len(grep('POOL', 'src'))",
     "idle": "1 + 1",
-    "clock": "import datetime; datetime.date.today()",
+    "clock": "from time import time; time()",
 }
 
 
