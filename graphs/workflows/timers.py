@@ -24,23 +24,23 @@ if TYPE_CHECKING:
 
 When = float | timedelta | datetime
 MAX_YEARS = 50
-_ARGUMENTS = "timer"
+TIMER_ARGUMENTS = "timer"
 """The time is no part of them, so it may be computed from the clock, and new code may change it."""
 
 
 def timer_work(history: History, key: str, when: When) -> Work:
-    step = history.matching_step(key, _ARGUMENTS)
+    step = history.matching_step(key, TIMER_ARGUMENTS)
     until: float = step.value if step else _unix_time(key, when)
 
     async def do() -> Done | Wait:
-        if not history.matching_step(key, _ARGUMENTS):
-            await history.append({}, {key: Step(_ARGUMENTS, history.generation, until)}, [])
+        if not history.matching_step(key, TIMER_ARGUMENTS):
+            await history.append({}, {key: Step(TIMER_ARGUMENTS, history.generation, until)}, [])
         return Done() if time.time() >= until else Wait(until=until)
 
-    ending = history.ending(key, _ARGUMENTS)
+    ending = history.ending(key, TIMER_ARGUMENTS)
     if step and not ending and until <= history.read_at:  # it came due while no pass ran
-        ending = Ending(_ARGUMENTS, 0, "value", is_loose=True)
-    return Work(key, _ARGUMENTS, 0, ending, do, ended=until)
+        ending = Ending(TIMER_ARGUMENTS, 0, "value", is_loose=True)
+    return Work(key, TIMER_ARGUMENTS, 0, ending, do, ended=until)
 
 
 @asynccontextmanager

@@ -1,5 +1,6 @@
 """What the page shows of a run: an overview, and details that it opens one agent at a time."""
 
+import shlex
 import textwrap
 import time
 from collections import Counter, defaultdict
@@ -9,10 +10,11 @@ from jitney.agents.blocks import Json
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.journals import StoredEvent
 from jitney.memory_store.run.ledger import Bill, Charge
-from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.record import Record, RunState
 from jitney.memory_store.store import Store
 from jitney.orchestrator.report.excerpts import FINDING, JOURNAL_TEXT, Share, as_text
-from jitney.orchestrator.report.prose import tree_of
+from jitney.orchestrator.report.happenings import Happenings
+from jitney.orchestrator.report.prose import mentioned, tree_of
 from jitney.orchestrator.report.transcript import Transcript
 from jitney.orchestrator.showing import task_of
 
@@ -26,17 +28,18 @@ def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Js
     whole = Share(None) if full else Share.among(1, FINDING)
 
     transcripts: dict[str, Transcript] = defaultdict(lambda: Transcript(brief))
-    happenings = []
+    happenings = Happenings(record, state, brief)
     for event in _events(record, state.cursor):
-        if event.seq:
-            transcripts[event.agent].add(event)
-        elif happening := _happening(record, event, brief):
-            happenings.append(happening)
+        transcripts[event.agent].add(event)
+        happenings.add(event)
+    happenings.close()
 
-    charges: dict[str, list[Charge]] = defaultdict(list)
-    for charge in record.ledger.charges():
-        charges[charge.agent].append(charge)
-    cited = next((_citations(member) for member in members if member.id == LEAD), [])
+    by_agent: dict[str, list[Charge]] = defaultdict(list)
+    by_model: dict[str, float] = defaultdict(float)
+    for charge in (charges := record.ledger.charges()):
+        by_agent[charge.agent].append(charge)
+        by_model[charge.model] += charge.cost
+    cited = _answer_citations(state, members)
     is_running = state.status == "running"
     overview = {
         "id": id,
@@ -51,14 +54,12 @@ def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Js
         "written": time.time(),
         "maxCost": state.max_cost,
         "unconfirmed": state.unconfirmed,
-        "bill": _total(charge.bill for each in charges.values() for charge in each),
-        "happenings": happenings,
-        "approvals": [
-            {"id": approval.id, "agent": approval.agent, "question": approval.question}
-            | whole.of(as_text(approval.arguments) if approval.tool else "")
-            for approval in record.approvals.waiting()
-        ],
-        "agents": [_agent(m, transcripts[m.id], charges[m.id]) for m in members],
+        "bill": _total(charge.bill for charge in charges),
+        "costByModel": list(by_model.items()),
+        "happenings": happenings.rows,
+        "pauses": happenings.pauses,
+        "requests": list(_requests(record, whole)),
+        "agents": [_agent(m, transcripts[m.id], by_agent[m.id]) for m in members],
     }
     details = (
         {
@@ -79,23 +80,18 @@ def _events(record: Record, last: int) -> Iterator[StoredEvent]:
         cursor = page[-1].cursor
 
 
-def _happening(record: Record, event: StoredEvent, share: Share) -> Json | None:
-    data = event.data
-    match event.kind:
-        case "status":
-            title, text = data["status"], data["reason"]
-        case "step":
-            step = record.steps.get(data["key"])
-            title, text = data["key"], step and step.value
-        case "approval":
-            title, text = data["question"], data.get("arguments")
-        case "decision":
-            title = "approved" if data["approved"] else "rejected"
-            text = data["reason"] or data["edit"]
-        case _:
-            return None
-    head = {"kind": event.kind, "time": event.time, "title": title}
-    return head | share.of("" if text is None else as_text(text))
+def _requests(record: Record, share: Share) -> Iterator[Json]:
+    """What the run needs from outside, each with the command that gives it."""
+    for asked in record.approvals.waiting():
+        verb, more = ("reply", ["TEXT"]) if asked.is_question else ("approve", [])
+        arguments = as_text(asked.arguments) if asked.tool and not asked.is_question else ""
+        yield share.of(asked.diff or arguments) | {
+            "title": f"{asked.agent}: {asked.question}" if asked.agent else asked.question,
+            "command": shlex.join(["jitney", verb, record.id, asked.id, *more]),
+        }
+    for key in record.signals.awaited():
+        command = shlex.join(["jitney", "signal", record.id, key, "JSON"])
+        yield {"title": f"The signal {key}", "command": command}
 
 
 def _agent(member: AgentState, transcript: Transcript, charges: list[Charge]) -> Json:
@@ -109,7 +105,7 @@ def _agent(member: AgentState, transcript: Transcript, charges: list[Charge]) ->
         "reused": member.result.get("reused"),
         "started": member.started,
         "ended": member.ended,
-        "waits": transcript.waits,
+        "spans": transcript.spans,
         "model": transcript.model,
         "turns": kinds["turn"],
         "clearings": kinds["clear"],
@@ -132,6 +128,15 @@ def _total(bills: Iterable[Bill]) -> Bill:
 
 def _citations(member: AgentState) -> list[Json]:
     return list(member.result.get("citations", ()))
+
+
+def _answer_citations(state: RunState, members: list[AgentState]) -> list[Json]:
+    """A workflow's answer is not checked, but may repeat citations that its agents made."""
+    if not state.spec.is_workflow:
+        return next((_citations(member) for member in members if member.id == LEAD), [])
+    latest_first = sorted(members, key=lambda member: -(member.ended or 0))
+    made = [citation for member in latest_first for citation in _citations(member)]
+    return mentioned(as_text(state.answer), made)
 
 
 def _finding(record: Record, member: AgentState, share: Share, lines: Share) -> Json | None:

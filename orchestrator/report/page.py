@@ -13,7 +13,19 @@ from jitney.orchestrator.report.contents import contents_of
 from jitney.orchestrator.showing import printable
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("dom", "prose", "cost", "chart", "turns", "agent", "timeline", "run")
+_SCRIPTS = (
+    "dom",
+    "citations",
+    "prose",
+    "cost",
+    "chart",
+    "turns",
+    "agent",
+    "clock",
+    "timeline",
+    "steps",
+    "run",
+)
 """They are joined into one module, in this order."""
 
 

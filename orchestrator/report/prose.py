@@ -50,6 +50,13 @@ def tree_of(markdown: str, citations: Sequence[Json] = ()) -> Node:
     return root
 
 
+def mentioned(markdown: str, citations: Sequence[Json]) -> list[Json]:
+    """Those of `citations` that the text has, each once."""
+    likely = [citation for citation in citations if citation["text"] in markdown]
+    indexes = dict.fromkeys(_MARK.findall(_marked(markdown, likely)))
+    return [likely[int(index)] for index in indexes]
+
+
 def _marked(markdown: str, citations: Sequence[Json]) -> str:
     markdown = markdown.replace(_OPEN, "\ufffd")
     if not citations:

@@ -1,4 +1,4 @@
-"""An agent's journal as the page lists it: turns, and notes of what happened between them."""
+"""An agent's events as the page shows them: turns, notes between them, and spans of its time."""
 
 import json
 
@@ -9,6 +9,8 @@ from jitney.orchestrator.report.excerpts import Share, as_text
 
 GIST_CHARACTERS = 120
 _SUMMARISERS = {"model": "a model", "agent": "the agent", "rule": "rule, as the model failed to"}
+_SPANS = {"delegate": "delegation", "python": "program"}
+"""The built-in tools whose calls are drawn on the timeline."""
 
 
 class Transcript:
@@ -16,23 +18,28 @@ class Transcript:
         self.entries: list[Json] = []
         self.model, self.peak = "", 0
         self.budget: int | None = None
-        self.waits: list[list[float | None]] = []
-        """From when to when it waited for sub-agents. A wait that goes on has no end."""
+        self.spans: list[Json] = []
+        """Each has a `kind`, a `since`, and an `until` unless it goes on."""
         self._share = share
+        self._builtin: set[str] = set()
         self._calls: dict[str, Json] = {}
         """Those of the last turn, by id."""
+        self._open: dict[object, Json] = {}
+        """The spans that have not ended, by what will end each."""
+        self._effects: dict[tuple[str, int], Json] = {}
+        """The calls of the last turn's programs that have effects, by program and number."""
+        self._reads: set[str] = set()
+        self._fallback = self._last_fallback = ""
+        """The model that is asked in place of the agent's own, in this turn and in the last."""
 
     def add(self, stored: StoredEvent) -> None:
+        if not stored.seq:
+            self._setback(stored.kind, stored.data, stored.time)
+            return
         path = events.history_path(stored.seq, stored.kind)
-        event = events.revive(stored.kind, stored.data)
-        if isinstance(event, events.Called) and event.tool == "delegate":
-            if event.stage == "began":
-                self.waits.append([stored.time, None])
-            elif self.waits and self.waits[-1][1] is None:
-                self.waits[-1][1] = stored.time
-        match event:
+        match event := events.revive(stored.kind, stored.data):
             case events.Configured():
-                self.model = event.model
+                self.model, self._builtin = event.model, set(filter(event.is_builtin, _SPANS))
             case events.Budgeted():
                 self.budget = event.tokens
             case events.Replied():
@@ -40,34 +47,95 @@ class Transcript:
             case events.Returned() if call := self._calls.get(event.call):
                 images = "\n[an image, left out of this page]" * len(event.images)
                 call |= {"result": self._share.of(event.text + images, path), "error": event.error}
-                if call["tool"] == "delegate":
-                    self.waits[-1][1] = stored.time
+                self._end(event.call, stored.time)
+            case events.Called() if "calls" in self._calls.get(event.program, ()):
+                self._program_call(event, stored.time, path)
+            case events.Fetched() if "calls" in self._calls.get(event.program, ()):
+                self._program_reads(event, path)
             case _ if title := self._title(event):
                 text = self._share.of(events.as_file(event), path)
                 self.entries.append({"kind": event.kind, "title": title} | text)
+
+    def _setback(self, kind: str, data: Json, time: float) -> None:
+        """What held up a model call. These events are not in the journal."""
+        if kind == "retry":
+            title, until = f"Tried again after {data['wait']:g}s", time + data["wait"]
+        elif kind == "wait":
+            title, until = f"Waited for {data['model']}", data["until"]
+        elif kind == "fallback":
+            title, until = f"Fell back to {data['to']}", None
+        else:
+            return
+        title = f"{title}: {data['cause']}"[: 2 * GIST_CHARACTERS]
+        span = {"kind": kind, "since": time, "until": until, "title": title}
+        if kind == "fallback":
+            self._end(kind, time)
+            self._open[kind], self._fallback = span, data["to"]
+        self.spans.append(span)
+        if kind != "fallback" or self._fallback != self._last_fallback:  # once for a row of turns
+            self.entries.append(span | self._share.of(f"{data['model']}: {data['cause']}"))
 
     def _reply(self, reply: events.Replied, time: float, path: str) -> None:
         def joined(kind: str) -> Json:
             texts = (block[kind] for block in reply.content if block["type"] == kind)
             return self._share.of("\n".join(texts), path)
 
+        for what in list(self._open):
+            self._end(what, time)
         context = reply.prompt or reply.estimate
         self.peak = max(self.peak, context)
-        self._calls = {
-            block["id"]: {
-                "tool": block["name"],
-                "gist": _gist(block["input"]),
-                "arguments": self._share.of(_arguments(block["input"]), path),
-            }
-            for block in reply.content
-            if block["type"] == "tool_use"
-        }
-        calls = list(self._calls.values())
-        if any(call["tool"] == "delegate" for call in calls):
-            self.waits.append([time, None])
+        self._effects, self._reads = {}, set()
+        self._last_fallback = self._fallback if reply.fallback else ""
+        blocks = [block for block in reply.content if block["type"] == "tool_use"]
+        self._calls = {b["id"]: self._call(b["name"], b["input"], path) for b in blocks}
+        for block in blocks:
+            if block["name"] in self._builtin:
+                self._begin(block["id"], _SPANS[block["name"]], time)
         sizes = {"context": context, "budget": self.budget, "output": reply.output}
-        said = {"reply": joined("text"), "thinking": joined("thinking"), "calls": calls}
-        self.entries.append({"kind": "turn", "turn": reply.turn, "time": time} | sizes | said)
+        said = {"reply": joined("text"), "thinking": joined("thinking")}
+        turn = {"kind": "turn", "turn": reply.turn, "time": time, "calls": [*self._calls.values()]}
+        self.entries.append(turn | sizes | said | {"fallback": self._last_fallback})
+
+    def _call(self, tool: str, arguments: Json, path: str) -> Json:
+        """A program has `calls` of its own, and its code in place of arguments."""
+        call = {"tool": tool, "gist": _gist(arguments)}
+        if tool == "python" and tool in self._builtin and "code" in arguments:
+            code = as_text(arguments["code"]).strip("\n")
+            return call | {"arguments": self._share.of(code, path), "calls": []}
+        return call | {"arguments": self._share.of(_arguments(arguments), path)}
+
+    def _program_call(self, event: events.Called, time: float, path: str) -> None:
+        key = event.program, event.number
+        if key not in self._effects:
+            self._effects[key] = {}
+            self._calls[event.program]["calls"].append(self._effects[key])
+        call = self._effects[key]
+        call |= self._call(event.tool, event.arguments, path)
+        if event.stage == "ended":
+            call |= {"result": self._share.of(event.result, path), "error": event.error}
+            self._end(key, time)
+        elif event.stage == "began" and event.tool == "delegate":
+            self._begin(key, "delegation", time)
+
+    def _program_reads(self, event: events.Fetched, path: str) -> None:
+        """A read is journaled a second time if its result has to be copied."""
+        new = [read for read in event.reads if read["key"] not in self._reads]
+        self._reads.update(read["key"] for read in new)
+        for tool in dict.fromkeys(read["tool"] for read in new):
+            own = [read for read in new if read["tool"] == tool]
+            lines = [_gist(read["arguments"]) + "  (failed)" * read["error"] for read in own]
+            reads = {"tool": tool, "gist": ", ".join(lines[:5]), "count": len(own)}
+            listed = self._share.of("\n".join(lines), path)
+            self._calls[event.program]["calls"].append(reads | {"arguments": listed})
+
+    def _begin(self, what: object, kind: str, time: float) -> None:
+        if what not in self._open:
+            self._open[what] = {"kind": kind, "since": time}
+            self.spans.append(self._open[what])
+
+    def _end(self, what: object, time: float) -> None:
+        if span := self._open.pop(what, None):
+            span["until"] = time
 
     def _title(self, event: events.Event) -> str | None:
         match event:
@@ -81,10 +149,6 @@ class Transcript:
                 return f"Shown the rules in {event.path}"
             case events.Discarded():
                 return f"Discarded, as {event.why}"
-            case events.Called(stage="ended"):
-                return f"The program called {event.tool} {_gist(event.arguments)}"
-            case events.Fetched():
-                return f"The program made {len(event.reads):,} of its reads"
             case events.Admitted():
                 return f"Large results entered as previews of up to {event.share:,} tokens"
             case events.Cleared():
@@ -101,7 +165,16 @@ def _arguments(arguments: Json) -> str:
 
 
 def _gist(arguments: Json) -> str:
-    values = (
-        v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in arguments.values()
-    )
-    return " ".join(value[:GIST_CHARACTERS] for value in values)[:GIST_CHARACTERS]
+    return " ".join(_brief(value) for value in arguments.values())[:GIST_CHARACTERS]
+
+
+def _brief(value: object) -> str:
+    """A list of named things, such as tasks, goes by their names."""
+    if (
+        isinstance(value, list)
+        and value
+        and all(isinstance(v, dict) and "name" in v for v in value)
+    ):
+        value = ", ".join(str(each["name"]) for each in value)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text[:GIST_CHARACTERS]

@@ -6,12 +6,13 @@ function showAgent(agent) {
   const { brief, finding, entries } = load(agent.position);
   const journal = paged(entries, entryRow);
   const nothing = (words) => el("p", "inset muted", words);
+  const isAnswer = finding && JSON.stringify(finding.tree) === JSON.stringify(run.answer?.tree);
   const panels = tabs({
     ...(agent.id !== "lead" && { Finding: finding ? prose(finding) : nothing("Nothing written yet.") }),
     Turns: entries.length ? journal.node : nothing("It has taken no turn."),
     Cost: el("div", "inset", costTable([agent])),
     Brief: el("div", "inset", excerpt(brief, "said")),
-  });
+  }, run.isWorkflow && isAnswer && "Turns"); // the answer is on the page already
 
   function openTurn(turn) {
     panels.select("Turns");
@@ -42,7 +43,7 @@ function showAgent(agent) {
 }
 
 /** The tab that was last picked stays picked from one agent to the next. */
-function tabs(panels) {
+function tabs(panels, first) {
   const names = Object.keys(panels);
   const panel = el("div", { role: "tabpanel" });
   const buttons = names.map((name) => el("button", { role: "tab", onclick: () => select(name) }, name));
@@ -69,6 +70,6 @@ function tabs(panels) {
     button.click();
   }
 
-  show(chosenTab in panels ? chosenTab : names[0]);
+  show(chosenTab in panels ? chosenTab : first || names[0]);
   return { node: [el("div", { role: "tablist", onkeydown }, buttons), panel], select };
 }

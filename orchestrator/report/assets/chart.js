@@ -61,7 +61,7 @@ function drawChart(entries, turns, width) {
   const budget = turns.map((turn, i) =>
     i && turn.budget !== turns[i - 1].budget ? `H${x(i)}V${y(turn.budget)}` : "");
   const levels = ticks(ceiling, 4);
-  const numbered = ticks(turns.length, Math.min(turns.length, span / 70)).filter((n) => n > 1);
+  const labelled = ticks(turns.length, Math.min(turns.length, span / 70)).filter((n) => n > 1);
 
   // A compression is marked on the first turn that it made smaller.
   const marks = { clear: [], summary: [] };
@@ -77,7 +77,7 @@ function drawChart(entries, turns, width) {
   const node = svg("svg", { class: isSparse ? "" : "dense", width, height, "aria-hidden": true },
     path("grid", levels.map((level) => `M${left} ${y(level)}h${span}`).join("")),
     levels.map((level) => label(compact(level), left - 8, y(level) + 4, "end")),
-    [1, ...numbered].map((n) => label(exact(turns[n - 1].turn), x(n - 1), height - 5, n > last && last ? "end" : "middle")),
+    [1, ...labelled].map((n) => label(exact(turns[n - 1].turn), x(n - 1), height - 5, n > last && last ? "end" : "middle")),
     path("area", `${line}V${floor}H${x(0)}Z`),
     isSparse && [stems("clear"), stems("summary")],
     path("budget", `M${left} ${y(turns[0].budget)}${budget.join("")}H${left + span}`),

@@ -71,6 +71,9 @@ function cutNote({ cut, path }) {
 
 const excerpt = (piece, kind = "") => piece.text && [el("pre", kind, piece.text), cutNote(piece)];
 
+const numbered = (text, start, kind = "") =>
+  el("pre", `numbered ${kind}`, text.split("\n").map((line, i) => el("span", { "data-line": start + i }, `${line}\n`)));
+
 /** A row that opens. Its body is made when it first does. */
 function row(kind, head, body) {
   if (!body) return el("div", `row ${kind}`, el("div", "head", head));

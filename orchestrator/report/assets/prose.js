@@ -1,56 +1,53 @@
-// An answer or a finding, and the citations in it.
+// An answer or a finding.
 
-const VERDICTS = {
-  ok: "The source was read; that does not prove the claim.",
-  "no such file": "There is no such file.",
-  "no such line": "The file has no such line.",
-  "never read": "These lines were never shown to the agent.",
-  misquoted: "The quote beside this citation is not in these lines.",
-};
+const SHORT_CELL = 18, LONG_CELL = 30;
+const OPENING = /[([“‘]{1,3}$/, CLOSING = /^[)\]”’.,;:!?]{1,4}/;
 
 function prose(written) {
   const { tree, citations } = written;
-  const draw = (node) => {
-    if (typeof node === "string") return node;
+  const folders = needlessFolders(citations.map((citation) => citation.path));
+
+  function draw(node) {
     const [tag, attributes, ...children] = node;
-    if (tag === "cite") return cite(citations[attributes.index]);
     const link = tag === "a" && { target: "_blank", rel: "noreferrer", title: attributes.href };
-    return el(tag, { ...attributes, ...link }, children.map(draw));
-  };
+    const drawn = el(tag, { ...attributes, ...link }, drawAll(children));
+    return tag === "table" ? fitted(drawn) : drawn;
+  }
+
+  /** A citation takes the punctuation around it along, so that none is left on a line by itself. */
+  function drawAll(nodes) {
+    const take = (i, pattern) => {
+      const [found] = (typeof nodes[i] === "string" && nodes[i].match(pattern)) || [""];
+      if (found) nodes[i] = nodes[i].replace(pattern, "");
+      return found;
+    };
+    const cited = nodes.map((node, i) => {
+      const citation = Array.isArray(node) && node[0] === "cite" && citations[node[1].index];
+      return citation &&
+        el("span", "cited", take(i - 1, OPENING), cite(citation, folders.get(citation.path)), take(i + 1, CLOSING));
+    });
+    return nodes.map((node, i) => cited[i] || (typeof node === "string" ? node : draw(node)));
+  }
+
   // Each bad one is listed too, as it may be in a part that was cut, or far down.
   const bad = citations.filter((citation) => citation.status !== "ok");
   const listed = bad.length > 0 && el("p", "cut", "Unverified: ",
     bad.map((citation) => [cite(citation), ` ${citation.status}. `]));
-  return el("div", { class: "prose", tabindex: 0 }, draw(tree), cutNote(written), listed);
+  return el("div", "prose", draw(tree), cutNote(written), listed);
 }
 
-function cite(citation) {
-  const kind = citation.status === "ok" ? "cite" : "cite bad";
-  return el("button", { class: kind, onclick: () => openCitation(citation) }, citation.text);
-}
-
-function openCitation({ path, start, end, status, lines }) {
-  const dialog = byId("citation");
-  const numbered = lines.text.split("\n").map((line, i) =>
-    el("span", { "data-line": start + i }, `${line}\n`));
-  fill(dialog,
-    el("header", {},
-      el("h2", "mono", end ? `${path}:${start}${end > start ? `-${end}` : ""}` : path),
-      badge(status === "ok" ? "done" : "failed", status),
-      el("button", { class: "control end", onclick: () => dialog.close() }, "Close")),
-    el("div", "inset",
-      el("p", "muted", VERDICTS[status], lines.text && " The lines, as they were then:"),
-      lines.text && el("pre", "numbered", numbered),
-      cutNote(lines)));
-  dialog.onclick = (event) => event.target === dialog && dialog.close();
-  dialog.showModal();
-}
-
-function citationFigure(agents) {
-  const all = sum(agents, (agent) => sum(Object.values(agent.citations), Number));
-  const count = (status) => sum(agents, (agent) => agent.citations[status] ?? 0);
-  const bad = Object.keys(VERDICTS).filter((status) => status !== "ok" && count(status));
-  const note = bad.map((status) => `${exact(count(status))} ${status}`).join(", ");
-  return all > 0 && figure("Citations ok", `${exact(count("ok"))} of ${exact(all)}`,
-    note && el("span", "alarm", note));
+/** Where a table's columns do not fit side by side, each row becomes a list of labelled cells. */
+function fitted(table) {
+  const [head, ...rows] = table.rows;
+  for (const cell of rows.flatMap((row) => [...row.cells])) {
+    cell.dataset.label = head.cells[cell.cellIndex].textContent;
+    cell.classList.toggle("short", cell.textContent.length <= SHORT_CELL);
+    cell.classList.toggle("long", cell.textContent.length > LONG_CELL);
+  }
+  const ruler = el("div", {}); // it has no height, so stacking the table does not resize it
+  new ResizeObserver(() => {
+    table.classList.remove("stacked");
+    table.classList.toggle("stacked", rows.length > 0 && table.offsetWidth > ruler.offsetWidth);
+  }).observe(ruler);
+  return [ruler, table];
 }

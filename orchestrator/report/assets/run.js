@@ -4,7 +4,7 @@ const LONG_TASK = 240;
 const NO_ANSWER = {
   queued: "It is waiting for a worker.",
   running: "It was running when this page was written. Write the report again to see more.",
-  waiting: "It is waiting for a person.",
+  waiting: "It is waiting for an answer.",
 };
 
 function showTask() {
@@ -22,9 +22,10 @@ function showFigures(now) {
   const notDone = [...statuses].filter(([status]) => status !== "done");
   const sent = billedInAll([run], TOKENS) - billed([run], "output", TOKENS);
   const unconfirmed = run.unconfirmed ? `, and up to ${dollars(run.unconfirmed)} unconfirmed` : "";
+  const time = now - run.created, paused = lengthOf(pausesUntil(now));
   fill(byId("figures"),
     figure("Cost", dollars(billedInAll([run], DOLLARS)), `of ${dollars(run.maxCost)}${unconfirmed}`),
-    figure("Time", duration(now - run.created)),
+    figure("Time", duration(time), paused > 1 && `${duration(time - paused)} at work`),
     figure("Agents", exact(agents.length),
       notDone.map(([status, them]) => `${exact(them.length)} ${status}`).join(", ")),
     figure("Turns", exact(sum(agents, (agent) => agent.turns))),
@@ -37,27 +38,21 @@ function showOutcome() {
   const command = (...words) => el("pre", "", `jitney ${words.join(" ")}`);
   const why = run.isAbandoned ? "Its process has died." : run.reason ?? NO_ANSWER[run.status];
   const isAtRest = run.isAbandoned || !(run.status in NO_ANSWER);
-  const approvals = run.approvals.map((approval) => el("div", "approval",
-    el("h3", {}, approval.agent && `${approval.agent}: `, approval.question),
-    excerpt(approval), command("approve", run.id, approval.id)));
+  const requests = run.requests.map((request) => el("div", "request",
+    el("h3", {}, request.title), excerpt(request), el("pre", "", request.command)));
   fill(byId("outcome"),
     el("header", {}, el("h2", {}, run.answer ? "Answer" : isAtRest ? "No answer" : "No answer yet")),
     run.answer && run.reason && el("p", "callout partial", run.reason),
-    run.answer ? prose(run.answer) : el("div", "inset", el("p", "reason", why), approvals,
+    run.answer ? el("div", "answer", prose(run.answer), sources(run.answer.citations)) : el("div", "inset",
+      el("p", "reason", why), requests,
       isAtRest && command(run.status === "failed" ? "retry" : "resume", run.id)));
 }
 
-function showHappenings() {
-  const { happenings } = run;
-  // A run that only began and ended has nothing to tell here.
-  if (happenings.length <= 2 && happenings.every(({ kind }) => kind === "status")) return;
-  const draw = (happening) => row("", [
-    el("span", "index wide", duration(happening.time - run.created)),
-    el("span", "kind", happening.kind),
-    el("span", happening.kind === "step" ? "gist mono" : "gist", happening.title),
-  ], happening.text && (() => excerpt(happening)));
-  const title = run.isWorkflow ? "Steps and approvals" : "Stops and approvals";
-  fill(byId("happenings"), el("header", {}, el("h2", {}, title)), paged(happenings, draw).node).hidden = false;
+/** A long answer puts the rest far down. These are buttons, as the address names the chosen agent. */
+function offerParts() {
+  const parts = { Answer: "outcome", Timeline: "timeline", Cost: "cost" };
+  fill(byId("parts"), Object.entries(parts).map(([name, id]) =>
+    !byId(id).hidden && el("button", { onclick: () => byId(id).scrollIntoView() }, name)));
 }
 
 function offerThemes() {
@@ -71,7 +66,7 @@ function offerThemes() {
 }
 
 function main() {
-  const now = run.status === "running" && !run.isAbandoned ? run.written : run.updated;
+  const now = run.status in NO_ANSWER && !run.isAbandoned ? run.written : run.updated;
   run.agents.forEach((agent, position) => {
     const seconds = agent.started ? Math.max((agent.ended ?? now) - agent.started, 0) : 0;
     Object.assign(agent, { position, seconds, cost: billedInAll([agent], DOLLARS) });
@@ -79,13 +74,14 @@ function main() {
   const written = new Date(run.written * 1000);
   fill(byId("status"), run.isAbandoned ? badge("stopped", "abandoned") : badge(run.status));
   fill(byId("written"), `As of ${written.toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`);
-  fill(byId("cost"), el("header", {}, el("h2", {}, "Cost")), el("div", "inset", costTable([run])));
   offerThemes();
   showTask();
   showFigures(now);
   showOutcome();
-  showHappenings();
-  if (run.agents.length) showTimeline(now);
+  showHappenings(now);
+  showCost();
+  if (run.agents.length || waitSpans(now).length) showTimeline(now);
+  offerParts();
 }
 
 main();

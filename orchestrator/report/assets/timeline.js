@@ -1,7 +1,13 @@
-// The agents on a timeline. Only the lanes that are in sight exist.
+// The agents and the run's waits on a timeline. Only the agents that are in sight have a lane.
 
-const LANE_HEIGHT = 28, SPARE_LANES = 8;
-const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400];
+const LANE_HEIGHT = 28, SPARE_LANES = 8, WAIT_LANES = 6;
+/** Spans of one kind that are closer than this share of the track are drawn as one. */
+const FINEST = 0.002;
+/** The kinds of span, in the order in which they are painted. */
+const SPANS = {
+  program: "Program", fallback: "Fallback model", wait: "Rate limit or outage", retry: "Retry",
+  delegation: "Waits for sub-agents", person: "Waits for a person", timer: "Timer", signal: "Signal",
+};
 
 /** Each agent, followed by its sub-agents. */
 function inTreeOrder(agents) {
@@ -10,29 +16,74 @@ function inTreeOrder(agents) {
   return below("");
 }
 
-function labelsOf({ status, reused, citations }) {
+function labelsOf({ status, reused, citations, spans }) {
   const hasBad = Object.keys(citations).some((verdict) => verdict !== "ok");
-  return [status, reused && "reused", hasBad && "unverified"].filter(Boolean);
+  const marked = ["fallback", "retry", "program"].filter((kind) => spans.some((span) => span.kind === kind));
+  return [status, reused && "reused", hasBad && "unverified", ...marked].filter(Boolean);
+}
+
+/** The run's approvals, questions, timers and signals, as spans. */
+function waitSpans(now) {
+  return run.happenings.filter((happening) => happening.since).map((wait) => ({
+    ...wait, name: wait.key ?? wait.title, word: wait.kind, kind: wait.kind in SPANS ? wait.kind : "person",
+    title: `${wait.title}: ${outcomeOf(wait, now)}`,
+  }));
+}
+
+function bars(clock, spans, end) {
+  return Object.keys(SPANS).map((kind) => {
+    const merged = [];
+    for (const { since, until, title } of spans.filter((span) => span.kind === kind)) {
+      const stop = Math.min(until ?? end, end), last = merged.at(-1);
+      const [left, right] = [clock.at(since), clock.at(stop)];
+      if (last && left - last.right < FINEST) Object.assign(last, { right: Math.max(last.right, right), title: SPANS[kind] });
+      else merged.push({ left, right, title: title ?? `${SPANS[kind]}: ${duration(stop - since)}` });
+    }
+    return merged.map(({ left, right, title }) => bar(`span ${kind}`, left, right, { title }));
+  });
+}
+
+const bar = (kind, left, right, more) =>
+  el("i", { class: kind, style: { left: percent(left), width: percent(right - left) }, ...more });
+const track = (clock, ...children) =>
+  el("span", "track", children, clock.folds.map(({ left, width }) => bar("fold", left, left + width)));
+
+/** A lane for each of a workflow's own waits, or for each kind if there are many. */
+function showWaits(clock, waits, now) {
+  const groups = Map.groupBy(waits, (wait) => (waits.length > WAIT_LANES ? wait.word : wait));
+  fill(byId("waits"), [...groups.values()].map((group) => {
+    const [first] = group, isOne = group.length === 1;
+    return el("div", "lane",
+      el("span", "name", isOne ? [el("span", "mono", first.name), el("small", {}, first.word)] : counted(group.length, first.word)),
+      track(clock, bars(clock, group, now)),
+      el("span", "outcome", isOne && outcomeOf(first, now)));
+  }));
+}
+
+function showLegend(clock, spans) {
+  const kinds = new Set(spans.map((span) => span.kind));
+  const key = (kind, name) => el("span", {}, el("i", `key ${kind}`), name);
+  fill(byId("legend"), key("working", "At work"),
+    Object.entries(SPANS).map(([kind, name]) => kinds.has(kind) && key(`span ${kind}`, name)),
+    clock.folds.length > 0 && key("fold", "No process, not to scale"));
 }
 
 function showTimeline(now) {
   const agents = inTreeOrder(run.agents);
   const list = byId("lanes"), canvas = list.firstChild;
-  const begin = agents.reduce((first, agent) => Math.min(first, agent.started ?? now), now);
-  const length = Math.max(most(agents, (agent) => agent.started + agent.seconds) - begin, 0.01);
+  const waits = waitSpans(now), waitsOf = Map.groupBy(waits, (wait) => wait.agent ?? "");
+  const begin = [...agents.map((agent) => agent.started ?? now), ...waits.map((wait) => wait.since)]
+    .reduce((first, time) => Math.min(first, time), now);
+  const clock = clockOf(begin, now);
   const dearest = most(agents, (agent) => agent.cost);
   let shown = agents, chosen;
-
-  function bar(kind, from, to) {
-    const style = { left: percent((from - begin) / length), width: percent((to - from) / length) };
-    return el("i", { class: kind, style });
-  }
 
   function lane(agent, index) {
     const isNested = shown === agents && agent.parent;
     const name = isNested ? agent.id.split("/").at(-1) : agent.id;
     const end = agent.started + agent.seconds;
-    const [remark] = labelsOf(agent).filter((label) => label !== "done");
+    const spans = [...agent.spans, ...(waitsOf.get(agent.id) ?? [])].filter(({ since }) => since >= agent.started);
+    const [remark] = labelsOf(agent).filter((label) => label !== "done" && !(label in SPANS));
     const attributes = {
       id: `lane-${agent.position}`, class: `lane ${agent.reused ? "reused" : agent.status}`, role: "option",
       title: `${agent.id}: ${labelsOf(agent).join(", ")}, ${duration(agent.seconds)}`,
@@ -42,10 +93,7 @@ function showTimeline(now) {
     return el("div", attributes,
       el("span", { class: "name", style: { paddingLeft: `${isNested ? agent.depth * 12 : 0}px` } },
         el("span", "mono", name), remark && el("small", {}, remark)),
-      el("span", "track", agent.started && [
-        bar("working", agent.started, end),
-        agent.waits.filter(([from]) => from >= agent.started).map(([from, to]) => bar("wait", from, to ?? end)),
-      ]),
+      track(clock, agent.started && [bar("working", clock.at(agent.started), clock.at(end)), bars(clock, spans, end)]),
       el("span", "number", exact(agent.turns)),
       el("span", "number price", stack([agent], DOLLARS, dearest), dollars(agent.cost)));
   }
@@ -54,13 +102,6 @@ function showTimeline(now) {
     const first = Math.max(Math.floor(list.scrollTop / LANE_HEIGHT) - SPARE_LANES, 0);
     const count = Math.ceil(list.clientHeight / LANE_HEIGHT) + 2 * SPARE_LANES;
     fill(canvas, shown.slice(first, first + count).map((agent, i) => lane(agent, first + i)));
-  }
-
-  function drawAxis() {
-    const count = Math.max(byId("axis").clientWidth / 56, 1);
-    const times = ticks(length, count, length / count > 10 ? CLOCK_STEPS : []);
-    fill(byId("axis"), times.filter((time) => time < 0.92 * length).map((time) =>
-      el("span", { style: { left: percent(time / length) } }, duration(time))));
   }
 
   function choose(agent, isByHand) {
@@ -86,7 +127,9 @@ function showTimeline(now) {
 
   function followAddress() {
     const id = new URLSearchParams(location.hash.slice(1)).get("agent");
-    choose(agents.find((agent) => agent.id === id) ?? agents[0]);
+    const named = agents.find((agent) => agent.id === id);
+    if (agents.length) choose(named ?? agents[0]);
+    if (named) byId("timeline").scrollIntoView();
   }
 
   list.onscroll = draw;
@@ -110,11 +153,14 @@ function showTimeline(now) {
   };
   window.onhashchange = followAddress;
 
-  byId("timeline").hidden = byId("agent").hidden = false;
+  byId("timeline").hidden = false;
+  byId("agent").hidden = !agents.length;
+  showWaits(clock, waitsOf.get("") ?? [], now);
+  showLegend(clock, [...waits, ...agents.flatMap((agent) => agent.spans)]);
   arrange();
   followAddress();
   new ResizeObserver(() => {
     draw();
-    drawAxis();
+    fill(byId("axis"), clock.labels(byId("axis").clientWidth));
   }).observe(list);
 }

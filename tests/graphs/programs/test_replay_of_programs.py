@@ -159,7 +159,7 @@ def test_files_are_recorded_by_digest_and_calls_are_in_history_and_report(
     reads, calls = model.requests[-1].results
     assert 'read {"path": "src/app.py"}' in reads and "Wrote /notes/n" in calls
     assert "TIMEOUT" not in str(journal(run))
-    assert "The program called write /notes/n" in page.read_text()
+    assert '"tool":"write","gist":"/notes/n' in page.read_text()
 
 
 GLOBS = ("*-reads.txt", "*-call.txt")

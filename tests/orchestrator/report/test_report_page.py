@@ -3,6 +3,7 @@
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -12,7 +13,7 @@ from support import store_of
 from jitney import Agent, Compression, Model, Price, ScriptedModel, workflow
 from jitney.agents.context import events
 from jitney.agents.context.journal import to_store
-from jitney.agents.models.protocol import Reply, Usage
+from jitney.agents.models.protocol import Denied, Reply, Transient, Usage
 from jitney.memory_store.run.agents import NewAgent
 
 call = ScriptedModel.call
@@ -271,3 +272,111 @@ def test_the_cost_has_that_of_a_graph_step(run, open_report):
     page = open_report(run(as_step(graph)))
     expect(page.locator("#figures")).to_contain_text("$1.00")
     expect(page.locator("#cost tfoot")).to_contain_text("$1.00")
+
+
+def test_a_long_answer_has_the_room_and_no_citation_breaks(run, open_report, tmp_path):
+    paths = [f"services/{name}/internal/handlers/session_tokens.py" for name in ("billing", "auth")]
+    for path in paths:
+        (tmp_path / "code" / path).parent.mkdir(parents=True)
+        (tmp_path / "code" / path).write_text("TTL = 60\n")
+    why = "A token is kept for a minute after the user has signed out, and can be used again. " * 2
+    rows = "".join(f"| Stale token | {why} | ({path}:1). |\n" for path in paths)
+    answer = f"{why}\n\n| Fault | Why it matters | Where |\n|---|---|---|\n{rows}"
+    page = open_report(run(scripted([[call("read", path=p) for p in paths], answer]), "Audit."))
+
+    table = page.locator("#outcome table")
+    assert table.bounding_box()["width"] > 1280 * 0.6
+    for width, layout in ((1280, "table"), (800, "table"), (360, "block")):
+        page.set_viewport_size({"width": width, "height": 900})
+        expect(table).to_have_css("display", layout)
+        card = page.locator("#outcome").bounding_box()
+        for cited in table.locator(".cited").all():
+            box = cited.bounding_box()
+            assert box["height"] < 24 and box["x"] + box["width"] < card["x"] + card["width"]
+    expect(table.locator(".cited")).to_have_text([f"({path}:1)." for path in paths])
+    expect(table.locator(".folder")).to_have_text(["services/"] * 2)  # the rest tells them apart
+    page.locator(".sources li", has_text="auth").get_by_role("button").click()
+    expect(page.locator("dialog h2")).to_have_text(f"{paths[1]}:1")
+
+
+def test_a_program_shows_its_code_calls_and_output(run, open_report):
+    code = """
+size = len(read("__init__.py"))
+write("/notes/size.txt", str(size))
+delegate([{"name": "part", "brief": "Look."}])
+print(size > 0)
+"""
+    script = {"lead": [call("python", code=code), "Done."], "part": ["Fine."]}
+    page = open_report(run(scripted(script), "Count."))
+
+    for kind in ("program", "delegation"):
+        expect(page.locator(f"#lane-0 .span.{kind}")).to_have_count(1)
+    page.locator(".turn summary", has_text="program, 3 calls").click()
+    expect(page.locator(".code span")).to_have_text(code.strip().splitlines())
+    expect(page.locator(".calls b")).to_have_text(["read", "write", "delegate"])
+    expect(page.locator(".result")).to_have_text("True")
+
+
+def test_retries_and_fallbacks_are_shown_where_they_happened(run, open_report):
+    faults = [Denied("the key is revoked"), Transient("overloaded", wait=0.01)]
+
+    def failing(request):
+        raise faults.pop()
+
+    spare = Model(ScriptedModel(["Unused.", "Done."]), price=PRICE)
+    model = Model(ScriptedModel([call("ls"), failing]), price=PRICE, fallback=spare)
+    page = open_report(run(Agent(model=model), "Go."))
+
+    rows = [
+        "ls",
+        "Tried again.*overloaded",
+        "Fell back to scripted.*revoked",
+        "Done.fallback",
+        "End",
+    ]
+    expect(page.locator("#agent .row")).to_have_text([re.compile(row) for row in rows])
+    expect(page.locator("#legend > span")).to_have_text(["At work", "Fallback model", "Retry"])
+    page.keyboard.type("/fallback")
+    expect(page.locator("#lanes .span.fallback")).to_have_count(1)
+
+
+def test_waits_show_how_long_they_took_and_how_to_end_them(run, runtime, open_report, skip):
+    @workflow
+    async def contract(ctx):
+        draft = await ctx.run(
+            "draft", scripted([call("read", path="__init__.py"), "At __init__.py:2"]), "Go."
+        )
+        await ctx.approve("send", "Send it?")
+        await ctx.sleep("cool-off", timedelta(hours=12))
+        await ctx.receive("signed by both")
+        return draft.text
+
+    def go_on_after(**span):
+        skip(**span)
+        aside(runtime.work, contract, until_idle=True)
+        return open_report(id)
+
+    id = run(contract)
+    skip(hours=3)
+    aside(runtime.get(id).approve, "send")
+    outcomes = go_on_after(hours=0).locator("#waits .outcome")
+    expect(outcomes).to_have_text(["approved after 3h", "12h left"])
+    page = go_on_after(hours=12)
+    expect(page.locator("#outcome")).to_contain_text(f"jitney signal {id} 'signed by both' JSON")
+    skip(days=2)
+    aside(runtime.get(id).signal, "signed by both", "yes")
+    go_on_after(hours=0)
+
+    expect(outcomes).to_have_text(["approved after 3h", "ran out after 12h", "received after 2d"])
+    expect(page.locator("#axis .fold")).to_have_text(["3h", "12h", "2d"])
+    expect(page.locator("#outcome .prose .cite")).to_have_text("__init__.py:2")
+    assert page.locator("#lanes .working").bounding_box()["width"] > 50  # days have not dwarfed it
+
+
+def test_a_question_comes_with_the_command_that_answers_it(run, runtime, open_report):
+    id = run(scripted([call("ask", question="Which <b>one</b>?")]), "Pick.", allow=["ask"])
+    [question] = runtime.get(id).approvals
+    page = open_report(id)
+    expect(page.locator(".request h3")).to_have_text("lead: Which <b>one</b>?")
+    expect(page.locator(".request pre")).to_have_text(f"jitney reply {id} {question.id} TEXT")
+    expect(page.locator("#lanes .span.person")).to_have_count(1)
