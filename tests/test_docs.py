@@ -1,5 +1,6 @@
 import re
 import sys
+import tomllib
 import types
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from jitney.graphs.loop import agent_graph
 from jitney.orchestrator.cli import jitney
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CONTRIBUTING.md", "CHANGELOG.md")]
+PAGES += sorted((ROOT / "docs").glob("*.md"))
 RELEASED = ROOT / "tests/release/manual.md"
 BLOCKS = [
     pytest.param(code, id=f"{page.name}-{number}")
@@ -42,6 +44,16 @@ def test_the_manual_names_every_command_flag_and_page():
         flags = [o for p in jitney.get_command(None, name).params for o in p.opts if o[0] == "-"]
         assert [words for words in (f"jitney {name}", *flags) if words not in manual] == []
     assert [page.name for page in PAGES[1:] if page.name not in PAGES[0].read_text()] == []
+
+
+def test_the_readme_names_every_extra():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    table = re.search(r"(?s)\| Extra \|.*?\n\n", PAGES[0].read_text())[0]
+    named = {name for cell in re.findall(r"(?m)^\| (`.*?) \|", table) for name in cell.split(", ")}
+
+    assert named == {f"`{extra}`" for extra in extras.keys() - {"all", "dev"}}
 
 
 def test_the_diagram_is_the_real_graph():
