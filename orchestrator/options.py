@@ -6,7 +6,8 @@ import os
 import secrets
 import time
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from dataclasses import fields
+from datetime import datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias, TypedDict
@@ -38,9 +39,9 @@ class Caps(TypedDict, total=False):
     max_tokens: int | None
     max_parallel: int | None
     """Model calls in flight, 8 by default."""
-    deadline: float | datetime | None
-    """A time, or seconds from now."""
-    max_wait: float | None
+    deadline: float | timedelta | datetime | None
+    """A time, or how long from now, in seconds or as a timedelta."""
+    max_wait: float | timedelta | None
     """Seconds for which it may wait in the queue for a model that is down, each time."""
 
 
@@ -83,6 +84,7 @@ class NewRun(NamedTuple):
 def new_run(target: Target, arguments: Sequence[object], options: Options) -> NewRun:
     if not isinstance(target, Agent | Workflow):
         raise UsageError(f"A run takes an Agent or a @workflow function first, not {target!r:.60}.")
+    _check_misplaced(target, options)
     _check_names(options, Options)
     id = options.get("id")
     id = new_id() if id is None else id
@@ -115,6 +117,9 @@ def new_id() -> str:
 def stored_caps(caps: Caps) -> dict[str, Any]:
     _check_names(caps, Caps)
     given: dict[str, Any] = {name: value for name, value in caps.items() if value is not None}
+    for name in ("deadline", "max_wait"):
+        if isinstance(given.get(name), timedelta):
+            given[name] = given[name].total_seconds()
     moment = given.pop("deadline") if isinstance(given.get("deadline"), datetime) else None
     check_positive(SimpleNamespace(**given), *given)
     for name in {"max_tokens", "max_parallel"} & given.keys():
@@ -136,7 +141,6 @@ def check_same(new: NewRun, run: RunState) -> None:
         ("agent or workflow", new.spec.target, stored.target),
         ("task", (stored if is_same_task else new.spec).arguments, stored.arguments),
         ("workspace", new.spec.access.dir, stored.access.dir),
-        ("set of uploads", new.spec.access.uploads, stored.access.uploads),
         ("deps", new.spec.deps, stored.deps),
     ):
         if ours != theirs:
@@ -147,6 +151,13 @@ def check_same(new: NewRun, run: RunState) -> None:
                 f"Run {new.id} exists, with another {what}: {shown:.80}. "
                 "Give the same to resume it, or use a new id."
             )
+    if new.spec.access.uploads != stored.access.uploads:
+        if new.tenant != run.tenant:
+            raise taken
+        raise UsageError(
+            f"Run {new.id} exists, with another set of uploads. To resume it, give files= as it "
+            "was first given, or have a worker go on with it. Otherwise use a new id."
+        )
 
 
 def check_target(target: Target, run: RunState) -> None:
@@ -158,6 +169,20 @@ def check_target(target: Target, run: RunState) -> None:
         raise UsageError(
             f"Run {run.id} is of the {kind} {run.spec.target!r}. Give that, or no target."
         )
+
+
+def _check_misplaced(target: Target, options: Options) -> None:
+    """Say where a keyword belongs, if it is no option but has a place elsewhere."""
+    unknown = options.keys() - Options.__annotations__.keys()
+    if not unknown:
+        return
+    name = min(unknown)
+    if isinstance(target, Workflow) and name in inspect.signature(target.function).parameters:
+        raise UsageError(
+            f"Give {name!r} to {target.name} by position. Keywords are for the options of the run."
+        )
+    if name in {field.name for field in fields(Agent)}:
+        raise UsageError(f"{name!r} is not an option of a run. Give it as Agent({name}=...).")
 
 
 def _check_names(given: Caps, known: type) -> None:

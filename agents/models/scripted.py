@@ -58,20 +58,32 @@ class ScriptedModel:
 
     def _pick(self, request: Request) -> Move | Player:
         scripts = (s for glob, s in self._scripts.items() if fnmatchcase(request.agent, glob))
-        script = next(scripts, ())
+        script = next(scripts, None)
+        no_move = f"the script has no move for turn {request.turn} of {request.agent}"
+        if script is None:
+            raise ModelError(f"{no_move}; that id matches none of {list(self._scripts)!r:.200}")
         if callable(script):
             return script
+        if isinstance(script, str | ScriptedCall):  # a lone move would pass for a list of its parts
+            script = [script]
         if request.turn > len(script):
-            raise ModelError(f"the script has no move for turn {request.turn} of {request.agent}")
+            raise ModelError(no_move)
         return script[request.turn - 1]
 
 
 def _as_reply(move: str | ScriptedCall | list[str | ScriptedCall], request: Request) -> Reply:
+    parts = move if isinstance(move, list) else [move]
+    for part in parts:
+        if not isinstance(part, str | ScriptedCall):
+            raise ModelError(
+                f"a move is text or a ScriptedModel.call, not {part!r:.60}; "
+                "give a typed result as a string of JSON"
+            )
     content: list[Json] = [
         {"type": "tool_use", "id": f"call_{request.turn}_{i}", "name": part.tool, "input": part[1]}
         if isinstance(part, ScriptedCall)
         else {"type": "text", "text": part}
-        for i, part in enumerate(move if isinstance(move, list) else [move])
+        for i, part in enumerate(parts)
     ]
     prompt = tokens(json.dumps([request.system, request.tools], ensure_ascii=False) + request.text)
     output = min(sum(tokens(text_of(block)) for block in content), request.max_tokens)

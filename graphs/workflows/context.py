@@ -129,6 +129,11 @@ class Context:
 
             enter = partial(_inside_step.set, (scheduler, full))
             return await graph_step(scheduler, full, function, args, kwargs, enter)
+        if not callable(function):
+            raise UsageError(
+                f"The step {full!r} takes a function, not {function!r:.60}. Do not call it: "
+                "write ctx.step(key, function, argument), not ctx.step(key, function(argument))."
+            )
         hints = type_hints(function)
         arguments = history.kept_arguments(full, fingerprint([args, kwargs]), or_ending=True)
         hint = hints.pop("return", Any)
@@ -185,8 +190,14 @@ class Context:
     ) -> dict[str, Finding[T]]:
         """Run the agent on each brief, side by side. One's failure never stops the others."""
         full = self._claim(key)
-        if not (isinstance(briefs, Mapping) and all(isinstance(name, str) for name in briefs)):
+        if not isinstance(briefs, Mapping):
             raise UsageError(f"The briefs of {full!r} are a dict, from a name to its brief.")
+        for name in briefs:
+            if not isinstance(name, str):
+                raise UsageError(
+                    f"The names in the briefs of {full!r} must be strings, not {name!r:.60}. "
+                    "Put str() around them."
+                )
         if concurrency is not None and concurrency < 1:
             raise UsageError(f"The concurrency of {full!r} must be 1 or more.")
         _check_agent_call(full, agent, list(briefs.values()), on_failure)

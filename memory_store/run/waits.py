@@ -114,6 +114,12 @@ class Approvals:
         for approval in waiting:
             if approval.key and approval.key == key:
                 return approval.id
+        decided = map(self._approval, self.scope.select("approvals", "decision IS NOT NULL"))
+        if key and any(key in (each.id, each.key) for each in decided):
+            raise UsageError(
+                f"Run {self.scope.run} is not waiting for an approval {key!r}. "
+                "It has been decided already, and a decision cannot be changed."
+            )
         names = [f"{each.id} ({each.key})" if each.key else each.id for each in waiting]
         raise UsageError(
             f"Run {self.scope.run} is not waiting for an approval {key!r}. "

@@ -103,6 +103,8 @@ def reply(run: Run, question: str, text: str | None, value: str | None) -> None:
 def signal(run: Run, key: str, value: str | None) -> None:
     """Send a workflow a signal. VALUE is JSON, so a text needs its double quotes."""
     run.signal(key, _parsed(value, "VALUE"))
+    if run.status == "waiting":  # else a mistyped key would look as if nothing had happened
+        terminal.say(f"The signal {key!r} is stored, but the run waits for something else.")
 
 
 @click.command()

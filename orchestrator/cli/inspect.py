@@ -111,7 +111,7 @@ def _overview(host: Host, state: RunState) -> None:
             str(m.turns),
             f"{m.context:,}",
             f"${costs.get(m.id, 0):.3f}",
-            m.result.get("cause", ""),
+            "reused" if "reused" in m.result else m.result.get("cause", ""),
         ]
         for m in record.agents.all()
     ]

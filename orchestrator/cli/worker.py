@@ -3,13 +3,14 @@
 import importlib
 import os
 import sys
+from types import ModuleType
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from jitney.errors import UsageError
-from jitney.orchestrator.cli import flags
+from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.runtime import Runtime
 
 
@@ -45,8 +46,20 @@ def worker(
         runtime, served = attribute, module
     else:
         runtime, served = Runtime(store, temporal=temporal), attribute or module or []
+        if module:
+            _warn_of_unused_runtime(module)
     with runtime:
         runtime.work(served, concurrency=concurrency, until_idle=until_idle)
+
+
+def _warn_of_unused_runtime(module: ModuleType) -> None:
+    """Without it the runs would quietly get another model, and none of its hooks."""
+    for name, value in vars(module).items():
+        if isinstance(value, Runtime):
+            terminal.say(
+                f"This worker does not use the Runtime {name!r}, so it lacks that one's store, "
+                f"model, hooks and deps. To use it: jitney worker {module.__name__}:{name}"
+            )
 
 
 def _load(source: str | None) -> tuple[Any, Any]:

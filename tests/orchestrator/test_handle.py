@@ -3,13 +3,15 @@ import gc
 import os
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from support import Strict, call, delegate, eventually, reply, store_of
 
-from jitney import Agent, JitneyError, Model, Price, Runtime, StoreError, UsageError, tool
+from jitney import Agent, JitneyError, Model, Price, Runtime, StoreError, UsageError, tool, workflow
 from jitney.agents.models.protocol import ModelError
 
 
@@ -38,8 +40,33 @@ def test_the_same_id_is_one_run_and_another_task_under_it_is_an_error(runtime, t
             start(agent, "Other", id="r")
     with pytest.raises(UsageError, match="another workspace"):
         runtime.run(agent, "Go", id="r", dir=tmp_path)
+    with pytest.raises(UsageError, match="another set of uploads\\. To resume it, give files="):
+        runtime.run(agent, "Go", id="r", files={"a.txt": "a"})
     with pytest.raises(UsageError, match="Code is never stored"):
         runtime.submit(Agent(model=model), "Go")
+
+
+def test_a_keyword_that_belongs_elsewhere_is_told_where(runtime):
+    @workflow
+    async def refund(ctx, order: int):
+        return order
+
+    with pytest.raises(UsageError, match="Give 'order' to refund by position"):
+        runtime.run(refund, order=7)
+    with pytest.raises(UsageError, match=r"Agent\(model=\.\.\.\)"):
+        runtime.run(Agent(), "Go", model="offline")
+    with pytest.raises(UsageError, match="There is no option 'odrer'"):
+        runtime.run(refund, odrer=7)
+
+
+def test_a_deadline_and_a_wait_may_be_timedeltas(runtime):
+    hour, before = timedelta(hours=1), time.time()
+    runtime.submit(Agent(model="offline"), "Go", id="r", deadline=hour, max_wait=2 * hour)
+
+    stored = store_of(runtime).get("r")
+    assert before + 3600 <= stored.deadline <= time.time() + 3600 and stored.max_wait == 7200
+    with pytest.raises(UsageError, match="deadline must be a number above zero"):
+        runtime.get("r").resume(deadline=-hour)
 
 
 def test_only_the_sub_agent_that_waited_goes_on_and_from_where_it_stood(runtime):
@@ -82,7 +109,7 @@ def test_each_decision_reaches_its_own_call_and_a_typo_changes_nothing(runtime):
 
     assert run.approve(c.id, edit={"target": "z"}).wait().status == "waiting"
     run.reject(b.id, reason="Not on a Friday").approve(a.id).wait()
-    with pytest.raises(UsageError, match="not waiting"):
+    with pytest.raises(UsageError, match=r"not waiting.*decided already"):
         run.reject(a.id)
 
     assert deployed == ["a", "z"]

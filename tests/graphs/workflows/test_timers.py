@@ -273,5 +273,7 @@ def test_the_command_signals_and_a_signal_moves_with_its_run(runtime, cli):
     assert cli("import", "c", "--store", "store").stderr.count("jitney signal") == 1
     assert "VALUE takes JSON" in cli("signal", "c", "signed", "yes", "--store", "store").stderr
     assert "another value" in cli("signal", "c", "early", "2", "--store", "store").stderr
-    assert cli("signal", "c", "signed", '{"n": 1}', "--store", "store").returncode == 0
+    assert "'singed' is stored, but" in cli("signal", "c", "singed", "--store", "store").stderr
+    awaited = cli("signal", "c", "signed", '{"n": 1}', "--store", "store")
+    assert awaited.returncode == 0 and "stored, but" not in awaited.stderr
     assert run.wait().answer == {"n": 1}

@@ -94,6 +94,8 @@ def mislabelled() -> int:
         (lambda ctx: ctx.step("keys", lambda: {1: 2}), "step 'keys' cannot be stored"),
         (lambda ctx: ctx.step("wrong", mislabelled), "step 'wrong' cannot be stored"),
         (lambda ctx: ctx.map("list", echo(), ["a"]), "briefs of 'list' are a dict"),
+        (lambda ctx: ctx.map("ids", echo(), {7: "a"}), "'ids' must be strings, not 7"),
+        (lambda ctx: ctx.step("called", str(7)), "'called' takes a function, not '7'"),
         (lambda ctx: ctx.run("blank", echo(), " "), "'blank' has an empty task"),
         (lambda ctx: ctx.run("odd", echo(), "Go", inputs=object()), "inputs of 'odd'"),
         (lambda ctx: ctx.run("key", Agent(), "Go"), "Set ANTHROPIC_API_KEY"),

@@ -199,8 +199,20 @@ def test_a_worker_serves_a_modules_runtime(cli, tmp_path, monkeypatch):
         "runtime.submit(greet, id='r', deps='acme')\n"
     )
 
-    assert cli("worker", "served_jobs:runtime", "--until-idle").returncode == 0
+    served = cli("worker", "served_jobs:runtime", "--until-idle")
+    assert served.returncode == 0 and "does not use" not in served.stderr
     assert cli("wait", "r").stdout == "ACME\n"
+    without = cli("worker", "served_jobs", "--until-idle")
+    assert "To use it: jitney worker served_jobs:runtime" in without.stderr
+
+
+def test_show_marks_the_findings_that_were_reused(cli, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/settings.py").write_text("SESSION_TIMEOUT = 30\n")
+    for id in ("monday", "tuesday"):
+        cli("run", "What is the session timeout?", "--dir", "app", "--id", id, "--reuse")
+
+    assert [cli("show", id).stdout.count("  reused\n") for id in ("monday", "tuesday")] == [0, 1]
 
 
 def test_on_a_terminal_a_tree_is_drawn_and_ctrl_c_prints_how_to_resume(
