@@ -9,12 +9,11 @@ from jitney.graphs.faults import AgentError, Halt, halt_if_exhausted
 from jitney.graphs.lifecycle import Verdict
 from jitney.graphs.user_graph import Asker, Graph, UserGraph
 from jitney.graphs.waiting import Wait
-from jitney.memory_store.codec import digest
 
 
 async def run_graph(agent: ActiveAgent, graph: Graph) -> Verdict | Wait:
-    thread, brief = digest([agent.id, agent.state.attempts]), agent.state.task["brief"]
-    running = UserGraph(agent.execution, graph, thread, agent.id, Asker(agent.id))
+    origin, brief = f"agent:{agent.id}:{agent.state.attempts}", agent.state.task["brief"]
+    running = UserGraph(agent.execution, graph, origin, agent.id, Asker(agent.id))
     try:
         with traces.users_graph():
             result = await running.advance({"messages": [HumanMessage(brief)]})

@@ -19,6 +19,7 @@ from jitney.graphs.execution import Execution, current_meter, leave_graph
 from jitney.graphs.faults import Interrupted
 from jitney.graphs.model_calls.meter import Meter
 from jitney.graphs.waiting import Wait
+from jitney.memory_store.codec import digest
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.waits import approval_id
 
@@ -47,7 +48,7 @@ def saver_for(graph: Graph, record: Record) -> StoreSaver:
 class UserGraph:
     execution: Execution
     graph: Graph
-    thread: str
+    origin: str
     """Tells this execution of the graph from every other of the run."""
     payer: str
     """The name that its model calls have in the ledger."""
@@ -57,7 +58,9 @@ class UserGraph:
         self._saver = saver_for(self.graph, self.execution.record)
         self.graph = copy.copy(self.graph)  # its own `copy` drops the types that may be loaded
         self.graph.checkpointer = self._saver
-        self._config: RunnableConfig = {"configurable": {"thread_id": self.thread}}
+        # Nodes and LangSmith keep things by thread, so no two runs may have the same.
+        self._thread = digest([self.execution.run.id, self.execution.run.created, self.origin])
+        self._config: RunnableConfig = {"configurable": {"thread_id": self._thread}}
 
     async def advance(self, input: object, context: object = None) -> Finished | Wait:
         """Raises what the graph raises, Rejected for a question, or Halt for the run's limits."""
@@ -112,7 +115,7 @@ class UserGraph:
         approvals, (agent, key, failures) = self.execution.record.approvals, self.asker
         replies, unanswered = {}, set()
         for question in questions:
-            id = approval_id(json.dumps([self.thread, question.id, failures]))
+            id = approval_id(json.dumps([self._thread, question.id, failures]))
             value = to_jsonable_python(question.value, bytes_mode="base64", fallback=repr)
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             details = {"arguments": {"value": value}, "key": key, "is_question": True}

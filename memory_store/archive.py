@@ -18,8 +18,9 @@ from jitney.memory_store.codec import encode, pack, unpack
 from jitney.memory_store.db import schema
 from jitney.memory_store.db.database import PAGE, Database, Row, insert, marks
 from jitney.memory_store.run.files import copy_to_disk
-from jitney.memory_store.run.record import ACTIVE, STATUSES, RunState
+from jitney.memory_store.run.record import STATUSES, RunState
 from jitney.memory_store.store import Store, check_id
+from jitney.memory_store.tenants import check_tenant
 
 MANIFEST = "manifest.json"
 UNFINISHED = ".unfinished-export"
@@ -70,10 +71,12 @@ class Archive:
                 self._check_keys(name)
             [self.run] = map(RunState.of, self._rows("runs"))
             check_id(self.run.id)
+            if self.run.tenant is not None:
+                check_tenant(self.run.tenant)
             _expect(self.run.status in STATUSES, "the run has no known status")
 
     def import_into(self, store: Store) -> RunState:
-        """A run that was active comes in stopped, so that no worker takes it unasked."""
+        """A run that was active, or has a timer, comes in stopped: no worker takes it unasked."""
         record = store.record(self.run.id)
         with store.db.transaction(record.id):
             if store.find(record.id):
@@ -85,7 +88,7 @@ class Archive:
                     owner = {} if name == "runs" else {"run": record.id}
                     for row in self._rows(name):
                         insert(store.db, name, row | owner)
-            if self.run.status in ACTIVE:
+            if self.run.can_be_taken:
                 record.settle("stopped", f"It was exported while {self.run.status}.")
             record.findings.restore_copies([row["path"] for row in record.findings.listing()])
             return record.state()
@@ -123,6 +126,9 @@ class Archive:
                     is_safe = not is_finding or re.fullmatch(rf"{_AGENT_ID}\.md", path)
                     _expect(is_safe, f"{path!r} is no finding's path")
                     _expect(isinstance(given["data"], str), f"{path!r} holds no text")
+                if name == "uploads":  # the shell is given a copy at this path
+                    is_inside = {"", ".", ".."}.isdisjoint(row["path"].split("/"))
+                    _expect(is_inside, f"{row['path']!r} is no upload's path")
                 yield row
 
     def _check_keys(self, name: str) -> None:

@@ -1,7 +1,6 @@
 """Where runs are kept."""
 
 import re
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,15 +8,16 @@ from typing import NamedTuple
 
 from jitney.errors import UsageError
 from jitney.extras import require
+from jitney.memory_store import run_folders
 from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.database import Database, Row, insert, marks
+from jitney.memory_store.db.database import Database, Row, insert, marks, pages
 from jitney.memory_store.db.sqlite import Sqlite, reporting_failures
 from jitney.memory_store.location import is_postgres, local_folder
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.budgets import Budgets
 from jitney.memory_store.run.leases import Lease, Leases, LocalLeases
-from jitney.memory_store.run.record import AT_REST, Record, RunState
+from jitney.memory_store.run.record import AT_REST, STATUSES, Record, RunState
 from jitney.memory_store.run.scope import Scope, no_such_run
 from jitney.memory_store.run.spec import RunSpec
 from jitney.memory_store.tenants import check_tenant, shared_owner
@@ -126,6 +126,10 @@ class Store:
         """Newest first, from the one after the run `before`."""
         if tenant is not None:
             check_tenant(tenant)
+        if status not in (None, *STATUSES):
+            raise UsageError(f"A status is one of {', '.join(STATUSES)}, not {status!r:.60}.")
+        if not isinstance(limit, int) or limit < 0:
+            raise UsageError(f"limit is a whole number of runs, 0 or more, not {limit!r:.60}.")
         given = {name: v for name, v in {"status": status, "tenant": tenant}.items() if v}
         tests: list[str] = ["TRUE", *(f"{column} = ?" for column in given)]
         params: list[object] = [*given.values()]
@@ -136,7 +140,7 @@ class Store:
             tests.append("(created, id) < (?, ?)")
             params += [last.created, last.id]
         newest = "ORDER BY created DESC, id DESC LIMIT ?"
-        return self._select(f"{' AND '.join(tests)} {newest}", *params, limit)
+        return self._select(f"{' AND '.join(tests)} {newest}", *params, min(limit, 2**62))
 
     def latest_at_rest(self, name: str, tenant: str | None) -> RunState | None:
         """The tenant's last run of an agent or workflow that nobody works on or waits for."""
@@ -223,13 +227,31 @@ class Store:
     def delete(self, record: Record) -> None:
         with record.scope.write():
             # Files first: with the row gone, a delete that was killed could not be repeated.
-            for path in self.run_folder(record.id).glob("*/"):
-                shutil.rmtree(path, ignore_errors=True)
+            with reporting_failures(self.folder):
+                run_folders.remove(self.run_folder(record.id))
             record.ledger.lose_open()  # its tenant's spending outlives it
             for table in schema.run_tables():
                 record.scope.delete(table, "TRUE")
             self.db.execute("DELETE FROM runs WHERE id = ?", record.id)
-        shutil.rmtree(self.run_folder(record.id), ignore_errors=True)
+
+    def claim_folder(self, run: RunState) -> None:
+        """Another machine may have deleted a run with this id, whose files are still here."""
+        if not self.is_local:
+            with reporting_failures(self.folder):
+                run_folders.claim(self.run_folder(run.id), run.created)
+
+    def sweep_folders(self) -> None:
+        """Remove this machine's files for the runs that other machines have deleted."""
+        folders = [] if self.is_local else [*self.folder.glob("runs/*/")]
+        for page in pages(folders):
+            ids = [folder.name for folder in page]
+            created = {run.id: run.created for run in self._select(f"id IN ({marks(ids)})", *ids)}
+            with reporting_failures(self.folder):
+                for folder in page:
+                    if folder.name in created:
+                        run_folders.claim(folder, created[folder.name])
+                    else:
+                        run_folders.remove(folder)
 
     def delete_shared(self, tenant: str) -> None:
         """Delete what a tenant's runs share: their memories."""

@@ -1,7 +1,6 @@
 """Removing what runs leave behind: in the store, and in this machine's cache. It all blocks."""
 
 import os
-import shutil
 import time
 from contextlib import suppress
 
@@ -21,7 +20,7 @@ STOP_SECONDS = 30.0
 
 
 def purge(store: Store, tenant: str) -> list[str]:
-    """Remove all of a tenant's but its budget and its spending. Returns the ids of its runs.
+    """Remove all that a tenant has but its budget and spending. Returns the ids of its runs.
 
     A run's row goes after all that is found through it, so a purge that was killed can be repeated.
     """
@@ -47,7 +46,6 @@ def purge(store: Store, tenant: str) -> list[str]:
 
 def sweep(store: Store) -> None:
     """Remove what this machine keeps for runs, memories and workspaces that are gone."""
-
     cache = cache_folder(store.location)
 
     def is_gone(key: str) -> bool:
@@ -58,10 +56,7 @@ def sweep(store: Store) -> None:
 
     search_index.forget_if(cache / "search", is_gone)
     object_cache.sweep(cache, store.has_owner)
-    # In a folder store, a run's files go with it.
-    for folder in () if store.is_local else store.folder.glob("runs/*"):
-        if not store.has_owner(folder.name):
-            shutil.rmtree(folder, ignore_errors=True)
+    store.sweep_folders()
 
 
 def _forget_workspaces(store: Store, dirs: set[str | None]) -> None:

@@ -77,7 +77,6 @@ class NewRun(NamedTuple):
     notes: Mapping[str, str] = {}
     """Files for its lead's /notes."""
     tenant: str | None = None
-    reuses_latest: bool = False
     uploads: Mapping[str, bytes] = {}
 
 
@@ -103,11 +102,12 @@ def new_run(target: Target, arguments: Sequence[object], options: Options) -> Ne
         access=_access(options, uploads.fingerprint(files)),
         deps=stored_json(options.get("deps"), "A run's deps", _LIVE_OBJECTS),
         reuse=None if isinstance(reuse, bool) else reuse,
+        reuses_latest=reuse is True,
         agent=data,
     )
     name = INLINE if target.name == DEFAULT_NAME and data is None else target.name
     caps: Any = {key: value for key, value in options.items() if key in Caps.__annotations__}
-    return NewRun(id, name, spec, stored_caps(caps), {}, tenant, reuse is True, files)
+    return NewRun(id, name, spec, stored_caps(caps), {}, tenant, files)
 
 
 def new_id() -> str:

@@ -40,13 +40,14 @@ class PreviousRun:
 
     @classmethod
     def of(cls, execution: Execution) -> "PreviousRun | None":
-        """A run that has begun goes on without the earlier one, if that has gone since."""
+        """If the earlier run has gone since, a run stops only if it named it and has not begun."""
+        spec = execution.run.spec
         try:
-            run = check_reusable(execution.store, execution.run.spec.reuse, execution.run.tenant)
+            run = check_reusable(execution.store, spec.reuse, execution.run.tenant)
         except UsageError:
-            if not any(member.started for member in execution.record.agents.all()):
-                raise
-            return None
+            if spec.reuses_latest or any(each.started for each in execution.record.agents.all()):
+                return None
+            raise
         if run and (was := run.spec.access.dir) != execution.equipment.access.dir:
             log.warning("the run to reuse had another workspace; comparing with this one", was=was)
         return cls(execution, run) if run else None

@@ -16,7 +16,6 @@ from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows.scheduler import Scheduler
 from jitney.graphs.workflows.values import fingerprint
 from jitney.graphs.workflows.work import Done, Work
-from jitney.memory_store.codec import digest
 from jitney.memory_store.run.agents import slug
 from jitney.memory_store.run.steps import Step
 
@@ -49,7 +48,7 @@ async def graph_step(
         if history.step(key) != step:
             await begin(step)
         asker = Asker(key=key, failures=step.value)
-        running = UserGraph(execution, graph, digest([key, arguments]), f"step:{slug(key)}", asker)
+        running = UserGraph(execution, graph, f"step:{key}:{arguments}", f"step:{slug(key)}", asker)
         try:
             result = await running.advance(args[0], kwargs.get("context"))
         except (Halt, StoreError):

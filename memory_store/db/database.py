@@ -34,9 +34,12 @@ class Database(Protocol):
     ) -> AbstractContextManager[list[Row]]:
         """All or nothing. One inside another joins it.
 
-        Until it ends, it keeps out every other with the same `lock`. So that none deadlock, a
-        transaction locks at most one run, then a rate limit, then one other name. It gives the
-        rows of `sql`, which runs once the lock is held, in the same round trip.
+        Until it ends, it keeps out every other with the same `lock`: a name, or several in their
+        order. So that none deadlock, a transaction locks at most one run, then a model's rate
+        limit, then either a tenant's budget or a folder of memories. A run's lock is its id, and
+        each other name has a `/`, which no id has.
+
+        It gives the rows of `sql`, which runs once the lock is held, in the same round trip.
         """
 
     def snapshot(self) -> AbstractContextManager[None]:

@@ -102,7 +102,7 @@ class Budgets:
 
 def checked_budget(tenant: str, amount: object, per: object) -> Budget:
     check_tenant(tenant)
-    if isinstance(amount, bool) or not (isinstance(amount, int | float) and 0 <= amount < math.inf):
+    if isinstance(amount, bool) or not (isinstance(amount, int | float) and 0 <= amount < 2**62):
         raise UsageError(
             f"A budget is a number of dollars, 0 or more, or None for none, not {amount!r:.60}."
         )

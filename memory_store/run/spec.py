@@ -38,6 +38,8 @@ class RunSpec:
     """The workspace was not empty where the run was started."""
     hooks: Sequence[str] = ()
     """The names of the runtime's hooks. A process that lacks one may not work on the run."""
+    reuses_latest: bool = False
+    """The run to reuse was found by jitney, so this one can do without it."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "RunSpec":

@@ -74,7 +74,7 @@ class Approvals:
         """`id` may be a key. `check` is given all that was asked, and may raise to refuse."""
         with self.scope.write():
             waiting = {row["id"]: row for row in self._undecided()}
-            if id not in waiting:
+            if not (isinstance(id, str) and id in waiting):
                 id = self._id_of(id, [*map(self._approval, waiting.values())])
             check(self._unpack(waiting[id], "request"))
             self.scope.update("approvals", id, decision=pack(vars(decision)), decided=time.time())
@@ -122,7 +122,7 @@ class Approvals:
             )
         names = [f"{each.id} ({each.key})" if each.key else each.id for each in waiting]
         raise UsageError(
-            f"Run {self.scope.run} is not waiting for an approval {key!r}. "
+            f"Run {self.scope.run} is not waiting for an approval {key!r:.80}. "
             f"It waits for: {', '.join(names) or 'nothing'}."
         )
 

@@ -129,7 +129,7 @@ def _kept_model(run: RunState, name: str | None) -> Model | None:
 
 def _kept_flags(run: RunState) -> dict[str, Any]:
     """Those that are not given again."""
-    kept = {**vars(run.spec.access), "reuse": run.spec.reuse}
+    kept = {**vars(run.spec.access), "reuse": run.spec.reuses_latest or run.spec.reuse}
     if run.spec.agent:
         agent = from_data(run.spec.agent)
         kept |= {flag: getattr(agent, flag) for flag in ("preload", "skills", "approve")}

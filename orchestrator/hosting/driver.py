@@ -113,7 +113,7 @@ async def _work(
             equipment = equipment or await asyncio.to_thread(
                 resources.checked_equipment, target, run.id, run.spec, run.max_tokens
             )
-            deps = await stack.enter_async_context(resources.opened(equipment, run.spec.deps))
+            deps = await stack.enter_async_context(resources.opened(equipment, run))
         from jitney.graphs.entry import advance_run, close_workflow, paused
         from jitney.graphs.runner import Runner
 

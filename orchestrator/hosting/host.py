@@ -102,10 +102,10 @@ class Host:
 
     def _with_reuse(self, new: NewRun) -> NewRun:
         """A run that has begun keeps the run that it reuses, and can do without it."""
-        if new.spec.reuse is None and not new.reuses_latest:
+        if new.spec.reuse is None and not new.spec.reuses_latest:
             return new
         known = self.store.find(new.id)
-        if not new.reuses_latest:
+        if not new.spec.reuses_latest:
             check_reusable(self.store, None if known else new.spec.reuse, new.tenant)
             return new
         latest = None if known else self.store.latest_at_rest(new.name, new.tenant)

@@ -1,5 +1,6 @@
 """What a runtime lends to each run that it works on."""
 
+import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -18,6 +19,7 @@ from jitney.errors import UsageError
 from jitney.graphs.model_calls.gateway import Gateway
 from jitney.log import log, log_traceback
 from jitney.memory_store.location import cache_folder
+from jitney.memory_store.run.record import RunState
 from jitney.memory_store.run.spec import Access, RunSpec
 from jitney.memory_store.store import Store
 from jitney.orchestrator.hosting.watch import Watcher
@@ -73,7 +75,7 @@ class Resources:
         self.store.close()
 
     @asynccontextmanager
-    async def opened(self, equipment: Equipment, data: Any) -> AsyncIterator[Any]:
+    async def opened(self, equipment: Equipment, run: RunState) -> AsyncIterator[Any]:
         """Yields a run's live deps, and afterwards closes them and its equipment.
 
         No error is thrown into the factory: a rollback would undo calls that are recorded as done.
@@ -81,7 +83,9 @@ class Resources:
         stack = AsyncExitStack()
         stack.push_async_callback(equipment.aclose)
         try:
-            yield await self._make_deps(data, stack)
+            if "shell" in run.spec.access.allow:
+                await asyncio.to_thread(self.store.claim_folder, run)
+            yield await self._make_deps(run.spec.deps, stack)
         finally:
             try:
                 await stack.aclose()

@@ -62,9 +62,9 @@ class TemporalHost(Host):
     def dispatch(self, id: str) -> None:
         from jitney.orchestrator.temporal.server import Unreachable
 
-        if self.store.get(id).status in ACTIVE:
+        if (run := self.store.get(id)).status in ACTIVE:
             try:
-                _wait_for(self._server.start(id, has_news=True))
+                _wait_for(self._server.start(run, has_news=True))
             except Unreachable as error:
                 raise Unreachable(f"{error} Run {id} is kept, and workers will find it.") from error
 

@@ -77,7 +77,7 @@ class RunCache:
     async def _keep(self, cached: CachedRun, run: RunState) -> None:
         """A factory that yields must be resumed by the task that started it."""
         try:
-            async with self._resources.opened(cached.equipment, run.spec.deps) as deps:
+            async with self._resources.opened(cached.equipment, run) as deps:
                 cached.deps.set_result(deps)
                 await cached.closing.wait()
         except Exception as error:

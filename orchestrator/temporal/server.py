@@ -8,12 +8,14 @@ from functools import cache, cached_property
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
-from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.common import Priority, WorkflowIDConflictPolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
 from jitney.errors import StoreError, UsageError
+from jitney.memory_store.codec import digest
+from jitney.memory_store.run.record import RunState
 from jitney.memory_store.store import Store
 from jitney.orchestrator.temporal.messages import NEWS, WORKFLOW
 
@@ -55,17 +57,21 @@ class Server:
             request = DescribeNamespaceRequest(namespace=client.namespace)
             await client.workflow_service.describe_namespace(request)
 
-    async def start(self, run: str, *, has_news: bool) -> None:
-        """Have the run's workflow going. With news, one that is about to end looks again."""
+    async def start(self, run: RunState, *, has_news: bool) -> None:
+        """Have the run's workflow going. With news, one that is about to end looks again.
+
+        A server that has fairness on takes tenants in turn. It learns only a digest of each.
+        """
         client, queue = await self.client(), self.queue
         async with self._reporting_failures():
             await client.start_workflow(
                 WORKFLOW,
-                run,
-                id=f"{queue}/{run}",
+                run.id,
+                id=f"{queue}/{run.id}",
                 task_queue=queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 start_signal=NEWS if has_news else None,
+                priority=Priority(fairness_key=run.tenant and digest(run.tenant)),
             )
 
     @asynccontextmanager

@@ -104,7 +104,7 @@ class TemporalWorker:
                 runs = await asyncio.to_thread(self._store.unowned, self._names, SWEEP_RUNS)
                 news = {(run.id, run.news) for run in runs if run.news}
                 for run in runs:  # its workflow may be asleep, and only news would wake it
-                    await self._server.start(run.id, has_news=(run.id, run.news) in news - told)
+                    await self._server.start(run, has_news=(run.id, run.news) in news - told)
                 told = news
             except StoreError as error:
                 log.warning("sweep failed", cause=str(error))

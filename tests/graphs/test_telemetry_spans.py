@@ -1,4 +1,7 @@
 import json
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -31,7 +34,7 @@ def crash() -> str:
     raise ValueError("SECRET error")
 
 
-def explore(runtime):
+def explore(runtime, id="r", tenant=None):
     tasks = [{"name": name, "brief": "SECRET brief"} for name in "ab"]
     script = {
         "lead": [call("delegate", tasks=tasks), "SECRET answer"],
@@ -40,7 +43,7 @@ def explore(runtime):
     }
     model = Model(ScriptedModel(script), price=Price(1, 1))
     agent = Agent("boss", instructions="SECRET rule", model=model, tools=[look, crash])
-    return runtime.run(agent, "SECRET task", id="r")
+    return runtime.run(agent, "SECRET task", id=id, tenant=tenant)
 
 
 def paths(spans):
@@ -91,6 +94,16 @@ def test_spans_follow_the_conventions_and_add_up_to_the_bill(runtime, spans, mon
     usage = [f"gen_ai.usage.{way}_tokens" for way in ("input", "output")]
     tokens = sum(span.attributes.get(key, 0) for span in spans() for key in usage)
     assert tokens / 1e6 == pytest.approx(run.cost)
+
+
+def test_each_span_has_its_own_runs_tenant(runtime, spans):
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(partial(explore, runtime), "abc", ["acme", "globex", None]))
+    found = Counter(
+        (span.attributes["gen_ai.conversation.id"], span.attributes.get("jitney.tenant"))
+        for span in spans()
+    )
+    assert found == {("a", "acme"): 12, ("b", "globex"): 12, ("c", None): 12}
 
 
 def test_a_provider_has_the_name_that_the_conventions_give_it(spans):

@@ -91,6 +91,7 @@ def test_an_adopted_run_brings_its_spending_once(runtime):
     [
         ("acme", -1, "month", "0 or more"),
         ("acme", float("nan"), "month", "0 or more"),
+        pytest.param("acme", 10**400, "month", "0 or more", id="huge"),
         ("acme", "5", "month", "0 or more"),
         ("acme", 5, "week", "per 'day' or per 'month'"),
         ("", 5, "month", "A tenant is a name"),

@@ -1,17 +1,20 @@
 """What a purge or a prune removes, and what it leaves."""
 
 import asyncio
-import json
 import shutil
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
+from langgraph.types import interrupt
 from postgres_server import shared
+from sample_graphs import in_a_row
 from support import Strict, call, delegate, eventually, store_of
 
 from jitney import Agent, Model, Price, Runtime, workflow
 from jitney.memory_store.db import schema
+from jitney.orchestrator import erasure
 
 
 def serve(runtime, tmp_path, tenant, word):
@@ -30,6 +33,45 @@ def serve(runtime, tmp_path, tenant, word):
     return runtime.run(agent, word, dir=folder, tenant=tenant, memory="team")
 
 
+def serve_from_bucket(runtime, s3, tenant, word):
+    """A run that leaves `word` in copies of objects, and in their index."""
+    url = s3.fill({f"{word}-object.txt": f"The {word} contract."})
+    agent = Agent(model=Strict([call("search", query="contract"), word]))
+    runtime.run(agent, word, dir=url, tenant=tenant)
+
+
+def serve_uploads(runtime, tenant, word):
+    """A run that leaves `word` in uploads, their index, recorded changes and the shell's files."""
+    moves = [
+        call("search", query="contract"),
+        call("write", path=f"{word}-new.txt", text=word),
+        call("shell", command=f"echo {word} > $SCRATCH/{word}-scratch"),
+        word,
+    ]
+    files = {f"{word}-upload.txt": f"The {word} contract.".encode()}
+    options = {"files": files, "allow": ["write", "shell"], "tenant": tenant}
+    approve_all(runtime.run(Agent(model=Strict(moves)), word, **options))
+
+
+def serve_with_graph(runtime, tenant, word):
+    """A run that waits, with `word` in a signal, a step's result, checkpoints and a question."""
+    graph = in_a_row(ask=lambda state: interrupt(state["lines"]))
+
+    @workflow
+    async def review(ctx):
+        signed = await ctx.step("copy", str, await ctx.receive("signed"))
+        await ctx.step("graph", graph, {"lines": [signed]})
+
+    runtime.run(review, tenant=tenant).signal("signed", word).wait()
+
+
+def approve_all(run):
+    """Where there is no sandbox, each command of the shell needs approval."""
+    while run.approvals:
+        run.approve(run.approvals[0].id).wait()
+    return run
+
+
 def bytes_under(folder):
     paths = [path for path in folder.rglob("*") if path.is_file()]
     return b"".join(bytes(path) + path.read_bytes() for path in paths)
@@ -39,21 +81,51 @@ def rows_of(runtime):
     return {name: store_of(runtime).db.query(f"SELECT * FROM {name}") for name in schema.tables()}
 
 
+def marked_values(runtime, word):
+    """For each table, the values that hold the word, as they are stored: most are compressed."""
+
+    def is_marked(value):
+        with suppress(zlib.error):
+            value = zlib.decompress(value)
+        return word.encode() in value
+
+    return {
+        name: [v for row in rows for v in row.values() if isinstance(v, bytes) and is_marked(v)]
+        for name, rows in rows_of(runtime).items()
+    }
+
+
 def test_after_a_purge_no_byte_of_the_tenants_is_left_and_the_other_is_whole(
-    runtime, tmp_path, cli
+    runtime, tmp_path, cli, s3
 ):
-    kept = serve(runtime, tmp_path, "other", "kumquat")
-    before = rows_of(runtime)
-    cost = serve(runtime, tmp_path, "acme", "zanzibar").cost
-    packed = zlib.compress(json.dumps("zanzibar").encode(), level=1)
-    assert all(each in bytes_under(tmp_path / "store") for each in (b"zanzibar-name", packed))
+    def use_everything(tenant, word):
+        serve_from_bucket(runtime, s3, tenant, word)
+        serve_uploads(runtime, tenant, word)
+        serve_with_graph(runtime, tenant, word)
+        return serve(runtime, tmp_path, tenant, word)
 
-    assert cli("purge", "acme", "--store", "store").stderr == "Purged acme: 1 run.\n"
+    def places(word):
+        files = [path for path in store.rglob("*") if path.is_file()]
+        return {path for path in files if word in bytes(path) + path.read_bytes()}
 
-    left = bytes_under(tmp_path / "store")
-    assert b"zanzibar" not in left and packed not in left and b"kumquat-name" in left
-    assert rows_of(runtime) | {"spending": []} == before | {"spending": []}
-    assert (kept.findings[0].file.read_text(), runtime.spent("acme")) == ("kumquat\n", cost)
+    store, kept = tmp_path / "store", use_everything("other", "kumquat")
+    rows, files = rows_of(runtime), places(b"kumquat")
+    use_everything("acme", "zanzibar")
+    spent, marked = runtime.spent("acme"), marked_values(runtime, "zanzibar")
+    stored = bytes_under(store)
+    tables = {name for name, values in marked.items() if any(value in stored for value in values)}
+    assert tables >= {"uploads", "changes", "graph_checkpoints", "graph_writes", "files", "signals"}
+    folders = {part for path in places(b"zanzibar") for part in path.parts}
+    assert folders >= {"objects", "search", "scratch", "uploads", "findings"}
+
+    assert cli("purge", "acme", "--store", "store").stderr == "Purged acme: 4 runs.\n"
+
+    left = bytes_under(store)
+    assert places(b"zanzibar") == set()
+    assert [name for name, values in marked.items() if any(v in left for v in values)] == []
+    assert rows_of(runtime) | {"spending": []} == rows | {"spending": []}
+    assert places(b"kumquat") | {store / "store.db-wal"} >= files
+    assert (kept.findings[0].file.read_text(), runtime.spent("acme")) == ("kumquat\n", spent)
 
 
 def test_a_purge_stops_live_runs_and_other_machines_clear_their_caches(tmp_path, monkeypatch):
@@ -91,6 +163,28 @@ def test_a_purge_stops_live_runs_and_other_machines_clear_their_caches(tmp_path,
             worker.cancel()
 
         asyncio.run(work_until_swept())
+    assert b"zanzibar" not in bytes_under(tmp_path / "far")
+
+
+@pytest.mark.parametrize("comes_here", [True, False])
+def test_an_id_that_is_used_again_inherits_no_scratch_file(tmp_path, monkeypatch, comes_here):
+    def shell(command, tenant):
+        agent = Agent(model=Strict([call("shell", command=command), lambda r: r.results[0]]))
+        return approve_all(far.run(agent, "Go", id="r", tenant=tenant, allow=["shell"])).answer
+
+    url = shared().clean_database()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "far"))
+    with Runtime(url) as far:
+        assert "zanzibar" in shell("cd $SCRATCH; touch zanzibar; ls", "acme")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "near"))
+        with Runtime(url) as near:
+            near.purge("acme")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "far"))
+        if comes_here:
+            assert shell("ls $SCRATCH", "other") == "[no output]"
+        else:
+            far.submit(Agent("unserved"), "Go", id="r")
+            erasure.sweep(store_of(far))
     assert b"zanzibar" not in bytes_under(tmp_path / "far")
 
 

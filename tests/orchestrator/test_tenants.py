@@ -87,11 +87,25 @@ def test_pages_of_a_tenants_runs_miss_none_though_they_were_made_at_once(runtime
     while pages[-1]:
         pages.append(runtime.runs(tenant="it's", limit=3, before=pages[-1][-1].id))
 
+    assert len(runtime.runs(limit=10**30)) == 14
     assert [len(page) for page in pages] == [3, 3, 1, 0]
     assert [run.id for page in pages for run in page] == [f"r{n:02}" for n in range(12, -1, -2)]
     assert [(run.name, run.tenant, run.created) for run in runtime.runs(limit=1)] == [
         ("a", "b%", 1e9)
     ]
+
+
+@pytest.mark.parametrize(
+    ("given", "says"),
+    [
+        ({"status": "finished"}, "A status is one of queued, running"),
+        ({"limit": -1}, "limit is a whole number"),
+        ({"limit": "5"}, "limit is a whole number"),
+    ],
+)
+def test_a_wrong_listing_is_refused(tmp_path, given, says):
+    with Runtime(tmp_path / "store") as runtime, pytest.raises(UsageError, match=says):
+        runtime.runs(**given)
 
 
 def test_a_worker_takes_tenants_in_turn(runtime):
@@ -123,6 +137,18 @@ def test_reuse_true_takes_the_tenants_latest_run_even_if_it_stopped(runtime, wor
 
     assert night("1", lead=[delegate(a="Go"), out_of_files]) == ("stopped", False)
     assert [night("2"), night("3", tenant="other")] == [("done", True), ("done", False)]
+
+
+@pytest.mark.parametrize(("reuse", "status"), [(True, "done"), ("first", "stopped")])
+def test_only_a_run_that_named_the_run_to_reuse_stops_if_that_has_gone(runtime, reuse, status):
+    agent = Agent("nightly", model=Strict({"lead": [delegate(a="Go"), "Done."], "a": ["Ok."]}))
+    first = runtime.run(agent, "Go", id="first")
+    second = runtime.submit(agent, "Go", reuse=reuse)
+    first.delete()
+
+    runtime.work(agent, until_idle=True)
+
+    assert second.status == status
 
 
 def test_events_show_a_calls_arguments_and_the_text_of_a_workflows_agents(runtime):

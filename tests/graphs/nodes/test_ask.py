@@ -62,6 +62,8 @@ def test_an_approval_takes_no_reply(runtime):
     run = runtime.run(publish)
     with pytest.raises(UsageError, match="not a question"):
         run.reply("publish", "yes")
+    with pytest.raises(UsageError, match=r"is not waiting for an approval \[Approval"):
+        run.approve(run.approvals)
     assert (run.status, len(run.approvals)) == ("waiting", 1)
 
 

@@ -188,6 +188,13 @@ def test_a_damaged_checkpoint_stops_the_run(runtime):
     assert run.status == "stopped" and "checkpoint" in run.reason
 
 
+def test_no_two_runs_give_a_graph_the_same_thread(runtime):
+    job = as_step(in_a_row(a=lambda _, config: {"lines": [config["configurable"]["thread_id"]]}))
+    threads = [runtime.run(job, id=id).answer[0] for id in "ab"]
+    runtime.get("a").delete()
+    assert len({*threads, runtime.run(job, id="a").answer[0]}) == 3
+
+
 def test_an_entrypoint_is_a_graph(runtime):
     log = []
     double = task(lambda n: log.append(n) or 2 * n, name="double")

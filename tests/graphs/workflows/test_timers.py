@@ -270,7 +270,8 @@ def test_the_command_signals_and_a_signal_moves_with_its_run(runtime, cli):
     assert "jitney signal c signed JSON" in cli("wait", "c", "--store", "store").stderr
     cli("export", "c", "--store", "store")
     run.delete()
-    assert cli("import", "c", "--store", "store").stderr.count("jitney signal") == 1
+    cli("import", "c", "--store", "store")
+    assert run.resume().wait().status == "waiting"
     assert "VALUE takes JSON" in cli("signal", "c", "signed", "yes", "--store", "store").stderr
     assert "another value" in cli("signal", "c", "early", "2", "--store", "store").stderr
     assert "'singed' is stored, but" in cli("signal", "c", "singed", "--store", "store").stderr

@@ -1,7 +1,7 @@
 import hashlib
 import json
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from postgres_server import shared
@@ -40,6 +40,7 @@ def contents(location):
 def archive(runtime, cli, tmp_path):
     """Of a run that is queued, with an agent, its finding and more than a page of events."""
     options = {"dir": tmp_path, "allow": ["write"], "allow_hosts": ["127.0.0.1"], "memory": "team"}
+    options |= {"tenant": "acme", "files": {"upload.txt": b"Some text."}}
     runtime.submit(Agent(model="offline"), "The task", id="r", **options)
     record = store_of(runtime).record("r")
     [agent] = record.agents.enrol([NewAgent("origin", "a", {})])
@@ -104,6 +105,23 @@ def test_a_waiting_workflow_is_approved_in_its_new_store(runtime, location, cli)
         assert (there.run(publish, id="w").answer, steps) == ("published", ["draft"])
 
 
+def test_no_timer_wakes_an_imported_run_until_it_is_resumed(runtime, location, cli, skip):
+    @workflow
+    async def patient(ctx):
+        with suppress(TimeoutError):
+            async with ctx.timeout("patience", 3600):
+                await ctx.receive("signed")
+
+    runtime.run(patient, id="w")
+    cli("export", "w", "--store", "store")
+    cli("import", "w", "--store", location("folder"))
+    skip(hours=2)
+    with Runtime(location("folder")) as there:
+        there.work(patient, until_idle=True)
+        assert there.get("w").status == "stopped"
+        assert there.run(patient, id="w").status == "done"
+
+
 @pytest.mark.parametrize("kind", ["folder", "postgres"])
 def test_import_keeps_all_says_the_permissions_and_refuses_a_taken_id(
     kind, archive, location, cli, tmp_path
@@ -152,6 +170,9 @@ def test_a_damaged_or_newer_archive_is_refused_with_nothing_written(archive, cli
     refused("files.jsonl", '"a.md"', json.dumps(f"{tmp_path}/a.md"), "no finding's path")
     refused("agents.jsonl", '"id": "a"', '"id": "../a"', "no agent's id")
     refused("runs.jsonl", '"id": "r"', '"id": "../r"', "cannot be a run's id")
+    refused("runs.jsonl", '"acme"', '""', "A tenant is a name")
+    refused("uploads.jsonl", '"upload.txt"', '"../upload.txt"', "no upload's path")
+    refused("uploads.jsonl", '"upload.txt"', json.dumps(f"{tmp_path}/a"), "no upload's path")
     refused("runs.jsonl", '"queued"', '"odd"', "no known status")
     refused("runs.jsonl", '"arguments"', '"other"', "'other'")
     (archive / "steps.jsonl").unlink()
