@@ -2,12 +2,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-QUESTION ?= How does a lead delegate to sub-agents, and how is the cost of a call reserved?
+QUESTION ?= How are tasks delegated? Where is a reply paid for?
+DEMO := demo-$(shell date +%m%d-%H%M%S)
 
 .PHONY: demo test lint bench
 
 demo: $(VENV)/.installed
-	$(BIN)/jitney run "$(QUESTION)" --dir graphs --max-cost 0.50
+	$(BIN)/jitney run --id $(DEMO) --dir graphs --max-cost 0.50 \
+	  "Briefly, with a sub-agent for each question: $(QUESTION)"
+	@$(BIN)/jitney report $(DEMO) --out demo.html
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n 3 --dist loadfile

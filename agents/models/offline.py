@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from jitney.agents.blocks import Json, text_of
 from jitney.agents.models.protocol import Reply, Request
-from jitney.agents.search.passages import cited, found, quote
+from jitney.agents.search.passages import MAX_LINES, cited, found, gist, quote
 from jitney.agents.search.question import label, split
 from jitney.agents.tool_output import Span
 
@@ -24,6 +24,9 @@ NO_TOOLS = "Nothing was found: the offline model needs the tools search and read
 NO_ROOM = "Nothing can be quoted: the context budget is too small to hold what was read."
 
 _TASK = re.compile(r"<task>(.*)</task>", re.DOTALL)
+_BRIEFLY = re.compile(r"\Abriefly\b(?:[^:?.]*:|,)?\s*(?=\S)", re.IGNORECASE)
+"""A question that opens with "Briefly," or "Briefly, and so on:" gets a short answer."""
+_FIRST_PASSAGE = {"limit": MAX_LINES + 10}
 _MESSAGE = re.compile(r"<message>(.*?)</message>", re.DOTALL)
 
 
@@ -71,6 +74,7 @@ class Offline:
 
 def _next(question: str, done: list[PlannedCall], tools: set[str]) -> str | list[PlannedCall]:
     """The calls that follow those just done, or the answer."""
+    question, is_short = _BRIEFLY.subn("", question)
     parts = split(question.removeprefix(BRIEF))
     step = done[0].step if done else ""
     if "read" not in tools or (step in ("", "delegate") and "search" not in tools):
@@ -83,22 +87,26 @@ def _next(question: str, done: list[PlannedCall], tools: set[str]) -> str | list
             re.findall(r"^(/findings/\S+) (?:done|partial)", done[0].result, re.M) if done else []
         )
         if len(paths) == len(parts):
-            return [
-                PlannedCall("gather", i, "read", {"path": path}) for i, path in enumerate(paths)
-            ]
+            wanted = [{"path": path, **(_FIRST_PASSAGE if is_short else {})} for path in paths]
+            return [PlannedCall("gather", i, "read", read) for i, read in enumerate(wanted)]
         return [PlannedCall("search", i, "search", {"query": part}) for i, part in enumerate(parts)]
     if step == "quote":
         return _answer(parts, done)
     # A lead reads its findings' passages for itself, so that it cites only what it has seen.
-    spans = found if step == "search" else cited
     reads = [
         PlannedCall(
             "quote", call.part, "read", {"path": path, "offset": start, "limit": end - start + 1}
         )
         for call in done
-        for path, start, end in spans(call.result)
+        for path, start, end in _passages(call, parts[call.part], is_short=bool(is_short))
     ]
     return reads or _answer(parts, done)
+
+
+def _passages(call: PlannedCall, part: str, *, is_short: bool) -> list[Span]:
+    if call.step == "search":
+        return found(call.result)[: 1 if is_short else None]
+    return gist(part, call.result) if is_short else cited(call.result)
 
 
 def _answer(parts: list[str], done: list[PlannedCall]) -> str:

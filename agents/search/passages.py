@@ -2,15 +2,17 @@
 
 import re
 
+from jitney.agents.search.query import parse
+from jitney.agents.search.terms import terms
 from jitney.agents.tool_output import Span
 
-PASSAGES, MAX_LINES = 4, 30
+PASSAGES, MAX_LINES, GIST_LINES = 4, 30, 2
 
 _HIT = re.compile(r"^(?!\d+\t)(.+):(\d+)-(\d+)((?:\n\d+\t.*)+)", re.MULTILINE)
 _NUMBERED = re.compile(r"^(\d+)\t(.*)$", re.MULTILINE)
 # A line that a page of `read` ends inside, and the two around a cut that the budget made.
 _BROKEN = re.compile(r"^.*\n\[(?:line \d+ of .*|cut at line .*\n?.*)$", re.MULTILINE)
-_QUOTED = re.compile(r"^(.+):(\d+)-(\d+)\n(`{3,})\n.*(?:\n.*)*?\n\4$", re.MULTILINE)
+_QUOTED = re.compile(r"^(.+):(\d+)-(\d+)\n(`{3,})\n(.*(?:\n.*)*?)\n\4$", re.MULTILINE)
 
 
 def found(result: str) -> list[Span]:
@@ -42,5 +44,23 @@ def quote(span: Span, result: str) -> str:
 
 def cited(result: str) -> list[Span]:
     """The passages that are quoted in a finding, as `read` showed it."""
-    text = "\n".join(line for _, line in _NUMBERED.findall(result))
-    return [Span(path, int(start), int(end)) for path, start, end, _ in _QUOTED.findall(text)]
+    return [Span(path, int(start), int(end)) for path, start, end, _, _ in _quoted(result)]
+
+
+def gist(question: str, result: str) -> list[Span]:
+    """The few lines of a finding's first passage that have the most words of the question."""
+    if not (passages := _quoted(result)):
+        return []
+    path, start, end, _, text = passages[0]
+    asked, lines = parse(question).terms.keys(), text.split("\n")
+
+    def matches(at: int) -> tuple[int, int]:
+        shared = [asked & terms(line).split() for line in lines[at : at + GIST_LINES]]
+        return len(set().union(*shared)), sum(map(len, shared))
+
+    first = int(start) + max(range(len(lines)), key=matches)
+    return [Span(path, first, min(first + GIST_LINES - 1, int(end)))]
+
+
+def _quoted(result: str) -> list[tuple[str, str, str, str, str]]:
+    return _QUOTED.findall("\n".join(line for _, line in _NUMBERED.findall(result)))

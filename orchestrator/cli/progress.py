@@ -1,4 +1,4 @@
-"""A live tree of a run's agents, on a terminal."""
+"""The tree of a run's agents, which is live on a terminal."""
 
 import logging
 import sys
@@ -14,7 +14,7 @@ from jitney.memory_store.store import Store
 from jitney.orchestrator.cli.terminal import one_line
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from rich.console import Console, RenderableType
 
 SHOWN = 16
 _MARKS = {
@@ -28,19 +28,24 @@ _MARKS = {
 
 @contextmanager
 def showing_progress(store: Store, id: str) -> Iterator[None]:
-    """Anywhere but on a terminal, the log's lines are the progress."""
+    """Anywhere but on a terminal, the log's lines are the progress, and the tree follows them."""
     logger = logging.getLogger("jitney")
     if not sys.stderr.isatty() or logger.isEnabledFor(logging.DEBUG):
         yield
+        if len(store.record(id).agents.all()) > 1:
+            _console().print(_tree(store, id), soft_wrap=True)
         return
-    from rich.console import Console
     from rich.live import Live
 
     logger.setLevel(logging.WARNING)
-    with Live(
-        console=Console(stderr=True), get_renderable=lambda: _tree(store, id), redirect_stdout=False
-    ):
+    with Live(console=_console(), get_renderable=lambda: _tree(store, id), redirect_stdout=False):
         yield
+
+
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=True)
 
 
 def _tree(store: Store, id: str) -> "RenderableType":

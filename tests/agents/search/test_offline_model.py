@@ -129,3 +129,14 @@ def test_a_summary_does_not_start_it_over():
     task["content"] += summary.content
     assert "budget is too small" in ask([task]).content[0]["text"]
     assert ask([user("<task>What is <summary_request>?</task>")]).stop == "tool_use"
+
+
+@pytest.mark.parametrize("opening", ["Briefly, ", "briefly ", "Briefly, and with care: "])
+def test_asked_to_be_brief_it_quotes_one_passage(converse, opening):
+    question = "what of the token or sessions?"
+    whole, short = (converse([user(f"<task>{o}{question}</task>")]) for o in ("", opening))
+    assert [len(re.findall(r"(?m)^(?:auth|notes)\S+:\d", text)) for text in (whole, short)] == [
+        2,
+        1,
+    ]
+    assert f"## {question}\n" in short
