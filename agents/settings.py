@@ -17,7 +17,8 @@ class Compression:
     hot_turns: int = 3
     """The latest turns, whose results stay whole unless the budget needs their room."""
     clear_at_least: int | None = None
-    """A clearing that would free less gives way to a summary. By default, half the budget."""
+    """The least that a clearing must free. If it is unset, the model's prices decide when to clear,
+    and at the budget a clearing that would free less than half of it gives way to a summary."""
     never_clear: Sequence[str] = ()
     """Tools whose results stay until they are summarised."""
     summary_model: ModelLike | None = None

@@ -230,6 +230,9 @@ class Summarised:
     """Where in the journal the first turn that is kept begins."""
     plan: str
     index: str
+    cleared_count: int = 0
+    reread_count: int = 0
+    """As in the view, for a resume, which reads no earlier events."""
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from jitney.agents import sizes
-from jitney.agents.context import events
+from jitney.agents.context import costs, events
 from jitney.agents.context.turn import SMALL, Turn
 from jitney.agents.context.view import View
+from jitney.agents.models.prices import FREE, Price
 from jitney.agents.settings import Compression
 from jitney.agents.tools.control import FOLD
 from jitney.errors import UsageError
@@ -76,7 +77,7 @@ class Room:
 
 
 def due(
-    view: View, settings: Compression, *, cache_is_cold: bool = False
+    view: View, settings: Compression, price: Price = FREE, *, cache_is_cold: bool = False
 ) -> CompressionStep | None:
     """The next step to take before a request, if any. Taking each in turn always ends."""
     room, size = Room.of(view), view.size
@@ -93,8 +94,11 @@ def due(
     if not old:
         return None
     # With the cache gone, the whole view is written again anyway, so an edit costs nothing.
-    if cache_is_cold and _freed(old, spared(view, settings)) >= worthwhile:
+    freed = _freed(old, spared(view, settings))
+    if cache_is_cold and freed >= worthwhile:
         return Clear(old[-1].number)
+    if freed >= (settings.clear_at_least or 1) and (step := _save_money(view, settings, price)):
+        return step
     growth = max(turn.tokens for turn in view.turns[-settings.hot_turns - 1 :])
     if size + 1.25 * growth * view.scale > view.budget.tokens - HEADROOM and not view.is_warned:
         return Warn()
@@ -165,6 +169,20 @@ def _fold(view: View, room: Room, worthwhile: int) -> Summarise | None:
     return Summarise(through, learned) if fits and freed >= worthwhile else None
 
 
+def _save_money(view: View, settings: Compression, price: Price) -> CompressionStep | None:
+    """Compress before the budget demands it, if that pays. The agent is warned a turn before."""
+    if view.turns[-1].has_warning:
+        return None
+    if not costs.clearing_pays(view, settings.hot_turns, spared(view, settings), price):
+        return None
+    if not view.is_warned:
+        return Warn()
+    through = view.turns[-settings.hot_turns - 1].number
+    if costs.summary_pays(view, Room.of(view).summary, price):
+        return Summarise(through)
+    return Clear(through)
+
+
 def _make_room(view: View, settings: Compression, room: Room, worthwhile: int) -> CompressionStep:
     """Keep as many hot turns as fit, and clear or summarise all before them."""
     turns, estimate = view.turns, view.estimate
@@ -184,4 +202,4 @@ def _make_room(view: View, settings: Compression, room: Room, worthwhile: int) -
 
 
 def _freed(turns: list[Turn], spared: list[str]) -> int:
-    return sum(turn.tokens - turn.cleared(spared).tokens for turn in turns)
+    return sum(turn.freed(spared) for turn in turns if not turn.is_cleared)

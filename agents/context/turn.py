@@ -79,6 +79,11 @@ class Turn:
     def tokens(self) -> int:
         return self.thought + sum(map(sizes.block_tokens, self.assistant + self.user))
 
+    def looks_back(self, id: str) -> bool:
+        """The call with this id is aimed at /history."""
+        paths = (call["input"].get("path") for call in self.calls if call["id"] == id)
+        return any(str(path).startswith("/history") for path in paths)
+
     def with_result(self, result: Result) -> "Turn":
         turn = replace(self, results={**self.results, result.event.call: result})
         if turn.pending:
@@ -105,6 +110,10 @@ class Turn:
                 results[id] = Result(seq, replace(event, text=text, images=[]))
         return replace(self, results=results) if self.has_images else self
 
+    @property
+    def has_warning(self) -> bool:
+        return self.without_warning() is not self
+
     def without_warning(self) -> "Turn":
         asides = tuple(a for a in self.asides if not (isinstance(a, Noticed) and a.why == WARNING))
         return self if asides == self.asides else replace(self, asides=asides)
@@ -120,6 +129,16 @@ class Turn:
         path = history_path(self.seq, "reply")
         reply = [_shorten_block(b, SMALL, path) if b.get("id") in calls else b for b in turn.reply]
         return replace(turn, reply=reply, results=results, is_cleared=True)
+
+    def freed(self, spared: Collection[str]) -> int:
+        """The tokens that clearing it would free."""
+        if (key := tuple(spared)) not in self._freed:
+            self._freed[key] = self.tokens - self.cleared(spared).tokens
+        return self._freed[key]
+
+    @cached_property
+    def _freed(self) -> dict[tuple[str, ...], int]:
+        return {}
 
     def _result_block(self, result: Result) -> Json:
         event = result.event

@@ -42,6 +42,11 @@ class View:
     """The first has no reply: it holds what the agent was told before any of the others."""
     cold: tuple[int, int] = (0, 0)
     """The last turn of the cold part, at the clearing before last and at the last."""
+    cleared: set[str] = field(default_factory=set)
+    """The digests of the results that were cleared since the last summary."""
+    cleared_count: int = 0
+    reread_count: int = 0
+    """How many results were cleared in all, and how often the agent then went back for one."""
 
     rules_shown: list[str] = field(default_factory=list)
     hooked: dict[str, Json | None] = field(default_factory=dict)
@@ -90,14 +95,14 @@ class View:
                 self.programs.setdefault(event.program, []).append(event)
             case events.Returned():
                 self.programs.pop(event.call, None)
+                self.reread_count += event.digest in self.cleared or last.looks_back(event.call)
                 self.turns[-1] = last.with_result(Result(seq, event))
             case events.Admitted():
                 self.turns[-1] = replace(last, share=event.share, blocks=event.blocks)
                 if self.turns[-1].assistant != last.assistant:
                     self._edit()
             case events.Cleared():
-                self.cold = (self.cold[1], event.through)
-                self._compress(event, lambda turn: turn.cleared(event.spared))
+                self._clear(event)
             case events.Summarised():
                 self._summarise(event)
             case events.Stripped(through):
@@ -159,7 +164,7 @@ class View:
 
     @property
     def is_warned(self) -> bool:
-        return any(turn.without_warning() is not turn for turn in self.turns if turn.asides)
+        return any(turn.has_warning for turn in self.turns if turn.asides)
 
     def _size(self, scale: float) -> int:
         counted, estimated = self.measured or (0, 0)
@@ -208,11 +213,20 @@ class View:
             self.scale = max(1.0, event.prompt / event.estimate)
             self.measured = (event.prompt + event.output, event.estimate + shown + turn.thought)
 
+    def _clear(self, event: events.Cleared) -> None:
+        before, self.cold = self.turns, (self.cold[1], event.through)
+        self._compress(event, lambda turn: turn.cleared(event.spared))
+        for was, now in zip(before, self.turns, strict=True):
+            gone = [r.event.digest for id, r in was.results.items() if r is not now.results[id]]
+            self.cleared.update(gone)
+            self.cleared_count += len(gone)
+
     def _summarise(self, event: events.Summarised) -> None:
         gone = [turn for turn in self.turns if turn.number <= event.through]
         self.messages += [a for t in gone for a in t.asides if isinstance(a, events.Messaged)]
         self.turns = [Turn(0, 0, []), *self.turns[len(gone) :]]
-        self.summary, self.cold = event, (0, 0)
+        self.summary, self.cold, self.cleared = event, (0, 0), set()
+        self.cleared_count, self.reread_count = event.cleared_count, event.reread_count
         self._compress(event, lambda turn: turn)
 
     def _compress(

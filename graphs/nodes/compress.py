@@ -24,7 +24,8 @@ SUMMARY_TRIES = 3
 
 def due(agent: ActiveAgent) -> policy.CompressionStep | None:
     is_cold = agent.endpoint.can_warm and agent.keep_alive.is_cold
-    return policy.due(agent.view, agent.definition.compression, cache_is_cold=is_cold)
+    price = agent.endpoint.price_at(agent.view.size)
+    return policy.due(agent.view, agent.definition.compression, price, cache_is_cold=is_cold)
 
 
 async def compress(agent: ActiveAgent) -> GoOn:
@@ -108,7 +109,8 @@ async def _summary_events(
         text = sizes.shorten(text, room, events.history_path(seq, events.Shelved.kind))
     resume_at = next((turn.seq for turn in view.turns if turn.number > through), seq + len(shelved))
     log.info("summarised", agent=agent.id, through=through, by=by)
-    return [*shelved, events.Summarised(through, text, by, resume_at, *pinned)]
+    counts = view.cleared_count, view.reread_count
+    return [*shelved, events.Summarised(through, text, by, resume_at, *pinned, *counts)]
 
 
 def _pinned(agent: ActiveAgent) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 from support import Strict, body_of, call, filler, journal, reply, size_of, store_of
 
-from jitney import Agent, Compression, tool
+from jitney import Agent, Compression, Model, Price, tool
 from jitney.agents.context.journal import Journal, replay
 from jitney.agents.context.mounts import History
 from jitney.memory_store.run.journals import Journals
@@ -77,7 +77,9 @@ def test_every_view_is_valid_bounded_pinned_and_the_same_after_a_resume(runtime,
 
     monkeypatch.setattr(Journals, "append", crashing)
     model = Strict(play, summary=summary)
-    agent = Agent(model=model, tools=[fetch], compression=settings)
+    # Dear cache reads make it compress long before the budget, and free ones never do.
+    price = Price(0.01, 0.01, cache_read=0.005 * (seed % 2), cache_write=0.0125)
+    agent = Agent(model=Model(model, price=price), tools=[fetch], compression=settings)
 
     async def until_it_ends():
         while True:

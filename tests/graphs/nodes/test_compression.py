@@ -241,7 +241,7 @@ def test_each_clearing_is_announced_once_and_the_warning_goes_with_it(runtime):
     model = Strict(reading(40, "Done."))
     run = work(runtime, model, context_budget=20_000)
 
-    warnings = [request.text.count("nearly full") for request in model.of("lead")]
+    warnings = [request.text.count("soon be cleared") for request in model.of("lead")]
     compressions = len(journal(run, kind="clear") + journal(run, kind="summary"))
     assert max(warnings) == 1
     assert list(pairwise(warnings)).count((1, 0)) == compressions > 1

@@ -63,7 +63,7 @@ def fetch(n: int) -> str:
 def take_notes(request):
     if "The code is 407" in request.text:
         note = call("write", path="/notes/code.md", text=request.text.partition("code is ")[2][:3])
-        is_warned = "nearly full" in request.text
+        is_warned = "soon be cleared" in request.text
         return [*[note] * is_warned, call("fetch", n=request.turn - 1)]
     if request.turn == 1:
         return call("fetch", n=0)
