@@ -1,4 +1,4 @@
-"""jitney beside deepagents on the referee, in one run. `make bench` calls it.
+"""jitney beside deepagents and pydantic-ai on the referee, in one run. `make bench` calls it.
 
 Each contestant is installed, with no extras, in an environment of its own under benchmarks/.work.
 It prints the table of docs/benchmarks.md, and draws that page's chart.
@@ -8,15 +8,54 @@ import argparse
 import subprocess
 import sys
 import venv
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from matches import HERE, play
+import matches
+from matches import HERE, Figures
 
 WORK = HERE / ".work"
-TUNINGS = (20_000, 30_000, 40_000, 60_000, 80_000)
-"""The sizes at which deepagents is tried summarising; the cheapest on the trail is its tuning."""
 TRAIL, SURVEY = "trail --files 300", "survey --modules 100"
+RECALL = f"{TRAIL} --recall"
+COST, DEAR_COST = "dollars", "dollars_if_reads_cost_a_tenth"
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    packages: tuple[str, ...]
+    script: str
+    tunings: dict[str, str]
+    """Flags, by their label. Its best is the cheapest of them on the trail."""
+    keep_history: str = ""
+    """The flag without which its compaction drops old results for good."""
+
+
+PEERS = (
+    Peer(
+        "deepagents",
+        ("deepagents", "langgraph-checkpoint-sqlite"),
+        "peer.py",
+        {f"summarising at {k}K": f"--summarise-at {k}000" for k in (30, 40, 60, 80)},
+    ),
+    Peer(
+        "pydantic-ai",
+        ("pydantic-ai-harness", "pydantic-ai-slim[anthropic]"),
+        "peer_pydantic.py",
+        {
+            f"{strategy} at {k}K": f"--strategy {strategy} --compact-at {k}000"
+            for strategy, sizes in {
+                "slide": (25, 30, 35, 40, 50),
+                "clear": (40, 60),
+                "summarise": (40, 60),
+                "summarise-cut": (30, 40, 60),
+            }.items()
+            for k in sizes
+        },
+        keep_history="--work-log",
+    ),
+)
 ROWS = (
     (TRAIL, "cost", "${dollars:.2f}"),
     (TRAIL, "cost, cache reads at 0.1×", "${dollars_if_reads_cost_a_tenth:.2f}"),
@@ -24,6 +63,7 @@ ROWS = (
     (TRAIL, "cache hits", "{cache_hit:.0%}"),
     (TRAIL, "CPU, memory", "{cpu_s:.1f} s, {memory_mb} MB"),
     (TRAIL, "store", "{store_mb:.1f} MB"),
+    (RECALL, "an early result is found again", "yes, for ${dollars:.2f}"),
     (SURVEY, "cost", "${dollars:.2f}"),
     (SURVEY, "cost, cache reads at 0.1×", "${dollars_if_reads_cost_a_tenth:.2f}"),
     (SURVEY, "lead's peak context", "{lead_peak_context:,}"),
@@ -53,7 +93,7 @@ def chart(series: dict[str, list[int]]) -> str:
     """Context size by turn, as SVG."""
     left, top, width, height = 56, 36, 680, 260
     turns = max(map(len, series.values()))
-    ceiling = -(-max(map(max, series.values())) // 50_000) * 50_000
+    ceiling = -(-max(map(max, series.values())) // 25_000) * 25_000
 
     def x(turn: int) -> float:
         return round(left + width * turn / turns, 1)
@@ -72,9 +112,32 @@ def chart(series: dict[str, list[int]]) -> str:
     for index, ((name, sizes), colour) in enumerate(zip(series.items(), COLOURS, strict=True)):
         points = " ".join(f"{x(turn)},{y(size)}" for turn, size in enumerate(sizes))
         parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}"/>')
-        parts.append(f'<text x="{left + 150 * index}" y="20" fill="{colour}">■ {name}</text>')
+        parts.append(f'<text x="{left + 190 * index}" y="20" fill="{colour}">■ {name}</text>')
     root = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 324" font-family="sans-serif"'
     return "\n".join([f'<svg {root} font-size="12" fill="#374151">', *parts, "</svg>\n"])
+
+
+@cache
+def play(job: str, command: str) -> Figures:
+    figures = matches.play(job, command)
+    print(f"{job}: {command}: ${figures[COST]}, ${figures[DEAR_COST]}", file=sys.stderr)
+    return figures
+
+
+def cheapest(commands: dict[str, str], cost: str) -> str:
+    """The label of the command that gets the trail right for the least."""
+    results = {label: play(TRAIL, command) for label, command in commands.items()}
+    return min(results, key=lambda label: (not results[label]["correct"], results[label][cost]))
+
+
+def cell(job: str, command: str, template: str, keep_history: str) -> str:
+    result = play(job, command)
+    if not result["correct"] and job == RECALL and keep_history:
+        kept = cell(job, f"{command} {keep_history}", template, "")
+        return f"no; with `{keep_history}`, {kept}"
+    if not result["correct"]:
+        return "no" if job == RECALL else "wrong answer"
+    return template.format(**result)
 
 
 def main() -> None:
@@ -82,28 +145,29 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, default=HERE.parent / "docs" / "context.svg")
     args = parser.parse_args()
     ours = str(install("jitney", str(HERE.parent)) / "jitney")
-    python = install("deepagents", "deepagents", "langgraph-checkpoint-sqlite") / "python"
-    peer = f"{python} {HERE / 'referee' / 'peer.py'}"
+    columns, charted, remarks = {"jitney": (ours, "")}, {"jitney": ours}, []
+    for peer in PEERS:
+        shipped = f"{install(peer.name, *peer.packages)}/python {HERE / 'referee' / peer.script}"
+        tuned = {f"{peer.name}, {how}": f"{shipped} {flags}" for how, flags in peer.tunings.items()}
+        best, best_if_dear = cheapest(tuned, COST), cheapest(tuned, DEAR_COST)
+        columns[peer.name] = shipped, peer.keep_history
+        columns[best], charted[best] = (tuned[best], peer.keep_history), tuned[best]
+        dear = play(TRAIL, tuned[best_if_dear])[DEAR_COST]
+        remarks.append(f"Cheapest on the trail with cache reads at 0.1×: {best_if_dear}, ${dear}")
 
-    tried = {at: play(TRAIL, f"{peer} --summarise-at {at}") for at in TUNINGS}
-    best = min(TUNINGS, key=lambda at: (not tried[at]["correct"], tried[at]["dollars"]))
-    tuned = f"deepagents, summarising at {best // 1000}K"
-    commands = {"jitney": ours, "deepagents": peer, tuned: f"{peer} --summarise-at {best}"}
-    results: dict[tuple[str, str], dict[str, Any]] = {(TRAIL, tuned): tried[best]}
-
-    print("| Job | Figure | " + " | ".join(commands) + " |\n" + "|---" * 5 + "|")
+    print("| Job | Figure | " + " | ".join(columns) + " |\n" + "|---" * (len(columns) + 2) + "|")
     for index, (job, figure, template) in enumerate(ROWS):
-        cells = [f"`{job}`" if job != ROWS[index - 1][0] else "", figure]
-        for name, command in commands.items():
-            result = results[job, name] = results.get((job, name)) or play(job, command)
-            cells.append(template.format(**result) if result["correct"] else "wrong answer")
-        print("| " + " | ".join(cells) + " |", flush=True)
-    args.chart.write_text(chart({name: results[TRAIL, name]["contexts"] for name in commands}))
+        cells = [cell(job, command, template, keep) for command, keep in columns.values()]
+        title = f"`{job}`" if job != ROWS[index - 1][0] else ""
+        print("| " + " | ".join([title, figure, *cells]) + " |", flush=True)
+    series = {name: play(TRAIL, command)["contexts"] for name, command in charted.items()}
+    args.chart.write_text(chart(series))
 
-    mine, theirs = results[SURVEY, "jitney"], results[SURVEY, "deepagents"]
-    ratios = {key: round(mine[key] / theirs[key], 2) for key in ("cpu_s", "memory_mb")}
-    print(f"\njitney over deepagents on the survey: {ratios}")
-    sys.exit(not all(results[job, "jitney"]["correct"] for job, _, _ in ROWS))
+    for name, (command, _) in list(columns.items())[1:]:
+        ratio = play(SURVEY, ours)["cpu_s"] / play(SURVEY, command)["cpu_s"]
+        remarks.append(f"jitney's CPU on the survey, over that of {name}: {ratio:.2f}")
+    print("", *remarks, sep="\n")
+    sys.exit(not all(play(job, ours)["correct"] for job, _, _ in ROWS))
 
 
 if __name__ == "__main__":

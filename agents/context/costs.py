@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from jitney.agents.context.view import View
 from jitney.agents.models.prices import Price
 
-PRIOR_RESULTS = 3
+PRIOR_RESULTS = 5
 """Until an agent shows otherwise, it is taken to read one in this many cleared results again."""
 
 
@@ -19,9 +19,9 @@ def clearing_pays(view: View, hot_turns: int, spared: Sequence[str], price: Pric
     old = [turn for turn in view.turns[1:-hot_turns] if not turn.is_cleared]
     dead = [turn.freed(spared) for turn in old]
     carrying = read * (_carried(dead) + sum(dead))
-    # The last turn is yet to be cached, so it is written either way.
-    rewritten = sum(turn.tokens for turn in old + view.turns[-hot_turns:-1]) - sum(dead)
-    rewriting = (write - read) * rewritten
+    # Only the hot turns are written in vain. The last is yet to be cached, and what is left of the
+    # old ones is written once whenever they are cleared.
+    rewriting = (write - read) * sum(turn.tokens for turn in view.turns[-hot_turns:-1])
     if carrying <= rewriting:
         return False
     # To read a result again takes a request of its own, and the result is written once more.

@@ -178,7 +178,8 @@ def _save_money(view: View, settings: Compression, price: Price) -> CompressionS
     if not view.is_warned:
         return Warn()
     through = view.turns[-settings.hot_turns - 1].number
-    if costs.summary_pays(view, Room.of(view).summary, price):
+    summary = sizes.tokens(view.summary.text) if view.summary else Room.of(view).summary
+    if costs.summary_pays(view, summary, price):
         return Summarise(through)
     return Clear(through)
 
