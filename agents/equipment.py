@@ -50,7 +50,7 @@ class Equipment:
         )
         rules = prompt(
             "rules",
-            rules=self.files.rules(agent.preload, max_bytes=self.budget(agent) // 2),
+            rules=self.files.rules(agent.preload, self.budget(agent) // 2, agent.allow),
             skills=self.files.skills(agent.skills).index,
             servers=toolbox.instructions,
         )

@@ -1,6 +1,7 @@
 """Showing and undoing what a run's tools changed in the user's files. It all blocks."""
 
 from functools import partial
+from typing import Literal
 
 from jitney.agents.files.diff import unified_diff
 from jitney.agents.files.mount import Mount
@@ -32,13 +33,15 @@ def rollback(store: Store, id: str) -> list[str]:
             raise UsageError(f"Run {id} is {run.status}. Cancel it, then roll it back.")
         tree, restored = RunFiles(store, id, run.spec.access).tree(), []
         try:
-            if changed := [c.path for c in record.changes if not _can_undo(tree, c)]:
+            steps = {change.path: _step(tree, change) for change in record.changes}
+            if changed := [path for path, step in steps.items() if step == "refuse"]:
                 raise _refusal(changed)
             for change in record.changes:
-                mount, path = _place(tree, change)
-                mount.source.update(path, partial(_original, change))
+                if steps[change.path] == "undo":
+                    mount, path = _place(tree, change)
+                    mount.source.update(path, partial(_original, change))
+                    restored.append(change.path)
                 record.changes.forget(change.path)
-                restored += [change.path] if change.original != change.latest else []
         except ToolError as error:
             raise UsageError(f"{error} Mend that, then roll back again.") from error
         return restored
@@ -49,14 +52,16 @@ def _place(tree: Tree, change: FileChange) -> tuple[Mount, str]:
     return (tree.mounted(change.path) or (tree.workspace, change.path))[:2]
 
 
-def _can_undo(tree: Tree, change: FileChange) -> bool:
+def _step(tree: Tree, change: FileChange) -> Literal["undo", "leave", "refuse"]:
     mount, path = _place(tree, change)
-    source = mount.source
-    if source.canonical(path) != path:  # a link has taken its place, or its folder's
-        return False
-    if (found := source.stat(path)) is None:
-        return change.can_undo(None)
-    return type(found) is File and change.can_undo(source.read(path))
+    source, found = mount.source, mount.source.stat(path)
+    # A folder or a link may have taken its place, or a link that of its folder.
+    if source.canonical(path) != path or (found and type(found) is not File):
+        return "refuse"
+    current = source.read(path) if found else None
+    if not change.needs_undo(current):
+        return "leave"
+    return "undo" if change.can_undo(current) else "refuse"
 
 
 def _original(change: FileChange, current: bytes | None) -> bytes | None:
@@ -69,5 +74,6 @@ def _refusal(paths: list[str]) -> UsageError:
     more = f", and {len(paths) - NAMED} more" if paths[NAMED:] else ""
     return UsageError(
         f"Nothing was rolled back, as somebody else has changed {', '.join(paths[:NAMED])}{more}. "
-        "Put each back as the run found it, then roll back again. The diff shows how it was."
+        "Undo the run's part of each by hand, with the diff as a guide. A rollback passes over a "
+        "file that is again as the run found it."
     )

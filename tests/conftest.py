@@ -17,6 +17,13 @@ JITNEY = str(Path(sys.executable).with_name("jitney"))
 SETTINGS = ("ANTHROPIC_", "AWS_", "OPENAI_", "JITNEY_", "LANGSMITH_", "LANGCHAIN_")
 
 
+def pytest_collection_finish(session):
+    if not session.config.option.collectonly and any("s3" in test.name for test in session.items):
+        import s3_server
+
+        s3_server.start_shared()
+
+
 @pytest.fixture(autouse=True)
 def no_inherited_settings(monkeypatch, tmp_path_factory):
     """No test may reach a real service, or a developer's own store."""

@@ -38,11 +38,13 @@ def checked_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme == "file":
         raise UsageError("Give a folder on this machine as its path, with no file://.")
-    if parts.query or "@" in parts.path or ":" in parts.netloc.rpartition("@")[0]:
+    if parts.query or re.match(r"[^:]*://[^/]*:.*@", url):
         raise UsageError(
             "A workspace's URL is stored, so it may hold no password or query. Give credentials "
             "in the environment, such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         )
+    if "#" in url:
+        raise UsageError("A # would end the workspace's URL. Write it as %23.")
     return url.rstrip("/")
 
 
@@ -54,7 +56,7 @@ class Bucket(FlatSource):
         from obstore.store import from_url
 
         self.url, self.key, self._cache = url, f"bucket\0{url}", cache
-        self._listing, self._writing = threading.Lock(), threading.Lock()
+        self._listing, self._writing = threading.RLock(), threading.Lock()
         self._files: list[File] = []
         self._objects: dict[str, tuple[File, str | None]] = {}
         """Each file, and its etag."""
@@ -78,15 +80,19 @@ class Bucket(FlatSource):
 
     def read(self, path: str) -> bytes:
         self.files()
-        if path not in self._objects:
+        file, etag = self._objects.get(path, (None, None))
+        if file is None:
             raise no_file(path)
-        file, etag = self._objects[path]
         if file.size > MAX_BYTES:
             raise too_large(path, file.size)
         data = self._cache.get(path, etag) if etag else None
         if data is None and (data := self._download(path)[0]) is None:
             raise ToolError(f"{path} has been deleted.")
         return data
+
+    def refresh(self, path: str) -> bytes | None:
+        """The object as it is now, whatever the listing said. None if there is none."""
+        return self._download(path)[0]
 
     def scan(self, files: list[File], pattern: str = "") -> Scanned:
         with ThreadPoolExecutor(DOWNLOADS, "jitney-bucket") as pool:
@@ -114,27 +120,31 @@ class Bucket(FlatSource):
             if old:
                 self._store.delete(path)
             return self._note(path, None, None)
-        mode: Any = {"e_tag": old["e_tag"], "version": old["version"]} if old else "create"
+        mode: Any = "create"
+        if old:  # obstore gives None for a bucket without versions, and does not take it back
+            mode = {key: value for key in ("e_tag", "version") if (value := old.get(key))}
         etag = self._store.put(path, data, mode=mode, use_multipart=False)["e_tag"]
-        self._note(path, File(path, len(data), time.time_ns()), etag, data)
+        if etag:
+            self._cache.put(path, etag, data)
+        self._note(path, File(path, len(data), time.time_ns()), etag)
 
     def _download(self, path: str) -> tuple[bytes | None, "ObjectMeta | None"]:
         """The object as it is now. If the listing is behind, it is brought up to date."""
-        with self._reporting("read", path):
-            try:
-                result = self._store.get(path)
-            except FileNotFoundError:
-                self._note(path, None, None)
-                return None, None
-            if (meta := result.meta)["size"] > MAX_BYTES:
-                raise too_large(path, meta["size"])
-            data = bytes(result.bytes())
-        self._note(path, _file(meta)._replace(path=path), meta["e_tag"], data)
+        listed, data, meta = self._objects.get(path), None, None
+        with self._reporting("read", path), suppress(FileNotFoundError):
+            result = self._store.get(path)
+            if result.meta["size"] > MAX_BYTES:
+                raise too_large(path, result.meta["size"])
+            meta, data = result.meta, bytes(result.bytes())
+        file, etag = (_file(meta)._replace(path=path), meta["e_tag"]) if meta else (None, None)
+        if etag and data is not None:
+            self._cache.put(path, etag, data)
+        with self._listing:
+            if self._objects.get(path) == listed:  # else a write has overtaken the download
+                self._note(path, file, etag)
         return data, meta
 
-    def _note(self, path: str, file: File | None, etag: str | None, data: bytes = b"") -> None:
-        if etag:
-            self._cache.put(path, etag, data)
+    def _note(self, path: str, file: File | None, etag: str | None) -> None:
         with self._listing:
             if self._objects.get(path, (None, None))[1] == etag:
                 return
@@ -192,6 +202,11 @@ def _cause(error: Exception) -> str:
         return "there is no such bucket. Check its name and the endpoint."
     if re.search("403 Forbidden|401 Unauthorized", text):
         return "access is denied. Check the credentials in the environment, and what they may do."
+    if key := re.search(r'invalid path.*?Path "(.*?)"', text):
+        return (
+            f"the key {key[1]!r:.200} is no path, as it has a control character, or a part that "
+            "is empty, '.' or '..'. Rename that object, or give a prefix without it."
+        )
     return (
         f"{text:.300}. Check the URL, and the endpoint, region and credentials in the environment."
     )

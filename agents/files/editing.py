@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
+from unicodedata import normalize
 
 from jitney.agents.files import documents
 from jitney.agents.files.diff import unified_diff
@@ -175,6 +176,9 @@ def _find(path: str, text: str, old: str) -> tuple[int, int]:
     """Where `old`, as `read` shows it, is in a text that has its own newlines and bad bytes."""
     shown = re.sub("[\udc80-\udcff]", "\ufffd", unix_newlines(text))
     old = re.sub("[\udc80-\udcff]", "\ufffd", unix_newlines(old))
+    # A model writes an accented letter in one Unicode form, whichever the file has.
+    forms = (old, normalize("NFC", old), normalize("NFD", old))
+    old = next((form for form in forms if form in shown), old)
     start = shown.find(old)
     if start < 0:
         raise ToolError(f"old is not in {path}. {_hint(path, shown, old)}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
+from pathlib import PurePosixPath
 
 from jitney.agents.files.encoding import Encoding
 from jitney.agents.files.paths import check_new_path, check_path, missing, spelling
@@ -104,6 +105,9 @@ class Mount:
         """The real path that a write to `path` would change."""
         if (real := self._existing(path)) is None:
             check_new_path(real := self._confine(path.replace("\\", "/")))
+            for folder in map(str, PurePosixPath(real).parents[:-1]):
+                if type(self.source.stat(folder)) is File:
+                    raise ToolError(f"{folder} is a file, so it can hold no other. Rename yours.")
         elif self.is_folder(real):
             raise ToolError(f"{real or '.'} is a folder. Name a file.")
         return real

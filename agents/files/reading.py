@@ -50,7 +50,7 @@ def read(
     page = _fit(wanted)
     last = first + len(page) - 1
     rows = [f"{number}\t{line}" for number, line in enumerate(page, first)]
-    if len(page[0]) < len(wanted[0]):
+    if is_cut := len(page[0]) < len(wanted[0]):
         rows.append(
             f"[line {first} of {len(lines)} has {len(lines[first - 1])} columns;"
             f" continue with offset={first} column={column + len(page[0])}]"
@@ -66,7 +66,8 @@ def read(
         rows[:0] = ["[outline]", outline.render(found, LEADING_OUTLINE_BYTES), "[text]"]
     if isinstance(text, Decoded):
         rows.append(f"[read as {text.guess}, a guess; pass encoding to overrule it]")
-    return Output("\n".join(rows), shown=(Span(name, first, last),), version=version_of(text))
+    version = "" if is_cut else version_of(text)  # a line counts as seen once its end was shown
+    return Output("\n".join(rows), shown=(Span(name, first, last),), version=version)
 
 
 def whole_text(tree: Tree, path: str) -> str:

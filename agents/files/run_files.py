@@ -1,6 +1,7 @@
 """The files that the agents of one run share: the workspace, its map, its rules and skills."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from jitney.agents.files.source import Source
 from jitney.agents.files.tree import UPLOADS, Tree
 from jitney.agents.files.uploads import NewUploads, Uploads
 from jitney.agents.files.workspace import Workspace
-from jitney.errors import UsageError
+from jitney.errors import ToolError, UsageError
 from jitney.log import log
 from jitney.memory_store.location import cache_folder, make_folder
+from jitney.memory_store.run.changes import content_digest
 from jitney.memory_store.run.spec import Access
 from jitney.memory_store.store import Store
 
@@ -31,12 +33,15 @@ class RunFiles:
     def __init__(
         self, store: Store, run: str, access: Access, new_uploads: Mapping[str, bytes] = {}
     ) -> None:
-        self._access = access
+        self._access, self._changes = access, store.record(run).changes
+        self._refreshed: dict[str, str] = {}
+        """The digest of what `catch_up` last found at each path."""
         self.uploads: Source | None = None
         if access.uploads:
             stored = store.record(run).uploads
             self.uploads = NewUploads(new_uploads) if new_uploads else Uploads(stored)
-        self._source = _open(access.dir, store, run) if access.dir else self.uploads
+        self._bucket = _bucket(str(access.dir), store, run) if is_bucket(access.dir) else None
+        self._source = self._bucket or (_disk(access.dir, store) if access.dir else self.uploads)
         self.workspace = _workspace(self._source, access.allow) if self._source else None
         self._skills, self._rules = cache(self._find_skills), cache(self._load_rules)
 
@@ -47,6 +52,15 @@ class RunFiles:
         if uploads := tree.mounts.get(UPLOADS):
             text += f"\nIn {UPLOADS}: {workspace_map(uploads)}"
         return text
+
+    def catch_up(self) -> None:
+        """Fetch what the run's other workers wrote to its bucket, which is not listed here yet."""
+        if not (self._bucket and "write" in self._access.allow):
+            return
+        for path, latest in self._changes.latest_digests().items():
+            if not path.startswith(f"{UPLOADS}/") and self._refreshed.get(path) != latest:
+                with suppress(ToolError):  # a tool that needs the file will report it
+                    self._refreshed[path] = content_digest(self._bucket.refresh(path))
 
     def allowed(self, limit: Sequence[str] | None) -> list[str]:
         """The run's permissions, as far as an agent's own `allow` leaves them."""
@@ -69,14 +83,15 @@ class RunFiles:
     def skills(self, folders: Sequence[str]) -> Skills:
         return self._skills(*map(str, folders))
 
-    def rules(self, files: Sequence[str], max_bytes: int) -> str:
-        return self._rules(max_bytes, *map(str, files))
+    def rules(self, files: Sequence[str], max_bytes: int, allow: Sequence[str] | None) -> str:
+        return self._rules(max_bytes, "secrets" in self.allowed(allow), *map(str, files))
 
     def _find_skills(self, *folders: str) -> Skills:
         return find_skills(self.workspace, folders)
 
-    def _load_rules(self, max_bytes: int, *files: str) -> str:
-        loaded = preload(self.workspace, files, max_bytes)
+    def _load_rules(self, max_bytes: int, secrets: bool, *files: str) -> str:
+        workspace = Workspace(self._source, secrets=secrets) if self._source else None
+        loaded = preload(workspace, files, max_bytes)
         for warning in loaded.warnings:
             log.warning("preload", problem=warning)
         return loaded.text
@@ -86,13 +101,15 @@ def _workspace(source: Source, allow: Sequence[str]) -> Workspace:
     return Workspace(source, writable="write" in allow, secrets="secrets" in allow)
 
 
-def _open(dir: str, store: Store, run: str) -> Source:
-    if is_bucket(dir):
-        cache = ObjectCache(cache_folder(store.location), dir)
-        bucket = Bucket(dir, cache)
-        make_folder(store.folder)
-        cache.note_user(run)
-        return bucket
+def _bucket(url: str, store: Store, run: str) -> Bucket:
+    cache = ObjectCache(cache_folder(store.location), url)
+    bucket = Bucket(url, cache)
+    make_folder(store.folder)
+    cache.note_user(run)
+    return bucket
+
+
+def _disk(dir: str, store: Store) -> Disk:
     if not Path(dir).is_dir():
         raise UsageError(f"The workspace {dir} is not a folder on this machine.")
     if Path(dir) == store.folder:

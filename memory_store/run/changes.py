@@ -15,13 +15,22 @@ class FileChange(NamedTuple):
     original: bytes | None
     latest: bytes | None
     versions: list[str]
-    """The digest of each content that the run found or made. A crash may have left any."""
+    """The digest of each content that the run found or made, the latest last.
+
+    A crash may have left any of them in the file.
+    """
     is_mixed: bool
     """Somebody else changed the file between two of the run's writes."""
 
+    def needs_undo(self, current: bytes | None) -> bool:
+        """The file may hold some of the run's work. A write that failed left none."""
+        if self.original == self.latest and content_digest(current) not in self.versions:
+            return False
+        return current != self.original
+
     def can_undo(self, current: bytes | None) -> bool:
         """To put the original back would lose nothing but the run's own work."""
-        return current == self.original or (_digest(current) in self.versions and not self.is_mixed)
+        return content_digest(current) in self.versions and not self.is_mixed
 
 
 class Changes:
@@ -30,7 +39,7 @@ class Changes:
 
     def record(self, path: str, old: bytes | None, new: bytes | None) -> None:
         """Note that a file is about to change."""
-        id, found, made = digest(path), _digest(old), _digest(new)
+        id, found, made = digest(path), content_digest(old), content_digest(new)
         with self.scope.write():
             rows = self.scope.select("changes", "id = ?", id, columns="versions, is_mixed")
             if not rows:
@@ -39,7 +48,7 @@ class Changes:
                 return
             versions = self.scope.unpack(rows[0]["versions"], f"the change of {path}")
             is_mixed = int(rows[0]["is_mixed"] or found not in versions)
-            versions = pack([*dict.fromkeys([*versions, made])])
+            versions = pack([*(version for version in versions if version != made), made])
             self.scope.update("changes", id, latest=new, versions=versions, is_mixed=is_mixed)
 
     def __iter__(self) -> Iterator[FileChange]:
@@ -51,10 +60,15 @@ class Changes:
                 versions = self.scope.unpack(row["versions"], f"the change of {path}")
                 yield FileChange(path, original, latest, versions, bool(row["is_mixed"]))
 
+    def latest_digests(self) -> dict[str, str]:
+        """By path. No content is read."""
+        rows, unpack = self.scope.select("changes", columns="path, versions"), self.scope.unpack
+        return {unpack(r["path"], "a change"): unpack(r["versions"], "a change")[-1] for r in rows}
+
     def forget(self, path: str) -> None:
         with self.scope.write():
             self.scope.delete("changes", "id = ?", digest(path))
 
 
-def _digest(data: bytes | None) -> str:
+def content_digest(data: bytes | None) -> str:
     return "" if data is None else hashlib.sha256(data).hexdigest()[:32]

@@ -74,6 +74,7 @@ class Activities:
                 target = self._target_of(run)
                 await asyncio.to_thread(check_workspace, run.spec)
                 cached = await stack.enter_async_context(self._cache.lent(run, target))
+                await asyncio.to_thread(cached.equipment.files.catch_up)
             except Exception as error:
                 return await store.off_loop(self._decline, run, job, offer, error)
             if not (record := await store.off_loop(store.take_agent, job.run, job.agent)):

@@ -1,6 +1,8 @@
 import asyncio
+import inspect
 
 import pytest
+import workspaces
 from support import in_memory
 
 from jitney.agents.files.tree import Tree
@@ -40,15 +42,31 @@ def root(tmp_path):
 
 
 @pytest.fixture
-def make(root):
+def storage():
+    return "folder"
+
+
+@pytest.fixture
+def place(storage, root, request):
+    return workspaces.of_kind(storage, root, request)
+
+
+def pytest_generate_tests(metafunc):
+    """In a module that sets EVERYWHERE, a test that needs no `root` runs on each kind."""
+    names = inspect.signature(metafunc.function).parameters
+    is_portable = "place" in metafunc.fixturenames and not {"root", "storage"} & names.keys()
+    if is_portable and getattr(metafunc.module, "EVERYWHERE", False):
+        metafunc.parametrize("storage", workspaces.KINDS)
+
+
+@pytest.fixture
+def make(place):
     """Write files into the workspace, and give the tools over it."""
 
     def make(files=(), hosts=(), skills=(), **options):
-        for path, content in dict(files).items():
-            (root / path).parent.mkdir(parents=True, exist_ok=True)
-            (root / path).write_bytes(content.encode() if isinstance(content, str) else content)
+        place.fill(dict(files))
         mounts = {"/notes": in_memory(), "/history": in_memory()}
         mounts |= {f"/skills/{name}": Workspace.on_disk(at) for name, at in dict(skills).items()}
-        return Tools(Tree(Workspace.on_disk(root, **options), mounts, hosts))
+        return Tools(Tree(place.workspace(**options), mounts, hosts))
 
     return make

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+EVERYWHERE = True
+
 
 def test_the_workspace_is_read_only_by_default(make, root):
     tools = make({"a": "x"})
@@ -96,3 +98,26 @@ def test_documents_and_binaries_are_not_overwritten(make):
     assert "not a plain text file" in tools.error("edit", path="a.docx", old="x", new="y")
     assert "not a plain text file" in tools.error("write", path="new.pdf", text="y")
     assert "binary" in tools.error("write", path="blob", text="y")
+
+
+def test_a_file_cannot_become_a_folder_too(make, place):
+    tools = make({"a/b": "x"}, writable=True)
+    assert "a/b is a file" in tools.error("write", path="a/b/c/d", text="y")
+    assert "a is a folder" in tools.error("write", path="a", text="y")
+    assert place.contents() == {"a/b": b"x"}
+
+
+@pytest.mark.parametrize("path", ["a b.txt", "50%.txt", "a%20b", "x#1?.txt", "年/é+&[c]~.txt"])
+def test_a_file_keeps_its_name_whatever_signs_it_has(make, place, path):
+    tools = make({path: "old"}, writable=True)
+    tools("edit", path=path, old="old", new="new")
+    tools("write", path=f"new/{path}", text="new")
+    assert tools("grep", pattern="new").count(f"{path}:1:new") == 2
+    assert place.contents() == {path: b"new", f"new/{path}": b"new"}
+
+
+def test_old_matches_in_either_unicode_form(make, place):
+    tools = make({"a": "cafe\u0301, th\xe9"}, writable=True)
+    tools("edit", path="a", old="caf\xe9", new="coffee")
+    tools("edit", path="a", old="the\u0301", new="tea")
+    assert place.contents() == {"a": b"coffee, tea"}

@@ -6,6 +6,8 @@ from needs import program
 from jitney.agents.files import grep, ripgrep
 from jitney.agents.tool_output import Span
 
+EVERYWHERE = True
+
 
 @pytest.mark.parametrize(
     ("pattern", "lines"),

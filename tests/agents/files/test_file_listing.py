@@ -3,6 +3,8 @@ import os
 from jitney.agents.files import listing
 from jitney.agents.files.listing import workspace_map
 
+EVERYWHERE = True
+
 
 def test_ls_gives_sizes_lines_dates_and_counts(make, root):
     tools = make({"a.py": "1\n2\n", "src/b": "", "src/x/c": "", ".env": "", "node_modules/d": ""})

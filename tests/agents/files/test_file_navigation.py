@@ -1,5 +1,7 @@
 import pytest
 
+EVERYWHERE = True
+
 POEM = {"a.txt": "Solar is cheap.\nWind too.\nCoal is not.\nGas neither.\n"}
 CODE = {"a.py": "class A:\n    def go(self):\n        pass\n\n\ndef go():\n    return 1\n"}
 

@@ -6,6 +6,8 @@ import pytest
 from jitney.agents.files.tree import Tree
 from jitney.errors import ToolError
 
+EVERYWHERE = True
+
 KEY = "-----BEGIN RSA PRIVATE KEY-----\n" + "TOKENabc" * 8 + "\n-----END RSA PRIVATE KEY-----\n"
 SECRETS = {
     ".env": "TOKEN",
@@ -34,7 +36,8 @@ def test_spellings_resolve(make, root):
     assert tools.tree.locate("\\notes\\")[1:] == ("", "/notes/")
 
 
-def test_an_unprintable_name_can_be_read_as_it_is_shown(make):
+@pytest.mark.parametrize("storage", ["folder"])  # the others take no such name
+def test_an_unprintable_name_can_be_read_as_it_is_shown(make, storage):
     tools = make({os.fsdecode(b"caf\xe9\n.txt"): "x"})
     assert tools("grep", pattern="x") == "caf\ufffd\ufffd.txt:1:x"
     assert tools("read", path="caf\ufffd\ufffd.txt") == "1\tx"
@@ -126,8 +129,7 @@ def test_walk_is_sorted_and_follows_nested_ignore_files(make):
     tools = make({**dict.fromkeys(kept + dropped, ""), **rules, ".git/info/exclude": "mine"})
     assert walked(tools) == kept
     assert walked(tools, "a") == ["a/keep.log", "a/top"]
-    make({".gitignore": ".*"})
-    assert "top" in walked(tools)
+    assert "top" in walked(make({".gitignore": ".*"}))
 
 
 def test_a_vanished_root_is_an_error(make, root):

@@ -13,6 +13,8 @@ from jitney.agents.files.tree import Tree
 from jitney.agents.tool_output import Span
 from jitney.agents.tools.files import file_tools
 
+EVERYWHERE = True
+
 
 def test_definitions_are_small_and_the_same_for_every_tree(make):
     tools = file_tools(make(hosts=["example.test"], writable=True).tree)

@@ -6,6 +6,8 @@ import pytest
 
 from jitney.agents.files.text import MAX_BYTES
 
+EVERYWHERE = True
+
 ENCODED = [
     ("gbk", b"", "员工每年享有十五天带薪年假。"),
     ("gbk", b"", "# 初始化"),
