@@ -53,5 +53,10 @@ class Limits:
             self, "turns", "timeout", "sub_turns", "sub_timeout", "tool_timeout", "agents"
         )
         check_positive(self, "python_seconds", "python_megabytes")
+        if self.python_seconds is None or not isinstance(self.python_megabytes, int):
+            raise UsageError(
+                "A program always has limits. Give python_seconds a number, and python_megabytes "
+                "a whole number."
+            )
         if self.depth not in range(9):
             raise UsageError(f"depth must be from 0 to 8, not {self.depth!r}.")

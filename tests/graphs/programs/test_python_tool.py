@@ -270,6 +270,13 @@ def test_the_copies_that_a_replay_needs_count_against_the_limit(python, monkeypa
 def test_a_limit_must_be_positive():
     with pytest.raises(UsageError, match="python_seconds"):
         Limits(python_seconds=0)
+    for unusable in (
+        {"python_seconds": None},
+        {"python_megabytes": None},
+        {"python_megabytes": 1.5},
+    ):
+        with pytest.raises(UsageError, match="always has limits"):
+            Limits(**unusable)
 
 
 def test_time_spent_in_a_tool_is_not_the_programs(python):
