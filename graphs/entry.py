@@ -1,6 +1,7 @@
 """The way into the graphs: work on a run's lead or workflow, and say how far it got."""
 
 import asyncio
+import sys
 import time
 import traceback
 from collections.abc import Callable
@@ -166,9 +167,12 @@ async def _play(
 
 
 def _describe(error: BaseException) -> str:
-    """An error of the user's code, with the place where it was raised."""
+    """An error of the user's code, with the last place that is neither Python's nor jitney's."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    places = traceback.extract_tb(error.__traceback__)
-    where = f" ({places[-1].filename}:{places[-1].lineno})" if places else ""
+    where = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package != "jitney" and package not in sys.stdlib_module_names:
+            where = f" ({frame.f_code.co_filename}:{line})"
     return f"{type(error).__name__}: {error}{where}"

@@ -129,6 +129,11 @@ class Context:
 
             enter = partial(_inside_step.set, (scheduler, full))
             return await graph_step(scheduler, full, function, args, kwargs, enter)
+        if not callable(function) and hasattr(function, "ainvoke"):
+            raise UsageError(
+                f"The step {full!r} takes a function or a compiled graph, not a "
+                f"{type(function).__name__}. Make it a graph's node, so that its calls are billed."
+            )
         if not callable(function):
             raise UsageError(
                 f"The step {full!r} takes a function, not {function!r:.60}. Do not call it: "

@@ -47,10 +47,16 @@ def timer_work(history: History, key: str, when: When) -> Work:
 async def time_limit(scheduler: "Scheduler", key: str, when: When) -> AsyncIterator[None]:
     """An `asyncio.timeout` that expires when the workflow is given its timer's ending."""
     work = replace(timer_work(scheduler.history, key, when), is_timeout=True)
-    async with asyncio.timeout(None) as limit:
-        # In the branch's own context, so that the scheduler lets it react.
-        with scheduler.alarm(work, partial(copy_context().run, limit.reschedule, 0)):
-            yield
+    limit = asyncio.timeout(None)
+    try:
+        async with limit:
+            # In the branch's own context, so that the scheduler lets it react.
+            with scheduler.alarm(work, partial(copy_context().run, limit.reschedule, 0)):
+                yield
+    except TimeoutError as error:
+        if limit.expired() and not error.args:
+            error.args = (f"The time of {key!r} is up.",)
+        raise
 
 
 def _unix_time(key: str, when: When) -> float:

@@ -23,7 +23,7 @@ from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.spec import RunSpec
 from jitney.memory_store.run.steps import Ending, Step, Steps
 from jitney.memory_store.run.uploads import StoredUploads
-from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals
+from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals, signal_id
 from jitney.memory_store.tenants import shared_owner
 from jitney.memory_store.threads import StoreThreads
 
@@ -293,7 +293,8 @@ class Record:
 
     def signal(self, key: str, value: object) -> None:
         with self.scope.write("status") as run:
-            if run["status"] == "done":
+            # A sender's retry may come after the run has ended on its first try.
+            if run["status"] == "done" and signal_id(key) not in self.signals.sent():
                 raise UsageError(f"Run {self.id} is done, so nothing can receive {key!r:.80}.")
             if self.signals.send(key, value):
                 self._wake("waiting")

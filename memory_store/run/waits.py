@@ -120,10 +120,12 @@ class Approvals:
                 f"Run {self.scope.run} is not waiting for an approval {key!r}. "
                 "It has been decided already, and a decision cannot be changed."
             )
+        if key in WorkflowSignals(self.scope).awaited():
+            raise UsageError(f"{key!r:.80} is a signal, not a question or an approval. Use signal.")
         names = [f"{each.id} ({each.key})" if each.key else each.id for each in waiting]
         raise UsageError(
             f"Run {self.scope.run} is not waiting for an approval {key!r:.80}. "
-            f"It waits for: {', '.join(names) or 'nothing'}."
+            f"It waits for: {', '.join(names) or 'no approval or question'}."
         )
 
     def _approval(self, row: Row) -> Approval:

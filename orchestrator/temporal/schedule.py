@@ -35,6 +35,8 @@ MAX_PENDING = 1_000
 """Temporal refuses a workflow more than 2,000 activities at a time."""
 SHORTEST_TIMER_SECONDS = 0.05
 """Else a worker whose clock is behind the server's would be asked without a break."""
+LONGEST_TIMER_SECONDS = 7 * 86_400.0
+"""Temporal is not told when a sleeping run is cancelled or deleted, so the workflow must look."""
 _UNTIL_TAKEN = RetryPolicy(
     initial_interval=timedelta(seconds=0.05),
     maximum_interval=timedelta(seconds=2),
@@ -120,7 +122,10 @@ class Schedule:
             alarm.cancel()
 
     async def _news_or_time(self, heard: int, until: float | None) -> None:
-        seconds = None if until is None else max(until - workflow.time(), SHORTEST_TIMER_SECONDS)
+        seconds = None
+        if until is not None:
+            left = until - workflow.time()
+            seconds = min(max(left, SHORTEST_TIMER_SECONDS), LONGEST_TIMER_SECONDS)
         with suppress(asyncio.TimeoutError):
             await workflow.wait_condition(lambda: self._news != heard, timeout=seconds)
 

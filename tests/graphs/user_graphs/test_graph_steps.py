@@ -254,6 +254,7 @@ BUILDER = StateGraph(Lines).add_node("a", lambda state: None).add_edge(START, "a
     ("arguments", "message"),
     [
         ([BUILDER, {}], "is not compiled"),
+        ([BUILDER.compile().with_retry(), {}], "not a RunnableRetry. Make it a graph's node"),
         ([BUILDER.compile()], "takes one input"),
         ([BUILDER.compile(interrupt_before=["a"]), {}], "Call interrupt() in a node"),
         ([in_a_row(a=BUILDER.compile(interrupt_after="*")), {}], "Call interrupt() in a node"),

@@ -199,7 +199,8 @@ def test_a_block_that_failed_the_run_gets_its_time_again(runtime, skip, cause):
     work(runtime)
     skip(days=8)
     work(runtime)
-    assert run.status == "failed"
+    assert run.status == "failed" and f"({__file__}:" in run.reason
+    assert run.reason.startswith("TimeoutError: The time of 'patience'") == (cause == "timeout")
     run.resume()
     work(runtime)
     assert wake_at(runtime, run) == pytest.approx(time.time() + 604_800, abs=30)
@@ -215,6 +216,7 @@ def test_an_early_signal_is_kept_and_the_same_one_twice_is_one(runtime):
         run.signal("signed", "forged")
     work(runtime)
     assert run.answer == {"a": 1, "b": 2}
+    assert run.signal("signed", {"a": 1, "b": 2}).status == "done"
     assert [event.data for event in run.events() if event.kind == "signal"] == [{"key": "signed"}]
 
 
@@ -249,6 +251,8 @@ def test_a_wrong_signal_changes_nothing(runtime):
         run.signal("", 1)
     with pytest.raises(UsageError, match="takes no signals"):
         agents.signal("signed")
+    with pytest.raises(UsageError, match="is a signal, not a question"):
+        run.reply("signed", "yes")
     assert list(run.events()) == before
     assert run.signal("another").status == "waiting"
     assert run.signal("signed", "é\0").wait().answer == "é\0"

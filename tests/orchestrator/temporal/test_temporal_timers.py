@@ -4,7 +4,7 @@ import asyncio
 import threading
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
-from jitney.orchestrator.temporal import worker
+from jitney.orchestrator.temporal import schedule, worker
 
 
 def endless(turns):
@@ -73,3 +73,25 @@ def test_a_sleeping_workflow_is_woken_by_news_that_temporal_was_not_told(fleet, 
     with Runtime(fleet.url) as plain:
         plain.get(run.id).signal("signed", "yes")
     assert run.wait(30).answer == "yes"
+
+
+def test_a_long_sleep_is_taken_in_parts_so_the_workflow_of_a_purged_run_ends(fleet, monkeypatch):
+    monkeypatch.setattr(schedule, "LONGEST_TIMER_SECONDS", 0.2)
+    passes = []
+
+    @workflow
+    async def sleeper(ctx):
+        passes.append("before")
+        await ctx.sleep("year", 365 * 86_400)
+        passes.append("after")
+
+    def has_ended():
+        last = fleet.histories(run.id)[0].events[-1]
+        return last.HasField("workflow_execution_completed_event_attributes")
+
+    fleet.serve(sleeper)
+    run = fleet.client.submit(sleeper, tenant="acme")
+    fleet.until(lambda: len(passes) >= 2)
+    fleet.client.purge("acme")
+    fleet.until(has_ended)
+    assert "after" not in passes
