@@ -13,7 +13,7 @@ import regex
 from jitney.agents.files import web
 from jitney.agents.files.encoding import byte_size, split_lines
 from jitney.agents.files.paths import printable
-from jitney.agents.files.patterns import glob_matcher
+from jitney.agents.files.patterns import glob_matcher, split_glob
 from jitney.agents.files.secrets import Withheld
 from jitney.agents.files.source import File
 from jitney.agents.files.text import NotText
@@ -169,6 +169,8 @@ def _searched(
         yield path, web.fetch(path, tree.hosts, fresh=True).text()
         return
     has_files = False
+    if glob.startswith("/"):
+        path, glob = split_glob(path, glob)
     for mount, inner, prefix in tree.scope(path):
         if not mount.is_folder(inner):
             yield prefix + inner, mount.real_text(inner)

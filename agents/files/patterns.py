@@ -39,20 +39,23 @@ def is_ignored(rules: Rules, path: str) -> bool:
 
 
 def split_glob(path: str, glob: str) -> tuple[str, str]:
-    """The folder and the glob that are meant, where a glob may have been given as the path."""
+    """The folder and the glob that are meant. A path may hold a glob, and a glob a whole path."""
+    if glob.startswith("/"):
+        path, glob = glob, ""
     if glob or "*" not in path:
         return path, glob
     folder, slash, _ = path.partition("*")[0].rpartition("/")
-    return folder, path[len(folder + slash) :]
+    rest = path[len(folder + slash) :]
+    return folder, f"./{rest}" if slash else rest
 
 
 def glob_matcher(glob: str, folder: str) -> Callable[[str], bool]:
     """A test of paths under `folder`. A glob without a slash matches a name at any depth."""
-    glob = normalize("NFC", glob).replace("\\", "/").removeprefix("./")
+    glob = normalize("NFC", glob).replace("\\", "/")
     excludes = glob.startswith("!")
-    glob = glob.removeprefix("!")
-    start = len(folder) + 1 if folder else 0
     anywhere = "" if "/" in glob.rstrip("/") else "(?:.*/)?"
+    glob = glob.removeprefix("!").removeprefix("./")
+    start = len(folder) + 1 if folder else 0
     inside = ".*" if glob.endswith("/") else "(?:/.*)?" if "*" not in glob or excludes else ""
     try:
         pattern = regex.compile(f"(?s){anywhere}(?:{_translate(glob)}){inside}")

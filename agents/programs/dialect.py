@@ -108,12 +108,16 @@ class _Rewriter(ast.NodeTransformer):
                     node.args[0] = source = _helper("pattern", source)
                 if name == "sub":
                     return _helper("re_sub", source, *rest, like=node)
+            case ast.Attribute(ast.Name("csv"), "field_size_limit"), _:
+                node.args = []  # programs raise it out of habit, and the sandbox's is fixed
             case ast.Attribute(_, name), _ if name in self._own_methods:
                 pass  # it may be the program's own `open`, and not that of a path
             case ast.Attribute(compiled, "sub"), [repl, text, *rest]:
                 return _helper("substitute", compiled, repl, text, *rest, like=node)
             case ast.Attribute(text, "translate"), [table]:
                 return _helper("translate", text, table)
+            case ast.Attribute(day, "isocalendar"), []:
+                return _helper("isocalendar", day)
             case ast.Attribute(path, "relative_to"), [folder]:
                 return _helper("relative_to", path, folder)
             case ast.Attribute(path, "open"), [] | [ast.Constant("r" | "w" | "a" | "rt" | "wt")]:

@@ -12,12 +12,19 @@ _HINTS = {
     r"No module named '(pandas|numpy|polars|sqlite3|duckdb)": (
         "Use csv.DictReader or json, with dicts, collections and statistics."
     ),
-    r"No module named '(requests|urllib|http|socket|subprocess)": (
+    r"No module named '(xml|html|bs4|lxml|yaml|configparser|ast)'": "Take the text apart with re.",
+    r"No module named 'urllib": "Fetch a page with read(url), and take a URL apart with re.",
+    r"No module named '(requests|http|socket|subprocess)": (
         "A program has no network and no processes. Call your tools, such as read(url)."
     ),
     r"No module named": f"Write it with these modules: {MODULES}.",
     r"cannot import name 'OrderedDict'": "Use dict, which keeps its order.",
     r"cannot import name 'NamedTuple'": "Use collections.namedtuple, or a @dataclass.",
+    r"cannot import name 'cmp_to_key'": "Sort by a tuple: key=lambda row: (-row[1], row[0]).",
+    r"cannot import name 'as(dict|tuple)'": "Name the fields yourself, or keep your data in dicts.",
+    r"module 'csv' has no attribute 'Sniffer'": "Print the first line, then give delimiter=.",
+    r"field larger than field limit": "The sandbox's limit is fixed. Split such lines with re.",
+    r"(Error|Exception)' object has no attribute": "Use str(error).",
     r"module 're' has no attribute '(X|VERBOSE)'": "Start the pattern with (?x) instead.",
     r"name '(vars|dir|globals)' is not defined": "The sandbox lacks it. Keep your data in dicts.",
     r"cannot import name|module '\w+' has no attribute": (

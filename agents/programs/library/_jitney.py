@@ -2,11 +2,13 @@
 
 import re
 import sys
+from collections import namedtuple
 from pathlib import Path
 from typing import Any
 
 _writing: list[Any] = []
 _patterns: dict[str, str] = {}
+_IsoDate = namedtuple("_IsoDate", ["year", "week", "weekday"])
 
 
 class _Writer:
@@ -63,7 +65,9 @@ def open_file(file: Any, mode: str = "r", *ignored: Any, **options: Any) -> Any:
         raise ValueError("Programs see files as text. Open with mode 'r', 'w' or 'a'.")
     flush_files(str(file))
     if "r" in mode:
-        return open(file)
+        opened = open(file)  # noqa: SIM115
+        opened.seek(0)  # this loads it, which `sorted` or `zip` could not stop to do
+        return opened
     return _Writer(file, Path(file).read_text() if "a" in mode and Path(file).exists() else "")
 
 
@@ -140,6 +144,10 @@ def relative_to(path: Any, folder: Any) -> Any:
     if path.parts[: len(start)] != start:
         raise ValueError(f"{path} is not under {folder}.")
     return Path(*path.parts[len(start) :])
+
+
+def isocalendar(day: Any) -> Any:
+    return _IsoDate(*[int(part) for part in day.strftime("%G %V %u").split()])
 
 
 def maketrans(old: Any, new: str = "", dropped: str = "") -> dict[int, Any]:

@@ -40,6 +40,17 @@ def test_a_path_under_workspace_is_in_the_workspace(make):
     assert "outside" in tools.error("read", path="/workspace/../x")
 
 
+@pytest.mark.parametrize(
+    ("glob", "found"),
+    [("/workspace/*.py", "a.py"), ("/workspace/src", "src/b.py"), ("/notes/*.py", "/notes/c.py")],
+)
+def test_a_glob_may_be_a_whole_path(make, glob, found):
+    tools = make({"a.py": "hit", "src/b.py": "hit"})
+    tools("write", path="/notes/c.py", text="hit")
+    assert [row.split()[0] for row in tools("ls", pattern=glob).splitlines()] == [found]
+    assert tools("grep", pattern="hit", glob=glob) == f"{found}:1:hit"
+
+
 @pytest.mark.parametrize(("path", "text"), [("a.txt", "inner"), ("b.txt", "top")])
 def test_a_real_folder_named_workspace_comes_first(make, path, text):
     tools = make({"a.txt": "top", "b.txt": "top", "workspace/a.txt": "inner"})

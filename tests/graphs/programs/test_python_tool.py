@@ -61,6 +61,14 @@ def test_read_ls_and_grep_give_everything(python, workspace):
     assert python(code) == str((150, 5_150, ("big.log", 5_000, "hit\tthere"), "é,1\nx\n"))
 
 
+def test_a_star_in_a_path_does_not_reach_into_folders(python, workspace):
+    (workspace / "src/old").mkdir()
+    (workspace / "src/old/db.py").write_text("POOL = 4\n")
+
+    code = "ls('src/d*'), len(grep('POOL', 'src/*.py')), len(ls('src/**/d*')), len(ls('d*.py'))"
+    assert python(code) == "(['src/db.py'], 1, 2, 2)"
+
+
 @pytest.mark.parametrize(
     "code, told",
     [
@@ -205,6 +213,9 @@ def test_the_error_of_a_program_holds_no_text_of_its_sub_agents(runtime):
         ("open('Makefile', encoding='latin-1', errors='ignore').read(3)", "all"),
         ('d = {"a": 1}; f"{d["a"]}"', "1"),
         ("class Door:\n    def open(self): return 'ajar'\nDoor().open()", "ajar"),
+        ("sorted(open('src/db.py')), ''.join(open('Makefile'))", r"(['POOL = 5\n'], 'all:\n')"),
+        ("import csv; csv.field_size_limit(10**9); next(csv.reader(['a,b']))", "['a', 'b']"),
+        ("from datetime import date; tuple(date(2027, 1, 1).isocalendar())", "(2026, 53, 5)"),
         (f"import {MODULES}", "[It printed nothing.]"),
     ],
 )
@@ -222,6 +233,13 @@ def test_common_idioms_work(python, workspace, code, printed):
         ("class Bad(Exception): pass", "Raise ValueError"),
         ("class A:\n    @property\n    def x(self): pass", "without the decorator"),
         ("import re; re.VERBOSE", "(?x)"),
+        ("from urllib.parse import urlparse", "take a URL apart with re"),
+        ("import xml.etree.ElementTree", "Take the text apart with re"),
+        ("from functools import cmp_to_key", "Sort by a tuple"),
+        ("from dataclasses import asdict", "Name the fields"),
+        ("import csv; csv.Sniffer", "give delimiter="),
+        ("import csv; list(csv.reader(['x' * 200_000]))", "Split such lines"),
+        ("import json\ntry: json.loads('{')\nexcept ValueError as e: e.msg", "str(error)"),
         ("raise SystemExit(1)", "call exit()"),
         ("add = [].append", "lambda"),
         ("['Makefile'].sort(key=lambda path: read(path))", "for loop"),
