@@ -57,12 +57,16 @@ def aws_says(*content, **options):
 
 
 def aws_frame(event):
-    fields = {":event-type": "chunk", ":message-type": "event"}
+    return aws_event("chunk", {"bytes": base64.b64encode(json.dumps(event).encode()).decode()})
+
+
+def aws_event(kind, payload):
+    fields = {":event-type": kind, ":message-type": "event"}
     head = b"".join(
         struct.pack(f">B{len(k)}sBH{len(v)}s", len(k), k.encode(), 7, len(v), v.encode())
         for k, v in fields.items()
     )
-    body = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    body = json.dumps(payload).encode()
     frame = struct.pack(">II", len(head) + len(body) + 16, len(head))
     frame += struct.pack(">I", zlib.crc32(frame)) + head + body
     return frame + struct.pack(">I", zlib.crc32(frame))

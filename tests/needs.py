@@ -1,5 +1,6 @@
 """Real programs that some tests need. Without one, a test is skipped; in CI that is a failure."""
 
+import importlib.util
 import os
 import shutil
 
@@ -13,3 +14,8 @@ def missing(reason):
 def program(name):
     """The path of a program on the PATH."""
     return shutil.which(name) or missing(f"{name} is not on the PATH; .ci/run installs it")
+
+
+def package(name):
+    if not importlib.util.find_spec(name):
+        missing(f"{name} is not installed; the dev extra has it")

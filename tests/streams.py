@@ -2,6 +2,8 @@
 
 import json
 
+from messages_api import aws_event
+
 
 def sse(*events):
     named = (f"event: {event['type']}\n" if "type" in event else "" for event in events)
@@ -59,3 +61,17 @@ def anthropic(*blocks, stop="end_turn"):
 
 def ollama(**message):
     return {"message": {"role": "assistant", "content": "", **message}, "done": True}
+
+
+def converse(*blocks, stop="end_turn"):
+    """Bedrock's Converse API. A block is a list of deltas, which a call's start may lead."""
+    events = [("messageStart", {"role": "assistant"})]
+    for index, deltas in enumerate(blocks):
+        at = {"contentBlockIndex": index}
+        for delta in deltas:
+            kind = "start" if "name" in delta.get("toolUse", {}) else "delta"
+            events.append((f"contentBlock{kind.title()}", {kind: delta, **at}))
+        events.append(("contentBlockStop", at))
+    usage = {"inputTokens": 900, "outputTokens": 200, "totalTokens": 1100}
+    events += [("messageStop", {"stopReason": stop}), ("metadata", {"usage": usage})]
+    return b"".join(aws_event(*event) for event in events)

@@ -34,12 +34,7 @@ class Integration(NamedTuple):
 
 
 _ONE_TRY = {"max_retries": 0, "timeout": TIMEOUT}
-_LIKE_OPENAI = {
-    **_ONE_TRY,
-    "stream_usage": True,
-    "include_response_headers": True,
-    "require_finish_signal": True,  # or a stream that was cut passes for a whole reply
-}
+_LIKE_OPENAI = {**_ONE_TRY, "stream_usage": True, "include_response_headers": True}
 _OLLAMA = {"num_ctx": ollama.WINDOW, "client_kwargs": {"timeout": TIMEOUT}}
 PROVIDERS = {
     "azure_openai": Integration(
@@ -73,7 +68,8 @@ def chat_model(provider: str, name: str, base_url: str | None, window: int | Non
     except ImportError as error:
         install = f"pip install {module.replace('_', '-')}"
         raise UsageError(f"{module} is not installed. Run: {install}") from error
-    options = {**deepcopy(options), "model": name}
+    # Or a stream that was cut passes for a whole reply. LangChain does not know Ollama's signal.
+    options = {**deepcopy(options), "model": name, "require_finish_signal": provider != "ollama"}
     if window and "num_ctx" in options:
         options["num_ctx"] = window
     if base_url:
@@ -154,13 +150,15 @@ class LangChainProvider:
     async def _stream(
         self, model: Any, messages: list[Any], options: Json
     ) -> AsyncGenerator[Any, None]:
-        begun = False
+        begun, is_whole = False, not self._is_ollama
         try:
             # With no callbacks of its own, the call would feed an outer graph's message stream.
             async with aclosing(model.astream(messages, {"callbacks": []}, **options)) as stream:
                 async for chunk in stream:
-                    begun = True
+                    begun, is_whole = True, is_whole or chunk.response_metadata.get("done", False)
                     yield chunk
+            if not is_whole:
+                raise EOFError("the reply ended early")
         except Exception as error:
             if "No generation chunks" in str(error):
                 raise Transient("the server's answer held no message; check the base URL") from None

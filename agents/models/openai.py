@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from jitney.agents.blocks import Json
+from jitney.agents.models.reasoning import DETAILS
 
 OWN_HOST = re.compile(r"(\w+\.)?api\.openai\.com")
 _BEFORE_REASONING = re.compile(r"(ft:)?(chatgpt|gpt-[34])")
@@ -58,7 +59,7 @@ def _keeping_reasoning(chat_class: type) -> type:
 
 
 class _KeepsReasoning:
-    """Carries `reasoning_content`, and the `extra_content` in which Gemini signs a call, both ways.
+    """Carries `reasoning_content`, `reasoning_details` and Gemini's `extra_content`, both ways.
 
     LangChain drops them, and has no setting for it. Its own packages override these two methods.
     """
@@ -72,6 +73,8 @@ class _KeepsReasoning:
             delta, fields = chunk["choices"][0]["delta"], made.message.additional_kwargs
             if thought := delta.get("reasoning_content"):
                 fields["reasoning_content"] = thought
+            if details := delta.get("reasoning_details"):
+                fields[DETAILS] = [details]
             for call in delta.get("tool_calls") or ():
                 if call.get("extra_content") and call.get("id"):
                     fields.setdefault("extra_content", {})[call["id"]] = call["extra_content"]
@@ -87,6 +90,8 @@ class _KeepsReasoning:
         for reply, each in zip(replies, sent, strict=False):
             if thought := reply.additional_kwargs.get("reasoning_content", blank):
                 each["reasoning_content"] = thought
+            if details := reply.additional_kwargs.get("reasoning_details"):
+                each["reasoning_details"] = details
             signed = reply.additional_kwargs.get("extra_content", {})
             for call in each.get("tool_calls", ()):
                 if call["id"] in signed:

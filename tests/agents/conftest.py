@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-OTHERS = ("DEEPSEEK_", "GEMINI_", "GOOGLE_", "MISTRAL_")
+OTHERS = ("AZURE_", "DEEPSEEK_", "GEMINI_", "GOOGLE_", "GROQ_", "MISTRAL_", "XAI_")
 
 
 @pytest.fixture(autouse=True)

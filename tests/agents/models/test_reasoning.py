@@ -152,3 +152,21 @@ def test_thought_signatures_go_back_through_chat_completions(at, resumed):
     looks = streams.chat(streams.chat_call("look", extra_content=signed))
     body = resumed(at("openai:gemini-3-pro"), looks, streams.chat({"content": "Blue."}))
     assert body["messages"][2]["tool_calls"][0]["extra_content"] == signed
+
+
+def test_reasoning_details_go_back_whole_to_openrouter(at, resumed):
+    text = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
+    sealed = {"type": "reasoning.encrypted", "data": "sealed", "index": 0}
+    pieces = [
+        text | {"text": "I should", "signature": None},
+        text | {"text": " look."},
+        text | {"signature": "signed"},
+        sealed | {"id": "abcdefghi"},  # Gemini's names the call that it signs
+    ]
+    deltas = ({"reasoning_details": [piece]} for piece in pieces)
+    looks = streams.chat(*deltas, streams.chat_call("look"))
+    reply = resumed(at("openai:a/b"), looks, streams.chat({"content": "Blue."}))["messages"][2]
+    assert reply["reasoning_details"] == [
+        text | {"text": "I should look.", "signature": "signed"},
+        sealed | {"id": reply["tool_calls"][0]["id"]},
+    ]
