@@ -216,7 +216,7 @@ def picture(runtime: Runtime, page: Path, out: Path) -> None:
         shutil.copy(page, out)
         return
     with chromium() as browser:
-        tab = browser.new_page(viewport={"width": 1280, "height": 1560}, device_scale_factor=1.25)
+        tab = browser.new_page(viewport={"width": 1280, "height": 1690}, device_scale_factor=1.25)
         tab.goto(page.as_uri())
         tab.wait_for_selector(".plot svg")
         shot = Image.open(io.BytesIO(tab.screenshot())).convert("RGB")

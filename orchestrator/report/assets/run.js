@@ -1,6 +1,7 @@
 // The run as a whole. This part starts the drawing.
 
 const LONG_TASK = 240;
+const PAUSED = ["queued", "waiting", "stopped", "cancelled"];
 const NO_ANSWER = {
   queued: "It is waiting for a worker.",
   running: "It was running when this page was written. Write the report again to see more.",
@@ -69,7 +70,9 @@ function main() {
   const now = run.status in NO_ANSWER && !run.isAbandoned ? run.written : run.updated;
   run.agents.forEach((agent, position) => {
     const seconds = agent.started ? Math.max((agent.ended ?? now) - agent.started, 0) : 0;
-    Object.assign(agent, { position, seconds, cost: billedInAll([agent], DOLLARS) });
+    // An agent that has begun and not ended is at work only while its run is.
+    const status = agent.status === "running" && PAUSED.includes(run.status) ? run.status : agent.status;
+    Object.assign(agent, { position, seconds, status, cost: billedInAll([agent], DOLLARS) });
   });
   const written = new Date(run.written * 1000);
   fill(byId("status"), run.isAbandoned ? badge("stopped", "abandoned") : badge(run.status));

@@ -379,4 +379,5 @@ def test_a_question_comes_with_the_command_that_answers_it(run, runtime, open_re
     page = open_report(id)
     expect(page.locator(".request h3")).to_have_text("lead: Which <b>one</b>?")
     expect(page.locator(".request pre")).to_have_text(f"jitney reply {id} {question.id} TEXT")
+    expect(page.locator("#lanes .name")).to_have_text("leadwaiting")
     expect(page.locator("#lanes .span.person")).to_have_count(1)
