@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 QUESTION ?= How are tasks delegated? Where is a reply paid for?
 DEMO := demo-$(shell date +%m%d-%H%M%S)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench live
 
 demo: $(VENV)/.installed
 	$(BIN)/jitney run --id $(DEMO) --dir graphs --max-cost 0.50 \
@@ -23,6 +23,9 @@ lint: $(VENV)/.installed-dev
 
 bench:
 	$(PYTHON) benchmarks/compare.py
+
+live: $(VENV)/.installed
+	$(BIN)/python benchmarks/live.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
