@@ -99,6 +99,7 @@ def owned(store: Store, id: str) -> Iterator[Record]:
             raise RunBusy(f"A live process holds run {id}. Wait for it, or cancel it first.")
         time.sleep(0.02)
     try:
+        store.get(id)  # its last owner may have deleted it
         yield store.record(id, lease)
     finally:
         store.leases.release(lease)

@@ -1,7 +1,8 @@
 """What can be done for a tenant as a whole. These functions block."""
 
-from jitney.memory_store.run.budgets import checked_budget
+from jitney.memory_store.run.budgets import Budget, checked_budget
 from jitney.memory_store.store import Store
+from jitney.memory_store.tenants import check_tenant
 
 
 def set_budget(store: Store, tenant: str, dollars: float | None, per: str) -> None:
@@ -12,6 +13,11 @@ def set_budget(store: Store, tenant: str, dollars: float | None, per: str) -> No
         store.budgets.set(budget)
 
 
+def budget(store: Store, tenant: str) -> Budget | None:
+    check_tenant(tenant)
+    return store.budgets.get(tenant) if store.exists else None
+
+
 def spent(store: Store, tenant: str) -> float:
-    budget = store.budgets.get(tenant)
-    return store.budgets.spent(tenant, budget.period if budget else "month")
+    period = found.period if (found := budget(store, tenant)) else "month"
+    return store.budgets.spent(tenant, period) if store.exists else 0.0

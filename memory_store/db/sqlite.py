@@ -4,6 +4,7 @@ import fcntl
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
@@ -53,12 +54,15 @@ class Sqlite:
 
     def scrub(self) -> None:
         self.execute("VACUUM")
-        [result] = self._writer.run("PRAGMA wal_checkpoint(TRUNCATE)")
-        if result["busy"]:
-            raise StoreError(
-                "Another process has been reading the store for a minute, so deleted rows remain "
-                "in its log. Try again when that has ended."
-            )
+        give_up = time.monotonic() + BUSY_SECONDS
+        # SQLite waits for readers and writers, but not for another process's checkpoint.
+        while self._writer.run("PRAGMA wal_checkpoint(TRUNCATE)")[0]["busy"]:
+            if time.monotonic() > give_up:
+                raise StoreError(
+                    "Another process has been reading the store for a minute, so deleted rows "
+                    "remain in its log. Try again when that has ended."
+                )
+            time.sleep(0.02)
 
     def close(self) -> None:
         self._reader.close()

@@ -47,7 +47,6 @@ class Budgets:
         self._db.execute("DELETE FROM budgets WHERE tenant = ?", tenant)
 
     def get(self, tenant: str) -> Budget | None:
-        check_tenant(tenant)
         rows = self._db.query("SELECT * FROM budgets WHERE tenant = ?", tenant)
         return Budget(**rows[0]) if rows else None
 

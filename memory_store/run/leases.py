@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Sequence
@@ -94,8 +95,12 @@ class LocalLeases(Leases):
         if self.is_held(run):
             return None
         with reporting_failures(self.runs.parent):
-            (self.runs / run).mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(self.runs / run / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+            try:
+                with suppress(FileExistsError):
+                    (self.runs / run).mkdir(parents=True)
+                descriptor = os.open(self.runs / run / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+            except FileNotFoundError:  # its owner is deleting the run
+                return None
         lease = None
         try:
             # `is_held` takes the lock for an instant, so one refusal proves nothing.
@@ -122,8 +127,12 @@ class LocalLeases(Leases):
         return set()
 
     def release(self, lease: Lease) -> None:
+        run = lease.run
         try:
-            super().release(lease)
+            with self.db.transaction(run, "SELECT 1 FROM runs WHERE id = ?", run) as exists:
+                super().release(lease)
+                if not exists:  # to lock a run that had just been deleted made its folder anew
+                    shutil.rmtree(self.runs / run, ignore_errors=True)
         finally:
             if lease.token in _locks:
                 os.close(_locks.pop(lease.token))

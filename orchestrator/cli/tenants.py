@@ -19,7 +19,7 @@ def budget(tenant: str, dollars: str | None, per: str, store: str, as_json: bool
     with open_host(store) as host:
         if dollars is not None:
             tenants.set_budget(host.store, tenant, _amount(dollars), per)
-        found, spent = host.store.budgets.get(tenant), tenants.spent(host.store, tenant)
+        found, spent = tenants.budget(host.store, tenant), tenants.spent(host.store, tenant)
     amount, per = (found.amount, found.period) if found else (None, "month")
     if as_json:
         return terminal.print_json({"tenant": tenant, "budget": amount, "per": per, "spent": spent})

@@ -188,6 +188,22 @@ def test_an_id_that_is_used_again_inherits_no_scratch_file(tmp_path, monkeypatch
     assert b"zanzibar" not in bytes_under(tmp_path / "far")
 
 
+@pytest.mark.parametrize("kind", ["folder", "postgres"])
+def test_purges_at_the_same_time_all_succeed(tmp_path, monkeypatch, kind):
+    def purge(_):
+        with Runtime(location) as own:
+            own.purge("acme")
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    location = tmp_path / "store" if kind == "folder" else shared().clean_database()
+    with Runtime(location) as runtime, ThreadPoolExecutor(4) as pool:
+        for number in range(40):
+            runtime.submit(Agent("unserved"), "Go", id=f"zanzibar-{number}", tenant="acme")
+        list(pool.map(purge, range(4)))
+        assert not any(rows_of(runtime).values())
+    assert list(tmp_path.rglob("zanzibar*")) == []
+
+
 KILLED_PURGE = """
 import os, signal, sys
 from jitney import Runtime
