@@ -5,6 +5,7 @@ of the journal, and what a hook took out is in neither.
 """
 
 import copy
+import json
 import uuid
 from collections.abc import Awaitable, Iterable, Sequence
 from functools import partial
@@ -80,6 +81,7 @@ class Hooks:
         for hook in self._with("before_tool"):
             given = copy.deepcopy(arguments)  # it may change them in place
             arguments = await _call(hook, "before_tool", dict, name, given, context)
+            _check_json(hook, arguments)
         return arguments
 
     async def after_tool(self, name: str, arguments: Json, text: str, context: ToolContext) -> str:
@@ -96,6 +98,16 @@ class Hooks:
     def _with(self, method: str) -> list[Hook]:
         default = getattr(Hook, method)
         return [h for h in self._hooks if getattr(getattr(h, method), "__func__", h) is not default]
+
+
+def _check_json(hook: Hook, arguments: Json) -> None:
+    try:
+        json.dumps(arguments)
+    except (TypeError, ValueError) as error:
+        raise HookFailed(
+            f"The hook {type(hook).__name__}.before_tool returned arguments that cannot be stored: "
+            f"{error}. Have it return only what JSON holds, then resume the run."
+        ) from None
 
 
 async def _call(hook: Hook, method: str, returns: type[T], *arguments: object) -> T:

@@ -58,5 +58,7 @@ class Limits:
                 "A program always has limits. Give python_seconds a number, and python_megabytes "
                 "a whole number."
             )
+        if max(self.python_seconds, self.python_megabytes) > 1_000_000:
+            raise UsageError("python_seconds and python_megabytes may each be at most 1,000,000.")
         if self.depth not in range(9):
             raise UsageError(f"depth must be from 0 to 8, not {self.depth!r}.")

@@ -1,10 +1,32 @@
 """Which lines of a file are among those that a program or the shell printed."""
 
+import ast
 import posixpath
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 
 _FILE_NAME = re.compile(r"[\w-]\.[A-Za-z]\w{0,4}\b")
+
+
+def printed_rows(text: str) -> Iterator[str]:
+    """Its lines. A list that was printed on one also gives its items, without their escapes."""
+    for row in text.split("\n"):
+        yield row
+        for item in _items(row):
+            parts = item if isinstance(item, list | tuple) else [item]
+            yield ":".join(str(part).rstrip("\n") for part in parts)
+
+
+def _items(row: str) -> list[object]:
+    if not row.startswith(("[", "(")):
+        return []
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of escapes such as "\d"
+            value = ast.literal_eval(row)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def was_printed(path: str, lines: Sequence[str], number: int, rows: Sequence[str]) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from jitney.agents import sizes
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
+from jitney.agents.evidence.printed import printed_rows
 from jitney.agents.files.encoding import split_lines
 from jitney.agents.files.paths import printable
 from jitney.agents.tool_output import version_of
@@ -151,7 +152,7 @@ class _JournalReader:
                 _add(self.shown.files, line)
         call = next(block for block in self._reply if block.get("id") == result.call)
         if self._prints(call["name"]):
-            self.shown.printed += preview.split("\n")
+            self.shown.printed += printed_rows(preview)
             self._add_history(path, rows, kept)
         elif not self._setup.is_builtin(call["name"]):
             self.shown.has_own_tools = True

@@ -47,6 +47,10 @@ class Model:
     def __post_init__(self) -> None:
         if self.effort is not None and not (isinstance(self.effort, str) and self.effort):
             raise UsageError(f"effort is a word such as low or high, not {self.effort!r:.60}.")
+        if not isinstance(self.price, Price | None):
+            raise UsageError(f"price takes Price(input=..., output=...), not {self.price!r:.60}.")
+        if not isinstance(self.base_url, str | None):
+            raise UsageError(f"base_url takes a string, not a {type(self.base_url).__name__}.")
         if self.extra is not None:
             # A copy, as a worker would read it from the store.
             object.__setattr__(self, "extra", _json_object(self.extra))

@@ -152,6 +152,8 @@ class ServiceState:
             bucket = Bucket(per_minute, max(1, per_minute / 60), now + 60)
             self.buckets[name] = bucket
             bucket.empty_at = old.empty_at if old else 0
+            if old and old.empty_at > now:  # a debt is paid off at the rate that is set now
+                bucket.empty_at = now + (old.empty_at - now) * old.per_minute / per_minute
         buckets = {n: b for n, b in self.buckets.items() if n in own or not n.startswith("own ")}
         at = max([now, *(b.ready_at(amount(name, expected)) for name, b in buckets.items())])
         for name, bucket in buckets.items():

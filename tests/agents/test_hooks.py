@@ -231,6 +231,17 @@ def test_a_broken_hook_stops_the_run_with_nothing_let_through(runtime, marked, m
     assert runtime.run(mended, f"Ask {WORD}", id="r", dir=marked).answer == "Done."
 
 
+def test_arguments_that_are_not_json_are_the_hooks_fault(runtime, workspace):
+    class Resolve(Hook):
+        def before_tool(self, name, arguments, context):
+            return {"path": workspace / arguments["path"]}
+
+    model = Strict([call("read", path="Makefile"), "Done."])
+    run = runtime.run(Agent(model=model, hooks=[Resolve()]), "Go", dir=workspace)
+
+    assert run.status == "stopped" and "Resolve.before_tool returned arguments" in run.reason
+
+
 def test_a_process_without_the_runtimes_hooks_does_not_go_on_with_its_run(runtime, tmp_path, cli):
     with Runtime(tmp_path / "store", hooks=[Redact()]) as hooked:
         run = hooked.submit(Agent(model="offline"), f"Ask {WORD}")

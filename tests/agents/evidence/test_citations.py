@@ -208,6 +208,9 @@ ENDS = call("grep", pattern="Solar|Coal")
         (call("shell", command="grep -Hn Wind copy.txt"), "a.txt:2", "never read"),
         (call("shell", command="echo a.txt:2:Oil"), "a.txt:2", "never read"),
         (call("python", code="print(grep('Wind', 'a.txt')[0])"), "a.txt:2", "ok"),
+        (call("python", code="list(open('a.txt'))[1:]"), "a.txt:2-3", "ok"),
+        (call("python", code="list(open('a.txt'))[1:]"), "a.txt:1", "never read"),
+        (call("python", code="import json; json.dumps(grep('it in', 'a.py'))"), "a.py:2", "ok"),
         (call("python", code="print(len(read('a.txt')))"), "a.txt:2", "never read"),
     ],
 )

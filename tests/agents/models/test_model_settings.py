@@ -137,6 +137,8 @@ def test_the_flag_outlasts_a_resume_and_is_not_for_another_model(cli, serve):
         (CLAUDE, {"extra": {"betas": "one"}}, "takes a list"),
         (CLAUDE, {"extra": "fast"}, "takes a dict"),
         (CLAUDE, {"extra": {"a": {1}}}, "only JSON"),
+        (CLAUDE, {"price": (2, 10)}, "takes Price"),
+        (CLAUDE, {"base_url": 8080}, "takes a string"),
     ],
 )
 def test_what_is_known_to_fail_is_refused_before_the_run(runtime, serve, name, settings, words):

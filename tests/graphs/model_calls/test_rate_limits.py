@@ -85,6 +85,13 @@ def test_a_models_own_limit_binds_only_those_who_set_it():
     assert delays(state, 1) == [0]
 
 
+def test_a_limit_that_was_set_too_low_is_over_once_it_is_raised():
+    state, usage = ServiceState(), Usage(input=2_000)
+
+    assert delays(state, 1, usage, {"own input": 60}) == [0]
+    assert delays(state, 1, usage, {"own input": 60_000}) == near([3])
+
+
 def test_a_429_with_no_headers_sets_a_rate_that_falls_with_more_and_is_then_forgotten():
     state, ticket = ServiceState(), Ticket(0, NOTHING)
     for _ in range(20):  # all sent together

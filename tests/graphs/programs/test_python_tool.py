@@ -285,9 +285,12 @@ def test_the_copies_that_a_replay_needs_count_against_the_limit(python, monkeypa
     assert "came to over 50,000 characters" in python(code)
 
 
-def test_a_limit_must_be_positive():
-    with pytest.raises(UsageError, match="python_seconds"):
-        Limits(python_seconds=0)
+@pytest.mark.parametrize("name", ["python_seconds", "python_megabytes"])
+def test_a_limit_is_from_above_zero_to_a_million(python, name):
+    assert python("1", limits=Limits(**{name: 10**6})) == "1"
+    for value in (0, sys.maxsize):
+        with pytest.raises(UsageError, match=name):
+            Limits(**{name: value})
     for unusable in (
         {"python_seconds": None},
         {"python_megabytes": None},
