@@ -49,8 +49,11 @@ class Disk:
     def entries(self, folder: Folder, limit: int | None = None) -> list[Entry]:
         try:
             with os.scandir(self._base + folder.prefix) as scan:
-                paths = ((folder.prefix + entry.name, entry) for entry in islice(scan, limit))
-                return [_entry(path, entry) for path, entry in paths if path not in self._hidden]
+                return [
+                    _entry(path, entry)
+                    for entry in islice(scan, limit)
+                    if (path := folder.prefix + entry.name) not in self._hidden
+                ]
         except OSError:
             self._check_root()
             return [Other(folder.prefix or "./", "unreadable")]

@@ -22,7 +22,7 @@ class Encoding(NamedTuple):
 
 def detect(data: bytes) -> Encoding | None:
     """The encoding of `data`, or None if it is binary."""
-    encoding = _with_mark(data, "utf-8-sig" if _is_utf8(data) else _guess(data))
+    encoding = _with_mark(data, _guess(data) if as_utf8(data) is None else "utf-8-sig")
     return None if b"\0" in data and "\0" in encoding.decode(data) else encoding
 
 
@@ -49,12 +49,12 @@ def byte_size(text: str) -> int:
     return len(text.encode("utf-8", "replace"))
 
 
-def _is_utf8(data: bytes) -> bool:
-    """To ask chardet this of every file would make a grep ten times as slow."""
+def as_utf8(data: bytes) -> str | None:
+    """The text, if it is UTF-8. To ask chardet of every file would make grep ten times as slow."""
     try:
-        return "\0" not in data.decode()
+        return None if b"\0" in data else data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
-        return False
+        return None
 
 
 def _guess(data: bytes) -> str:

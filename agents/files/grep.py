@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 from unicodedata import normalize
@@ -223,9 +224,17 @@ def _text_files(place: Place, glob: str, skipped: dict[str, list[str]]) -> Itera
 def _hits(pattern: "regex.Pattern[str]", text: str, most: int, seconds: float) -> dict[int, _Hit]:
     """Hits by line, also where a letter and its accent are stored apart."""
     hits = _exact_hits(pattern, text, most, seconds)
-    if not text.isascii() and (composed := normalize("NFC", text)) != text:
+    may_differ = not text.isascii() and _depends_on_form(pattern.pattern)
+    if may_differ and (composed := normalize("NFC", text)) != text:
         hits = dict(sorted((_exact_hits(pattern, composed, most, seconds) | hits).items())[:most])
     return hits
+
+
+@lru_cache(maxsize=64)
+def _depends_on_form(pattern: str) -> bool:
+    """It may ask for one accented letter, as `é` and `.` do. Others spare the cost of composing."""
+    rest = regex.sub(r"\\[bdns\W]|(?:\.|\\[wS])[*+]", "", pattern)
+    return not pattern.isascii() or any(sign in rest for sign in (".", "\\", "[^", "[:"))
 
 
 def _exact_hits(

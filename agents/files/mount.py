@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
+from operator import itemgetter
 from pathlib import PurePosixPath
 
 from jitney.agents.files.encoding import Encoding
@@ -61,7 +62,7 @@ class Mount:
 
     def children(self, folder: Folder, limit: int | None = None) -> list[Entry]:
         """What lies directly in a folder, in order of path. `limit` bounds the work."""
-        return sorted(self.source.entries(folder, limit), key=lambda entry: entry[0])
+        return sorted(self.source.entries(folder, limit), key=itemgetter(0))
 
     def walk(self, folder: str = "") -> Iterator[File]:
         """The files in and under `folder`, in order of path. A link's target comes only once."""
@@ -148,14 +149,14 @@ class Mount:
             known = ""
             for part in self._confine(path).split("/"):
                 folder = Folder(known and f"{self._confine(known)}/".lstrip("/"))
-                names = sorted(name_of(entry) for entry in self.source.entries(folder))
+                names = sorted(_name_of(entry) for entry in self.source.entries(folder))
                 if part not in names:
                     part = next((n for n in names if spelling(n) == spelling(part)), part)
                 known = folder.prefix + part
             yield known
 
 
-def name_of(entry: Entry) -> str:
+def _name_of(entry: Entry) -> str:
     return entry[0].rstrip("/").rpartition("/")[2]
 
 

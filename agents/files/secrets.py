@@ -1,6 +1,7 @@
 """Which files are withheld unless the user allows secrets."""
 
 import re
+from functools import lru_cache
 
 from jitney.errors import ToolError
 
@@ -27,6 +28,7 @@ class Withheld(ToolError):
         )
 
 
+@lru_cache(maxsize=2**14)  # a tree repeats its names, and each walk asks again
 def is_secret(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
 

@@ -5,7 +5,7 @@ import io
 import zlib
 
 from jitney.agents.files import documents
-from jitney.agents.files.encoding import detect, unix_newlines
+from jitney.agents.files.encoding import as_utf8, detect, unix_newlines
 from jitney.errors import ToolError
 
 MAX_BYTES = 64 * 2**20
@@ -73,6 +73,8 @@ def plain_text(path: str, data: bytes, encoding: str = "") -> str:
             return unix_newlines(data.decode(encoding, "replace").removeprefix("\ufeff"))
         except (LookupError, ValueError):
             raise ToolError(f"{encoding!r} is no encoding. Try utf-8, cp1252 or gbk.") from None
+    if (text := as_utf8(data)) is not None:
+        return unix_newlines(text)
     if (found := detect(data)) is None:
         raise not_text(path, len(data), data)
     text = unix_newlines(found.decode(data))
@@ -89,7 +91,7 @@ def as_text(path: str, data: bytes, kind: str = "", encoding: str = "") -> str:
     if converter := documents.kind_of(kind, data):
         return documents.extract(path, converter, data)
     text = plain_text(path, data, encoding)
-    may_be_page = kind in documents.HTML | documents.KINDS
+    may_be_page = kind in documents.HTML or kind in documents.KINDS
     if may_be_page and documents.is_page(text) and (page := documents.page_text(path, text)):
         page = f"[An HTML page as text. For its markup, add {SOURCE} to the path.]\n{page}"
         return decoded_like(text, page)

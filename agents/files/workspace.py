@@ -8,7 +8,7 @@ from pathlib import Path
 from jitney.agents.files import documents
 from jitney.agents.files.disk import Disk
 from jitney.agents.files.encoding import Encoding, detect
-from jitney.agents.files.mount import Mount, name_of
+from jitney.agents.files.mount import Mount
 from jitney.agents.files.patterns import ALWAYS_IGNORED, Rules, is_ignored, parse_ignore
 from jitney.agents.files.repository import outer_rules
 from jitney.agents.files.secrets import KEY_SUFFIXES, Withheld, holds_key, is_secret
@@ -65,13 +65,16 @@ class Workspace(Mount):
 
     def children(self, folder: Folder, limit: int | None = None) -> list[Entry]:
         entries, rules = super().children(folder, limit), folder.rules
-        names = [*map(name_of, entries)]
+        start = len(folder.prefix)
+        names = [entry[0][start:].rstrip("/") for entry in entries]
         if rules is not None and ".gitignore" in names:
             rules = self._with_rules(rules, folder.prefix)
-        for at, (name, entry) in enumerate(zip(names, entries, strict=True)):
+        always = () if rules is None else ALWAYS_IGNORED
+        for at, name in enumerate(names):
+            entry = entries[at]
             if not self.secrets and is_secret(name):
                 entries[at] = Other(entry[0], "withheld")
-            elif rules is not None and (name in ALWAYS_IGNORED or is_ignored(rules, entry[0])):
+            elif name in always or (rules and is_ignored(rules, entry[0])):
                 entries[at] = Other(entry[0], "ignored")
             elif type(entry) is Folder:
                 entries[at] = Folder(entry.prefix, rules, entry.files)

@@ -68,6 +68,8 @@ def test_text_and_names_match_in_either_unicode_form(make):
     for word in (composed, apart):
         found = tools("grep", pattern=word, glob=f"{word}*")
         assert found == f"{apart}.txt:1:{composed}\n{apart}.txt:2:{apart}"
+    for pattern in ("M.ller", r"M\wller", r"M\xfcller", "M[^a-z]ller", r"M\w+r$", "M.*ller"):
+        assert len(tools.output("grep", pattern=pattern).shown) == 2
 
 
 def test_a_declared_encoding_is_used(make):
