@@ -59,20 +59,20 @@ def next_node(agent: ActiveAgent) -> str:
         return "act"
     if verdict(agent):
         return "finish"
-    return "compress" if due(agent) else "think"
+    return "compress" if due(agent) else "turn"
 
 
 @cache
 def agent_graph() -> CompiledStateGraph[State, LoopContext, State, Result]:
     graph = StateGraph(State, context_schema=LoopContext, output_schema=Result)
-    work = ("think", "act", "compress", "finish")
+    work = ("turn", "act", "compress", "finish")
     graph.add_edge(START, "resume")
     graph.add_node("resume", _node(resume), destinations=(*work, "fan_out", END))
-    graph.add_node("think", _node(think), destinations=(*work, END))
-    graph.add_node("act", _node(act), destinations=("think", "compress", "finish", "fan_out", END))
-    graph.add_node("compress", _node(compress), destinations=("think", "compress"))
-    graph.add_node("finish", _node(finish), destinations=("think", "compress", "finish", END))
-    graph.add_node("fan_out", _fan_out, destinations=("sub_agent", "act", "think", "compress", END))
+    graph.add_node("turn", _node(turn), destinations=("turn", "compress", "finish", "fan_out", END))
+    graph.add_node("act", _node(act), destinations=("turn", "compress", "finish", "fan_out", END))
+    graph.add_node("compress", _node(compress), destinations=("turn", "compress"))
+    graph.add_node("finish", _node(finish), destinations=("turn", "compress", "finish", END))
+    graph.add_node("fan_out", _fan_out, destinations=("sub_agent", "act", "turn", "compress", END))
     graph.add_node("sub_agent", _sub_agent, input_schema=Child)
     graph.add_edge("sub_agent", "fan_out")
     return graph.compile(checkpointer=False)
@@ -89,6 +89,15 @@ async def run_loop(context: LoopContext) -> Ended | Wait:
 async def resume(agent: ActiveAgent) -> GoOn | Wait:
     """The first node. Sub-agents that a crash, a pause or a retry left unfinished come first."""
     return wait_for_children(agent, agent.left_unfinished) if agent.left_unfinished else GO_ON
+
+
+async def turn(agent: ActiveAgent) -> GoOn | Wait | Ended:
+    """Think, then act. They share a node because each step of a graph costs half a millisecond."""
+    result = await think(agent)
+    if not (isinstance(result, GoOn) and agent.view.turns[-1].pending):
+        return result
+    agent.execution.raise_if_draining()
+    return await act(agent)
 
 
 def _node(work: Callable[[ActiveAgent], Awaitable[GoOn | Wait | Ended]]) -> Any:

@@ -23,9 +23,14 @@ class StoreThreads:
         self._db = db
         self._by_process: dict[int, ThreadPoolExecutor] = {}
 
+    @property
+    def is_direct(self) -> bool:
+        """Calls are made on the loop itself, as going to a thread would cost more than the work."""
+        return self._db.is_in_process and own_loop.get() is asyncio.get_running_loop()
+
     async def __call__(self, operation: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        if self._db.is_in_process and own_loop.get() is asyncio.get_running_loop():
-            return operation(*args, **kwargs)  # going to a thread would cost more than the work
+        if self.is_direct:
+            return operation(*args, **kwargs)
         process = os.getpid()  # threads do not cross a fork
         executor = self._by_process.get(process) or self._by_process.setdefault(
             process, ThreadPoolExecutor(self._db.threads, "jitney-store")

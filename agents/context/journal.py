@@ -43,7 +43,8 @@ class Journal:
     async def append(self, *new: events.Event, write: Write | None = None) -> None:
         """A cancel cannot come between the commit and the change to the view."""
         if new or write:
-            await to_completion(self._append(new, write or self._record.journals.append))
+            appending = self._append(new, write or self._record.journals.append)
+            await (appending if self._record.off_loop.is_direct else to_completion(appending))
 
     async def _append(self, new: Sequence[events.Event], write: Write) -> None:
         async with self._appending:

@@ -40,6 +40,11 @@ def test_runs_take_the_edges_that_are_drawn_and_no_other(runtime, monkeypatch):
         agent = Agent(model=model, tools=[fetch], compression=compression, **settings)
         return runtime.run(agent, "Go", id=id)
 
+    def approved(script, **settings):
+        waiting = run(script, approve=["ls"], **settings)
+        while waiting.approvals:
+            waiting = waiting.approve(waiting.approvals[0].id).wait()
+
     monkeypatch.setattr(loop, "_route", noting)
     large = call("fetch", size=60_000)
     for stops_after_each_node in (True, False):  # noqa: B007
@@ -48,12 +53,13 @@ def test_runs_take_the_edges_that_are_drawn_and_no_other(runtime, monkeypatch):
     run([large, "Done."], budget=60_000, window=12_000)
     run([refused])
     run([call("ls")], limits=Limits(turns=1))
+    approved([call("ls")], limits=Limits(turns=1))
+    approved([[call("ls"), call("ls", path="/notes"), large], "Done."])
+    approved({"lead": [[call("ls"), delegate(a="Go")], "Done."], "a": ["Ok."]})
     run(["No JSON."], output=Count, limits=Limits(turns=1))
     run(["No JSON. " * 2000, '{"count": 1}'], output=Count)
     run(["No JSON.", '{"count": 1}'], output=Count)
-    run([call("ls"), "Done."], approve=["ls"])
-    waiting = run({"lead": [delegate(a="Go"), "Done."], "a": [call("ls"), "Ok."]}, approve=["ls"])
-    waiting.approve(waiting.approvals[0].id).wait()
+    approved({"lead": [delegate(a="Go"), "Done."], "a": [call("ls"), "Ok."]})
     failing = {"lead": [large, delegate(a="Go"), "Done.", "Again.", "And again."], "a": [refused]}
     run(failing, budget=60_000, id="failing").retry().wait().retry()
     run(failing, id="failing")
