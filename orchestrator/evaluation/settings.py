@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from jitney.agents.agent import Agent
 from jitney.agents.prompts import prompt
@@ -20,16 +21,15 @@ def agents_for(base: Agent, others: Sequence[str]) -> list[Agent]:
 
 
 def _changed(base: Agent, setting: str) -> Agent:
-    def with_budget(name: str, tokens: int) -> Agent:
-        compression = replace(base.compression, context_budget=tokens)
-        return replace(base, name=name, compression=compression)
+    def compressing(**settings: Any) -> Agent:
+        return replace(base, name=setting, compression=replace(base.compression, **settings))
 
     if setting == "no-delegation":
         return replace(base, name=setting, limits=replace(base.limits, depth=0))
     if setting == "no-compression":
-        return with_budget(setting, WHOLE_WINDOW)
+        return compressing(context_budget=WHOLE_WINDOW, clear_at_least=WHOLE_WINDOW)
     if budget := re.fullmatch(r"budget-([0-9]{1,9})", setting):
-        return with_budget(setting, int(budget[1]))
+        return compressing(context_budget=int(budget[1]))
     raise UsageError(
         f"There is no setting {setting!r:.60}. There are: no-delegation, no-compression, "
         "and budget-TOKENS, as in budget-30000."
