@@ -1,6 +1,7 @@
 """What an earlier version stored opens whole, and its runs resume.
 
-`python tests/test_old_stores.py` adds the samples for a new format. Old ones are never rewritten.
+`PYTHONPATH=benchmarks/referee python tests/test_old_stores.py` adds the samples for a new format.
+Old ones are never rewritten.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import old_waits
 import old_workflows
 import postgres_server
 import psycopg
@@ -26,6 +28,7 @@ from jitney.orchestrator.temporal.schedule import Schedule
 
 SAMPLES = Path(__file__).with_name("stores")
 FORMATS = sorted(int(folder.name) for folder in SAMPLES.iterdir() if folder.name.isdigit())
+STORES = [(format, kind) for format in FORMATS for kind in ("folder", "postgres")]
 call = ScriptedModel.call
 
 
@@ -81,6 +84,7 @@ def write_interrupted_runs(location):
     subprocess.run([sys.executable, old_workflows.__file__, location])
     with Runtime(location) as runtime:
         old_workflows.start(runtime)
+        old_waits.start(runtime)
 
 
 def write_samples(folder):
@@ -106,7 +110,7 @@ def write_samples(folder):
         (folder / "postgres.sql.gz").write_bytes(gzip.compress(re.sub(rb"(?m)^\\.*", b"", dump)))
 
 
-@pytest.fixture(params=[(format, kind) for format in FORMATS for kind in ("folder", "postgres")])
+@pytest.fixture(params=STORES)
 def restore(request, tmp_path, monkeypatch):
     """Gives the location of a copy of a sample. The dump holds the runs of all the folders."""
     format, kind = request.param
@@ -194,6 +198,22 @@ def test_a_run_that_was_killed_in_a_fan_out_buys_only_what_is_missing(restore):
         assert run.answer.count(" done ") == 6 and run.unconfirmed_cost > 0
     asked = [request.agent for request in model.requests if request.agent != "lead"]
     assert paid and sorted([*paid, *asked]) == [f"part-{n}" for n in range(1, 7)]
+
+
+@pytest.mark.parametrize("restore", [each for each in STORES if each[0] >= 2], indirect=True)
+def test_programs_graphs_and_timers_go_on_where_they_waited(restore):
+    old_waits.began.clear()
+    with Runtime(restore("interrupted")) as runtime:
+        contract, clerk = runtime.runs(tenant="acme")
+        clerk.approve(clerk.approvals[0].id)
+        runtime.work([old_waits.clerk()], until_idle=True)
+        for run in (contract, clerk):
+            run.reply(run.approvals[0].id, "Spain")
+        runtime.work([old_waits.clerk(), old_waits.contract], until_idle=True)
+
+        assert contract.answer == [{"text": "Slow.", "team": "Spain"}, {"by": "legal"}]
+        assert "Counted 6. Shipped 6." in clerk.answer and "Spain" in clerk.answer
+    assert old_waits.began == ["ship"]
 
 
 @pytest.mark.parametrize("format", FORMATS)
