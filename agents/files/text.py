@@ -52,7 +52,10 @@ def too_large(path: str, size: int) -> ToolError:
 def not_text(path: str, size: int, head: bytes = b"") -> NotText:
     named = (name for signature, name in _SIGNATURES.items() if head.startswith(signature))
     kind = next(named, suffix(path)[1:] or "unknown type")
-    return NotText(f"{path} is a binary file ({kind}, {human_size(size)}), with no text to show.")
+    message = f"{path} is a binary file ({kind}, {human_size(size)}), with no text to show."
+    if 0 < head.count(0) * 20 < len(head) and not head.startswith(tuple(_SIGNATURES)):
+        message += " If it is text with a stray NUL, read it with encoding=utf-8."
+    return NotText(message)
 
 
 class Decoded(str):
@@ -78,7 +81,7 @@ def plain_text(path: str, data: bytes, encoding: str = "") -> str:
     if (found := detect(data)) is None:
         raise not_text(path, len(data), data)
     text = unix_newlines(found.decode(data))
-    return text if found.codec == "utf-8" else Decoded.of(text, found.codec)
+    return Decoded.of(text, found.codec)
 
 
 def as_text(path: str, data: bytes, kind: str = "", encoding: str = "") -> str:

@@ -22,6 +22,8 @@ CONVERTERS: dict[str, Callable[[bytes], Iterator[str]]] = {
 
 def convert(kind: str, data: bytes, max_characters: int) -> str:
     """Raises Unconvertible, or UsageError if a library is missing."""
+    if not data:
+        raise Unconvertible("is empty")
     parts, size = [], 0
     try:
         for part in CONVERTERS[kind](data):
@@ -34,5 +36,5 @@ def convert(kind: str, data: bytes, max_characters: int) -> str:
     except MemoryError:
         raise Unconvertible("takes too much memory to convert") from None
     except Exception:  # parsers raise all sorts on bad input
-        raise Unconvertible(f"is damaged, or is not a {kind[1:]} file") from None
+        raise Unconvertible(f"is damaged, or is no {kind[1:]} file") from None
     return unix_newlines("\n".join(parts)).encode("utf-8", "replace").decode()

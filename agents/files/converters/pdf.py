@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jitney.agents.files.converters.common import Unconvertible, left_out
+from jitney.agents.files.converters.pdf_text import PageText
 from jitney.extras import require
 
 MAX_PAGE = 8 * 2**20
@@ -30,10 +31,9 @@ def _page(page: Any) -> Iterator[str]:
     if (contents := page.get_contents()) and len(contents.get_data()) > MAX_PAGE:
         yield f"[This page unpacks past the limit of {MAX_PAGE >> 20} MB.]"
         return
-    operators: list[bytes] = []
-    text = page.extract_text(visitor_operand_before=lambda name, *_: operators.append(name))
-    yield text.strip() or "[No text. The page may be a scan.]"
-    if text.strip() and b"Do" in operators:
+    found = PageText(page)
+    yield found.text.strip() or "[No text. The page may be a scan.]"
+    if found.text.strip() and found.has_figures:
         yield left_out("images or figures")
     for reference in page.annotations or ():
         if isinstance(note := reference.get_object(), dict) and "/Contents" in note:

@@ -5,7 +5,7 @@ comments, headers, footers, and where a slide begins.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jitney.agents.files.converters.common import LOWERED, RAISED, left_out
@@ -21,11 +21,17 @@ _MARKS |= {"subscript": LOWERED, "sub": LOWERED}
 def docx(package: Package) -> list[str]:
     """Like the others, it returns the lines that follow the document's own."""
     notes = package.relations(package.main, "footnotes", "endnotes")
+    styles = {
+        _attribute(style, "styleId"): _position(properties)
+        for related in package.relations(package.main, "styles")
+        for style in package.xml(related.part).iter("{*}style")
+        for properties in style.iterfind("{*}rPr")
+    }
     for part in (package.main, *(one.part for one in notes)):
-        _mark_runs(package.xml(part))
+        _mark_runs(package.xml(part), styles)
     after = []
     for _, kind, part in package.relations(package.main, "comments", "header", "footer"):
-        _mark_runs(package.xml(part))
+        _mark_runs(package.xml(part), styles)
         if paragraphs := list(_paragraphs(package.xml(part))):
             after += [f"# {kind.title()}", *paragraphs]
     return after
@@ -116,13 +122,22 @@ def rtf(data: bytes) -> bytes:
     return re.sub(rb"(\\(super|sub)\b(?:\s*\\[a-z]+-?\d*){0,20}+ ?+)([^\\{}]+)", mark, data)
 
 
-def _mark_runs(root: Any) -> None:
-    """Word, Excel and PowerPoint each have runs with properties and a text."""
+def _mark_runs(root: Any, styles: Mapping[str, str] = {}) -> None:
+    """Word, Excel and PowerPoint each have runs with properties and a text.
+
+    `styles` has the position that each of Word's character styles gives.
+    """
     for properties in root.iter("{*}rPr"):
-        align = properties.find("{*}vertAlign")
-        position = properties.get("baseline", "0") if align is None else _attribute(align, "val")
+        position = _position(properties)
+        if not position and (style := properties.find("{*}rStyle")) is not None:
+            position = styles.get(_attribute(style, "val"), "")
         for text in properties.itersiblings("{*}t"):
             _wrap(text, _mark_of(position))
+
+
+def _position(properties: Any) -> str:
+    align = properties.find("{*}vertAlign")
+    return str(properties.get("baseline", "")) if align is None else _attribute(align, "val")
 
 
 def _mark_of(position: str) -> str:

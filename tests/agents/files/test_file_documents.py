@@ -129,6 +129,38 @@ def test_word_text_reads_as_it_looks(shown):
     ]
 
 
+def test_a_character_style_raises_text(shown):
+    document = docx.Document()
+    (style := document.styles.add_style("Up", 2)).font.superscript = True
+    document.add_paragraph("10").add_run("6", style)
+    assert shown("a.docx", saved(document.save)) == ["10⁶"]
+
+
+@pytest.mark.parametrize(
+    ("middle", "expected"),
+    [
+        ("/F 7 Tf 4 Ts (6) Tj 0 Ts", "10⁶ m"),
+        ("/F 7 Tf 11 4 Td (-6) Tj 4 -4 Td", "10⁻⁶ m"),
+        ("ET BT /F 1 Tf 7 0 0 7 31 104 Tm (6) Tj ET BT 31 100 Td", "10⁶ m"),
+        ("/F 7 Tf 11 -2 Td (2) Tj 4 2 Td", "10₂ m"),
+        ("/F 7 Tf (6) Tj", "106 m"),
+        ("/F 7 Tf 0 -12 Td (6) Tj", "10\n6 m"),
+    ],
+)
+def test_a_pdf_keeps_raised_numbers_apart(shown, middle, expected):
+    page = (writer := pypdf.PdfWriter()).add_blank_page(200, 200)
+    font = names(Subtype="/Type1", BaseFont="/Helvetica")
+    page[NameObject("/Resources")] = names(Font=names(F=font))
+    content = StreamObject()
+    content.set_data(f"BT /F 10 Tf 20 100 Td (10) Tj {middle} /F 10 Tf ( m) Tj ET".encode())
+    page.replace_contents(content)
+    assert "\n".join(shown("a.pdf", saved(writer.write))[1:]) == expected
+
+
+def test_an_empty_document_is_called_empty(make):
+    assert make({"a.xlsx": ""}).error("read", path="a.xlsx") == "a.xlsx is empty."
+
+
 def test_a_sheet_has_its_formats_values_comments_and_hidden_rows(shown):
     book = openpyxl.Workbook()
     cells = [(0.075, "0.0%"), (2134, "00000"), (1234.567, '#,##0.0 "days"'), (45659, "yyyy-mm-dd")]

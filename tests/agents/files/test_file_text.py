@@ -116,3 +116,14 @@ def test_a_file_past_the_limit_is_refused_and_grep_says_so(make, root):
     os.truncate(root / "big.log", MAX_BYTES * 2)
     assert tools.error("read", path="big.log") == "big.log has 128MB; the limit is 64MB."
     assert tools("grep", pattern="x").endswith("read one to see why: big.log]")
+
+
+def test_a_stray_nul_names_the_way_to_read_on(make):
+    tools = make({"a.md": "A line of ordinary text.\0\n"})
+    assert "encoding=utf-8" in tools.error("read", path="a.md")
+    assert tools("read", path="a.md", encoding="utf-8") == "1\tA line of ordinary text.\0"
+
+
+def test_bytes_that_fit_no_encoding_are_not_replaced_in_silence(make):
+    tools = make({"a.log": "\x1b[32mcafé\x1b[0m Müller\n".encode("cp1252")})
+    assert tools("read", path="a.log").endswith("a guess; pass encoding to overrule it]")
