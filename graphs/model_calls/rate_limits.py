@@ -21,6 +21,8 @@ JITTER_SECONDS = 0.05
 """Calls do not reach the service exactly as far apart as they were sent."""
 CAUTION_SECONDS = 1
 """How far a bucket may stay behind the headers, which are rounded and come out of order."""
+ROUNDING_TOKENS = 500
+"""The headers give the tokens that remain to the nearest thousand."""
 GUESS_CUT, GUESS_DOUBLING_SECONDS, LEAST_FIRST_GUESS = 0.7, 10, 120
 
 _GUESSED = "guessed requests"
@@ -163,6 +165,19 @@ class ServiceState:
             self._put_off(now, 0)
         return Ticket(at - now, expected, {n: b.taken for n, b in buckets.items()}, self.is_down)
 
+    def redeem(self, ticket: Ticket, now: float) -> Ticket:
+        """The ticket of a call that has waited, and is sent now.
+
+        Calls that were booked later may have gone first. Its reply's headers will count those, so
+        its marks move past all but the debt, which stands for the calls that still wait.
+        """
+        marks = dict(ticket.marks)
+        for name in marks.keys() & self.buckets.keys():
+            bucket = self.buckets[name]
+            debt = max(bucket.empty_at - now, 0) * bucket.per_minute / 60
+            marks[name] = max(marks[name], bucket.taken - debt)
+        return ticket._replace(delay=0, marks=marks)
+
     def note_answer(
         self, ticket: Ticket, usage: Usage, stated: Mapping[str, Quota], sent: float, ended: float
     ) -> None:
@@ -193,7 +208,8 @@ class ServiceState:
         self._observe(ticket, stated, sent)
         self.paused_until = max(self.paused_until, now + pause)
         is_explained = any(
-            quota.remaining < max(amount(name, ticket.expected), quota.per_minute / 60)
+            quota.remaining - (0 if name == "requests" else ROUNDING_TOKENS)
+            < max(amount(name, ticket.expected), quota.per_minute / 60)
             for name, quota in stated.items()
         )
         # Calls that were on their way at the last refusal tell nothing new.
@@ -229,6 +245,8 @@ class ServiceState:
             bucket.per_minute, bucket.expires = per_minute, sent + FORGET_BUCKET_SECONDS
             # No header gives the capacity, which may be a minute's worth or a second's.
             bucket.capacity = min(max(bucket.capacity, remaining), per_minute)
+            if sent < bucket.observed - CAUTION_SECONDS:
+                continue  # newer headers have told of it, and errors of estimate add up with age
             since = max(bucket.taken - ticket.marks.get(name, 0), 0)
             empty_at = sent + JITTER_SECONDS + bucket.seconds(since - remaining)
             bucket.empty_at = max(bucket.empty_at, empty_at)

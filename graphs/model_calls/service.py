@@ -53,7 +53,7 @@ class Service:
             minds = minds_outage and not (held and held.is_probe)
             if blocked := state.blocked(now, minds_outage=minds):
                 return blocked
-            return held._replace(delay=0) if held else state.book(expected, own, now)
+            return state.redeem(held, now) if held else state.book(expected, own, now)
 
         def look(stored: Any, now: float) -> tuple[Any, Ticket | Blocked]:
             if stored is None:

@@ -78,6 +78,31 @@ def test_newer_headers_give_back_what_was_counted_twice_and_older_ones_do_not():
     assert delays(state, 1) == [0]
 
 
+def test_calls_that_overtook_one_that_waited_are_not_counted_again_by_its_reply():
+    state = told(requests=Quota(60, 0))
+    slow = state.book(NOTHING, {}, NOW)
+    for second in range(2, 12):
+        assert state.book(NOTHING, {}, NOW + second).delay == near(0)
+    later = NOW + 11.1
+    state.note_answer(state.redeem(slow, later), NOTHING, {"requests": Quota(60, 0)}, later, later)
+
+    assert state.book(NOTHING, {}, later).delay == near(1)
+
+
+def test_headers_that_are_heard_long_after_newer_ones_hold_nobody_back():
+    state, empty = told(input=Quota(60_000, 30_000)), {"input": Quota(60_000, 0)}
+    state.note_answer(Ticket(0, NOTHING), NOTHING, empty, NOW - 10, NOW)
+
+    assert delays(state, 1, Usage(input=25_000)) == [0]
+
+
+def test_a_429_that_the_rounding_of_the_headers_explains_sets_no_guess():
+    state, ticket = ServiceState(), Ticket(0, Usage(input=1_800))
+    state.note_refusal(ticket, {"input": Quota(60_000, 2_000)}, NOW, NOW, 1, answers_per_minute=0)
+
+    assert list(state.buckets) == ["input"]
+
+
 def test_a_models_own_limit_binds_only_those_who_set_it():
     state = ServiceState()
 
