@@ -110,19 +110,19 @@ def against_release(folder: Path, checkout: Path, repeats: int) -> None:
     print_table(best)
 
 
-def grep_bucket(url: str, cache: Path, matches: int) -> tuple[float, int]:
-    """The milliseconds and downloads of listing the bucket and searching it, as a new run would."""
+def grep_bucket(url: str, cache: Path, matches: int) -> Figures:
+    """List the bucket and search it, as a new run would. The CPU time is not the server's."""
     from obstore.store import S3Store
 
     downloads, get = [], S3Store.get
     with patch.object(S3Store, "get", lambda store, key: downloads.append(key) or get(store, key)):
-        start = time.perf_counter()
+        start, cpu = time.perf_counter(), time.process_time()
         (objects := ObjectCache(cache, url)).note_user("benchmark")
         found = grep(Tree(Workspace(Bucket(url, objects)), {}), "needle")
-        took = (time.perf_counter() - start) * 1000
+        took, cpu = time.perf_counter() - start, time.process_time() - cpu
     if len(found.shown) != matches:
         raise SystemExit(f"grep did not find {matches} lines:\n{found.text}")
-    return took, len(downloads)
+    return {"ms": took * 1000, "ms of CPU": cpu * 1000, "downloads": len(downloads)}
 
 
 def in_bucket(objects: int, repeats: int) -> None:
@@ -141,9 +141,8 @@ def in_bucket(objects: int, repeats: int) -> None:
         for name, url in [*urls.items()] * repeats:
             with tempfile.TemporaryDirectory() as cache:
                 for which in ("first", "second"):
-                    took, downloads = grep_bucket(url, Path(cache), 10)
-                    samples[name].setdefault(f"{which} grep, ms", []).append(took)
-                    samples[name].setdefault(f"{which} grep, downloads", []).append(downloads)
+                    for unit, value in grep_bucket(url, Path(cache), 10).items():
+                        samples[name].setdefault(f"{which} grep, {unit}", []).append(value)
     print_table(
         {
             name: {
