@@ -2,7 +2,8 @@
 """Put 200 runs through four worker processes that share the referee's rate limits.
 
 The workers are told nothing of the limits. Each trial prints its figures as a line of JSON, and
-the exit status is 1 if any misses its mark.
+the exit status is 1 if any misses its mark. `short_span` and `no_headers` are harder: their bucket
+holds fewer requests than there are runs, so a new store's first burst alone can pass 5% of 429s.
 """
 
 import argparse
