@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 from jitney.agents.models.prices import Price
@@ -101,4 +101,5 @@ def stored_model(data: dict[str, Any]) -> Model:
         return stored_model(given) if isinstance(given, dict) else given
 
     price = data["price"] and Price(**data["price"])
-    return replace(Model(**data), price=price, fallback=restored(data.get("fallback")))
+    fields: dict[str, Any] = {**data, "price": price, "fallback": restored(data.get("fallback"))}
+    return Model(**fields)

@@ -102,7 +102,7 @@ def test_the_pool_is_bounded_replaces_the_dead_and_leaves_nothing(caplog):
     store = Store(shared().new_database())
     store.create("r", "agent", SPEC, {})
     others = "FROM pg_stat_activity WHERE application_name = 'jitney' AND datname = %s"
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     with psycopg.connect(store.location, autocommit=True) as admin:
 
         def ask(column):
@@ -117,7 +117,7 @@ def test_the_pool_is_bounded_replaces_the_dead_and_leaves_nothing(caplog):
         store.close()
         while ask("pid"):
             time.sleep(0.005)
-    assert (threading.active_count(), caplog.records) == (threads, [])
+    assert (set(threading.enumerate()) - threads, caplog.records) == (set(), [])
 
 
 def test_it_shares_a_database_with_tables_of_the_same_names():
