@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,6 +21,7 @@ class ObjectCache:
         self._top, self._folder = cache / "objects", cache / "objects" / digest(url)
         self._room = 0
         """How much it may add before it measures the cache again."""
+        self._adding = threading.Lock()
 
     def note_user(self, run: str) -> None:
         """The copies are removed once every run that used them has been deleted."""
@@ -39,7 +41,7 @@ class ObjectCache:
 
     def put(self, path: str, etag: str, data: bytes) -> None:
         draft = self._folder / f"{uuid.uuid4().hex}.copy"
-        with suppress(OSError):  # a full disk costs only a second download
+        with self._adding, suppress(OSError):  # a full disk costs only a second download
             self._room -= len(data)
             if self._room < 0:
                 self._room = MAX_BYTES // 10 - len(data)
