@@ -112,7 +112,7 @@ def chart(series: dict[str, list[int]]) -> str:
     for index, ((name, sizes), colour) in enumerate(zip(series.items(), COLOURS, strict=True)):
         points = " ".join(f"{x(turn)},{y(size)}" for turn, size in enumerate(sizes))
         parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}"/>')
-        parts.append(f'<text x="{left + 190 * index}" y="20" fill="{colour}">■ {name}</text>')
+        parts.append(f'<text x="{left + 230 * index}" y="20" fill="{colour}">■ {name}</text>')
     root = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 324" font-family="sans-serif"'
     return "\n".join([f'<svg {root} font-size="12" fill="#374151">', *parts, "</svg>\n"])
 
@@ -136,7 +136,7 @@ def cell(job: str, command: str, template: str, keep_history: str) -> str:
         kept = cell(job, f"{command} {keep_history}", template, "")
         return f"no; with `{keep_history}`, {kept}"
     if not result["correct"]:
-        return "no" if job == RECALL else "wrong answer"
+        return "no" if job == RECALL else "did not finish" if result["kills"] else "wrong answer"
     return template.format(**result)
 
 

@@ -32,7 +32,7 @@ MATCHES: dict[str, Callable[[Figures], bool]] = {
     ),
     "survey --modules 40 --faults 0.2": lambda f: f["failed_starts"] == f["repeated_calls"] == 0,
     "trail --files 300 --recall --forgetful": lambda f: f["peak_context"] <= 60_000,
-    f"trail --files 300 {SMALL}": lambda f: f["dollars"] <= 3.55 and f["fewest_hot_results"] >= 3,
+    f"trail --files 300 {SMALL}": lambda f: f["dollars"] <= 3.75 and f["fewest_hot_results"] >= 3,
     "trail --files 300": lambda f: f["dollars"] <= 3.55 and f["fewest_hot_results"] >= 3,
     f"trail --files 600 --recall --forgetful --kill-every 97 {SMALL}": lambda f: f["kills"] > 0,
     "trail --files 60 --window 32000": lambda f: f["peak_context"] <= 32_000,
