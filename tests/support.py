@@ -1,5 +1,6 @@
 """What many tests share: a model that enforces the API's rules, and ways to look into a run."""
 
+import asyncio
 import threading
 import time
 from dataclasses import replace
@@ -111,3 +112,12 @@ class Memory(FlatSource):
 def in_memory(key="memory", texts=None):
     """A mount whose `source.texts` is a dict."""
     return Mount(Memory(key, {} if texts is None else texts))
+
+
+async def after(seconds: float, name: str) -> str:
+    await asyncio.sleep(seconds)
+    return name
+
+
+def approved(run):
+    return run.approve(run.approvals[0].id).wait()

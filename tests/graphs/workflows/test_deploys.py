@@ -1,14 +1,16 @@
 """New code meets a run that old code began."""
 
+import asyncio
 import re
 from collections import Counter
 
 import pytest
 from pydantic import BaseModel
-from support import call
+from support import after, approved, call
 
 from jitney import Agent, ScriptedModel, UsageError, tool, workflow
 from jitney.agents.models.protocol import ModelError
+from jitney.graphs.workflows import scheduler
 
 
 def kept(run):
@@ -141,3 +143,94 @@ def test_on_change_takes_two_words():
 
     with pytest.raises(UsageError, match="'fail' or 'keep'"):
         workflow(on_change="redo")(nothing)
+
+
+def test_a_bad_deploy_that_is_rolled_back_loses_no_caught_error(runtime):
+    charges, is_broken = [], False
+
+    def charge():
+        charges.append(1)
+        raise ValueError("declined")
+
+    @workflow
+    async def job(ctx):
+        with pytest.raises(ValueError):
+            await ctx.step("charge", charge)
+        assert not is_broken
+        await ctx.step("notify", int)
+        await ctx.approve("go", "Go on?")
+
+    run, is_broken = runtime.run(job, id="r"), True
+    assert approved(run).status == "failed"
+    is_broken = False
+    assert (runtime.run(job, id="r").status, charges) == ("done", [1])
+
+
+def test_a_deploy_may_drop_add_and_reorder_keys(runtime, monkeypatch, caplog):
+    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
+    keys, ran = ["a", "b", "c"], []
+
+    @workflow
+    async def job(ctx):
+        for key in keys:
+            await ctx.step(key, ran.append, key)
+        await ctx.approve("one", "Go on?")
+        await ctx.approve("two", "Go on?")
+
+    run, keys = runtime.run(job), ["new", "c", "a"]
+
+    assert (approved(approved(run)).status, ran) == ("done", ["a", "b", "c", "new"])
+    assert caplog.text.count("has its code changed?") == 1
+
+
+def test_work_that_new_code_no_longer_cancels_is_done(runtime, monkeypatch):
+    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
+    limit = 0.1
+
+    async def fetch():
+        return await after(60 if limit else 0, "fetched")
+
+    @workflow
+    async def job(ctx):
+        [got] = await asyncio.gather(
+            asyncio.wait_for(ctx.step("fetch", fetch), limit), return_exceptions=True
+        )
+        await ctx.approve("go", "Go on?")
+        return got
+
+    run, limit = runtime.run(job), None
+    assert approved(run).answer == "fetched"
+
+
+def test_the_time_that_a_replay_takes_does_not_count_against_a_timeout(runtime, monkeypatch):
+    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 1.0)
+    is_new = False
+
+    @workflow
+    async def job(ctx):
+        if is_new:
+            return await asyncio.wait_for(ctx.step("new", after, 0.01, "in time"), 0.8)
+        await ctx.step("old", int)
+        await ctx.approve("go", "Go on?")
+
+    run, is_new = runtime.run(job), True
+    assert approved(run).answer == "in time"
+
+
+def test_dropping_an_inner_timeout_does_not_fire_the_outer(runtime, monkeypatch):
+    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
+    limit = 0.1
+
+    async def fetch():
+        return await after(60 if limit else 0, "fetched")
+
+    @workflow
+    async def job(ctx):
+        async with asyncio.timeout(3600):
+            limited = asyncio.wait_for(ctx.step("fetch", fetch), limit)
+            [got] = await asyncio.gather(limited, return_exceptions=True)
+            await ctx.approve("go", "Go on?")
+        return got
+
+    run, limit = runtime.run(job), None
+    assert approved(run).answer == "fetched"

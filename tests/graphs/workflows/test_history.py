@@ -8,22 +8,13 @@ import time
 import pytest
 import uvloop
 from pydantic import BaseModel, ValidationError
+from support import after, approved
 
 from jitney import Agent, ScriptedModel, workflow
-from jitney.graphs.workflows import scheduler
-
-
-async def after(seconds: float, name: str) -> str:
-    await asyncio.sleep(seconds)
-    return name
 
 
 async def hang():
     await asyncio.Future()
-
-
-def approved(run):
-    return run.approve(run.approvals[0].id).wait()
 
 
 def passes(runtime, body):
@@ -244,63 +235,6 @@ def test_a_timeout_that_fails_the_run_is_tried_again(runtime, is_grouped):
     assert runtime.run(job, id="r").answer == "fetched"
 
 
-def test_a_bad_deploy_that_is_rolled_back_loses_no_caught_error(runtime):
-    charges, is_broken = [], False
-
-    def charge():
-        charges.append(1)
-        raise ValueError("declined")
-
-    @workflow
-    async def job(ctx):
-        with pytest.raises(ValueError):
-            await ctx.step("charge", charge)
-        assert not is_broken
-        await ctx.step("notify", int)
-        await ctx.approve("go", "Go on?")
-
-    run, is_broken = runtime.run(job, id="r"), True
-    assert approved(run).status == "failed"
-    is_broken = False
-    assert (runtime.run(job, id="r").status, charges) == ("done", [1])
-
-
-def test_a_deploy_may_drop_add_and_reorder_keys(runtime, monkeypatch, caplog):
-    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
-    keys, ran = ["a", "b", "c"], []
-
-    @workflow
-    async def job(ctx):
-        for key in keys:
-            await ctx.step(key, ran.append, key)
-        await ctx.approve("one", "Go on?")
-        await ctx.approve("two", "Go on?")
-
-    run, keys = runtime.run(job), ["new", "c", "a"]
-
-    assert (approved(approved(run)).status, ran) == ("done", ["a", "b", "c", "new"])
-    assert caplog.text.count("has its code changed?") == 1
-
-
-def test_work_that_new_code_no_longer_cancels_is_done(runtime, monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
-    limit = 0.1
-
-    async def fetch():
-        return await after(60 if limit else 0, "fetched")
-
-    @workflow
-    async def job(ctx):
-        [got] = await asyncio.gather(
-            asyncio.wait_for(ctx.step("fetch", fetch), limit), return_exceptions=True
-        )
-        await ctx.approve("go", "Go on?")
-        return got
-
-    run, limit = runtime.run(job), None
-    assert approved(run).answer == "fetched"
-
-
 def test_the_log_names_a_branch_that_is_paused_in_its_sleep(runtime, caplog):
     seconds = [3600, 0]
 
@@ -425,40 +359,6 @@ def test_work_that_a_retry_does_afresh_gets_its_time_afresh(runtime):
 
     run = runtime.run(job)
     assert [run.answer, run.retry().wait().answer] == ["timed out", "report"]
-
-
-def test_the_time_that_a_replay_takes_does_not_count_against_a_timeout(runtime, monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 1.0)
-    is_new = False
-
-    @workflow
-    async def job(ctx):
-        if is_new:
-            return await asyncio.wait_for(ctx.step("new", after, 0.01, "in time"), 0.8)
-        await ctx.step("old", int)
-        await ctx.approve("go", "Go on?")
-
-    run, is_new = runtime.run(job), True
-    assert approved(run).answer == "in time"
-
-
-def test_dropping_an_inner_timeout_does_not_fire_the_outer(runtime, monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
-    limit = 0.1
-
-    async def fetch():
-        return await after(60 if limit else 0, "fetched")
-
-    @workflow
-    async def job(ctx):
-        async with asyncio.timeout(3600):
-            limited = asyncio.wait_for(ctx.step("fetch", fetch), limit)
-            [got] = await asyncio.gather(limited, return_exceptions=True)
-            await ctx.approve("go", "Go on?")
-        return got
-
-    run, limit = runtime.run(job), None
-    assert approved(run).answer == "fetched"
 
 
 @pytest.mark.parametrize("seconds", [0, 1e-6, 0.02])

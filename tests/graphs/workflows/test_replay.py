@@ -9,13 +9,9 @@ from typing import TypedDict
 import pytest
 from langgraph.graph import START, StateGraph
 from pydantic import BaseModel, SecretStr
-from support import Strict, call, eventually, reply
+from support import Strict, approved, call, eventually, reply
 
 from jitney import Agent, Model, Price, Runtime, UsageError, tool, workflow
-
-
-def approved(run):
-    return run.approve(run.approvals[0].id).wait()
 
 
 class Declined(Exception):
