@@ -12,6 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import old_pauses
 import old_waits
 import old_workflows
 import postgres_server
@@ -29,6 +30,7 @@ from jitney.orchestrator.temporal.schedule import Schedule
 SAMPLES = Path(__file__).with_name("stores")
 FORMATS = sorted(int(folder.name) for folder in SAMPLES.iterdir() if folder.name.isdigit())
 STORES = [(format, kind) for format in FORMATS for kind in ("folder", "postgres")]
+since_format_2 = pytest.mark.parametrize("restore", STORES[2:], indirect=True)
 call = ScriptedModel.call
 
 
@@ -98,6 +100,9 @@ def write_samples(folder):
         jitney(words, standalone_mode=False)
     if not (folder / "interrupted").exists():
         write_interrupted_runs(folder / "interrupted")
+    if not (folder / "paused").exists():
+        with Runtime(folder / "paused") as runtime:
+            old_pauses.start(runtime)
     for extra in [*folder.rglob("*lock"), *folder.glob("*/cache"), *folder.glob("*/.gitignore")]:
         shutil.rmtree(extra) if extra.is_dir() else extra.unlink()
     if not (folder / "postgres.sql.gz").exists():
@@ -105,14 +110,22 @@ def write_samples(folder):
         with Runtime(url) as runtime:
             write_runs(runtime)
         write_interrupted_runs(url)
-        dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", url])
-        # Lines that begin with a backslash are for psql.
-        (folder / "postgres.sql.gz").write_bytes(gzip.compress(re.sub(rb"(?m)^\\.*", b"", dump)))
+        write_dump(url, folder / "postgres.sql.gz")
+    if not (folder / "paused.sql.gz").exists():
+        url = postgres_server.shared().new_database()
+        with Runtime(url) as runtime:
+            old_pauses.start(runtime)
+        write_dump(url, folder / "paused.sql.gz")
+
+
+def write_dump(url, path):
+    dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", url])
+    path.write_bytes(gzip.compress(re.sub(rb"(?m)^\\.*", b"", dump)))  # those lines are for psql
 
 
 @pytest.fixture(params=STORES)
 def restore(request, tmp_path, monkeypatch):
-    """Gives the location of a copy of a sample. The dump holds the runs of all the folders."""
+    """Gives the location of a copy of a sample. One dump holds the runs of two folders."""
     format, kind = request.param
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
@@ -120,10 +133,9 @@ def restore(request, tmp_path, monkeypatch):
         if kind == "folder":
             return str(shutil.copytree(SAMPLES / f"{format}/{name}", tmp_path / name))
         url = postgres_server.shared().new_database()
+        dump = SAMPLES / str(format) / ("paused.sql.gz" if name == "paused" else "postgres.sql.gz")
         with psycopg.connect(url) as connection:
-            connection.execute(
-                gzip.decompress((SAMPLES / f"{format}/postgres.sql.gz").read_bytes())
-            )
+            connection.execute(gzip.decompress(dump.read_bytes()))
         return url
 
     return restore
@@ -200,7 +212,7 @@ def test_a_run_that_was_killed_in_a_fan_out_buys_only_what_is_missing(restore):
     assert paid and sorted([*paid, *asked]) == [f"part-{n}" for n in range(1, 7)]
 
 
-@pytest.mark.parametrize("restore", [each for each in STORES if each[0] >= 2], indirect=True)
+@since_format_2
 def test_programs_graphs_and_timers_go_on_where_they_waited(restore):
     old_waits.began.clear()
     with Runtime(restore("interrupted")) as runtime:
@@ -214,6 +226,41 @@ def test_programs_graphs_and_timers_go_on_where_they_waited(restore):
         assert contract.answer == [{"text": "Slow.", "team": "Spain"}, {"by": "legal"}]
         assert "Counted 6. Shipped 6." in clerk.answer and "Spain" in clerk.answer
     assert old_waits.began == ["ship"]
+
+
+@since_format_2
+def test_races_timeouts_and_deploys_keep_their_paths(restore):
+    old_pauses.began.clear()
+    targets = [old_pauses.first_wins, old_pauses.bare_timeouts, old_pauses.with_gaps]
+    targets.append(old_pauses.deployed(3))
+    with Runtime(restore("paused")) as runtime:
+        runs = [runtime.get(target.name).approve("go", edit="Yes") for target in targets]
+        runtime.work(*targets, until_idle=True)
+
+        assert [run.answer for run in runs] == [
+            [["quick"], "Yes"],
+            [["late timed out", "prompt", "later timed out", 0, "lingering"], "Yes"],
+            [["done", "failed"], 0, "Yes"],
+            [["build", "test", "deploy"], "Yes"],
+        ]
+    assert old_pauses.began == []
+
+
+@since_format_2
+def test_a_program_that_delegated_and_a_graph_as_a_sub_agent_go_on(restore):
+    old_pauses.began.clear()
+    model, payer = old_pauses.payer()
+    with Runtime(restore("paused")) as runtime:
+        paying = runtime.get("payer")
+        paying.approve(paying.approvals[0].id)
+        advising = runtime.get("adviser")
+        advising.reply(advising.approvals[0].id, "21%")
+        runtime.work(payer, old_pauses.adviser(), until_idle=True)
+
+        assert paying.answer == "Paid 42."
+        assert "The rate is 21%." in advising.answer
+    assert old_pauses.began == ["pay"]
+    assert [(request.agent, request.turn) for request in model.requests] == [("lead", 2)]
 
 
 @pytest.mark.parametrize("format", FORMATS)
