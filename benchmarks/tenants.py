@@ -29,7 +29,7 @@ from script import Move  # noqa: E402
 from server import Referee  # noqa: E402
 
 from jitney import Agent, Model, Runtime  # noqa: E402
-from jitney.memory_store.db import schema  # noqa: E402
+from jitney.memory_store import upgrades  # noqa: E402
 from jitney.memory_store.store import Store  # noqa: E402
 
 Figures = dict[str, Any]
@@ -109,7 +109,7 @@ def grow(store: Store, start: int, end: int) -> None:
         "created": "created + n",
         "status": "CASE WHEN n / 10 * 10 = n THEN 'queued' ELSE 'done' END",
     }
-    columns = list(schema.tables()["runs"].columns)
+    columns = list(upgrades.tables()["runs"].columns)
     store.db.execute(
         f"INSERT INTO runs ({', '.join(columns)}) WITH RECURSIVE numbers(n) AS"
         f" (SELECT {start} UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {end})"

@@ -9,14 +9,19 @@ import json
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from jitney.errors import UsageError
+from jitney.memory_store import upgrades
 from jitney.memory_store.codec import encode, pack, unpack
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.database import PAGE, Database, Row, insert, marks
+from jitney.memory_store.db.database import PAGE, Database, Row, each_row, insert
+from jitney.memory_store.db.sqlite import Sqlite
+from jitney.memory_store.run.contents import PIECES_A_QUERY
 from jitney.memory_store.run.files import copy_to_disk
 from jitney.memory_store.run.record import STATUSES, RunState
 from jitney.memory_store.store import Store, check_id
@@ -28,7 +33,7 @@ UNFINISHED = ".unfinished-export"
 _AGENT_ID = r"[\w-]{1,80}(/[\w-]{1,80})*"
 _OPTIONAL = {"reason", "answer", "max_tokens", "deadline", "result", "started", "ended"}
 _OPTIONAL |= {"seq", "data", "bill", "value", "decision", "detail"}
-_OPTIONAL |= {"tenant", "wake_at", "max_wait", "decided", "sent", "original", "latest"}
+_OPTIONAL |= {"sent", "original", "latest"}
 
 
 def export_run(store: Store, id: str, folder: Path) -> RunState:
@@ -36,44 +41,66 @@ def export_run(store: Store, id: str, folder: Path) -> RunState:
     store.get(id)
     with _writing(folder), store.db.snapshot():
         run = store.get(id)
-        for name in _tables():
-            with (folder / f"{name}.jsonl").open("wb") as file:
-                for row in _stored_rows(store.db, name, id):
-                    file.write(encode(json.dumps(row, ensure_ascii=False)) + b"\n")
         for path, text in store.record(id).findings.scan():
             copy_to_disk(folder / "findings", path, text)
-        manifest = {"format": len(schema.MIGRATIONS), "sha256": _checksums(folder, _tables())}
-        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2))
+        _write_tables(store.db, id, folder)
     return run
 
 
-class Archive:
-    """An exported run. All of it is checked on opening, before any store is touched."""
+@contextmanager
+def open_archive(folder: Path) -> Iterator["Archive"]:
+    """An export in today's format. All of it is checked before any store is touched."""
+    archive = Archive(folder)
+    if archive.version == len(upgrades.MIGRATIONS):
+        yield archive
+        return
+    with TemporaryDirectory(prefix="jitney-import-") as scratch:
+        archive.upgrade_into(Path(scratch))
+        yield Archive(Path(scratch), name=folder)
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+
+class Archive:
+    """An exported run, checked against the tables of its format. Errors call it by `name`."""
+
+    def __init__(self, folder: Path, name: Path | None = None) -> None:
+        self._folder = folder
+        self._name = name or folder
         if not (folder / MANIFEST).is_file():
             raise UsageError(f"{folder} has no {MANIFEST}. Name a folder from `jitney export`.")
         with self.reading():
             manifest = json.loads((folder / MANIFEST).read_bytes())
-            version = int(manifest["format"])
-            _expect(version > 0, f"there is no format {version}")
-        if version > len(schema.MIGRATIONS):
+            self.version = int(manifest["format"])
+            _expect(self.version > 0, f"there is no format {self.version}")
+        if self.version > len(upgrades.MIGRATIONS):
             raise UsageError(
-                f"The archive has format {version}, and this jitney reads up to "
-                f"{len(schema.MIGRATIONS)}. Upgrade jitney."
+                f"The archive has format {self.version}, and this jitney reads up to "
+                f"{len(upgrades.MIGRATIONS)}. Upgrade jitney."
             )
-        self._tables = _tables(version)
+        self._tables = _tables(self.version)
         with self.reading():
             for file, checksum in _checksums(folder, self._tables).items():
                 _expect(manifest["sha256"][file] == checksum, f"{file} has changed")
-            for name in self._tables:
-                self._check_keys(name)
-            [self.run] = map(RunState.of, self._rows("runs"))
-            check_id(self.run.id)
-            if self.run.tenant is not None:
-                check_tenant(self.run.tenant)
-            _expect(self.run.status in STATUSES, "the run has no known status")
+            for table in self._tables:
+                self._check_keys(table)
+            [self._row] = self._rows("runs")
+            check_id(self._row["id"])
+
+    @cached_property
+    def run(self) -> RunState:
+        with self.reading():
+            run = RunState.of(self._row)
+            if run.tenant is not None:
+                check_tenant(run.tenant)
+            _expect(run.status in STATUSES, "the run has no known status")
+            return run
+
+    def upgrade_into(self, folder: Path) -> None:
+        """Write the run in today's format. It passes through a store, which is migrated."""
+        path = folder / "store.db"
+        with closing(Sqlite(path, upgrades.MIGRATIONS[: self.version])) as old, old.transaction():
+            self._insert_rows(old)
+        with closing(Sqlite(path, upgrades.MIGRATIONS)) as new, self.reading():
+            _write_tables(new, self._row["id"], folder)
 
     def import_into(self, store: Store) -> RunState:
         """A run that was active, or has a timer, comes in stopped: no worker takes it unasked."""
@@ -83,11 +110,7 @@ class Archive:
                 raise UsageError(
                     f"The store has a run {record.id} already. Delete it, or use another store."
                 )
-            with self.reading():
-                for name in self._tables:
-                    owner = {} if name == "runs" else {"run": record.id}
-                    for row in self._rows(name):
-                        insert(store.db, name, row | owner)
+            self._insert_rows(store.db)
             if self.run.can_be_taken:
                 record.settle("stopped", f"It was exported while {self.run.status}.")
             record.findings.restore_copies([row["path"] for row in record.findings.listing()])
@@ -108,17 +131,29 @@ class Archive:
         ) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
             raise UsageError(
-                f"The archive {self.folder} is damaged: {cause:.200}. Export the run again."
+                f"The archive {self._name} is damaged: {cause:.200}. Export the run again."
             ) from error
+
+    def _insert_rows(self, db: Database) -> None:
+        with self.reading():
+            for name in self._tables:
+                owner = {} if name == "runs" else {"run": self._row["id"]}
+                for row in self._rows(name):
+                    insert(db, name, row | owner)
 
     def _rows(self, name: str) -> Iterator[Row]:
         """The names of the columns are ours, never the archive's."""
-        columns = {c: kind for c, kind in self._tables[name].columns.items() if c != "run"}
-        with (self.folder / f"{name}.jsonl").open("rb") as file:
+        table = self._tables[name]
+        columns = {c: kind for c, kind in table.columns.items() if c != "run"}
+        optional = _OPTIONAL | table.added
+        with (self._folder / f"{name}.jsonl").open("rb") as file:
             for line in file:
                 given = json.loads(line.decode(errors="surrogatepass"))
                 _expect(set(given) == set(columns), f"{name}.jsonl has the wrong columns")
-                row: Row = {c: _stored(c, kind, given[c]) for c, kind in columns.items()}
+                row: Row = {
+                    c: None if given[c] is None and c in optional else _stored(c, kind, given[c])
+                    for c, kind in columns.items()
+                }
                 if name == "agents":  # its id becomes the path of its finding
                     _expect(re.fullmatch(_AGENT_ID, row["id"]), f"{row['id']!r} is no agent's id")
                 if name == "files":
@@ -141,8 +176,6 @@ class Archive:
 
 
 def _stored(column: str, kind: type, value: object) -> object:
-    if value is None and column in _OPTIONAL:
-        return None
     if kind is bytes and value is not None:
         return pack(value)
     if kind is schema.Binary and isinstance(value, str):
@@ -165,27 +198,29 @@ def _exported(kind: type, value: Any, run: str, what: str) -> object:
 
 def _tables(version: int | None = None) -> dict[str, schema.Table]:
     """The tables that an archive of this format holds."""
-    names = {"runs", *schema.run_tables()} - {"leases"}
-    return {name: table for name, table in schema.tables(version).items() if name in names}
+    names = {"runs", *upgrades.run_tables(version)} - {"leases"}
+    return {name: table for name, table in upgrades.tables(version).items() if name in names}
+
+
+def _write_tables(db: Database, run: str, folder: Path) -> None:
+    for name in _tables():
+        with (folder / f"{name}.jsonl").open("wb") as file:
+            for row in _stored_rows(db, name, run):
+                file.write(encode(json.dumps(row, ensure_ascii=False)) + b"\n")
+    manifest = {"format": len(upgrades.MIGRATIONS), "sha256": _checksums(folder, _tables())}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2))
 
 
 def _stored_rows(db: Database, name: str, run: str) -> Iterator[Row]:
     table = _tables()[name]
     owner, *key = table.unique[0]
-    order = ", ".join(table.unique[0])
-    where, last = f"{owner} = ?", [run]
-    while True:
-        rows = db.query(f"SELECT * FROM {name} WHERE {where} ORDER BY {order} LIMIT {PAGE}", *last)
-        for row in rows:
-            yield {
-                column: _exported(kind, row[column], run, f"a row of {name}")
-                for column, kind in table.columns.items()
-                if column != "run"
-            }
-        if len(rows) < PAGE:
-            return
-        where = f"{owner} = ? AND ({', '.join(key)}) > ({marks(key)})"
-        last = [run, *(rows[-1][column] for column in key)]
+    columns = {column: kind for column, kind in table.columns.items() if column != "run"}
+    page = PIECES_A_QUERY if name == "pieces" else PAGE
+    for row in each_row(db, name, key or [owner], within={owner: run}, page=page):
+        yield {
+            column: _exported(kind, row[column], run, f"a row of {name}")
+            for column, kind in columns.items()
+        }
 
 
 def _checksums(folder: Path, tables: Iterable[str]) -> dict[str, str]:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from jitney.errors import UsageError
 from jitney.extras import require
-from jitney.memory_store import run_folders
+from jitney.memory_store import run_folders, upgrades
 from jitney.memory_store.codec import digest, pack
-from jitney.memory_store.db import schema
 from jitney.memory_store.db.database import Database, Row, insert, marks, pages
 from jitney.memory_store.db.sqlite import Sqlite, reporting_failures
 from jitney.memory_store.location import is_postgres, local_folder
@@ -51,7 +50,7 @@ class Store:
         self.folder = local_folder(location)
         if self.folder.exists() and not self.folder.is_dir():
             raise UsageError(f"The store {self.folder} is a file. Name a folder.")
-        self.db = Sqlite(self.folder / "store.db") if self.is_local else _postgres(location)
+        self.db = _sqlite(self.folder) if self.is_local else _postgres(location)
         self.leases = (
             LocalLeases(self.db, self.folder / "runs") if self.is_local else Leases(self.db)
         )
@@ -104,10 +103,12 @@ class Store:
             row: Row = {"id": id, "name": name, "spec": pack(spec.to_json()), "status": "queued"}
             row |= {"created": now, "updated": now, **dict.fromkeys(_COUNTERS + _TOTALS, 0)}
             insert(self.db, "runs", row | DEFAULT_LIMITS | limits)
-            if notes:
-                self.record(id).agents.write_notes(LEAD, notes)
-            for path, data in uploads.items():
-                self.record(id).uploads.write(path, data)
+            if notes or uploads:
+                record = self.record(id)
+                with record.scope.write():
+                    record.agents.write_notes(LEAD, notes)
+                    for path, data in uploads.items():
+                        record.uploads.add(path, data)
             return True
 
     def statuses(self, ids: Sequence[str]) -> dict[str, RunStatus]:
@@ -230,7 +231,7 @@ class Store:
             with reporting_failures(self.folder):
                 run_folders.remove(self.run_folder(record.id))
             record.ledger.lose_open()  # its tenant's spending outlives it
-            for table in schema.run_tables():
+            for table in upgrades.run_tables():
                 record.scope.delete(table, "TRUE")
             self.db.execute("DELETE FROM runs WHERE id = ?", record.id)
 
@@ -312,11 +313,15 @@ def _of_tenant(tenant: str | None) -> tuple[str, list[str]]:
     return ("tenant IS NULL", []) if tenant is None else ("tenant = ?", [tenant])
 
 
+def _sqlite(folder: Path) -> Database:
+    return Sqlite(folder / "store.db", upgrades.MIGRATIONS)
+
+
 def _postgres(url: str) -> Database:
     require("psycopg", "postgres")
     from jitney.memory_store.db.postgres import Postgres
 
-    return Postgres(url)
+    return Postgres(url, upgrades.MIGRATIONS)
 
 
 def check_id(id: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from jitney.agents.files.paths import MAX_PATH, check_new_path, printable, spelling
-from jitney.agents.files.source import Change, Entry, File, FlatSource, no_file
+from jitney.agents.files.source import Change, Entry, File, FlatSource, Folder, no_file
 from jitney.agents.files.stored import stored_file, stored_key
 from jitney.agents.files.text import human_size
 from jitney.errors import ToolError, UsageError
@@ -36,7 +36,11 @@ class Uploads(FlatSource):
     def stat(self, path: str) -> Entry | None:
         if printable(path) != path:
             return None
-        return next(map(stored_file, self.stored.listing(path)), None) or super().stat(path)
+        if not path:
+            return Folder("")
+        if rows := self.stored.listing(path):
+            return stored_file(rows[0])
+        return Folder(f"{path}/") if self.stored.has_folder(path) else None
 
     def read(self, path: str) -> bytes:
         if (data := self.stored.read(path)) is None:

@@ -1,6 +1,6 @@
 """What the store asks of a SQL database."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -10,15 +10,8 @@ PAGE = 200
 """Rows that are read, or named in a statement, at a time."""
 
 
-class Database(Protocol):
-    """A database that is safe across threads and forks. Its failures are StoreErrors."""
-
-    now: str
-    """SQL for the Unix time by the database's clock."""
-    threads: int
-    """How many operations it is worth having under way at once."""
-    is_in_process: bool
-    """No network lies between, so an operation usually takes well under a millisecond."""
+class Sql(Protocol):
+    """Something that runs statements."""
 
     def query(self, sql: str, *params: object) -> list[Row]:
         """Run one statement with `?` placeholders, inside this thread's transaction if any."""
@@ -28,6 +21,17 @@ class Database(Protocol):
 
         In a transaction it may be sent with the next query or with the commit, and fail there.
         """
+
+
+class Database(Sql, Protocol):
+    """A database that is safe across threads and forks. Its failures are StoreErrors."""
+
+    now: str
+    """SQL for the Unix time by the database's clock."""
+    threads: int
+    """How many operations it is worth having under way at once."""
+    is_in_process: bool
+    """No network lies between, so an operation usually takes well under a millisecond."""
 
     def transaction(
         self, lock: str | tuple[str, ...] | None = None, sql: str = "", *params: object
@@ -59,7 +63,7 @@ class Conflict(Exception):
     """A row has the key of another."""
 
 
-def insert(db: Database, table: str, row: Row, *, replacing: str = "") -> None:
+def insert(db: Sql, table: str, row: Row, *, replacing: str = "") -> None:
     """Add a row, in place of any that has the same values in the `replacing` columns."""
     sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks(row)})"
     if replacing:
@@ -68,10 +72,37 @@ def insert(db: Database, table: str, row: Row, *, replacing: str = "") -> None:
     db.execute(sql, *row.values())
 
 
-def update(db: Database, table: str, where: Row, changes: Row) -> None:
+def update(db: Sql, table: str, where: Row, changes: Row) -> None:
     sets = ", ".join(f"{column} = ?" for column in changes)
     tests = " AND ".join(f"{column} = ?" for column in where)
     db.execute(f"UPDATE {table} SET {sets} WHERE {tests}", *changes.values(), *where.values())
+
+
+def each_row(
+    db: Sql,
+    table: str,
+    key: Sequence[str],
+    columns: str = "*",
+    *,
+    within: Mapping[str, object] = {},
+    page: int = PAGE,
+) -> Iterator[Row]:
+    """A table's rows in order of `key`, read a page at a time. The caller may change them.
+
+    `columns` must include the key. `within` fixes the columns that come before it in the index.
+    """
+    names = ", ".join(key)
+    select = f"SELECT {columns} FROM {table} WHERE TRUE"
+    select += "".join(f" AND {column} = ?" for column in within)
+    after = ""
+    last: list[object] = []
+    while True:
+        rows = db.query(f"{select}{after} ORDER BY {names} LIMIT {page}", *within.values(), *last)
+        yield from rows
+        if len(rows) < page:
+            return
+        after = f" AND ({names}) > ({marks(key)})"
+        last = [rows[-1][column] for column in key]
 
 
 def marks(values: Sequence[object] | Row) -> str:

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 
@@ -13,7 +13,7 @@ from jitney.errors import StoreError, UsageError
 from jitney.memory_store.codec import digest
 from jitney.memory_store.db import schema
 from jitney.memory_store.db.connections import POOL_SIZE, SCHEMA, Connection, Pool
-from jitney.memory_store.db.database import PAGE, Conflict, Row
+from jitney.memory_store.db.database import PAGE, Conflict, Row, Sql
 from jitney.memory_store.location import without_password
 
 RESTART_SECONDS = 15.0
@@ -58,7 +58,8 @@ class Postgres:
     threads = POOL_SIZE - 1  # so that a connection is left for renewing leases
     is_in_process = False
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, migrations: Sequence[schema.Migration]) -> None:
+        self._migrations = migrations
         self._url = url
         self._processes = {os.getpid(): (Pool(url), _Thread())}
         self._is_known = False
@@ -107,6 +108,9 @@ class Postgres:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
+        if self._thread.transaction:
+            yield
+            return
         with self.transaction():
             self.execute(
                 "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
@@ -117,7 +121,8 @@ class Postgres:
     def compact(self) -> None:
         # FULL gives the space back to the disk, but stops all work on a table meanwhile.
         is_in_use = self.query(f"SELECT 1 FROM leases WHERE expires > {self.now} LIMIT 1")
-        self.execute(f"VACUUM (FULL {not is_in_use}, SKIP_LOCKED) {', '.join(schema.tables())}")
+        tables = ", ".join(schema.describe(self._migrations))
+        self.execute(f"VACUUM (FULL {not is_in_use}, SKIP_LOCKED) {tables}")
 
     def scrub(self) -> None:
         """Dead rows are the server's to overwrite."""
@@ -148,7 +153,7 @@ class Postgres:
                 try:
                     connection = stack.enter_context(self._own()[0].connection())
                     if not self._is_known:
-                        _migrate(connection)
+                        _migrate(connection, self._migrations)
                         self._is_known = True
                     rows = _rows(_execute(connection, sql, params))
                 except psycopg.Error:
@@ -195,9 +200,22 @@ class _Builder:
     def drop(self, table: str) -> None:
         self.connection.execute(f"DROP TABLE IF EXISTS {SCHEMA}.{table}")
 
+    def drop_columns(self, table: str, *columns: str) -> None:
+        for column in columns:
+            self.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
 
-def _migrate(connection: Connection) -> None:
-    if not schema.pending(_version(connection)):
+    def rewrite(self, change: Callable[[Sql], None]) -> None:
+        change(self)
+
+    def query(self, sql: str, *params: object) -> list[Row]:
+        return _rows(_execute(self.connection, sql, params))
+
+    def execute(self, sql: str, *params: object) -> None:
+        self.query(sql, *params)
+
+
+def _migrate(connection: Connection, migrations: Sequence[schema.Migration]) -> None:
+    if not schema.pending(migrations, _version(connection)):
         return
     if connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
         raise UsageError("The store's database cannot hold all text. Make one with ENCODING UTF8.")
@@ -210,9 +228,9 @@ def _migrate(connection: Connection) -> None:
             if not _rows(_execute(connection, sql, [SCHEMA])):
                 connection.execute(f"CREATE SCHEMA {SCHEMA}")
             connection.execute("CREATE TABLE format AS SELECT 0 AS version")
-        for migration in schema.pending(version):
+        for migration in schema.pending(migrations, version):
             migration(_Builder(connection))
-        _execute(connection, "UPDATE format SET version = ?", [len(schema.MIGRATIONS)])
+        _execute(connection, "UPDATE format SET version = ?", [len(migrations)])
 
 
 def _version(connection: Connection) -> int:

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from jitney.errors import StoreError, UsageError
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.database import Conflict, Row
+from jitney.memory_store.db.database import Conflict, Row, Sql
 from jitney.memory_store.db.forks import close_before_fork
 from jitney.memory_store.location import make_folder
 
@@ -26,8 +26,9 @@ class Sqlite:
     now = "((julianday('now') - 2440587.5) * 86400)"
     threads, is_in_process = 1, True
 
-    def __init__(self, path: Path) -> None:
-        self._reader, self._writer = _Connection(path), _Connection(path)
+    def __init__(self, path: Path, migrations: Sequence[schema.Migration]) -> None:
+        self._reader = _Connection(path, migrations)
+        self._writer = _Connection(path, migrations)
         self._thread = _Thread()
 
     def query(self, sql: str, *params: object) -> list[Row]:
@@ -89,7 +90,8 @@ class Sqlite:
 class _Connection:
     """A connection that opens on first use, and serves one thread at a time."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, migrations: Sequence[schema.Migration]) -> None:
+        self._migrations = migrations
         self.mutex = threading.RLock()
         self._path = path
         self._open: sqlite3.Connection | None = None
@@ -101,7 +103,7 @@ class _Connection:
     def use(self, work: Callable[[sqlite3.Connection], T]) -> T:
         try:
             with self.mutex:
-                self._open = self._open or _open_store(self._path)
+                self._open = self._open or _open_store(self._path, self._migrations)
                 return work(self._open)
         except sqlite3.IntegrityError as error:
             raise Conflict(str(error)) from error
@@ -120,13 +122,13 @@ class _Thread(threading.local):
     transaction: _Connection | None = None
 
 
-def _open_store(path: Path) -> sqlite3.Connection:
+def _open_store(path: Path, migrations: Sequence[schema.Migration]) -> sqlite3.Connection:
     make_folder(path.parent)
     # Turning WAL on fails, rather than waits, if another process so much as reads.
     with _taking_turns(path.parent), ExitStack() as on_failure:
         connection = on_failure.enter_context(closing(connect(path)))
-        if schema.pending(_version(connection)):
-            _migrate(connection)
+        if schema.pending(migrations, _version(connection)):
+            _migrate(connection, migrations)
         on_failure.pop_all()
     connection.row_factory = sqlite3.Row
     return connection
@@ -142,14 +144,14 @@ def _taking_turns(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _migrate(connection: sqlite3.Connection) -> None:
+def _migrate(connection: sqlite3.Connection, migrations: Sequence[schema.Migration]) -> None:
     connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
     connection.execute("PRAGMA journal_mode = WAL")
     builder = _Builder(connection)
     with builder.db.atomic():
-        for migration in schema.pending(_version(connection)):
+        for migration in schema.pending(migrations, _version(connection)):
             migration(builder)
-        connection.execute(f"PRAGMA user_version = {len(schema.MIGRATIONS)}")
+        connection.execute(f"PRAGMA user_version = {len(migrations)}")
 
 
 class _Builder:
@@ -171,6 +173,21 @@ class _Builder:
 
     def drop(self, table: str) -> None:
         self.db.table(table).drop(ignore=True)
+
+    def drop_columns(self, table: str, *columns: str) -> None:
+        for column in columns:
+            self.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+
+    def rewrite(self, change: Callable[[Sql], None]) -> None:
+        change(self)
+
+    def query(self, sql: str, *params: object) -> list[Row]:
+        cursor = self.db.conn.cursor()
+        cursor.row_factory = sqlite3.Row
+        return list(map(dict, cursor.execute(sql, params)))
+
+    def execute(self, sql: str, *params: object) -> None:
+        self.query(sql, *params)
 
 
 def _stored_type(kind: type) -> type:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from jitney.errors import UsageError
-from jitney.memory_store.archive import Archive, export_run
+from jitney.memory_store.archive import export_run, open_archive
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator import erasure
 from jitney.orchestrator.cli import flags, terminal
@@ -42,10 +42,9 @@ def export(id: str, out: str | None, store: str, as_json: bool) -> None:
 @flags.as_json
 def import_(dir: str, store: str, as_json: bool) -> None:
     """Take an exported run into a store, where it can resume."""
-    archive = Archive(Path(dir).expanduser())
-    with archive.reading():
-        permissions = _permissions(archive.run)
-    with open_host(store) as host:
+    with open_archive(Path(dir).expanduser()) as archive, open_host(store) as host:
+        with archive.reading():
+            permissions = _permissions(archive.run)
         run = archive.import_into(host.store)
         if as_json:
             terminal.print_json(brief(run) | {"permissions": permissions})

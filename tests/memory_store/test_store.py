@@ -14,7 +14,7 @@ from postgres_server import shared
 from support import SPEC
 
 from jitney.errors import LeaseLost, StoreError, UsageError
-from jitney.memory_store.db import schema
+from jitney.memory_store import upgrades
 from jitney.memory_store.db.connections import SCHEMA
 from jitney.memory_store.run import leases
 from jitney.memory_store.run.agents import LEAD, AgentEnd, NewAgent, NoRoom
@@ -67,7 +67,7 @@ def at_once(work, count=6):
 
 
 def contents(store):
-    return {table: store.db.query(f"SELECT * FROM {table}") for table in schema.tables()}
+    return {table: store.db.query(f"SELECT * FROM {table}") for table in upgrades.tables()}
 
 
 def test_a_journal_reads_back_in_order_past_one_page(record):
@@ -316,7 +316,7 @@ def test_a_newer_format_is_refused_untouched(store, open_store):
         if store.is_local:
             return {path: path.read_bytes() for path in store.folder.rglob("*") if path.is_file()}
         with psycopg.connect(store.location) as connection:  # xmin changes with any write to a row
-            sources = [f"{SCHEMA}.{table} t" for table in ["format", *schema.tables()]]
+            sources = [f"{SCHEMA}.{table} t" for table in ["format", *upgrades.tables()]]
             sources.append(f"pg_class t WHERE relnamespace = '{SCHEMA}'::regnamespace")
             return [list(connection.execute(f"SELECT xmin, t::text FROM {s}")) for s in sources]
 
@@ -329,8 +329,8 @@ def test_a_newer_format_is_refused_untouched(store, open_store):
 
 def test_a_store_of_an_older_format_gains_what_it_lacks_once(store, open_store, monkeypatch):
     store.create("r", "agent", SPEC, {})
-    later = [*schema.MIGRATIONS, lambda db: db.table("later", ["id"], id=str)]
-    monkeypatch.setattr(schema, "MIGRATIONS", later)
+    later = [*upgrades.MIGRATIONS, lambda db: db.table("later", ["id"], id=str)]
+    monkeypatch.setattr(upgrades, "MIGRATIONS", later)
     assert at_once(lambda _: open_store().db.query("SELECT * FROM later")) == [[]] * 6
     assert open_store().get("r").name == "agent"
 

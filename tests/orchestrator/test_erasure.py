@@ -13,7 +13,7 @@ from sample_graphs import in_a_row
 from support import Strict, call, delegate, eventually, store_of
 
 from jitney import Agent, Model, Price, Runtime, workflow
-from jitney.memory_store.db import schema
+from jitney.memory_store import upgrades
 from jitney.orchestrator import erasure
 
 
@@ -78,7 +78,7 @@ def bytes_under(folder):
 
 
 def rows_of(runtime):
-    return {name: store_of(runtime).db.query(f"SELECT * FROM {name}") for name in schema.tables()}
+    return {name: store_of(runtime).db.query(f"SELECT * FROM {name}") for name in upgrades.tables()}
 
 
 def marked_values(runtime, word):

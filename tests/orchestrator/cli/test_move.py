@@ -9,7 +9,7 @@ from support import SPEC, store_of
 
 from jitney import Agent, Runtime, workflow
 from jitney.agents.models.scripted import ScriptedModel
-from jitney.memory_store.db import schema
+from jitney.memory_store import upgrades
 from jitney.memory_store.run.agents import NewAgent
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.store import Store
@@ -32,7 +32,7 @@ def contents(location):
     with closing(Store(location)) as store:
         return {
             name: store.db.query(f"SELECT * FROM {name} ORDER BY {', '.join(table.unique[0])}")
-            for name, table in schema.tables().items()
+            for name, table in upgrades.tables().items()
         }
 
 
@@ -157,7 +157,7 @@ def test_a_damaged_or_newer_archive_is_refused_with_nothing_written(archive, cli
         for file, data in kept.items():
             file.write_bytes(data)
 
-    refused("manifest.json", '"format": 2', '"format": 99', "Upgrade jitney")
+    refused("manifest.json", '"format": 3', '"format": 99', "Upgrade jitney")
     refused("manifest.json", "{", "", "is damaged")
     refused("events.jsonl", "result", "reply", "events.jsonl has changed", with_checksum=False)
     refused("events.jsonl", '"kind"', '"kind) --"', "wrong columns")

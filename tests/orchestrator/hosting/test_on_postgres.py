@@ -11,7 +11,7 @@ from support import store_of
 from jitney import Agent, Runtime
 from jitney.agents.models.scripted import ScriptedModel
 from jitney.errors import StoreError
-from jitney.memory_store.db import schema
+from jitney.memory_store import upgrades
 
 ODD = "a\0b \ud800 漢字"
 call = ScriptedModel.call
@@ -41,7 +41,7 @@ def runtime(tmp_path, monkeypatch):
 
 
 def contents(runtime):
-    tables = schema.tables()
+    tables = upgrades.tables()
     return {table: store_of(runtime).db.query(f"SELECT * FROM {table}") for table in tables}
 
 
