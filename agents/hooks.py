@@ -4,14 +4,18 @@ They act on what enters the journal, once, and never on a request. So the view s
 of the journal, and what a hook took out is in neither.
 """
 
+import asyncio
 import copy
 import json
 import uuid
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 from jitney.agents.blocks import Json
+from jitney.agents.files.screening import screening
+from jitney.agents.redaction import without_secrets
 from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import ToolError, UsageError
@@ -100,6 +104,44 @@ class Hooks:
         return [h for h in self._hooks if getattr(getattr(h, method), "__func__", h) is not default]
 
 
+class HookScreen:
+    """The `after_tool` hooks of one call, for the whole texts of which its tool shows a part."""
+
+    def __init__(self, hooks: Hooks, name: str, arguments: Json, context: ToolContext) -> None:
+        self._hooks = hooks
+        self._name = name
+        self._arguments = arguments
+        self._context = context
+        self._loop = asyncio.get_running_loop()
+        self._failure: HookFailed | None = None
+        self._is_over = False
+        self.has_changed = False
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """The scope of the call. A hook that failed stops the run, whatever the tool caught."""
+        try:
+            with screening(self._screen if self._hooks.has("after_tool") else None):
+                yield
+        finally:
+            self._is_over = True
+            if self._failure:
+                raise self._failure
+
+    def _screen(self, text: str, path: str) -> str:
+        if self._is_over:  # the tool's thread has outlived a cancel
+            raise ToolError("The call has ended.")
+        arguments = self._arguments | ({"path": path} if path else {})
+        asking = self._hooks.after_tool(self._name, arguments, text, self._context)
+        try:
+            changed = asyncio.run_coroutine_threadsafe(asking, self._loop).result()
+        except HookFailed as failure:
+            self._failure = failure
+            raise
+        self.has_changed |= changed != text
+        return changed
+
+
 def _check_json(hook: Hook, arguments: Json) -> None:
     try:
         json.dumps(arguments)
@@ -116,10 +158,10 @@ async def _call(hook: Hook, method: str, returns: type[T], *arguments: object) -
         result = await invoke(partial(getattr(hook, method), *arguments), uuid.uuid4().hex)
     except Exception as error:
         if isinstance(error, ToolError) and method != "on_input":
-            raise
+            raise ToolError(without_secrets(str(error))) from error
         # A run's reason is stored, and the error's words may quote what the hook was to take out.
         log_traceback()
-        log.warning("hook failed", hook=name, cause=str(error))
+        log.warning("hook failed", hook=name, cause=without_secrets(str(error)))
         raise HookFailed(
             f"The hook {name} raised {type(error).__name__}, so nothing was let through. The log "
             "has its message. Mend it, then resume the run."

@@ -14,8 +14,9 @@ from itertools import groupby
 from typing import Protocol
 
 from jitney.agents.blocks import Json
-from jitney.agents.hooks import Hooks
+from jitney.agents.hooks import HookFailed, Hooks, HookScreen
 from jitney.agents.prompts import notice
+from jitney.agents.redaction import without_secrets
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.arguments import checked
 from jitney.agents.tools.tool import Tool, ToolContext
@@ -106,20 +107,31 @@ async def _check_and_approve(caller: Caller, call: ToolCall) -> _Checked | None:
                 return replace(await _before_tool(caller, edited, tool, " edited"), preface=preface)
         return ready
     except ToolError as error:
-        await caller.record(call, await _after_tool(caller, call, Output(str(error), error=True)))
+        await caller.record(call, await _after_tool(caller, call, _failure(error)))
         return None
 
 
 async def _before_tool(caller: Caller, call: ToolCall, tool: Tool, stage: str = "") -> _Checked:
-    async def ask_hooks() -> Json | None:
-        made = await caller.hooks.before_tool(tool.name, call.arguments, caller.context(call))
-        return None if made == call.arguments else checked(made, tool.schema)
+    normal = await _normal(caller, tool, call.arguments)
+    if not caller.hooks.has("before_tool"):
+        return _Checked(replace(call, arguments=normal), tool)
 
-    if caller.hooks.has("before_tool"):
-        arguments = await caller.once(call.id + stage, ask_hooks)
-        if arguments is not None:
-            return _Checked(replace(call, arguments=arguments), tool, is_rewritten=True)
-    return _Checked(call, tool)
+    async def ask_hooks() -> Json | None:
+        made = await caller.hooks.before_tool(tool.name, normal, caller.context(call))
+        if made != normal:
+            made = await _normal(caller, tool, checked(made, tool.schema))
+        return None if made == call.arguments else made
+
+    made = await caller.once(call.id + stage, ask_hooks)
+    arguments = call.arguments if made is None else made
+    return _Checked(replace(call, arguments=arguments), tool, is_rewritten=arguments != normal)
+
+
+async def _normal(caller: Caller, tool: Tool, arguments: Json) -> Json:
+    """The arguments as hooks are shown them. With no hook to show them to, they are left alone."""
+    if tool.normalise and (caller.hooks.has("before_tool") or caller.hooks.has("after_tool")):
+        return await asyncio.to_thread(tool.normalise, arguments)
+    return arguments
 
 
 async def _after_tool(caller: Caller, call: ToolCall, output: Output) -> Output:
@@ -138,6 +150,10 @@ async def _after_tool(caller: Caller, call: ToolCall, output: Output) -> Output:
     # An agent that was shown a file with parts taken out does not know it, and may not replace it.
     version = output.version if output.text in text or not output.shown else ""
     return replace(output, text=text, shown=shown, stable=None, hooked=True, version=version)
+
+
+def _failure(error: ToolError) -> Output:
+    return Output(without_secrets(str(error)), error=True)
 
 
 def _batches(calls: list[_Checked]) -> Iterator[list[_Checked]]:
@@ -170,10 +186,11 @@ async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
             output = await (caller.control if tool.control else partial(_run, caller))(call, tool)
         except ToolError as error:
             halt_if_exhausted(error)
-            output = Output(str(error), error=True)
+            output = _failure(error)
         if isinstance(output, Wait):
             return output
-        output = replace(output, text=checked.preface + output.text, hooked=checked.is_rewritten)
+        is_hooked = output.hooked or checked.is_rewritten
+        output = replace(output, text=checked.preface + output.text, hooked=is_hooked)
         output = await _after_tool(caller, call, output)
         if traced:
             traced.end_tool_call(output)
@@ -188,11 +205,15 @@ async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
 
 async def _run(caller: Caller, call: ToolCall, tool: Tool) -> Output:
     leave_graph()
+    await _check_path_is_unmoved(caller, call, tool)
+    context = caller.context(call)
+    screen = HookScreen(caller.hooks, call.name, call.arguments, context)
     seconds = tool.timeout or caller.timeout
     try:
-        async with asyncio.timeout(seconds) as timeout:
-            return await tool.run(call.arguments, caller.context(call))
-    except (ToolError, StoreError):
+        with screen.applied():
+            async with asyncio.timeout(seconds) as timeout:
+                output = await tool.run(call.arguments, context)
+    except (ToolError, StoreError, HookFailed):
         raise
     except Exception as error:
         if timeout.expired():
@@ -200,3 +221,13 @@ async def _run(caller: Caller, call: ToolCall, tool: Tool) -> Output:
             raise ToolError(f"{tool.name} timed out after {seconds:g} s.{effect}") from error
         log_traceback()
         raise ToolError(f"{tool.name} raised {type(error).__name__}: {error}") from error
+    return replace(output, hooked=True) if screen.has_changed else output
+
+
+async def _check_path_is_unmoved(caller: Caller, call: ToolCall, tool: Tool) -> None:
+    """An earlier call of the same turn may have made a link of the path that the hooks passed."""
+    if caller.hooks.has("before_tool"):
+        passed = call.arguments.get("path") or ""
+        now = (await _normal(caller, tool, call.arguments)).get("path") or ""
+        if now != passed and now != f"{passed}/":
+            raise ToolError(f"{passed} leads elsewhere since the call was checked. Call again.")

@@ -64,6 +64,16 @@ def is_url(path: str) -> bool:
     return path[:8].lower().startswith(("http://", "https://"))
 
 
+def normal_url(url: str) -> str:
+    """`url` as it is requested: its host in lower case, and its path with no `..`."""
+    import httpx2
+
+    try:
+        return str(httpx2.URL(url))
+    except (httpx2.InvalidURL, ValueError):
+        return url
+
+
 def fetch(url: str, hosts: Sequence[str], *, fresh: bool) -> Download:
     """Unless `fresh`, a recent download serves, so that its pages join."""
     import httpx2

@@ -39,6 +39,8 @@ class Tool:
     """What a call would change, for the person who approves it. It blocks."""
     is_private: Callable[[Json], bool] | None = None
     """Whether a call touches only the agent's own files, and so needs no approval."""
+    normalise: Callable[[Json], Json] | None = None
+    """A call's arguments in the one form that hooks are shown. It blocks."""
     instructions: str = ""
     """What its MCP server says of how to use its tools."""
 
