@@ -24,7 +24,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from jitney import Agent, Compression, Model, Price, Runtime, ScriptedModel, tool, workflow
-from jitney.memory_store.db.schema import MIGRATIONS
+from jitney.memory_store.upgrades import MIGRATIONS
 from jitney.orchestrator.temporal.schedule import Schedule
 
 SAMPLES = Path(__file__).with_name("stores")
