@@ -9,6 +9,7 @@ from jitney.agents.models.credentials import has_credentials
 from jitney.agents.models.model import DEFAULT_MODEL, Model, fallbacks_of, settings_digest
 from jitney.agents.models.prices import Listing, Price
 from jitney.agents.models.protocol import Provider
+from jitney.agents.models.tariff import UNSTATED, Tariff
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest
 
@@ -44,9 +45,13 @@ class Endpoint:
         """This model, then those that answer in its place."""
         return [self, *self.fallbacks]
 
-    def price_at(self, prompt: int) -> Price:
-        """A model with no listing is bounded by the run's token cap instead."""
-        return self.listing.price_at(prompt) if self.listing else prices.FREE
+    def price_at(self, prompt: int, served: Tariff = UNSTATED) -> Price:
+        """The price of a call. A model with no listing is bounded by a token cap instead."""
+        return self.listing.price_at(prompt, served) if self.listing else prices.FREE
+
+    def dearest_at(self, prompt: int) -> Price:
+        """The highest price that a reply can turn out to have, which a call must reserve."""
+        return self.listing.dearest_at(prompt) if self.listing else prices.FREE
 
     def room(self, budget: int) -> int:
         """How much of `budget` a request may use, leaving space in the window for the reply.
@@ -78,7 +83,8 @@ def _connect(model: Model) -> Endpoint:
     name, provider, window = _provider(model)
     is_free = ":" not in name or getattr(provider, "is_free", False)
     is_regional = getattr(model.client, "region", None) not in (None, "global")  # Vertex's client
-    listing = prices.flat(prices.FREE) if is_free else prices.look_up(name, is_regional=is_regional)
+    asked = Tariff.of_request(model.extra or {}).over(Tariff(is_regional=is_regional or None))
+    listing = prices.flat(prices.FREE) if is_free else prices.look_up(name, asked)
     window = model.window or window or (listing.window if listing else None)
     if model.price:
         listing = prices.flat(model.price)
@@ -123,7 +129,7 @@ def _anthropic(name: str, model: Model) -> Provider:
     if not (model.client or has_credentials(named_only=bool(model.base_url)) or model.base_url):
         raise UsageError(
             f"The model anthropic:{name} needs a key. Set ANTHROPIC_API_KEY or ANTHROPIC_PROFILE, "
-            "or use the model `offline`."
+            'or use --model offline (in Python, model="offline").'
         )
     fields = claude.request_fields(name, model)
     return AnthropicProvider(name, base_url=model.base_url, client=model.client, fields=fields)

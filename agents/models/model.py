@@ -1,6 +1,7 @@
 """The ways to name a model."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol, TypeAlias
@@ -11,6 +12,7 @@ from jitney.errors import UsageError
 from jitney.memory_store.codec import digest
 
 DEFAULT_MODEL = "anthropic:claude-sonnet-5-6"
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 
 
 class ChatModel(Protocol):
@@ -28,6 +30,8 @@ class Model:
     """`provider:name`, `offline`, a LangChain chat model or a ScriptedModel."""
     _: KW_ONLY
     base_url: str | None = None
+    key_env: str | None = None
+    """The environment variable that holds the key. Without it, `base_url` gets no key."""
     client: object | None = field(default=None, repr=False)
     """A ready-made Anthropic client, such as Bedrock's or Vertex's."""
     price: Price | None = None
@@ -51,6 +55,12 @@ class Model:
             raise UsageError(f"price takes Price(input=..., output=...), not {self.price!r:.60}.")
         if not isinstance(self.base_url, str | None):
             raise UsageError(f"base_url takes a string, not a {type(self.base_url).__name__}.")
+        if self.key_env is not None and not _VARIABLE.fullmatch(str(self.key_env)):
+            # It is not shown, as it may be the key itself.
+            raise UsageError(
+                "key_env (--key-env) takes the name of an environment variable, in capitals, "
+                "such as GATEWAY_KEY, and not the key itself."
+            )
         if self.extra is not None:
             # A copy, as a worker would read it from the store.
             object.__setattr__(self, "extra", _json_object(self.extra))

@@ -2,19 +2,38 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from functools import cache
+from typing import Any
 
 from jitney.agents.models.protocol import Usage
+from jitney.agents.models.tariff import UNSTATED, Tariff
 from jitney.errors import UsageError
 from jitney.memory_store.run.ledger import Bill
+
+# Multiples of a price, for the rates that are not listed. Each is the highest known to be charged.
+WRITE_PREMIUM = 1.25
+LONG_WRITE_PREMIUM = 2
+REGIONAL_PREMIUM = 1.1
+PRIORITY_PREMIUM = 2
+
+_NO_DEARER = (None, "standard", "flex", "batch")
+_ACCOUNT_CHOICES = {
+    "anthropic": Tariff(is_regional=True),
+    "azure": Tariff(tier="priority"),
+    "openai": Tariff(tier="priority"),
+}
+"""The dearest that an account's own settings can choose, for a request that does not."""
 
 
 @dataclass(frozen=True)
 class Price:
-    """Dollars per million tokens. A cache price that is left out is the input price."""
+    """Dollars per million tokens.
+
+    Left out, `cache_read` counts as the input price, and `cache_write` as 1.25 times that.
+    """
 
     input: float
     output: float
@@ -22,89 +41,145 @@ class Price:
     cache_write: float | None = None
 
     def __post_init__(self) -> None:
-        if not all(rate is None or 0 <= rate < math.inf for rate in astuple(self)):
+        if not all(rate is None or 0 <= rate < math.inf for rate in vars(self).values()):
             raise UsageError(f"A price is zero or more dollars per million tokens, not {self}.")
 
 
-class Listing(NamedTuple):
-    price_at: Callable[[int], Price]
-    """The price for a prompt of so many tokens: some models charge more for long ones."""
-    window: int | None
-
-
 FREE = Price(0, 0)
-_UNLISTED = {
-    "anthropic:claude-sonnet-5-6": Price(2, 10, cache_read=0.10, cache_write=2.50),
-    "anthropic:claude-opus-5-6": Price(4, 20, cache_read=0.20, cache_write=5),
-}
-"""Models that genai-prices lacks. Their cache prices are inferred from the 5.5 models'."""
-REGIONAL_PREMIUM = 1.1
-"""What the clouds charge for Claude in one region, as a multiple of the global price."""
 
 
-def look_up(name: str, *, is_regional: bool = False) -> Listing | None:
-    """The listing of `provider:model`. `is_regional` is for a Claude whose id does not say so."""
-    provider, _, model = name.partition(":")
-    is_on_bedrock = "anthropic." in model
-    is_regional = "global.anthropic." not in model if is_on_bedrock else is_regional
-    premium = REGIONAL_PREMIUM if is_regional else 1
-    for unlisted, price in _UNLISTED.items():
-        # Cloud services put a region and a maker before the model's id.
-        if model.rpartition("anthropic.")[2] == unlisted.partition(":")[2]:
-            return _times(flat(price, 1_000_000), premium)
-    if is_on_bedrock:  # its regional ids are listed, at their own prices
-        return _from_genai_prices("aws", model)
-    listing = _from_genai_prices(provider, model)
-    return listing and _times(listing, premium)
+@dataclass(frozen=True)
+class Listing:
+    """The prices of a model, for requests that ask for one tariff."""
+
+    rates: Callable[[int, Tariff], Price]
+    """The price for a prompt of so many tokens: some models charge more for long ones."""
+    window: int | None = None
+    asked: Tariff = UNSTATED
+    account_choice: Tariff = UNSTATED
+
+    def price_at(self, prompt: int, served: Tariff = UNSTATED) -> Price:
+        """The price of a call whose reply says that it was `served` so."""
+        # A service may decline a discount, so only a reply can grant one.
+        asked = self.asked._replace(tier=None) if self.asked.tier in _NO_DEARER else self.asked
+        return self.rates(prompt, served.over(asked))
+
+    def dearest_at(self, prompt: int) -> Price:
+        """The highest price that a reply can turn out to have."""
+        chosen = self.asked.over(self.account_choice)
+        return _highest([self.price_at(prompt), self.rates(prompt, chosen)])
 
 
-def flat(price: Price, window: int | None = None) -> Listing:
-    return Listing(lambda _: price, window)
-
-
-def bill(usage: Usage, price: Price) -> Bill:
-    rates = {kind: price.input if rate is None else rate for kind, rate in vars(price).items()}
-    return {kind: (tokens, tokens * rates[kind] / 1e6) for kind, tokens in vars(usage).items()}
-
-
-def worst_case(prompt: int, output: int, price: Price) -> float:
-    return (prompt * max(price.input, price.cache_write or 0) + output * price.output) / 1e6
-
-
-def _times(listing: Listing, factor: float) -> Listing:
-    def price_at(prompt: int) -> Price:
-        rates = astuple(listing.price_at(prompt))
-        return Price(*(rate and round(rate * factor, 9) for rate in rates))
-
-    return listing if factor == 1 else Listing(price_at, listing.window)
-
-
-def _from_genai_prices(provider: str, model: str) -> Listing | None:
+def look_up(name: str, asked: Tariff = UNSTATED) -> Listing | None:
+    """The listing of `provider:model`. None if its price, or that of `asked`, is not known."""
     import genai_prices
 
+    provider, _, model = name.partition(":")
+    if "anthropic." in model:  # an id of Bedrock's, whichever client sends it
+        provider = "aws"
     try:
         found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider)
     except LookupError:
         return None
+    if "us-gov." in model and "gov" not in found.model.id:  # it only resembles a cheaper id
+        return None
+    table = _Table(found.model, found.provider.id)
+    if not table.covers(asked):
+        return None
+    account_choice = _ACCOUNT_CHOICES.get(found.provider.id, UNSTATED)
+    return Listing(table.price, found.model.context_window, asked, account_choice)
 
-    # A price may change by the hour, even during a call, so the day's highest counts.
-    now = datetime.fromtimestamp(time.time(), UTC)
-    day = (found.model.get_prices(now + timedelta(minutes=n)) for n in range(0, 24 * 60, 30))
-    tariffs = list({id(tariff): tariff for tariff in day}.values())
 
-    def rate(kind: str, prompt: int) -> float | None:
+def flat(price: Price, asked: Tariff = UNSTATED) -> Listing:
+    """The listing of a price that the user gave, which holds for every tier and region."""
+
+    def rates(prompt: int, tariff: Tariff) -> Price:
+        return _with_long_writes(price, tariff.long_cache, price.cache_write)
+
+    return Listing(rates, asked=asked)
+
+
+def bill(usage: Usage, price: Price) -> Bill:
+    rates = vars(_in_full(price))
+    return {kind: (tokens, tokens * rates[kind] / 1e6) for kind, tokens in vars(usage).items()}
+
+
+def worst_case(prompt: int, output: int, price: Price) -> float:
+    return (prompt * max(price.input, _write_rate(price)) + output * price.output) / 1e6
+
+
+class _Table:
+    """The rates that genai-prices lists for one model."""
+
+    def __init__(self, model: Any, provider: str) -> None:
+        self._model = model
+        self._provider = provider
+        self._now = datetime.fromtimestamp(time.time(), UTC)
+        self._variants = [variant.when for variant in model.price_variants or ()]
+        self._day = cache(self._rates_of_a_day)
+
+    def covers(self, asked: Tariff) -> bool:
+        has_rates = all(self._rate(kind, 0, UNSTATED) is not None for kind in ("input", "output"))
+        has_tier = asked.tier in (*_NO_DEARER, "priority") or self._lists_tier(asked.tier)
+        has_speed = asked.speed in _NO_DEARER or {"speed": asked.speed} in self._variants
+        return has_rates and has_tier and has_speed
+
+    def price(self, prompt: int, tariff: Tariff) -> Price:
+        kinds = ("input", "output", "cache_read", "cache_write")
+        price = Price(*(self._rate(kind, prompt, tariff) for kind in kinds))
+        if tariff.long_cache:
+            long_rate = self._rate("cache_write_1h", prompt, tariff)
+            price = _with_long_writes(price, tariff.long_cache, long_rate)
+        is_unlisted = tariff.tier == "priority" and not self._lists_tier("priority")
+        if is_unlisted and self._provider != "anthropic":  # its priority tier is paid in advance
+            price = _times(price, PRIORITY_PREMIUM)
+        if tariff.is_regional and self._provider != "aws":  # its ids are listed by region
+            price = _times(price, REGIONAL_PREMIUM)
+        return price
+
+    def _lists_tier(self, tier: str | None) -> bool:
+        return {"service_tier": tier} in self._variants
+
+    def _rate(self, kind: str, prompt: int, tariff: Tariff) -> Any:
+        """The day's highest rate, since a price may change by the hour, even during a call."""
+        from genai_prices.types import TieredPrices
+
         rates = []
-        for tariff in tariffs:
-            listed = getattr(tariff, f"{kind}_mtok", None)
-            if isinstance(listed, genai_prices.types.TieredPrices):
-                listed = [listed.base, *(t.price for t in listed.tiers if prompt > t.start)][-1]
-            if listed is not None:
-                rates.append(float(listed))
+        for listed in self._day(tariff.tier, tariff.speed):
+            rate = getattr(listed, f"{kind}_mtok", None)
+            if isinstance(rate, TieredPrices):
+                rate = [rate.base, *(step.price for step in rate.tiers if prompt > step.start)][-1]
+            if rate is not None:
+                rates.append(float(rate))
         return max(rates, default=None)
 
-    def price_at(prompt: int) -> Price:
-        kinds = ("input", "output", "cache_read", "cache_write")
-        input, output, cache_read, cache_write = (rate(kind, prompt) for kind in kinds)
-        return Price(input or 0, output or 0, cache_read, cache_write)
+    def _rates_of_a_day(self, tier: str | None, speed: str | None) -> list[Any]:
+        context = {"processing" if tier == "batch" else "service_tier": tier, "speed": speed}
+        moments = (self._now + timedelta(minutes=n) for n in range(0, 24 * 60, 30))
+        day = (self._model.get_prices(moment, context) for moment in moments)
+        return list({repr(listed): listed for listed in day}.values())
 
-    return None if rate("input", 0) is None else Listing(price_at, found.model.context_window)
+
+def _write_rate(price: Price) -> float:
+    return price.input * WRITE_PREMIUM if price.cache_write is None else price.cache_write
+
+
+def _in_full(price: Price) -> Price:
+    read = price.input if price.cache_read is None else price.cache_read
+    return Price(price.input, price.output, read, _write_rate(price))
+
+
+def _with_long_writes(price: Price, share: float | None, rate: float | None) -> Price:
+    """The price at which `share` of the cache writes cost `rate`."""
+    if not share:
+        return price
+    rate = price.input * LONG_WRITE_PREMIUM if rate is None else rate
+    return replace(price, cache_write=share * rate + (1 - share) * _write_rate(price))
+
+
+def _highest(prices: Iterable[Price]) -> Price:
+    return Price(*map(max, *(vars(_in_full(price)).values() for price in prices)))
+
+
+def _times(price: Price, factor: float) -> Price:
+    return Price(*(rate and round(rate * factor, 9) for rate in astuple(price)))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from jitney.agents.blocks import Json, text_of
+from jitney.agents.models.tariff import UNSTATED, Tariff
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ class Usage:
         """Split a prompt's tokens as a message's `usage_metadata` says."""
         details = counted.get("input_token_details") or {}
         read = sum(n or 0 for name, n in details.items() if name.endswith("cache_read"))
-        written = details.get("cache_creation") or sum(
+        # OpenAI's counts begin with the name of the tier, and Claude's may be split by lifetime.
+        written = sum(n or 0 for name, n in details.items() if name.endswith("cache_creation"))
+        written = written or sum(
             n or 0 for name, n in details.items() if name.startswith("ephemeral_")
         )
         return cls(max(0, prompt - read - written), read, written, output)
@@ -68,6 +71,8 @@ class Reply:
     """Of the HTTP response, in lower case. They tell of the service's rate limits."""
     stop_detail: str = ""
     """What the service adds to `stop`, such as the category of a refusal."""
+    tariff: Tariff = UNSTATED
+    """What the reply says of its tier, region and cache writes, which set its price."""
 
     @property
     def text(self) -> str:
