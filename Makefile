@@ -4,11 +4,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 QUESTION ?= How are tasks delegated? Where is a reply paid for?
 DEMO := demo-$(shell date +%m%d-%H%M%S)
+MODEL ?= $(if $(ANTHROPIC_API_KEY),,offline)
 
 .PHONY: demo test lint bench live
 
 demo: $(VENV)/.installed
-	$(BIN)/jitney run --id $(DEMO) --dir graphs --max-cost 0.50 \
+	$(if $(filter offline,$(MODEL)),@echo "This uses the offline model: it only quotes. For Claude set ANTHROPIC_API_KEY.")
+	$(BIN)/jitney run --id $(DEMO) --dir graphs --max-cost 0.50 $(if $(MODEL),--model $(MODEL)) \
 	  "Briefly, with a sub-agent for each question: $(QUESTION)"
 	@$(BIN)/jitney report $(DEMO) --out demo.html
 

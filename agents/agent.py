@@ -1,6 +1,7 @@
 """The definition of an agent."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
@@ -20,6 +21,15 @@ DEFAULT_NAME = "agent"
 BUILTIN_TOOLS = (
     *("ls", "grep", "search", "outline", "read", "write", "edit"),
     *("fold", "delegate", "python"),
+)
+_SENTENCE = re.compile(
+    r"""
+    (\S+\s+){4}                                      # five words
+    | \s.*[.!?]$ | [\u3002\uff01\uff0c\uff1f]        # a sentence's punctuation, or that of CJK
+    | ^(?i:you|be|do|don't|always|never|please)['\s]  # an order
+    | \s(a|an|the|in|to|as|is|are|with|only|this|all|every|you|your)\s
+    """,
+    re.VERBOSE,
 )
 T_co = TypeVar("T_co", covariant=True, default=Any)
 """The type of a result. Any by default, so that a bare `Agent`, `Run` or `Finding` takes all."""
@@ -105,12 +115,7 @@ class Agent(Generic[T_co]):
         def __init__(self, name: str = DEFAULT_NAME, **fields: Any) -> None: ...
 
     def __post_init__(self) -> None:
-        name = self.name
-        if not (isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= 64):
-            raise UsageError(
-                f"An agent's name is a short word or two, not {name!r:.60}. "
-                "What it should do goes in instructions=."
-            )
+        _check_name(self.name)
         check_lists(self, "tools", "builtin_tools", "approve", "sub_agents", "preload", "skills")
         check_hooks(self.hooks)
         if self.allow is not None:
@@ -132,6 +137,16 @@ class GraphAgent(Agent):
     """A sub-agent whose work is done by a graph of the user's, in place of the agent loop."""
 
     graph: Any = None
+
+
+def _check_name(name: object) -> None:
+    """Other frameworks take the instructions first. Here the model would never see them."""
+    is_short = isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= 64
+    if not is_short or _SENTENCE.search(str(name).strip()):
+        raise UsageError(
+            f"An agent's name is a short word or two, not {name!r:.60}. "
+            "What it should do goes in instructions=."
+        )
 
 
 def _as_agent(given: object) -> Agent:

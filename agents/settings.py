@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jitney.agents.checks import check_lists, check_positive
+from jitney.agents.checks import check_duration, check_lists, check_positive
 from jitney.agents.models.model import ModelLike
 from jitney.errors import UsageError
 
@@ -53,6 +53,8 @@ class Limits:
             self, "turns", "timeout", "sub_turns", "sub_timeout", "tool_timeout", "agents"
         )
         check_positive(self, "python_seconds", "python_megabytes")
+        for name in ("timeout", "sub_timeout", "tool_timeout", "python_seconds"):
+            check_duration(name, getattr(self, name))
         if self.python_seconds is None or not isinstance(self.python_megabytes, int):
             raise UsageError(
                 "A program always has limits. Give python_seconds a number, and python_megabytes "

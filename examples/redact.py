@@ -26,6 +26,8 @@ class Redact(Hook):
 def main() -> None:
     folder, question = sys.argv[1:]
     model = None if os.environ.get("ANTHROPIC_API_KEY") else "offline"
+    if model:
+        print("With no ANTHROPIC_API_KEY, this uses the offline model.", file=sys.stderr)
     with Runtime(model=model, hooks=[Redact()]) as runtime:
         print(runtime.run(Agent(), question, dir=folder, max_cost=1).answer)
 

@@ -18,6 +18,7 @@ import asyncio
 import json
 import os
 import secrets
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
@@ -34,7 +35,10 @@ TENANTS: dict[str, str] = json.loads(os.environ.get("API_KEYS", "{}"))
 MONTHLY_DOLLARS = float(os.environ.get("MONTHLY_DOLLARS", "200"))
 
 assistant = Agent("assistant", instructions="Answer from the documents. Ask if it is unclear.")
-runtime = Runtime(model=None if os.environ.get("ANTHROPIC_API_KEY") else "offline")
+model = None if os.environ.get("ANTHROPIC_API_KEY") else "offline"
+if model:
+    print("With no ANTHROPIC_API_KEY, this uses the offline model.", file=sys.stderr)
+runtime = Runtime(model=model)
 
 
 @asynccontextmanager

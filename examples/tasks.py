@@ -9,6 +9,7 @@ Without ANTHROPIC_API_KEY, the offline model quotes what it finds.
 """
 
 import os
+import sys
 
 from celery import Celery, Task
 
@@ -22,7 +23,10 @@ app.conf.update(
     # ...after this many seconds. Too soon is harmless: the copy waits for the run's owner.
     broker_transport_options={"visibility_timeout": int(os.environ.get("REDELIVER_AFTER", 600))},
 )
-runtime = Runtime(model=None if os.environ.get("ANTHROPIC_API_KEY") else "offline")
+model = None if os.environ.get("ANTHROPIC_API_KEY") else "offline"
+if model:
+    print("With no ANTHROPIC_API_KEY, this uses the offline model.", file=sys.stderr)
+runtime = Runtime(model=model)
 
 
 @app.task(name="ask", bind=True)

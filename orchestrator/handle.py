@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, Generic, Self, Unpack
 
 from jitney.agents.agent import Agent, T_co
+from jitney.agents.checks import check_duration
 from jitney.agents.evidence.citations import Citation
 from jitney.agents.tools.function import type_hints
 from jitney.errors import JitneyError
@@ -167,6 +168,7 @@ class _Handle(Generic[T_co]):
         return [event for event in map(public, page) if event], more
 
     async def _wait(self, timeout: float | None) -> None:
+        check_duration("timeout", timeout)
         await self._host.finish(self.id, self._target if self._drives else None, timeout)
         if timeout is None:
             return

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from jitney.agents.agent import DEFAULT_NAME, Agent, to_data
-from jitney.agents.checks import check_lists, check_permissions, check_positive
+from jitney.agents.checks import check_duration, check_lists, check_permissions, check_positive
 from jitney.agents.files import uploads
 from jitney.agents.files.bucket import checked_url, is_bucket
 from jitney.errors import UsageError
@@ -118,6 +118,7 @@ def stored_caps(caps: Caps) -> dict[str, Any]:
     _check_names(caps, Caps)
     given: dict[str, Any] = {name: value for name, value in caps.items() if value is not None}
     for name in ("deadline", "max_wait"):
+        check_duration(name, given.get(name), takes_datetime=name == "deadline")
         if isinstance(given.get(name), timedelta):
             given[name] = given[name].total_seconds()
     moment = given.pop("deadline") if isinstance(given.get("deadline"), datetime) else None

@@ -14,8 +14,10 @@ def test_make_demo_shows_the_tree_an_answer_and_the_files_in_one_screen(cli, tmp
     dry_run = [program("make"), "-sn", "-o", ".venv/.installed", "VENV=.venv", "demo"]
     recipe = subprocess.check_output(dry_run, cwd=ROOT, text=True).replace("\\\n", "")
 
-    run, report = (cli(*shlex.split(command)[1:]) for command in recipe.splitlines())
+    notice, *commands = recipe.splitlines()
+    run, report = (cli(*shlex.split(command)[1:]) for command in commands)
 
+    assert notice.startswith("echo") and "offline" in notice
     assert (run.returncode, report.returncode) == (0, 0)
     said = re.sub(r".* event=.*\n", "", run.stderr + report.stderr)  # a terminal gets no log
     assert len((run.stdout + said).splitlines()) <= 28

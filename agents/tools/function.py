@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Annotated, Any, TypeVar, overload
 
 from jitney.agents.blocks import Json
+from jitney.agents.checks import check_duration, check_positive
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.results import as_output, collected
@@ -42,6 +43,8 @@ def tool(
     tool runs beside others, and again after a crash. An `idempotent` one runs again after a
     crash, with the same idempotency key. One with `approval` waits for a person.
     """
+    check_positive(SimpleNamespace(timeout=timeout), "timeout")
+    check_duration("timeout", timeout)
     traits = {"read_only": read_only, "idempotent": idempotent, "approval": approval}
 
     def mark(function: F) -> F:

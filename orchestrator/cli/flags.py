@@ -1,18 +1,16 @@
 """Flags that several commands share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import click
 
-from jitney.agents.models.credentials import has_credentials
 from jitney.agents.models.model import DEFAULT_MODEL, Model, ModelLike, as_model
 from jitney.agents.models.prices import Price
 from jitney.errors import UsageError
 from jitney.memory_store.location import DEFAULT_STORE
-from jitney.orchestrator.cli.terminal import say, start_logging
+from jitney.orchestrator.cli.terminal import start_logging
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -70,7 +68,7 @@ model = together(
     click.option(
         "--model",
         metavar="PROVIDER:NAME",
-        help=f"[default: {DEFAULT_MODEL}, or offline with no key]",
+        help=f"With no key, use offline, which only quotes.  [default: {DEFAULT_MODEL}]",
     ),
     click.option("--base-url", metavar="URL", help="The server of the model."),
     click.option(
@@ -88,19 +86,9 @@ model = together(
 def chosen_model(
     name: str | None, base_url: str | None, price: Price | None, effort: str | None
 ) -> Model:
-    if name is None and not base_url and not has_credentials():
-        click.get_current_context().with_resource(_saying_offline())
-        name = "offline"
     return Model(
         DEFAULT_MODEL if name is None else name, base_url=base_url, price=price, effort=effort
     )
-
-
-@contextmanager
-def _saying_offline() -> Iterator[None]:
-    """At the end, so that a wrong call gets its one line and no other."""
-    yield
-    say("No ANTHROPIC_API_KEY and no --model, so `offline` was used. It only quotes what it finds.")
 
 
 def beside(model: ModelLike | None, name: str | None) -> ModelLike | None:

@@ -19,7 +19,7 @@ def run(root, tmp_path):
     def command(question):
         env = {name: value for name, value in os.environ.items() if "ANTHROPIC" not in name}
         main = "from jitney.orchestrator.cli import main; main()"
-        flags = ["--dir", root, "--store", tmp_path / "store", "--id", "q"]
+        flags = ["--dir", root, "--store", tmp_path / "store", "--id", "q", "--model", "offline"]
         done = subprocess.run(
             [sys.executable, "-c", main, "run", question, *flags],
             env=env,

@@ -142,11 +142,14 @@ def test_a_wrong_call_gets_one_line_and_writes_nothing(cli, tmp_path, words, say
     assert list(tmp_path.iterdir()) == []
 
 
-def test_without_a_key_it_says_that_it_is_offline(cli, tmp_path):
+def test_without_a_key_it_is_a_wrong_call_that_names_the_offline_model(cli, tmp_path):
     (tmp_path / "a.txt").write_text("The lighthouse is red.\n")
-    done = cli("run", "What colour is the lighthouse?")
+    question = ("run", "What colour is the lighthouse?", "--id", "r")
+    refused = cli(*question)
 
-    assert "offline" in done.stderr and "The lighthouse is red." in done.stdout
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "--model offline" in refused.stderr
+    assert "The lighthouse is red." in cli(*question, "--model", "offline").stdout
 
 
 def test_a_run_that_is_resumed_without_its_key_does_not_turn_offline(
