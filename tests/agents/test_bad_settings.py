@@ -25,7 +25,7 @@ def test_a_unix_time_is_refused_wherever_seconds_are_taken(runtime, unix_time):
         lambda: tool(timeout=unix_time),
     ]
     for call in calls:
-        with pytest.raises(UsageError, match="Unix time. Give the seconds from now"):
+        with pytest.raises(UsageError, match="looks like a Unix time"):
             call()
     assert len(runtime.runs()) == 1
 
