@@ -9,6 +9,7 @@ code has changed are made again. Without ANTHROPIC_API_KEY, the offline model qu
 
 import argparse
 import os
+import sys
 from pathlib import Path
 
 from jitney import Agent, Context, Limits, Runtime, workflow
@@ -50,6 +51,8 @@ def main() -> None:
     parser.add_argument("--id", default="audit")
     parser.add_argument("--reuse", metavar="ID")
     given = parser.parse_args()
+    if reviewer.model == "offline":
+        print("ANTHROPIC_API_KEY is not set, so this uses the offline model.", file=sys.stderr)
 
     with Runtime() as runtime:
         run = runtime.run(

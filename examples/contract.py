@@ -10,6 +10,7 @@ ANTHROPIC_API_KEY, the offline model quotes the contract.
 
 import argparse
 import os
+import sys
 from datetime import timedelta
 
 from jitney import Agent, Context, Limits, Runtime, workflow
@@ -44,6 +45,8 @@ def main() -> None:
     parser.add_argument("folder")
     parser.add_argument("--id", default="contract")
     given = parser.parse_args()
+    if reviewer.model == "offline":
+        print("ANTHROPIC_API_KEY is not set, so this uses the offline model.", file=sys.stderr)
 
     with Runtime() as runtime:
         run = runtime.run(contract, dir=given.folder, id=given.id, max_cost=2)

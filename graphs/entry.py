@@ -16,7 +16,7 @@ from jitney.errors import JitneyError, StoreError, UsageError
 from jitney.graphs import telemetry, traces
 from jitney.graphs.execution import Execution, leave_graph
 from jitney.graphs.finding import cause_of, value_of
-from jitney.graphs.lifecycle import Verdict, end_agent
+from jitney.graphs.lifecycle import NOT_AWAITED, Verdict, end_agent
 from jitney.graphs.runner import Runner
 from jitney.graphs.waiting import Pause, Wait
 from jitney.graphs.workflows.agent_steps import AgentSteps
@@ -85,7 +85,7 @@ def close_workflow(record: Record) -> None:
     """End what a workflow that is done has left open. It blocks."""
     record.approvals.withdraw_all("")
     for agent in record.agents.unfinished(""):
-        end_agent(record, agent, Verdict("partial", "the workflow ended without it"))
+        end_agent(record, agent, Verdict("partial", NOT_AWAITED))
 
 
 async def _advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Outcome | Wait:

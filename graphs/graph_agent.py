@@ -1,14 +1,25 @@
 """A compiled LangGraph graph as a sub-agent: a brief goes in, and its last message comes out."""
 
-from langchain_core.messages import HumanMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 
+from jitney.agents.models.translate import _stop as early_stop
 from jitney.errors import Rejected, StoreError
 from jitney.graphs import traces
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.faults import AgentError, Halt, halt_if_exhausted
 from jitney.graphs.lifecycle import Verdict
+from jitney.graphs.nodes.finish import CUT_OFF, REFUSED
 from jitney.graphs.user_graph import Asker, Graph, UserGraph
 from jitney.graphs.waiting import Wait
+
+OUT_OF_STEPS = "Sorry, need more steps to process this request."
+"""What LangGraph's prebuilt agent says in place of a reply, near its recursion limit."""
 
 
 async def run_graph(agent: ActiveAgent, graph: Graph) -> Verdict | Wait:
@@ -27,7 +38,20 @@ async def run_graph(agent: ActiveAgent, graph: Graph) -> Verdict | Wait:
     except Exception as error:
         halt_if_exhausted(error)
         raise AgentError from error
-    text = "".join(message.text for message in last)
+    return _verdict(last[0] if last else None, brief)
+
+
+def _verdict(last: BaseMessage | None, brief: str) -> Verdict:
+    """How a graph has ended, by its last message."""
+    text = str(last.text) if last else ""
+    if isinstance(last, ToolMessage) and last.status == "error":
+        return Verdict("failed", "its graph ended with a tool's error", text)
+    if isinstance(last, AIMessage) and (last.tool_calls or last.invalid_tool_calls):
+        return Verdict("failed", "its graph ended with a tool call that never ran", text)
+    if isinstance(last, AIMessage) and (stop := early_stop(last)):
+        return Verdict("failed", REFUSED if stop == "refusal" else CUT_OFF, text)
     if text == brief or not text.strip():
         return Verdict("failed", "its graph ended with no message")
+    if isinstance(last, AIMessage) and text == OUT_OF_STEPS:
+        return Verdict("failed", "its graph ran out of steps")
     return Verdict("done", text=text)

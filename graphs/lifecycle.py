@@ -17,6 +17,8 @@ from jitney.memory_store.run.agents import LEAD, AgentEnd, AgentState
 from jitney.memory_store.run.record import Record
 
 RETRIED = "retried"
+NOT_AWAITED = "the workflow ended without it"
+"""The cause of an agent that its workflow cancelled, or left at work."""
 
 
 class Verdict(NamedTuple):
@@ -65,9 +67,9 @@ def whole_text(record: Record, agent: AgentState, last_message: str) -> str:
 
 
 def retry_failed(record: Record) -> None:
-    """Restart the failed sub-agents, and have those above them look at the new findings."""
+    """Restart the unfinished sub-agents, and have those above them look at the new findings."""
     agents = {agent.id: agent for agent in record.agents.all()}
-    failed = {id: a for id, a in sorted(agents.items()) if a.status == "failed" and id != LEAD}
+    failed = {id: a for id, a in sorted(agents.items()) if id != LEAD and _needs_redoing(a)}
     redone_below: dict[str, list[str]] = defaultdict(list)
     if LEAD in agents and agents[LEAD].status in ("failed", "partial"):
         redone_below[LEAD] = []
@@ -80,6 +82,13 @@ def retry_failed(record: Record) -> None:
         text = notice("retried", paths=listed(list(dict.fromkeys(paths)), 500, "ls /findings"))
         notices.append(as_next(record.journals, id, events.Noticed(text, RETRIED)))
     record.retry(list(failed.values()), notices)
+
+
+def _needs_redoing(agent: AgentState) -> bool:
+    """A lead can make up for a partial sub-agent, but a workflow's code cannot."""
+    if agent.status == "partial":
+        return not agent.parent and agent.result["cause"] != NOT_AWAITED
+    return agent.status == "failed"
 
 
 def _with_unfinished_below(

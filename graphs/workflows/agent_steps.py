@@ -1,11 +1,9 @@
 """The agents that a workflow starts, with `ctx.run` and `ctx.map`."""
 
 import asyncio
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from jitney.agents.agent import Agent
 from jitney.agents.context.events import Ended
@@ -14,37 +12,36 @@ from jitney.errors import UsageError
 from jitney.graphs.finding import Finding, finding_of, read_findings, value_of
 from jitney.graphs.runner import Runner
 from jitney.graphs.waiting import Batch, Siblings, Wait, side_by_side
+from jitney.graphs.workflows.agent_tasks import (
+    AgentCall,
+    AgentTask,
+    label_of,
+    origin_of,
+    tasks_of,
+    told,
+)
+from jitney.graphs.workflows.fingerprints import fingerprint
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.inputs import as_references
-from jitney.graphs.workflows.values import fingerprint, stale_result
+from jitney.graphs.workflows.values import stale_result
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.agents import AgentState, NewAgent
 from jitney.memory_store.run.record import KeyedAgent
 from jitney.memory_store.run.steps import Ending, Step
 
-
-class _Task(NamedTuple):
-    """One brief. `label` is the key of its own row, and `arguments` what that row must hold."""
-
-    origin: str
-    label: str
-    name: str
-    brief: str
-    arguments: str
+ENROL_PAGE = 1_000
+"""Agents stored in one transaction. A deadline or a cancel can act between two."""
 
 
-@dataclass(frozen=True)
-class _Request:
-    key: str
-    agent: Agent
-    tasks: list[_Task]
-    folder: str
-    retries: int
-    at_once: int
+@dataclass
+class _Enrolment:
+    """What a pass has yet to store before the agents of a call can work."""
 
-    def has_work(self, state: AgentState) -> bool:
-        return not state.ended or (state.status == "failed" and state.attempts <= self.retries)
+    new: list[KeyedAgent]
+    notes: Mapping[str, str]
+    redone: list[AgentTask]
+    instructions: Step | None
 
 
 class AgentSteps:
@@ -57,70 +54,102 @@ class AgentSteps:
         self._texts: dict[str, str] = {}
         self._remember(self._record.agents.children(""))
 
-    def work(
-        self,
-        key: str,
-        agent: Agent,
-        briefs: Mapping[str, str] | str,
-        inputs: object,
-        retries: int,
-        concurrency: int | None = None,
-    ) -> Work:
-        """The work of one brief, or of a map of them."""
-        history, folder = self._history, "" if isinstance(briefs, str) else key
-        tasks = [
-            task._replace(arguments=history.kept_arguments(task.label, task.arguments))
-            for task in _tasks(key, agent, briefs, inputs)
-        ]
-        request = _Request(key, agent, tasks, folder, retries, concurrency or len(tasks))
+    def work(self, call: AgentCall) -> Work:
+        """The work of one brief, or of a map of them. Its ending holds the call's `on_failure`."""
+        history = self._history
+        key = call.key
+        tasks = tasks_of(call, history)
         arguments = digest(sorted((task.label, task.arguments) for task in tasks))
-        new, redone, states, generation = [], [], [], 0
-        for task in tasks:
-            step, state = (
-                history.matching_step(task.label, task.arguments),
-                self._state(task.origin),
-            )
-            if not (step and state) or (
-                step.generation < history.generation and _misfits(state, agent)
-            ):
-                new.append(task)
-                continue
-            self._execution.roots[state.id] = agent
-            states.append(state)
-            generation = max(generation, step.generation)
-            if request.has_work(state) and step.generation < history.generation:
-                redone.append(task)
+        known = {task: found for task in tasks if (found := self._known(task, call.agent))}
+        ending = history.ending(key, arguments)
+        ending = ending or history.format_1_ending(key, fingerprint(call.briefs))
+        is_cut_short = ending is not None and ending.outcome != "value"
+        has_work = len(known) < len(tasks) or any(call.has_work(s) for _, s in known.values())
+        instructions = Step(fingerprint(told(call.agent)), history.generation)
+        if not is_cut_short and self._must_begin_again(key, instructions, known, has_work):
+            known = {task: (row, state) for task, (row, state) in known.items() if not state.ended}
+        self._execution.roots.update((state.id, call.agent) for _, state in known.values())
+        generation = max((row.generation for row, _ in known.values()), default=0)
+        noted = history.step(_instructions_key(key))
 
-        ending = history.ending(key, arguments) or history.format_1_ending(key, fingerprint(briefs))
-        if ending and ending.outcome != "value":
+        if ending and is_cut_short:
             return Work(key, arguments, ending.generation, ending)
-        if not (new or any(map(request.has_work, states))):
+        if not has_work:
             if not (ending and ending.generation >= generation):  # they ended while no pass ran
-                ending = Ending(arguments, generation, "value", is_loose=True)
-            ended = max((state.ended or 0 for state in states), default=None)
+                on_failure = call.on_failure if noted else None
+                ending = Ending(arguments, generation, "value", on_failure, is_loose=True)
+            ended = max((state.ended or 0 for _, state in known.values()), default=None)
             return Work(key, arguments, generation, ending, ended=ended)
-        do = partial(self._do, request, self._to_enrol(request, new, inputs), redone)
+        new = [task for task in tasks if task not in known]
+        redone = [
+            task
+            for task, (row, state) in known.items()
+            if call.has_work(state) and row.generation < history.generation
+        ]
+        unnoted = None if noted == instructions else instructions
+        do = partial(self._do, call, tasks, self._enrolment(call, new, redone, unnoted))
         generation = history.generation if new or redone else generation
         withdraw = partial(self._record.agents.withdraw_approvals, [task.origin for task in tasks])
         return Work(key, arguments, generation, None, do, withdraw=withdraw)
 
     def finding(self, key: str, name: str | None, agent: Agent) -> Finding:
-        state = self._states[digest(_origin(key, name))]
+        state = self._states[digest(origin_of(key, name))]
         try:
             _check_has_value(state, agent)
             return finding_of(self._record, state, self._texts[state.id], agent.output)
         except ValueError as error:
-            raise stale_result(_label(key, name), error) from error
+            raise stale_result(label_of(key, name), error) from error
 
-    def _to_enrol(self, request: _Request, new: list[_Task], inputs: object) -> list[KeyedAgent]:
+    def _known(self, task: AgentTask, agent: Agent) -> tuple[Step, AgentState] | None:
+        """A task's row and its agent, unless the task is to be begun afresh."""
+        row = self._history.matching_step(task.label, task.arguments)
+        state = self._states.get(digest(task.origin))
+        if not (row and state):
+            return None
+        is_retried = row.generation < self._history.generation
+        return None if is_retried and _misfits(state, agent) else (row, state)
+
+    def _must_begin_again(
+        self,
+        key: str,
+        instructions: Step,
+        known: Mapping[AgentTask, tuple[Step, AgentState]],
+        has_work: bool,
+    ) -> bool:
+        """Whether a retry is to redo the agents that were done under other instructions.
+
+        With no retry, a map that would mix the results of both raises UsageError.
+        """
+        history = self._history
+        noted = history.step(_instructions_key(key))
+        if not noted or noted.arguments == instructions.arguments:
+            return False
+        done = sum(state.status == "done" for _, state in known.values())
+        if done and (history.keeps or not has_work):
+            history.note_kept(key, instructions.arguments)
+        elif done and noted.generation == history.generation:
+            raise UsageError(
+                f"The instructions of {key!r} have changed, and {done:,} of its agents worked by "
+                "the old ones. Put them back, or retry the run to have those agents work again. "
+                '@workflow(on_change="keep") keeps what was done.'
+            )
+        return bool(done) and has_work and not history.keeps
+
+    def _enrolment(
+        self,
+        call: AgentCall,
+        new: list[AgentTask],
+        redone: list[AgentTask],
+        instructions: Step | None,
+    ) -> _Enrolment:
         try:
-            index, notes = as_references(inputs if new else None)
+            index, notes = as_references(call.inputs if new else None)
         except ValueError as error:
             raise UsageError(
-                f"The inputs of {request.key!r} must be findings, text or JSON: {error}"
+                f"The inputs of {call.key!r} must be findings, text or JSON: {error}"
             ) from error
-        given = {"agent": request.agent.name, "inputs": index}
-        return [
+        given = {"agent": call.agent.name, "inputs": index}
+        keyed = [
             KeyedAgent(
                 task.label,
                 Step(task.arguments, self._history.generation),
@@ -129,79 +158,84 @@ class AgentSteps:
             )
             for task in new
         ]
+        return _Enrolment(keyed, notes, redone, instructions)
 
     async def _do(
-        self, request: _Request, new: list[KeyedAgent], redone: list[_Task]
+        self, call: AgentCall, tasks: list[AgentTask], enrolment: _Enrolment
     ) -> Done | Wait:
-        execution, record = self._execution, self._record
+        execution = self._execution
+        record = self._record
         has_cap = execution.run.max_tokens is not None
-        check = partial(check_agent, execution.equipment, request.agent, "", has_token_cap=has_cap)
+        check = partial(check_agent, execution.equipment, call.agent, "", has_token_cap=has_cap)
         await asyncio.to_thread(check)
-        states = await record.off_loop(self._enrol, request, new, redone)
-        execution.roots.update(dict.fromkeys((state.id for state in states), request.agent))
-        ids = [state.id for state in states if request.has_work(state)]
+        await self._enrol(call, enrolment)
+        states = await record.off_loop(self._restart_failed, call, tasks)
+        execution.roots.update(dict.fromkeys((state.id for state in states), call.agent))
+        ids = [state.id for state in states if call.has_work(state)]
+        at_once = min(call.concurrency or len(ids), len(ids))
         if ids and execution.is_spread:  # the whole of a map is named, so that one pass serves it
-            batch = Batch(ids, min(request.at_once, len(ids)))
-            return Wait(batches={digest(request.key)[:12]: batch})
-        siblings, slots = Siblings(execution.waiter, len(ids)), asyncio.Semaphore(request.at_once)
+            return Wait(batches={digest(call.key)[:12]: Batch(ids, at_once)})
+        siblings = Siblings(execution.waiter, len(ids))
+        slots = asyncio.Semaphore(at_once)
         results = await side_by_side(
-            siblings.see_through(partial(self._advance, request, id, slots)) for id in ids
+            siblings.see_through(partial(self._advance, call, id, slots)) for id in ids
         )
         if waits := [result for result in results if isinstance(result, Wait)]:
             return Wait.merge(waits)
-        await record.off_loop(lambda: self._remember(self._read(request)))
-        return Done()
+        await record.off_loop(lambda: self._remember(self._read(tasks)))
+        return Done(call.on_failure)
 
-    async def _advance(self, request: _Request, id: str, slots: asyncio.Semaphore) -> Ended | Wait:
+    async def _advance(self, call: AgentCall, id: str, slots: asyncio.Semaphore) -> Ended | Wait:
         """One that waits leaves its slot to the others."""
         async with slots:
             while True:
                 result = await self._runner.advance(id)
                 has_failed = isinstance(result, Ended) and result.status == "failed"
-                if not (has_failed and await self._record.off_loop(self._restart, request, id)):
+                if not (has_failed and await self._record.off_loop(self._restart, call, id)):
                     return result
 
-    def _enrol(
-        self, request: _Request, new: list[KeyedAgent], redone: list[_Task]
-    ) -> list[AgentState]:
-        """Store what is new to this pass, the first time that it is called."""
-        record, generation = self._record, self._history.generation
-        if new:
-            record.enrol_keyed(new, request.folder)
-        if redone:
-            record.steps.record({task.label: Step(task.arguments, generation) for task in redone})
-        new.clear()
-        redone.clear()
-        for state in self._read(request):
-            if state.ended and request.has_work(state):
-                record.agents.restart(state)
-        return self._read(request)
+    async def _enrol(self, call: AgentCall, enrolment: _Enrolment) -> None:
+        """Store what is left of an enrolment, and take that out of it."""
+        record = self._record
+        folder = "" if isinstance(call.briefs, str) else call.key
+        while page := enrolment.new[:ENROL_PAGE]:
+            await record.off_loop(record.enrol_keyed, page, folder)
+            del enrolment.new[:ENROL_PAGE]
+        if enrolment.redone:
+            generation = self._history.generation
+            rows = {task.label: Step(task.arguments, generation) for task in enrolment.redone}
+            await record.off_loop(record.steps.record, rows)
+            enrolment.redone = []
+        if enrolment.instructions:
+            key = _instructions_key(call.key)
+            await record.off_loop(record.steps.note, key, enrolment.instructions)
+            enrolment.instructions = None
 
-    def _restart(self, request: _Request, id: str) -> bool:
-        if has_work := request.has_work(state := self._record.agents.get(id)):
+    def _restart_failed(self, call: AgentCall, tasks: list[AgentTask]) -> list[AgentState]:
+        """The agents of these tasks, once those with an attempt left have been restarted."""
+        states = self._read(tasks)
+        failed = [state for state in states if state.ended and call.has_work(state)]
+        for state in failed:
+            self._record.agents.restart(state)
+        return self._read(tasks) if failed else states
+
+    def _restart(self, call: AgentCall, id: str) -> bool:
+        if has_work := call.has_work(state := self._record.agents.get(id)):
             self._record.agents.restart(state)
         return has_work
 
-    def _read(self, request: _Request) -> list[AgentState]:
-        found = self._record.agents.from_origins([task.origin for task in request.tasks])
+    def _read(self, tasks: list[AgentTask]) -> list[AgentState]:
+        found = self._record.agents.from_origins([task.origin for task in tasks])
         return [state for state in found if state]
 
     def _remember(self, states: Sequence[AgentState]) -> None:
         self._texts.update(read_findings(self._record, [s for s in states if s.ended]))
         self._states.update({state.origin: state for state in states})
 
-    def _state(self, origin: str) -> AgentState | None:
-        return self._states.get(digest(origin))
 
-
-def _tasks(key: str, agent: Agent, briefs: Mapping[str, str] | str, inputs: object) -> list[_Task]:
-    def task(name: str | None, brief: str) -> _Task:
-        label, arguments = _label(key, name), fingerprint([agent.name, brief, inputs])
-        return _Task(_origin(key, name), label, key if name is None else name, brief, arguments)
-
-    if isinstance(briefs, str):
-        return [task(None, briefs)]
-    return [task(name, brief) for name, brief in briefs.items()]
+def _instructions_key(key: str) -> str:
+    """The key of the row that says which instructions the agents of `key` work by."""
+    return f"{key}\0instructions"
 
 
 def _check_has_value(state: AgentState, agent: Agent) -> None:
@@ -217,11 +251,3 @@ def _misfits(state: AgentState, agent: Agent) -> bool:
     except ValueError:
         return True
     return False
-
-
-def _label(key: str, name: str | None) -> str:
-    return key if name is None else f"{key}[{name}]"
-
-
-def _origin(key: str, name: str | None) -> str:
-    return json.dumps([key, name])

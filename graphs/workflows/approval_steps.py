@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from jitney.graphs.waiting import Wait
-from jitney.graphs.workflows.values import fingerprint
+from jitney.graphs.workflows.fingerprints import fingerprint
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.run.steps import Ending, Step
 from jitney.memory_store.run.waits import approval_id

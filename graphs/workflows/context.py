@@ -11,12 +11,15 @@ from jitney.agents.agent import Agent
 from jitney.agents.compiled import CompiledGraph, is_graph
 from jitney.agents.tools.function import context_arguments, type_hints
 from jitney.agents.tools.invoke import invoke
-from jitney.errors import JitneyError, Rejected, UsageError
+from jitney.errors import Rejected, UsageError
 from jitney.graphs.finding import Finding
+from jitney.graphs.workflows.agent_tasks import AgentCall
 from jitney.graphs.workflows.approval_steps import approval_work
+from jitney.graphs.workflows.fingerprints import fingerprint
 from jitney.graphs.workflows.signal_steps import signal_work
 from jitney.graphs.workflows.timers import When, time_limit, timer_work
-from jitney.graphs.workflows.values import fingerprint, fits, from_stored, stale_result, to_stored
+from jitney.graphs.workflows.unfinished import OnFailure, raise_if_unfinished
+from jitney.graphs.workflows.values import fits, from_stored, stale_result, to_stored
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.run.steps import Ending, Step
 from jitney.memory_store.run.waits import Decision
@@ -27,18 +30,8 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-OnFailure = Literal["raise", "keep"]
 OnChange = Literal["fail", "keep"]
 _inside_step: "ContextVar[tuple[Scheduler, str] | None]" = ContextVar("step", default=None)
-
-
-class AgentFailed(JitneyError):
-    """An agent of a workflow failed, under `on_failure="raise"`."""
-
-    def __init__(self, key: str, findings: list[Finding]) -> None:
-        more = f" (and {len(findings) - 1} more)" if findings[1:] else ""
-        super().__init__(f"In {key!r}, {findings[0].agent} failed{more}: {findings[0].cause}")
-        self.findings = findings
 
 
 class Workflow(Generic[P, T]):
@@ -174,12 +167,17 @@ class Context:
         retries: int = 0,
         on_failure: OnFailure = "raise",
     ) -> Finding[T]:
-        """Have an agent do a task. `inputs` are findings or values, which it gets as paths."""
+        """Have an agent do a task. `inputs` are findings or values, which it gets as paths.
+
+        Raises AgentFailed if it ends as failed or partial, unless `on_failure` is "keep".
+        """
         full = self._claim(key)
-        _check_agent_call(full, agent, [task], on_failure)
-        await self._scheduler.perform(self._agents.work(full, agent, task, inputs, retries))
+        if not isinstance(task, str):
+            raise UsageError(f"The task of {full!r} is one string, not {task!r:.60}.")
+        call = AgentCall(full, agent, task, inputs, retries, on_failure)
+        recorded = await self._scheduler.perform(self._agents.work(call))
         finding = self._agents.finding(full, None, agent)
-        _raise_if_failed(full, [finding], on_failure)
+        raise_if_unfinished(full, [finding], on_failure, recorded)
         return finding
 
     async def map(
@@ -191,27 +189,23 @@ class Context:
         inputs: object = None,
         concurrency: int | None = None,
         retries: int = 0,
-        on_failure: OnFailure = "keep",
+        on_failure: OnFailure | None = None,
     ) -> dict[str, Finding[T]]:
-        """Run the agent on each brief, side by side. One's failure never stops the others."""
+        """Run the agent on each brief, side by side. One's failure never stops the others.
+
+        Once all have ended, it raises AgentFailed for those that are failed or partial, unless
+        `on_failure` is "keep".
+        """
         full = self._claim(key)
         if not isinstance(briefs, Mapping):
             raise UsageError(f"The briefs of {full!r} are a dict, from a name to its brief.")
-        for name in briefs:
-            if not isinstance(name, str):
-                raise UsageError(
-                    f"The names in the briefs of {full!r} must be strings, not {name!r:.60}. "
-                    "Put str() around them."
-                )
-        if concurrency is not None and concurrency < 1:
-            raise UsageError(f"The concurrency of {full!r} must be 1 or more.")
-        _check_agent_call(full, agent, list(briefs.values()), on_failure)
-        work = self._agents.work(full, agent, briefs, inputs, retries, concurrency)
-        names = list(briefs)
-        await self._scheduler.perform(work)
-        findings = [self._agents.finding(full, name, agent) for name in names]
-        _raise_if_failed(full, findings, on_failure)
-        return dict(zip(names, findings, strict=True))
+        briefs = dict(briefs)
+        policy: OnFailure = "raise" if on_failure is None else on_failure
+        call = AgentCall(full, agent, briefs, inputs, retries, policy, concurrency)
+        recorded = await self._scheduler.perform(self._agents.work(call))
+        findings = {name: self._agents.finding(full, name, agent) for name in briefs}
+        raise_if_unfinished(full, list(findings.values()), on_failure, recorded)
+        return findings
 
     async def approve(self, key: str, question: str) -> Any:
         """Wait, with no process alive, for a person. Returns their edit, or raises Rejected."""
@@ -265,15 +259,6 @@ def restored_arguments(target: Workflow[..., Any], stored: list[Any]) -> list[An
     return [from_stored(v, hints.get(name, Any)) for v, name in zip(stored, names, strict=False)]
 
 
-def _check_agent_call(key: str, agent: Agent, briefs: list[str], on_failure: str) -> None:
-    if not isinstance(agent, Agent):
-        raise UsageError(f"{key!r} takes an Agent. Call a function or a workflow with ctx.step.")
-    if not all(isinstance(brief, str) and brief.strip() for brief in briefs):
-        raise UsageError(f"{key!r} has an empty task. Say what the agent is to do.")
-    if on_failure not in ("raise", "keep"):
-        raise UsageError(f"on_failure is 'raise' or 'keep', not {on_failure!r}.")
-
-
 def _storable(key: str, result: object, hint: Any) -> Any:
     try:
         return to_stored(result, hint)
@@ -282,9 +267,3 @@ def _storable(key: str, result: object, hint: Any) -> Any:
             f"The result of step {key!r} cannot be stored: {error}. Return JSON, or give the "
             "function a return type that pydantic can restore."
         ) from error
-
-
-def _raise_if_failed(key: str, findings: list[Finding], on_failure: OnFailure) -> None:
-    failed = [finding for finding in findings if finding.status == "failed"]
-    if failed and on_failure == "raise":
-        raise AgentFailed(key, failed)

@@ -13,8 +13,8 @@ from jitney.errors import StoreError, UsageError
 from jitney.graphs.faults import Halt, halt_if_exhausted
 from jitney.graphs.user_graph import Asker, Graph, UserGraph, saver_for
 from jitney.graphs.waiting import Wait
+from jitney.graphs.workflows.fingerprints import fingerprint
 from jitney.graphs.workflows.scheduler import Scheduler
-from jitney.graphs.workflows.values import fingerprint
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.run.agents import slug
 from jitney.memory_store.run.steps import Step

@@ -26,7 +26,8 @@ class History:
         self._record, self.generation, self._is_read_only = record, generation, is_read_only
         self._steps, self._endings = record.steps.all(), record.steps.history()
         self._times = record.steps.times() if self._steps.keys() - self._endings.keys() else {}
-        self._writing, self._keeps = asyncio.Lock(), keeps
+        self._writing = asyncio.Lock()
+        self.keeps = keeps
         self._unwritten: list[Callable[[], None]] = []
         self.read_at = time.time()
         self.arrivals = record.signals.arrivals() | record.approvals.arrivals()
@@ -46,12 +47,17 @@ class History:
         After a retry that has redone earlier work, a change comes of that work and is not kept.
         """
         old = self.step(key) or (self._endings.get(digest(key)) if or_ending else None)
-        if not (self._keeps and old and old.generation >= self.newest_generation):
+        if not (self.keeps and old and old.generation >= self.newest_generation):
             return arguments
-        noted = self._steps.get(kept_id(key))
-        if arguments not in (old.arguments, noted and noted.arguments):
-            self._unwritten.append(partial(self._record.steps.note_kept, key, arguments))
+        if arguments != old.arguments:
+            self.note_kept(key, arguments)
         return old.arguments
+
+    def note_kept(self, key: str, arguments: str) -> None:
+        """Have an event say, once for these arguments, that a key kept what it did with others."""
+        noted = self._steps.get(kept_id(key))
+        if not (noted and noted.arguments == arguments):
+            self._unwritten.append(partial(self._record.steps.note_kept, key, arguments))
 
     def matching_step(self, key: str, arguments: str) -> Step | None:
         """The key's row, if it is for these arguments. Only a retry lets them change."""

@@ -70,13 +70,18 @@ class Steps:
         """Store steps and endings by their keys, in place of any earlier ones."""
         with self.scope.write():
             for key, step in steps.items():
-                row: Row = step._asdict() | {"id": digest(key), "value": pack(step.value)}
-                self.scope.insert("steps", row, replacing="run, id")
+                self.note(key, step)
                 self._journals.emit("step", {"key": key})
             for key, ending in endings.items():
-                row = vars(ending) | {"id": digest(key), "detail": pack(ending.detail)}
+                row: Row = vars(ending) | {"id": digest(key), "detail": pack(ending.detail)}
                 row |= {flag: int(row[flag]) for flag in ("is_loose", "outlived_cancel")}
                 self.scope.insert("history", row, replacing="run, id")
+
+    def note(self, key: str, step: Step) -> None:
+        """Store a row with no event, for what is no step of the workflow's own."""
+        row: Row = step._asdict() | {"id": digest(key), "value": pack(step.value)}
+        with self.scope.write():
+            self.scope.insert("steps", row, replacing="run, id")
 
     def note_kept(self, key: str, arguments: str) -> None:
         """Say, once for these arguments, that a key has kept what it did with others."""

@@ -12,15 +12,10 @@ from jitney.agents.models.scripted import ScriptedModel
 from jitney.agents.settings import Compression, Limits
 from jitney.agents.tools.function import tool
 from jitney.agents.tools.tool import ToolContext
-from jitney.errors import ToolError
+from jitney.errors import JitneyError, Rejected, StoreError, ToolError, UsageError
 from jitney.graphs.finding import Finding
-from jitney.graphs.workflows.context import AgentFailed
-from jitney.graphs.workflows.context import Context
-from jitney.errors import Rejected
-from jitney.graphs.workflows.context import workflow
-from jitney.errors import JitneyError
-from jitney.errors import StoreError
-from jitney.errors import UsageError
+from jitney.graphs.workflows.context import Context, workflow
+from jitney.graphs.workflows.unfinished import AgentFailed
 from jitney.memory_store.run.waits import Approval
 from jitney.orchestrator.events import Event
 from jitney.orchestrator.handle import AsyncRun, Run

@@ -5,7 +5,7 @@ import json
 from typing import TypedDict
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from sample_graphs import Chat, Lines, in_a_row
@@ -130,3 +130,21 @@ def built(**schemas):
 def test_what_cannot_be_a_sub_agent_is_refused(given, message):
     with pytest.raises(UsageError, match=message):
         Agent(sub_agents=[given])
+
+
+LOOK_UP = [{"name": "look_up", "args": {}, "id": "1"}]
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [
+        (AIMessage("Let me look.", tool_calls=LOOK_UP), "a tool call that never ran"),
+        (ToolMessage("No connection.", tool_call_id="1", status="error"), "a tool's error"),
+        (AIMessage("It is", response_metadata={"finish_reason": "length"}), "cut off"),
+        (AIMessage("No.", response_metadata={"stop_reason": "refusal"}), "declined"),
+        (AIMessage("Sorry, need more steps to process this request."), "ran out of steps"),
+    ],
+)
+def test_it_fails_if_its_last_message_is_no_answer(runtime, last, cause):
+    [found] = runtime.run(lead_of(graph_of(a=lambda state: {"messages": [last]})), "Go").findings
+    assert found.status == "failed" and cause in found.cause

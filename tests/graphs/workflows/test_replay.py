@@ -108,7 +108,7 @@ def test_an_approval_is_asked_again_once_the_work_before_it_is_redone(runtime):
     @workflow
     async def job(ctx):
         await ctx.approve("start", "Start?")
-        reviews = await ctx.map("review", agent, {"a": "Go"})
+        reviews = await ctx.map("review", agent, {"a": "Go"}, on_failure="keep")
         await ctx.approve("publish", "Publish?")
         return reviews["a"].status
 

@@ -178,10 +178,10 @@ def test_map_bounds_its_concurrency_retries_and_keeps_or_raises_failures(runtime
 
     @workflow
     async def job(ctx):
-        kept = await ctx.map("keep", agent, briefs, concurrency=2, retries=2)
+        kept = await ctx.map("keep", agent, briefs, concurrency=2, retries=2, on_failure="keep")
         assert await ctx.map("none", agent, {}) == {}
         with pytest.raises(AgentFailed, match="In 'raise', raise/bad failed") as failure:
-            await ctx.map("raise", agent, briefs, concurrency=2, on_failure="raise")
+            await ctx.map("raise", agent, briefs, concurrency=2)
         return [[finding.status for finding in kept.values()], len(failure.value.findings)]
 
     assert runtime.run(job).answer == [["failed", "done", "done", "done", "done"], 2]
@@ -200,7 +200,7 @@ def test_retry_redoes_the_failed_agent_and_only_what_depended_on_it(runtime):
 
     @workflow
     async def job(ctx):
-        reviews = await ctx.map("review", agent, {"a": "Go", "b": "Go"})
+        reviews = await ctx.map("review", agent, {"a": "Go", "b": "Go"}, on_failure="keep")
         await ctx.run("aside", agent, "Unrelated")
         return (await ctx.run("report", agent, "Write", inputs=reviews)).text
 

@@ -1,0 +1,40 @@
+"""What a workflow is told of agents that ended as failed or partial."""
+
+from typing import Literal
+
+from jitney.errors import JitneyError
+from jitney.graphs.finding import Finding
+
+OnFailure = Literal["raise", "keep"]
+
+
+class AgentFailed(JitneyError):
+    """The error for agents of a workflow that did not finish. `findings` are theirs."""
+
+    def __init__(self, key: str, findings: list[Finding]) -> None:
+        first = findings[0]
+        how = "failed" if first.status == "failed" else "did not finish"
+        more = f" (and {len(findings) - 1:,} more)" if findings[1:] else ""
+        super().__init__(
+            f"In {key!r}, {first.agent} {how}{more}: {first.cause.rstrip('.')}. Retry the run to "
+            'redo what is unfinished, or pass on_failure="keep" to go on without it.'
+        )
+        self.findings = findings
+
+
+def raise_if_unfinished(
+    key: str, findings: list[Finding], asked: OnFailure | None, recorded: OnFailure | None
+) -> None:
+    """Raise AgentFailed, unless the workflow keeps these findings or once went on with them.
+
+    `asked` is None for a map that was given no `on_failure`. `recorded` is what held when the key
+    ended. Formats 1 and 2 lack it: there a map kept all by default, and `partial` never raised.
+    """
+    if recorded is None:
+        unfinished = [each for each in findings if each.status == "failed" and asked == "raise"]
+    elif "keep" in (asked, recorded):
+        return
+    else:
+        unfinished = [each for each in findings if each.status != "done"]
+    if unfinished:
+        raise AgentFailed(key, unfinished)
