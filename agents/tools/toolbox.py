@@ -96,6 +96,11 @@ class Toolbox:
             raise ToolError(f"There is no tool {name!r:.80}. There are: {', '.join(names)}.")
         return self.tools[name], checked(arguments, self.tools[name].schema)
 
+    def called_by(self, call: Json) -> Tool | None:
+        """The tool that a reply's call means."""
+        is_indirect = call["name"] == "call_tool" and self._indexed
+        return self.tools.get(str(call["input"].get("name")) if is_indirect else call["name"])
+
     async def _find(self, arguments: Json, _: ToolContext) -> Output:
         query = arguments["query"].strip().lower()
         words = set(re.findall(r"[^\W_]+", query))
