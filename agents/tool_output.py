@@ -1,7 +1,7 @@
 """What a tool call gives."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jitney.memory_store.codec import digest
 
@@ -17,6 +17,14 @@ class Span(NamedTuple):
 class Image(NamedTuple):
     media_type: str
     base64: str
+
+
+class Content(NamedTuple):
+    """A file's own bytes."""
+
+    data: bytes
+    codec: str = ""
+    """The encoding that makes them the output's text. A document or a binary file has none."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,12 @@ class Output:
     whole, as it wrote it."""
     is_json: bool = field(default=False, compare=False)
     """`text` is meant as the JSON of a value. If it parses, a program gets it as data."""
+    types: Any = field(default=None, kw_only=True, compare=False)
+    """The types that the JSON has lost, such as Decimal, for `results.with_types` to restore."""
+    masked: bool = field(default=False, kw_only=True, compare=False)
+    """A hook changed the text, so it is not what the tool gave."""
+    content: Content | None = field(default=None, kw_only=True, compare=False)
+    """The file that a program opened. `text` is only what hooks are shown of it."""
 
 
 def output_digest(output: Output) -> str:

@@ -87,6 +87,10 @@ class Mount:
     def real_text(self, real: str, encoding: str = "") -> str:
         return self._as_text(real, self.source.read(real.removesuffix(SOURCE)), encoding)
 
+    def real_bytes(self, real: str) -> bytes:
+        """The file itself, whatever its kind."""
+        return self.source.read(real)
+
     def texts(self, files: list[File], pattern: str = "") -> Iterator[tuple[str, str | ToolError]]:
         """Each file's path, and its text or why it has none. `pattern` may rule some out."""
         for file, data in self.source.scan(files, pattern):
