@@ -1,4 +1,4 @@
-"""What the first release exported still works. The files in `release/` must never change."""
+"""What the last release exported still works, or the changelog says how to upgrade."""
 
 import ast
 import re
@@ -8,8 +8,7 @@ import pytest
 
 RELEASE = Path(__file__).with_name("release")
 TODAY = Path(__file__).with_name("surface.txt").read_text()
-GROWN_DEFAULTS = {"builtin_tools"}
-"""Their default may gain items at its end."""
+CHANGELOG = (RELEASE.parent.parent / "CHANGELOG.md").read_text()
 
 
 def entries(surface):
@@ -42,17 +41,21 @@ def breaks(before, after):
     for key in old.keys() & new.keys():
         if old[key] is not None:
             was, now = ast.literal_eval(old[key]), new[key] and ast.literal_eval(new[key])
-            now = now[: len(was)] if key[1] in GROWN_DEFAULTS else now
             broken |= {key} if new[key] is None or was != now else set()
     return broken
 
 
-def test_its_surface_is_a_subset_of_todays():
+def test_each_break_has_an_upgrade_step():
     old, new = entries((RELEASE / "surface.txt").read_text()), entries(TODAY)
+    newest = CHANGELOG.split("\n## ")[1]
+    broken = {name.rpartition(".")[2] for name in old.keys() - new.keys()}
+    for name in old.keys() & new.keys():
+        broken |= {
+            lost if isinstance(lost, str) else lost[1] for lost in breaks(old[name], new[name])
+        }
 
     assert len(old) == len((RELEASE / "surface.txt").read_text().splitlines())
-    assert old.keys() - new.keys() == set()
-    assert {name: lost for name in old if (lost := breaks(old[name], new[name]))} == {}
+    assert [name for name in broken if f"`{name}" not in newest] == []
 
 
 @pytest.mark.parametrize(

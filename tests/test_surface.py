@@ -1,4 +1,4 @@
-"""The public surface is pinned. After adding to it: python tests/test_surface.py"""
+"""The public surface is pinned. After changing it: python tests/test_surface.py"""
 
 import dataclasses
 import inspect
