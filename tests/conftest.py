@@ -15,6 +15,8 @@ from jitney import Runtime
 
 JITNEY = str(Path(sys.executable).with_name("jitney"))
 SETTINGS = ("ANTHROPIC_", "AWS_", "OPENAI_", "JITNEY_", "LANGSMITH_", "LANGCHAIN_")
+# The sandbox's Python is built there once, also for the tests that change HOME.
+os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
 
 
 def pytest_collection_finish(session):
