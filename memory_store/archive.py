@@ -8,19 +8,21 @@ import hashlib
 import json
 import re
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, BinaryIO
 
 from jitney.errors import UsageError
 from jitney.memory_store import upgrades
-from jitney.memory_store.codec import encode, pack, unpack
+from jitney.memory_store.codec import Damaged, encode, pack, unpack
 from jitney.memory_store.db import schema
 from jitney.memory_store.db.database import PAGE, Database, Row, each_row, insert
 from jitney.memory_store.db.sqlite import Sqlite
+from jitney.memory_store.location import PRIVATE
 from jitney.memory_store.run.contents import PIECES_A_QUERY
 from jitney.memory_store.run.files import copy_to_disk
 from jitney.memory_store.run.record import STATUSES, RunState
@@ -42,6 +44,7 @@ def export_run(store: Store, id: str, folder: Path) -> RunState:
     with _writing(folder), store.db.snapshot():
         run = store.get(id)
         for path, text in store.record(id).findings.scan():
+            (folder / "findings").mkdir(PRIVATE, exist_ok=True)
             copy_to_disk(folder / "findings", path, text)
         _write_tables(store.db, id, folder)
     return run
@@ -82,6 +85,8 @@ class Archive:
                 _expect(manifest["sha256"][file] == checksum, f"{file} has changed")
             for table in self._tables:
                 self._check_keys(table)
+            if "pieces" in self._tables:
+                self._check_contents()
             [self._row] = self._rows("runs")
             check_id(self._row["id"])
 
@@ -92,6 +97,7 @@ class Archive:
             if run.tenant is not None:
                 check_tenant(run.tenant)
             _expect(run.status in STATUSES, "the run has no known status")
+            _expect(run.spec, "the run has no spec")
             return run
 
     def upgrade_into(self, folder: Path) -> None:
@@ -128,6 +134,7 @@ class Archive:
             TypeError,
             OverflowError,
             RecursionError,
+            Damaged,
         ) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
             raise UsageError(
@@ -165,6 +172,14 @@ class Archive:
                     is_inside = {"", ".", ".."}.isdisjoint(row["path"].split("/"))
                     _expect(is_inside, f"{row['path']!r} is no upload's path")
                 yield row
+
+    def _check_contents(self) -> None:
+        sizes = Counter[str]()
+        for piece in self._rows("pieces"):
+            sizes[piece["content"]] += len(piece["data"] or b"")
+        for upload in self._rows("uploads"):
+            is_whole = upload["content"] and sizes[upload["content"]] == upload["size"]
+            _expect(is_whole, f"the upload {upload['path']!r} is not all there")
 
     def _check_keys(self, name: str) -> None:
         seen = set()
@@ -204,11 +219,18 @@ def _tables(version: int | None = None) -> dict[str, schema.Table]:
 
 def _write_tables(db: Database, run: str, folder: Path) -> None:
     for name in _tables():
-        with (folder / f"{name}.jsonl").open("wb") as file:
+        with _new_file(folder / f"{name}.jsonl") as file:
             for row in _stored_rows(db, name, run):
                 file.write(encode(json.dumps(row, ensure_ascii=False)) + b"\n")
     manifest = {"format": len(upgrades.MIGRATIONS), "sha256": _checksums(folder, _tables())}
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2))
+    with _new_file(folder / MANIFEST) as file:
+        file.write(json.dumps(manifest, indent=2).encode())
+
+
+def _new_file(path: Path) -> BinaryIO:
+    """A file for its owner alone, as the folder may be one that others can read."""
+    path.touch(0o600)
+    return path.open("wb")
 
 
 def _stored_rows(db: Database, name: str, run: str) -> Iterator[Row]:
@@ -241,7 +263,7 @@ def _expect(condition: object, otherwise: str) -> None:
 def _writing(folder: Path) -> Iterator[None]:
     """Fill a folder that is new or empty, and leave nothing in it on a failure."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(PRIVATE, parents=True, exist_ok=True)
         if (folder / UNFINISHED).exists():
             _clear(folder)
         if any(folder.iterdir()):

@@ -8,6 +8,10 @@ from typing import Any
 from jitney.errors import StoreError
 
 
+class Damaged(StoreError):
+    """A stored value cannot be read, and reading it again will not help."""
+
+
 def encode(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
@@ -26,8 +30,8 @@ def unpack(blob: bytes | None, run: str, what: str) -> Any:
         raise damaged(run, what, error) from error
 
 
-def damaged(run: str, what: str, error: Exception) -> StoreError:
-    return StoreError(
+def damaged(run: str, what: str, error: Exception) -> Damaged:
+    return Damaged(
         f"In run {run}, {what} is damaged ({error}). Restore the store from a backup, "
         "or delete the run."
     )

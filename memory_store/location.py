@@ -10,6 +10,8 @@ from jitney.errors import UsageError
 from jitney.memory_store.codec import digest
 
 DEFAULT_STORE = ".jitney"
+PRIVATE = 0o700
+"""The mode of a folder that only its owner may enter."""
 
 
 def is_postgres(store: str) -> bool:
@@ -48,7 +50,12 @@ def without_password(store: str) -> str:
 
 
 def make_folder(folder: Path) -> None:
-    """Git is told to ignore a folder that is new, and so holds nothing but ours."""
+    """Make a store's local folder. All that is made here is for its owner alone.
+
+    Git is told to ignore a folder that is new, and so holds nothing but ours.
+    """
     with suppress(FileExistsError):
-        folder.mkdir(parents=True)
+        folder.mkdir(PRIVATE, parents=True)
         (folder / ".gitignore").write_text("*\n")
+    for name in ("runs", "cache"):  # the folder itself may be one that others can read
+        (folder / name).mkdir(PRIVATE, exist_ok=True)

@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from jitney.errors import UsageError
 from jitney.extras import require
@@ -12,30 +11,21 @@ from jitney.memory_store import run_folders, upgrades
 from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.db.database import Database, Row, insert, marks, pages
 from jitney.memory_store.db.sqlite import Sqlite, reporting_failures
-from jitney.memory_store.location import is_postgres, local_folder
+from jitney.memory_store.location import is_postgres, local_folder, make_folder, without_password
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.budgets import Budgets
 from jitney.memory_store.run.leases import Lease, Leases, LocalLeases
 from jitney.memory_store.run.record import AT_REST, STATUSES, Record, RunState
 from jitney.memory_store.run.scope import Scope, no_such_run
 from jitney.memory_store.run.spec import RunSpec
+from jitney.memory_store.run.summary import SUMMARY_COLUMNS, RunSummary
 from jitney.memory_store.tenants import check_tenant, shared_owner
 from jitney.memory_store.threads import StoreThreads
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 DEFAULT_LIMITS = {"max_cost": 10.0, "max_parallel": 8}
-_IDLE = "status IN ('stopped', 'cancelled', 'done', 'failed') AND updated < ?"
 _COUNTERS = ("cursor", "generation", "agents", "cancelling", "news", "crashes", "claimed")
 _TOTALS = ("cost", "tokens", "unconfirmed", "unconfirmed_tokens")
-
-
-class RunStatus(NamedTuple):
-    """The little of a run's row that its owner, and those who wait for it, must watch."""
-
-    status: str
-    cancelling: int
-    deadline: float | None
-    news: int
 
 
 class Store:
@@ -59,7 +49,20 @@ class Store:
 
     @property
     def exists(self) -> bool:
-        return not self.is_local or (self.folder / "store.db").exists()
+        return self.db.exists()
+
+    def check_exists(self) -> None:
+        """For what makes no sense in a new store, where a mistyped name would pass unnoticed."""
+        if not self.exists:
+            name = self.folder if self.is_local else without_password(self.location)
+            raise UsageError(
+                f"There is no store at {name}. Name the right one, as with --store. "
+                "A store is made by its first run or worker."
+            )
+
+    def open(self) -> None:
+        """Make the store, if it does not exist."""
+        self.db.query("SELECT 1")
 
     def identity(self) -> str:
         """Of a store in PostgreSQL: the same by whichever URL it is reached, and not a copy's."""
@@ -81,6 +84,7 @@ class Store:
     def get(self, id: str) -> RunState:
         if run := self.find(id):
             return run
+        self.check_exists()
         raise no_such_run(id)
 
     def create(
@@ -102,6 +106,7 @@ class Store:
             now = time.time()
             row: Row = {"id": id, "name": name, "spec": pack(spec.to_json()), "status": "queued"}
             row |= {"created": now, "updated": now, **dict.fromkeys(_COUNTERS + _TOTALS, 0)}
+            row["workspace"] = spec.access.dir and digest(spec.access.dir)
             insert(self.db, "runs", row | DEFAULT_LIMITS | limits)
             if notes or uploads:
                 record = self.record(id)
@@ -111,11 +116,14 @@ class Store:
                         record.uploads.add(path, data)
             return True
 
-    def statuses(self, ids: Sequence[str]) -> dict[str, RunStatus]:
+    def summary(self, id: str) -> RunSummary:
+        if run := self.summaries([id]).get(id):
+            return run
+        raise no_such_run(id)
+
+    def summaries(self, ids: Sequence[str]) -> dict[str, RunSummary]:
         """How these runs stand, in one query. One that does not exist is left out."""
-        sql = f"SELECT id, {', '.join(RunStatus._fields)} FROM runs WHERE id IN ({marks(ids)})"
-        rows = {row.pop("id"): row for row in self.db.query(sql, *ids)}
-        return {id: RunStatus(**row) for id, row in rows.items()}
+        return {run.id: run for run in self._summaries(f"id IN ({marks(ids)})", *ids)}
 
     def runs(
         self,
@@ -141,7 +149,8 @@ class Store:
             tests.append("(created, id) < (?, ?)")
             params += [last.created, last.id]
         newest = "ORDER BY created DESC, id DESC LIMIT ?"
-        return self._select(f"{' AND '.join(tests)} {newest}", *params, min(limit, 2**62))
+        runs = self._select(f"{' AND '.join(tests)} {newest}", *params, min(limit, 2**62))
+        return [run.for_listing() for run in runs]
 
     def latest_at_rest(self, name: str, tenant: str | None) -> RunState | None:
         """The tenant's last run of an agent or workflow that nobody works on or waits for."""
@@ -150,7 +159,7 @@ class Store:
         newest = self._select(f"{where} ORDER BY created DESC LIMIT 1", *params, name, *AT_REST)
         return next(iter(newest), None)
 
-    def next_in_turn(self, names: Sequence[str], after: str | None, limit: int) -> list[RunState]:
+    def next_in_turn(self, names: Sequence[str], after: str | None, limit: int) -> list[RunSummary]:
         """The oldest queued runs of the tenant whose turn follows that of `after`.
 
         The runs that have no tenant take a turn together, after the last tenant's.
@@ -158,32 +167,32 @@ class Store:
         queued = f"status = 'queued' AND wake_at IS NULL AND name IN ({marks(names)})"
         oldest = "ORDER BY wake_at, tenant, created LIMIT ?"
 
-        def of_next_tenant(after: str) -> list[RunState]:
-            runs = self._select(f"{queued} AND tenant > ? {oldest}", *names, after, limit)
+        def of_next_tenant(after: str) -> list[RunSummary]:
+            runs = self._summaries(f"{queued} AND tenant > ? {oldest}", *names, after, limit)
             return [run for run in runs if run.tenant == runs[0].tenant]
 
         return (
             of_next_tenant(after or "")
-            or self._select(f"{queued} AND tenant IS NULL {oldest}", *names, limit)
+            or self._summaries(f"{queued} AND tenant IS NULL {oldest}", *names, limit)
             or of_next_tenant("")
         )
 
-    def unowned(self, names: Sequence[str], limit: int) -> list[RunState]:
+    def unowned(self, names: Sequence[str], limit: int) -> list[RunSummary]:
         """Runs that wait for a worker: those whose owner has died, the due, then the oldest."""
         runs = self.with_work(names, limit)
         held = self.leases.held_among([run.id for run in runs])
         return [run for run in runs if run.id not in held]
 
-    def with_work(self, names: Sequence[str], limit: int) -> list[RunState]:
+    def with_work(self, names: Sequence[str], limit: int) -> list[RunSummary]:
         """The runs that are running, and some that could be. No sleeping run's row is read."""
         named, now = f"status = ? AND name IN ({marks(names)})", time.time()
         first = "ORDER BY wake_at, created LIMIT ?"
         due = f"{named} AND wake_at <= ? {first}"
         return [
-            *self._select(f"{named} ORDER BY created", "running", *names),
-            *self._select(due, "waiting", *names, now, limit),
-            *self._select(due, "queued", *names, now, limit),
-            *self._select(f"{named} AND wake_at IS NULL {first}", "queued", *names, limit),
+            *self._summaries(f"{named} ORDER BY created", "running", *names),
+            *self._summaries(due, "waiting", *names, now, limit),
+            *self._summaries(due, "queued", *names, now, limit),
+            *self._summaries(f"{named} AND wake_at IS NULL {first}", "queued", *names, limit),
         ]
 
     def is_abandoned(self, id: str) -> bool:
@@ -219,7 +228,8 @@ class Store:
             is_settled = self.record(lead.id, whole).settle(status, reason, answer, wake_at)
             self.leases.release(whole)
             if not is_settled:
-                self.leases.acquire(lead.id, LEAD)
+                if kept := self.leases.acquire(lead.id, LEAD):
+                    self.leases.set_down(kept)
                 if status == "waiting":
                     # The news is now cleared. If Temporal repeats this, its claim must fail.
                     lead.scope.update_run(claimed=lead.scope.run_row("claimed")["claimed"] + 1)
@@ -239,6 +249,7 @@ class Store:
         """Another machine may have deleted a run with this id, whose files are still here."""
         if not self.is_local:
             with reporting_failures(self.folder):
+                make_folder(self.folder)
                 run_folders.claim(self.run_folder(run.id), run.created)
 
     def sweep_folders(self) -> None:
@@ -246,11 +257,11 @@ class Store:
         folders = [] if self.is_local else [*self.folder.glob("runs/*/")]
         for page in pages(folders):
             ids = [folder.name for folder in page]
-            created = {run.id: run.created for run in self._select(f"id IN ({marks(ids)})", *ids)}
+            runs = self.summaries(ids)
             with reporting_failures(self.folder):
                 for folder in page:
-                    if folder.name in created:
-                        run_folders.claim(folder, created[folder.name])
+                    if folder.name in runs:
+                        run_folders.claim(folder, runs[folder.name].created)
                     else:
                         run_folders.remove(folder)
 
@@ -263,17 +274,9 @@ class Store:
         sql = "SELECT 1 FROM runs WHERE id = ? UNION ALL SELECT 1 FROM files WHERE run = ? LIMIT 1"
         return self.exists and bool(self.db.query(sql, owner, owner))
 
-    def idle_since(self, moment: float) -> list[str]:
-        """The runs that have stood still since then, and that nobody works on or waits for."""
-        sql = f"SELECT id FROM runs WHERE {_IDLE} ORDER BY updated"
-        return [row["id"] for row in self.db.query(sql, moment)] if self.exists else []
-
-    def prune(self, before: float) -> list[str]:
-        """Delete the runs that are idle since `before`, free their space, and return their ids."""
-        deleted = [id for id in self.idle_since(before) if self._delete_if_idle(id, before)]
-        if self.exists:
-            self.db.compact()
-        return deleted
+    def has_workspace(self, dir: str) -> bool:
+        """Some run works in this folder or bucket."""
+        return bool(self._summaries("workspace = ? LIMIT 1", digest(dir)))
 
     def close(self) -> None:
         self.off_loop.close()
@@ -292,21 +295,15 @@ class Store:
                     )
             folder.mkdir(parents=True, exist_ok=True)
 
-    def _delete_if_idle(self, id: str, since: float) -> bool:
-        if not (lease := self.leases.acquire(id)):
-            return False
-        try:
-            record = self.record(id, lease)
-            with self.db.transaction(id):  # it may have been resumed since it was listed
-                if is_idle := bool(self._select(f"id = ? AND {_IDLE}", id, since)):
-                    self.delete(record)
-            return is_idle
-        finally:
-            self.leases.release(lease)
-
     def _select(self, where: str, *params: object) -> list[RunState]:
-        rows = self.db.query(f"SELECT * FROM runs WHERE {where}", *params) if self.exists else []
-        return list(map(RunState.of, rows))
+        return list(map(RunState.of, self._rows("*", where, params)))
+
+    def _summaries(self, where: str, *params: object) -> list[RunSummary]:
+        return [RunSummary(**row) for row in self._rows(", ".join(SUMMARY_COLUMNS), where, params)]
+
+    def _rows(self, columns: str, where: str, params: Sequence[object]) -> list[Row]:
+        sql = f"SELECT {columns} FROM runs WHERE {where}"
+        return self.db.query(sql, *params) if self.exists else []
 
 
 def _of_tenant(tenant: str | None) -> tuple[str, list[str]]:

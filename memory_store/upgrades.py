@@ -6,7 +6,9 @@ that comes from users, files or models.
 """
 
 import hashlib
+from contextlib import suppress
 
+from jitney.memory_store.codec import Damaged, digest, unpack
 from jitney.memory_store.db.database import Sql, each_row, insert, update
 from jitney.memory_store.db.schema import Binary, Builder, Migration, Table, describe
 
@@ -97,6 +99,19 @@ def _third(db: Builder) -> None:
     db.columns("uploads", content=str)
     db.rewrite(_move_uploads_to_contents)
     db.drop_columns("uploads", "data")
+    db.columns("approvals", key=str)
+    db.index("approvals", "key", "run")
+    db.index("approvals", "agent", "run")
+    db.columns("runs", workspace=str)
+    db.index("runs", "workspace")
+    db.rewrite(_note_workspaces)
+
+
+def _note_workspaces(db: Sql) -> None:
+    for run in each_row(db, "runs", ["id"], "id, spec"):
+        with suppress(Damaged):  # it must not keep the others from being upgraded
+            if dir := unpack(run["spec"], run["id"], "the spec")["access"]["dir"]:
+                update(db, "runs", {"id": run["id"]}, {"workspace": digest(dir)})
 
 
 def _move_uploads_to_contents(db: Sql) -> None:

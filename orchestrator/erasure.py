@@ -1,12 +1,14 @@
 """Removing what runs leave behind: in the store, and in this machine's cache. It all blocks."""
 
 import os
-import time
 from contextlib import suppress
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from jitney.agents.files import object_cache
 from jitney.agents.files.bucket import is_bucket
 from jitney.agents.files.object_cache import ObjectCache
+from jitney.agents.files.stored import stored_key
 from jitney.agents.search.scope import indexed_place
 from jitney.errors import UsageError
 from jitney.memory_store import search_index
@@ -19,14 +21,23 @@ STOP_SECONDS = 30.0
 """How long a cancelled run gets to stop. A dead owner's lease runs out well within it."""
 
 
+def delete(store: Store, id: str) -> None:
+    """Delete a run, and all that this machine has cached for it and for no other run."""
+    dir = store.get(id).for_listing().spec.access.dir
+    control.delete(store, id)
+    if dir and not store.has_workspace(dir):
+        _forget_workspaces(store, {dir})
+    search_index.forget(cache_folder(store.location) / "search", stored_key(f"{id}/"))
+    store.db.erase()
+
+
 def purge(store: Store, tenant: str) -> list[str]:
     """Remove all that a tenant has but its budget and spending. Returns the ids of its runs.
 
     A run's row goes after all that is found through it, so a purge that was killed can be repeated.
     """
     check_tenant(tenant)
-    if not store.exists:
-        return []
+    store.check_exists()
     ids: list[str] = []
     while runs := store.runs(tenant=tenant):
         for run in runs:  # all at once, so that none goes on spending while another stops
@@ -50,9 +61,10 @@ def sweep(store: Store) -> None:
 
     def is_gone(key: str) -> bool:
         workspace, owner = indexed_place(key)
-        if is_bucket(workspace):
-            return not ObjectCache(cache, str(workspace)).is_used(store.has_owner)
-        return not (os.path.isdir(workspace) if workspace else store.has_owner(owner))
+        if not workspace:
+            return not store.has_owner(owner)
+        is_there = is_bucket(workspace) or os.path.isdir(workspace)
+        return not (is_there and store.has_workspace(workspace))
 
     search_index.forget_if(cache / "search", is_gone)
     object_cache.sweep(cache, store.has_owner)
@@ -67,18 +79,21 @@ def _forget_workspaces(store: Store, dirs: set[str | None]) -> None:
 
 
 def _delete_once_stopped(store: Store, id: str) -> None:
-    give_up = time.monotonic() + STOP_SECONDS
-    while store.find(id):
-        try:
-            control.cancel(store, id)
-            control.delete(store, id)
-        except UsageError:
-            if store.find(id):
-                raise
-        except control.RunBusy:
-            if time.monotonic() > give_up:
-                raise control.RunBusy(
-                    f"The process that holds run {id} has not stopped in {STOP_SECONDS:g} s. "
-                    "End it, then purge again."
-                ) from None
-            time.sleep(0.1)
+    try:
+        for attempt in Retrying(
+            retry=retry_if_exception_type(control.RunBusy),
+            wait=wait_fixed(0.1),
+            stop=stop_after_delay(STOP_SECONDS),
+            reraise=True,
+        ):
+            with attempt:
+                control.cancel(store, id)
+                control.delete(store, id)
+    except control.RunBusy:
+        raise control.RunBusy(
+            f"The process that holds run {id} has not stopped in {STOP_SECONDS:g} s. "
+            "End it, then purge again."
+        ) from None
+    except UsageError:
+        if store.find(id):  # else another process has deleted it
+            raise

@@ -5,8 +5,10 @@ and the cause goes only to a log. Its NullConnectionPool connects in the caller'
 no idle connection, which makes a query cost twenty times the CPU.
 """
 
+import math
 import re
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -25,6 +27,10 @@ SCHEMA = "jitney_store"
 POOL_SIZE = 4
 SILENCE_SECONDS = 7.0
 """The server ends a transaction that is silent this long, so a frozen owner holds no lock."""
+RESTART_SECONDS = 30.0
+"""How long a server that has answered before is waited for."""
+_FORGET_SECONDS = 60.0
+"""A failure this long after the last is taken for a new outage."""
 _DEFAULTS = {
     "connect_timeout": 4,
     "keepalives_idle": 10,
@@ -34,6 +40,8 @@ _DEFAULTS = {
 
 
 class Pool:
+    """The connections of one process."""
+
     def __init__(self, url: str) -> None:
         self._settings: dict[str, Any] = {**_DEFAULTS, **_parse(url), "client_encoding": "utf8"}
         self._idle: list[Connection] = []
@@ -62,20 +70,53 @@ class Pool:
                 self._idle.pop().close()
 
     def _connect(self) -> Connection:
-        connection = psycopg.connect(autocommit=True, row_factory=dict_row, **self._settings)
+        # A prepared statement belongs to a session, which a pooler does not keep for us.
+        connection = psycopg.connect(
+            autocommit=True, prepare_threshold=None, row_factory=dict_row, **self._settings
+        )
         connection.adapters.register_loader("numeric", IntLoader)  # a sum of integers
-        silence = round(SILENCE_SECONDS * 1000)
-        try:
-            connection.execute(
-                f"SET search_path = {SCHEMA};"
-                " SET default_transaction_isolation = 'read committed';"
-                f" SET idle_in_transaction_session_timeout = {silence};"
-                f" SET tcp_user_timeout = {silence}"  # for one that freezes while it is sent rows
-            )
-        except BaseException:
-            connection.close()
-            raise
         return connection
+
+
+def settings_sql() -> str:
+    """The first statements of every transaction. They last only as long as it does.
+
+    Behind a pooler, a setting of the session would pass to other programs, and be missing from our
+    next transaction.
+    """
+    silence = round(SILENCE_SECONDS * 1000)
+    return (
+        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+        f" SET LOCAL search_path = {SCHEMA};"
+        f" SET LOCAL idle_in_transaction_session_timeout = {silence};"
+        f" SET LOCAL tcp_user_timeout = {silence}"  # for one that freezes while it is sent rows
+    )
+
+
+def is_lost(error: psycopg.Error) -> bool:
+    """Whether the error ended a connection, or kept one from being made."""
+    if error.sqlstate is None:
+        return isinstance(error, psycopg.OperationalError)
+    return error.sqlstate.startswith("08") or error.diag.severity_nonlocalized in ("FATAL", "PANIC")
+
+
+class Outage:
+    """The time for which the server has been away, which all the threads of a process share."""
+
+    def __init__(self) -> None:
+        self._began = 0.0
+        self._last_seen = -math.inf
+
+    def is_worth_waiting(self) -> bool:
+        """Note a failure, and say whether the server may still be restarting."""
+        now = time.monotonic()
+        if now - self._last_seen > _FORGET_SECONDS:
+            self._began = now
+        self._last_seen = now
+        return now - self._began < RESTART_SECONDS
+
+    def end(self) -> None:
+        self._last_seen = -math.inf
 
 
 def _parse(url: str) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
+from jitney.errors import StoreError
+
 Row = dict[str, Any]
 T = TypeVar("T")
 PAGE = 200
@@ -33,6 +35,9 @@ class Database(Sql, Protocol):
     is_in_process: bool
     """No network lies between, so an operation usually takes well under a millisecond."""
 
+    def exists(self) -> bool:
+        """Whether it holds a store. Any other use of it makes one."""
+
     def transaction(
         self, lock: str | tuple[str, ...] | None = None, sql: str = "", *params: object
     ) -> AbstractContextManager[list[Row]]:
@@ -49,6 +54,9 @@ class Database(Sql, Protocol):
     def snapshot(self) -> AbstractContextManager[None]:
         """A transaction that only reads, sees one moment, and holds up no other process."""
 
+    def erase(self) -> None:
+        """Overwrite the rows just deleted, as far as a client can without rewriting the rest."""
+
     def compact(self) -> None:
         """Free the space of deleted rows."""
 
@@ -57,6 +65,10 @@ class Database(Sql, Protocol):
 
     def close(self) -> None:
         """Drop the connections. The next query opens them again."""
+
+
+class Unavailable(StoreError):
+    """The database went away or was busy. Nothing is wrong with the work, which can go on later."""
 
 
 class Conflict(Exception):

@@ -1,23 +1,32 @@
 """The database of a store that is a PostgreSQL URL."""
 
 import os
+import re
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import lru_cache
 
 import psycopg
+from tenacity import Retrying, retry_if_exception, wait_incrementing
 
 from jitney.errors import StoreError, UsageError
 from jitney.memory_store.codec import digest
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.connections import POOL_SIZE, SCHEMA, Connection, Pool
-from jitney.memory_store.db.database import PAGE, Conflict, Row, Sql
+from jitney.memory_store.db.connections import (
+    POOL_SIZE,
+    SCHEMA,
+    Connection,
+    Outage,
+    Pool,
+    is_lost,
+    settings_sql,
+)
+from jitney.memory_store.db.database import PAGE, Conflict, Row, Sql, Unavailable
 from jitney.memory_store.location import without_password
 
-RESTART_SECONDS = 15.0
-"""How long a server that has answered before is waited for."""
+BATCH_BYTES = 2**19
+"""The most content in one batch of statements, where it is sent as text of twice its size."""
 _TYPES = {
     str: 'text COLLATE "C"',
     int: "bigint",
@@ -34,18 +43,23 @@ class _Transaction:
         self._connection = connection
         self._statements: list[str] = []
         self._params: list[object] = []
+        self._bytes = 0
 
     def add(self, sql: str, params: Sequence[object] = ()) -> None:
+        size = sum(len(param) for param in params if isinstance(param, bytes))
+        is_full = len(self._statements) >= PAGE or self._bytes + size > BATCH_BYTES
+        if is_full and self._statements:
+            self.send()
         self._statements.append(sql)
         self._params += params
-
-    @property
-    def is_full(self) -> bool:
-        return len(self._statements) >= PAGE
+        self._bytes += size
 
     def send(self) -> psycopg.Cursor[Row]:
-        sql, params = "; ".join(self._statements), self._params
-        self._statements, self._params = [], []
+        sql = "; ".join(self._statements)
+        params = self._params
+        self._statements = []
+        self._params = []
+        self._bytes = 0
         return _execute(self._connection, sql, params)
 
 
@@ -54,6 +68,8 @@ class _Thread(threading.local):
 
 
 class Postgres:
+    """A `Database` on a server, or behind a pooler in any mode but that of statements."""
+
     now = "date_part('epoch', clock_timestamp())"
     threads = POOL_SIZE - 1  # so that a connection is left for renewing leases
     is_in_process = False
@@ -63,66 +79,67 @@ class Postgres:
         self._url = url
         self._processes = {os.getpid(): (Pool(url), _Thread())}
         self._is_known = False
+        self._outage = Outage()
+        self._retrying = Retrying(
+            retry=retry_if_exception(self._may_come_back), wait=wait_incrementing(0, 0.05, max=0.5)
+        )
 
     def query(self, sql: str, *params: object) -> list[Row]:
         with self._reporting_failures():
             if transaction := self._thread.transaction:
                 transaction.add(sql, params)
                 return _rows(transaction.send())
-            with self._begun(sql, params) as (_, rows):
+            # Statements that are sent together are one transaction.
+            with self._begun(f"{settings_sql()}; {sql}", params) as (_, rows):
                 return rows
 
     def execute(self, sql: str, *params: object) -> None:
-        if (transaction := self._thread.transaction) and not transaction.is_full:
-            transaction.add(sql, params)
+        if transaction := self._thread.transaction:
+            with self._reporting_failures():
+                transaction.add(sql, params)
         else:
             self.query(sql, *params)
+
+    def exists(self) -> bool:
+        if self._is_known:
+            return True
+        with self._reporting_failures(), self._own()[0].connection() as connection:
+            return _version(connection) > 0
 
     @contextmanager
     def transaction(
         self, lock: str | tuple[str, ...] | None = None, sql: str = "", *params: object
     ) -> Iterator[list[Row]]:
-        thread = self._thread
         # Each statement sees what was committed as it began, so `sql` is one of its own.
         locking = _locking(lock) if lock else ""
-        if thread.transaction:
+        if self._thread.transaction:
             if locking:
-                thread.transaction.add(locking)
+                self.execute(locking)
             yield self.query(sql, *params) if sql else []
-            return
-        begun = self._begun("; ".join(filter(None, ["BEGIN", locking, sql])), params)
-        with self._reporting_failures(), begun as (connection, rows):
-            thread.transaction = transaction = _Transaction(connection)
-            try:
+        else:
+            with self._transaction("; ".join(filter(None, [locking, sql])), params) as rows:
                 yield rows
-                transaction.add("COMMIT")
-                # After a failure that the caller swallowed, the server rolls back in silence.
-                if transaction.send().statusmessage != "COMMIT":
-                    raise psycopg.OperationalError("the transaction was rolled back")
-            except Exception:
-                with suppress(psycopg.Error):
-                    connection.rollback()
-                raise
-            finally:
-                thread.transaction = None
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        if self._thread.transaction:
+        reading = (
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
+            " SET LOCAL idle_in_transaction_session_timeout = 0"
+        )
+        with nullcontext() if self._thread.transaction else self._transaction(reading):
             yield
-            return
-        with self.transaction():
-            self.execute(
-                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
-                " SET LOCAL idle_in_transaction_session_timeout = 0"
-            )
-            yield
+
+    def erase(self) -> None:
+        """Dead rows are the server's to overwrite."""
 
     def compact(self) -> None:
         # FULL gives the space back to the disk, but stops all work on a table meanwhile.
         is_in_use = self.query(f"SELECT 1 FROM leases WHERE expires > {self.now} LIMIT 1")
-        tables = ", ".join(schema.describe(self._migrations))
-        self.execute(f"VACUUM (FULL {not is_in_use}, SKIP_LOCKED) {tables}")
+        # VACUUM cannot be part of a transaction, so it has no search path.
+        tables = ", ".join(f"{SCHEMA}.{name}" for name in schema.describe(self._migrations))
+        vacuum = f"VACUUM (FULL {not is_in_use}, SKIP_LOCKED) {tables}"
+        with self._reporting_failures(), self._begun(vacuum):
+            pass
 
     def scrub(self) -> None:
         """Dead rows are the server's to overwrite."""
@@ -142,30 +159,47 @@ class Postgres:
         )
 
     @contextmanager
+    def _transaction(self, sql: str, params: Sequence[object] = ()) -> Iterator[list[Row]]:
+        thread = self._thread
+        begun = self._begun(f"BEGIN; {settings_sql()}; {sql}", params)
+        with self._reporting_failures(), begun as (connection, rows):
+            thread.transaction = transaction = _Transaction(connection)
+            try:
+                yield rows
+                transaction.add("COMMIT")
+                # After a failure that the caller swallowed, the server rolls back in silence.
+                if transaction.send().statusmessage != "COMMIT":
+                    raise psycopg.InternalError("the transaction was rolled back")
+            except Exception:
+                with suppress(psycopg.Error):
+                    connection.rollback()
+                raise
+            finally:
+                thread.transaction = None
+
+    @contextmanager
     def _begun(
         self, sql: str, params: Sequence[object] = ()
     ) -> Iterator[tuple[Connection, list[Row]]]:
         """A connection on which a first statement has run. Until then, trying again is safe."""
-        give_up, pause = None, 0.0
-        while True:
-            with ExitStack() as stack:
-                connection = None
-                try:
-                    connection = stack.enter_context(self._own()[0].connection())
-                    if not self._is_known:
-                        _migrate(connection, self._migrations)
-                        self._is_known = True
-                    rows = _rows(_execute(connection, sql, params))
-                except psycopg.Error:
-                    give_up = give_up or time.monotonic() + RESTART_SECONDS
-                    is_gone = connection is None or connection.broken
-                    if not (self._is_known and is_gone and time.monotonic() < give_up):
-                        raise
-                else:
-                    yield connection, rows
-                    return
-            time.sleep(pause)
-            pause = min(pause + 0.05, 0.5)
+
+        def begin() -> tuple[Connection, list[Row]]:
+            with ExitStack() as attempt:
+                connection = attempt.enter_context(self._own()[0].connection())
+                if not self._is_known:
+                    _migrate(connection, self._migrations)
+                    self._is_known = True
+                rows = _rows(_execute(connection, sql, params))
+                held.push(attempt.pop_all())
+            self._outage.end()
+            return connection, rows
+
+        with ExitStack() as held:
+            yield self._retrying(begin)
+
+    def _may_come_back(self, error: BaseException) -> bool:
+        is_away = isinstance(error, psycopg.Error) and is_lost(error)
+        return is_away and self._is_known and self._outage.is_worth_waiting()
 
     @contextmanager
     def _reporting_failures(self) -> Iterator[None]:
@@ -175,13 +209,21 @@ class Postgres:
             raise Conflict(error.diag.message_primary) from None
         except psycopg.Error as error:
             cause = str(error).strip().partition("\n")[0].rstrip(".")
-            raise StoreError(
-                f"The store at {without_password(self._url)} failed: {cause}. "
-                "Check the URL, and that the server is up, has free space and lets this user in."
+            failure = f"The store at {without_password(self._url)} failed: {cause}."
+            # A failure to connect has no code. The second wording is PgBouncer's.
+            if not self._is_known and re.search(
+                r'database ".*" does not exist|no such database', cause
+            ):
+                raise UsageError(f"{failure} Check its name, or create the database.") from None
+            raise (Unavailable if is_lost(error) else StoreError)(
+                f"{failure} Check the URL, and that the server is up, has free space and lets this "
+                "user in."
             ) from None
 
 
 class _Builder:
+    """A `schema.Builder` for PostgreSQL."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 
@@ -220,6 +262,9 @@ def _migrate(connection: Connection, migrations: Sequence[schema.Migration]) -> 
     if connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
         raise UsageError("The store's database cannot hold all text. Make one with ENCODING UTF8.")
     with connection.transaction():
+        connection.execute(settings_sql())
+        # A migration may think for long between two statements.
+        connection.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
         connection.execute(_locking("/format"))
         version = _version(connection)
         if version == 0:

@@ -1,18 +1,20 @@
 """The database of a store that is a folder."""
 
 import fcntl
+import operator
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
+
 from jitney.errors import StoreError, UsageError
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.database import Conflict, Row, Sql
+from jitney.memory_store.db.database import Conflict, Row, Sql, Unavailable
 from jitney.memory_store.db.forks import close_before_fork
 from jitney.memory_store.location import make_folder
 
@@ -27,6 +29,7 @@ class Sqlite:
     threads, is_in_process = 1, True
 
     def __init__(self, path: Path, migrations: Sequence[schema.Migration]) -> None:
+        self._path = path
         self._reader = _Connection(path, migrations)
         self._writer = _Connection(path, migrations)
         self._thread = _Thread()
@@ -36,6 +39,9 @@ class Sqlite:
 
     def execute(self, sql: str, *params: object) -> None:
         self._writer.run(sql, params)
+
+    def exists(self) -> bool:
+        return self._path.exists()
 
     @contextmanager
     def transaction(
@@ -48,22 +54,28 @@ class Sqlite:
     def snapshot(self) -> AbstractContextManager[None]:
         return self._transaction(self._reader, "BEGIN")
 
+    def erase(self) -> None:
+        """`secure_delete` has overwritten them, but the log still holds their old pages."""
+        is_emptied = Retrying(
+            retry=retry_if_result(operator.not_),
+            wait=wait_fixed(0.05),
+            stop=stop_after_delay(BUSY_SECONDS),
+            retry_error_callback=lambda _: False,
+        )(self._writer.use, _empty_log)
+        if not is_emptied:
+            raise StoreError(
+                "Another process has been reading the store for a minute, so deleted rows remain "
+                "in its log. When that has ended, the next delete, prune or purge removes them."
+            )
+
     def compact(self) -> None:
         # `execute` would free one page.
         self._writer.use(lambda writer: writer.executescript("PRAGMA incremental_vacuum"))
-        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.erase()
 
     def scrub(self) -> None:
         self.execute("VACUUM")
-        give_up = time.monotonic() + BUSY_SECONDS
-        # SQLite waits for readers and writers, but not for another process's checkpoint.
-        while self._writer.run("PRAGMA wal_checkpoint(TRUNCATE)")[0]["busy"]:
-            if time.monotonic() > give_up:
-                raise StoreError(
-                    "Another process has been reading the store for a minute, so deleted rows "
-                    "remain in its log. Try again when that has ended."
-                )
-            time.sleep(0.02)
+        self.erase()
 
     def close(self) -> None:
         self._reader.close()
@@ -126,12 +138,23 @@ def _open_store(path: Path, migrations: Sequence[schema.Migration]) -> sqlite3.C
     make_folder(path.parent)
     # Turning WAL on fails, rather than waits, if another process so much as reads.
     with _taking_turns(path.parent), ExitStack() as on_failure:
+        with suppress(FileExistsError):  # SQLite gives its other files the same permissions
+            path.touch(0o600, exist_ok=False)
         connection = on_failure.enter_context(closing(connect(path)))
         if schema.pending(migrations, _version(connection)):
             _migrate(connection, migrations)
         on_failure.pop_all()
     connection.row_factory = sqlite3.Row
     return connection
+
+
+def _empty_log(connection: sqlite3.Connection) -> bool:
+    """Copy the log into the database. It keeps writers out, so it hardly waits for readers."""
+    connection.execute("PRAGMA busy_timeout = 100")
+    try:
+        return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()["busy"]
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
 
 @contextmanager
@@ -155,6 +178,8 @@ def _migrate(connection: sqlite3.Connection, migrations: Sequence[schema.Migrati
 
 
 class _Builder:
+    """A `schema.Builder` for SQLite."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         import sqlite_utils
 
@@ -206,6 +231,7 @@ def connect(path: Path) -> sqlite3.Connection:
     )
     # In WAL mode this survives any crash of the process; a power cut can lose the last commits.
     connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA secure_delete = ON")
     connection.execute("PRAGMA cache_size = -256")  # KB; rows are written once, and seldom read
     return connection
 
@@ -222,6 +248,7 @@ def reporting_failures(folder: Path) -> Iterator[None]:
     except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
         raise
     except (OSError, sqlite3.DatabaseError) as error:
-        raise StoreError(
+        is_busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+        raise (Unavailable if is_busy else StoreError)(
             f"The store at {folder} failed: {error}. Check its free space and permissions."
         ) from error

@@ -1,14 +1,16 @@
 """Ownership. A lease's token is checked in every write, so a former owner cannot write."""
 
 import fcntl
+import operator
 import os
 import shutil
-import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_incrementing
 
 from jitney.memory_store.db.database import Database, marks, pages
 from jitney.memory_store.db.sqlite import reporting_failures
@@ -60,6 +62,16 @@ class Leases:
         sql = f"SELECT 1 FROM leases WHERE run = ? AND ? IN ('', name) AND expires > {self.db.now}"
         return bool(self.db.query(f"{sql} LIMIT 1", run, name))
 
+    def is_in_use(self, run: str, name: str) -> bool:
+        """Whether a live worker holds an agent's lease and has not set it down."""
+        sql = "SELECT 1 FROM leases WHERE run = ? AND name = ? AND token <> '' AND expires >"
+        return bool(self.db.query(f"{sql} {self.db.now}", run, name))
+
+    def set_down(self, lease: Lease) -> None:
+        """Give up an agent's lease. Until it expires, it still keeps out an owner of the whole."""
+        sql = "UPDATE leases SET token = '' WHERE run = ? AND name = ? AND token = ?"
+        self.db.execute(sql, lease.run, lease.name, lease.token)
+
     def held_among(self, runs: Sequence[str]) -> set[str]:
         sql = f"SELECT run FROM leases WHERE expires > {self.db.now} AND run IN"
         found = (self.db.query(f"{sql} ({marks(page)})", *page) for page in pages(runs))
@@ -82,6 +94,13 @@ class Leases:
 
 _locks: dict[str, int] = {}
 """The lock file's descriptor for each token that this process holds."""
+# `is_held` takes the lock for an instant, so one refusal proves nothing.
+_insisting = Retrying(
+    retry=retry_if_result(operator.not_),
+    wait=wait_incrementing(0.005, 0.015),
+    stop=stop_after_attempt(3),
+    retry_error_callback=lambda _: False,
+)
 
 
 class LocalLeases(Leases):
@@ -103,8 +122,7 @@ class LocalLeases(Leases):
                 return None
         lease = None
         try:
-            # `is_held` takes the lock for an instant, so one refusal proves nothing.
-            if any(_try_lock(descriptor, fcntl.LOCK_EX, after) for after in (0, 0.005, 0.02)):
+            if _insisting(_try_lock, descriptor, fcntl.LOCK_EX):
                 lease = super().acquire(run, name, steal=True)
         finally:
             if lease:
@@ -138,8 +156,7 @@ class LocalLeases(Leases):
                 os.close(_locks.pop(lease.token))
 
 
-def _try_lock(descriptor: int, mode: int, after: float = 0) -> bool:
-    time.sleep(after)
+def _try_lock(descriptor: int, mode: int) -> bool:
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:

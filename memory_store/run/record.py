@@ -5,12 +5,13 @@ Each method that writes, here and on the record's parts, is one fenced transacti
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from jitney.errors import UsageError
-from jitney.memory_store.codec import digest, pack, unpack
+from jitney.memory_store.codec import Damaged, damaged, digest, pack, unpack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, Agents, AgentState, NewAgent
 from jitney.memory_store.run.budgets import Budgets
@@ -22,6 +23,7 @@ from jitney.memory_store.run.ledger import Bill, Ledger
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.spec import RunSpec
 from jitney.memory_store.run.steps import Ending, Step, Steps
+from jitney.memory_store.run.summary import SUMMARY_COLUMNS, RunSummary
 from jitney.memory_store.run.uploads import StoredUploads
 from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals, signal_id
 from jitney.memory_store.tenants import shared_owner
@@ -35,68 +37,58 @@ AT_REST = ("stopped", "cancelled", "done", "failed")
 CANCELLED = "It was cancelled."
 _THEN_RESUME = 2
 """A value of `cancelling`: once the owner has stopped, the run is queued again."""
-PROGRESS_EVENTS = 10
-"""An owner that recorded this many events before it died was not killed by starting the run."""
 
 
 @dataclass(frozen=True)
-class RunState:
-    """A run's row, as it stood when it was read."""
+class RunState(RunSummary):
+    """A run's whole row, as it stood when it was read.
 
-    id: str
-    name: str
-    """Of its agent or workflow."""
-    spec: RunSpec
+    Its packed values are unpacked on first use, as they may be large. If one is damaged, the rest
+    of the row can still be read.
+    """
+
     status: Status
-    reason: str | None
-    answer: Any
-    created: float
-    updated: float
-    cursor: int
-    generation: int
-    """How often it has been retried."""
-    agents: int
-    cancelling: int
-    news: int
-    """0, unless a message or decision has come since its owner last looked. Each changes it."""
-    crashes: int
-    claimed: int
-    """The cursor when its last owner took it."""
-    max_cost: float
-    max_tokens: int | None
-    max_parallel: int
-    deadline: float | None
-    cost: float
-    tokens: int
-    unconfirmed: float
-    unconfirmed_tokens: int
-    tenant: str | None = None
-    wake_at: float | None = None
-    """When a run that is queued or waiting goes on by itself."""
-    max_wait: float | None = None
+    packed: Mapping[str, bytes | None] = field(repr=False)
 
     @classmethod
     def of(cls, row: Row) -> "RunState":
-        packed = ("spec", "reason", "answer")
-        row = row | {name: unpack(row[name], row["id"], f"the {name}") for name in packed}
-        row["spec"] = RunSpec.from_json(row["spec"])
-        return cls(**row)
+        plain = {name: row[name] for name in SUMMARY_COLUMNS}
+        return cls(**plain, packed={name: row[name] for name in ("spec", "reason", "answer")})
 
-    @property
-    def is_due(self) -> bool:
-        return self.wake_at is not None and self.wake_at <= time.time()
+    @cached_property
+    def spec(self) -> RunSpec:
+        try:
+            return RunSpec.from_json(self._unpack("spec"))
+        except (TypeError, KeyError) as error:
+            raise damaged(self.id, "the spec", error) from error
+
+    @cached_property
+    def reason(self) -> str | None:
+        reason: str | None = self._unpack("reason")
+        return reason
+
+    @cached_property
+    def answer(self) -> Any:
+        return self._unpack("answer")
 
     @property
     def can_be_taken(self) -> bool:
         """Before its time too, as clocks differ. It then pauses again."""
         return self.status in ACTIVE or self.wake_at is not None
 
-    @property
-    def crashes_if_taken(self) -> int:
-        """Owners in a row that died with little done, counting the last if it never let go."""
-        if self.status != "running":
-            return self.crashes
-        return 1 if self.cursor - self.claimed >= PROGRESS_EVENTS else self.crashes + 1
+    def for_listing(self) -> "RunState":
+        """The run or, if it is damaged, a blank one whose reason says so."""
+        try:
+            _ = self.spec, self.reason
+        except Damaged as error:
+            blank = RunSpec(self.name, False, [""], "").to_json()
+            return replace(
+                self, packed={**self.packed, "spec": pack(blank), "reason": pack(str(error))}
+            )
+        return self
+
+    def _unpack(self, column: str) -> Any:
+        return unpack(self.packed[column], self.id, f"the {column}")
 
 
 class Progress(NamedTuple):
@@ -267,6 +259,12 @@ class Record:
             self.scope.update_run(answer=pack(answer), crashes=0, cancelling=0)
             self._set_status(status, reason, wake_at)
             return True
+
+    def cut_short(self, status: str, reason: str) -> None:
+        """Settle a run whose work was interrupted, unless that work had already been settled."""
+        with self.scope.write("status") as run:
+            if run["status"] == "running":
+                self.settle(status, reason)
 
     def retry(self, failed: Sequence[AgentState], notices: Sequence[NewEvent]) -> None:
         """Restart failed agents, reopen those that get a notice, and queue the run."""

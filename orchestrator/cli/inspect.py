@@ -37,6 +37,7 @@ def runs(
 ) -> None:
     """List runs, newest first."""
     with open_host(store) as host:
+        host.store.check_exists()
         found = host.store.runs(status, limit, tenant, before)
     if as_json:
         print_json(list(map(brief, found)))

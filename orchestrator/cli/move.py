@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from jitney.errors import UsageError
+from jitney.memory_store import pruning
 from jitney.memory_store.archive import export_run, open_archive
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator import erasure
@@ -65,7 +66,7 @@ def import_(dir: str, store: str, as_json: bool) -> None:
 @flags.store
 @flags.as_json
 def prune(older_than: str, dry_run: bool, store: str, as_json: bool) -> None:
-    """Delete old runs that are not running, queued or waiting."""
+    """Delete old runs that are done, failed or cancelled."""
     age = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhdw])", older_than)
     if not age:
         raise UsageError(
@@ -73,7 +74,7 @@ def prune(older_than: str, dry_run: bool, store: str, as_json: bool) -> None:
         )
     before = time.time() - float(age[1]) * SECONDS[age[2]]
     with open_host(store) as host:
-        ids = host.store.idle_since(before) if dry_run else host.store.prune(before)
+        ids = (pruning.ended_before if dry_run else pruning.prune)(host.store, before)
         if not dry_run:
             erasure.sweep(host.store)
     if as_json:

@@ -17,6 +17,7 @@ from jitney.orchestrator.runtime import open_host
 def budget(tenant: str, dollars: str | None, per: str, store: str, as_json: bool) -> None:
     """Show a tenant's budget and spending, or set the budget. DOLLARS may be `none`."""
     with open_host(store) as host:
+        host.store.check_exists()
         if dollars is not None:
             tenants.set_budget(host.store, tenant, _amount(dollars), per)
         found, spent = tenants.budget(host.store, tenant), tenants.spent(host.store, tenant)

@@ -7,11 +7,13 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from importlib import import_module
 
 from jitney.agents.equipment import Equipment
+from jitney.agents.redaction import without_secrets
 from jitney.errors import LeaseLost, StoreError, UsageError
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.graphs.waiting import Pause, Wait
 from jitney.log import log
+from jitney.memory_store.db.database import Unavailable
 from jitney.memory_store.run.record import ACTIVE, Record, RunState
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals
@@ -33,18 +35,24 @@ async def drive_or_follow(
 
     While another process holds it, wait; if that one dies, take over.
     """
-    store, has_said = resources.store, False
+    store = resources.store
+    has_said = False
+    was_cut_off = False
     while not (signals and signals.stop):
-        run = await store.off_loop(store.get, id)
+        run = await store.off_loop(store.summary, id)
         if not (run.status in ACTIVE or run.is_due):
             return
         if run.wake_at and not run.is_due:  # it may be cancelled or resumed before its time
             await asyncio.sleep(min(POLL_SECONDS, run.wake_at - time.time()))
             continue
         try:
-            was_taken = await drive(resources, id, target, equipment, signals)
+            was_taken = await drive(resources, id, target, equipment, signals, gives_up=was_cut_off)
         except LeaseLost:
             was_taken = True
+        except Unavailable as error:  # if the store stays away, the next look at the run raises
+            log.warning("store failed", run=id, cause=str(error))
+            was_taken = was_cut_off = True
+            await asyncio.sleep(POLL_SECONDS)
         if was_taken:
             equipment = None  # it has been closed
             continue
@@ -91,7 +99,10 @@ async def drive(
 
 def _begin(record: Record, gives_up: bool) -> RunState | None:
     if gives_up and record.state().crashes_if_taken >= MAX_CRASHES:
-        reason = f"{MAX_CRASHES} workers in a row died on it. Find the cause, then resume it."
+        reason = (
+            f"{MAX_CRASHES} workers in a row died on it, or lost the store. "
+            "Find the cause, then resume it."
+        )
         record.settle("failed", reason)
         return None
     return record.begin()
@@ -132,15 +143,17 @@ async def _work(
 
 @asynccontextmanager
 async def _settling_failures(record: Record) -> AsyncIterator[None]:
-    """Whatever goes wrong, the run is left stopped, and can be resumed."""
+    """Whatever goes wrong, the run can be resumed. One that has been settled stays as it is."""
     try:
         yield
     except UsageError as error:
-        await record.off_loop(record.settle, "stopped", str(error))
+        await record.off_loop(record.cut_short, "stopped", without_secrets(str(error)))
     except Halt as halt:
-        await record.off_loop(record.settle, halt.status, halt.reason)
+        await record.off_loop(record.cut_short, halt.status, halt.reason)
+    except Unavailable:
+        raise  # the run is left as a killed owner leaves it, so the next owner takes it unasked
     except BaseException as error:
         with suppress(StoreError):
             reason = str(error) if isinstance(error, Exception) else "It was interrupted."
-            await record.off_loop(record.settle, "stopped", reason)
+            await record.off_loop(record.cut_short, "stopped", without_secrets(reason))
         raise

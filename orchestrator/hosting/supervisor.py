@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.memory_store.run.record import CANCELLED, RunState
-from jitney.memory_store.store import RunStatus
+from jitney.memory_store.run.summary import RunSummary
 from jitney.orchestrator.hosting.signals import Signals, Stop
 from jitney.orchestrator.hosting.watch import Watch
 
@@ -58,7 +58,7 @@ class Supervisor:
         return stop
 
 
-def _cause_to_stop(run: RunState | RunStatus) -> Stop | None:
+def _cause_to_stop(run: RunSummary) -> Stop | None:
     now = time.time()
     if run.cancelling:
         return Stop(Halt(CANCELLED, "cancelled"), now + CANCEL_SECONDS)

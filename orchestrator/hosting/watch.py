@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from jitney.errors import StoreError
 from jitney.memory_store.run.leases import LEASE_SECONDS, Lease
-from jitney.memory_store.store import RunStatus, Store
+from jitney.memory_store.run.summary import RunSummary
+from jitney.memory_store.store import Store
 
 POLL_SECONDS = 0.2
 
@@ -25,7 +26,7 @@ class Watch:
     """From the moment that it is set, it is renewed."""
     on_look: Callable[[], None] = lambda: None
     """Called on the loop after each look, even one that failed."""
-    status: RunStatus | None = None
+    status: RunSummary | None = None
     """None until the first look, and for a run that has been deleted."""
     decided: Set[str] = frozenset()
     """The approvals, questions and signals that have been answered, if its lease is held."""
@@ -108,7 +109,7 @@ class _Thread:
             watch.is_lost |= lease in lost
 
     def _look(self, watches: list[Watch]) -> None:
-        statuses = self._store.statuses(list({watch.run for watch in watches}))
+        statuses = self._store.summaries(list({watch.run for watch in watches}))
         for watch in watches:
             status = statuses.get(watch.run)
             if watch.lease and status and status.news not in (0, watch.news_heard):

@@ -246,7 +246,7 @@ def test_a_history_is_read_in_order_and_loosened_from_a_position(record):
     ("table", "column", "read", "named"),
     [
         ("events", "data", lambda record: record.journals.after(0), "event 1"),
-        ("runs", "spec", lambda record: record.state(), "the spec"),
+        ("runs", "spec", lambda record: record.state().spec, "the spec"),
         ("files", "data", lambda record: record.findings.read("a.md"), "the file findings/a.md"),
         ("agents", "task", lambda record: record.agents.all(), "agent a"),
     ],

@@ -114,7 +114,7 @@ def test_after_a_purge_no_byte_of_the_tenants_is_left_and_the_other_is_whole(
     spent, marked = runtime.spent("acme"), marked_values(runtime, "zanzibar")
     stored = bytes_under(store)
     tables = {name for name, values in marked.items() if any(value in stored for value in values)}
-    assert tables >= {"uploads", "changes", "graph_checkpoints", "graph_writes", "files", "signals"}
+    assert tables >= {"pieces", "changes", "graph_checkpoints", "graph_writes", "files", "signals"}
     folders = {part for path in places(b"zanzibar") for part in path.parts}
     assert folders >= {"objects", "search", "scratch", "uploads", "findings"}
 
@@ -210,7 +210,7 @@ from jitney import Runtime
 from jitney.memory_store.store import Store
 from jitney.orchestrator import erasure
 
-holder = erasure if hasattr(erasure, sys.argv[1]) else Store
+holder = Store if hasattr(Store, sys.argv[1]) else erasure
 setattr(holder, sys.argv[1], lambda *_: os.kill(os.getpid(), signal.SIGKILL))
 Runtime("store").purge("acme")
 """
@@ -228,10 +228,10 @@ def test_a_purge_that_was_killed_can_be_run_again(runtime, tmp_path, spawn, plac
 
 
 def test_prune_drops_the_index_of_a_workspace_that_is_gone(runtime, tmp_path, cli):
-    serve(runtime, tmp_path, None, "zanzibar").delete()
+    serve(runtime, tmp_path, None, "zanzibar")
     shutil.rmtree(tmp_path / "documents-None")
     assert b"zanzibar-name" in bytes_under(tmp_path / "store/cache")
 
     cli("prune", "--older-than", "30d", "--store", "store")
 
-    assert b"zanzibar-name" not in bytes_under(tmp_path / "store")
+    assert b"zanzibar-name" not in bytes_under(tmp_path / "store/cache")

@@ -14,6 +14,7 @@ from postgres_server import PASSWORD, shared
 from support import SPEC
 
 from jitney.errors import JitneyError, LeaseLost, StoreError, UsageError
+from jitney.memory_store import pruning
 from jitney.memory_store.db import connections, postgres
 from jitney.memory_store.location import local_folder, without_password
 from jitney.memory_store.run import leases
@@ -86,7 +87,7 @@ def test_a_restart_is_waited_out_except_inside_a_transaction(store, monkeypatch)
         server.stop()
     try:
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="refused"):
-            patch.setattr(postgres, "RESTART_SECONDS", 0.1)
+            patch.setattr(connections, "RESTART_SECONDS", 0.1)
             record.state()
         with ThreadPoolExecutor() as threads:
             waiting = [threads.submit(record.messages.add, "sent"), threads.submit(record.state)]
@@ -144,13 +145,13 @@ def test_a_role_needs_no_more_than_a_schema_made_for_it():
     with closing(Store(url.replace("//jitney", "//plain"))) as store:
         store.create("r", "agent", SPEC, {})
         store.record("r").cancel()
-        assert store.prune(4e9) == ["r"]
+        assert pruning.prune(store, 4e9) == ["r"]
 
 
 def test_a_database_that_cannot_hold_all_text_is_refused():
     url = shared().new_database("ENCODING LATIN1 TEMPLATE template0")
     with closing(Store(url)) as store, pytest.raises(UsageError, match="ENCODING UTF8"):
-        store.runs()
+        store.open()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from support import SPEC, store_of
 
 from jitney import Agent, Runtime, workflow
 from jitney.agents.models.scripted import ScriptedModel
-from jitney.memory_store import upgrades
+from jitney.memory_store import pruning, upgrades
 from jitney.memory_store.run.agents import NewAgent
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.store import Store
@@ -203,9 +203,9 @@ def test_prune_frees_the_space_of_old_idle_runs_alone(kind, location, cli):
         result = cli("prune", "--older-than", "30d", "--store", store.location, "--json", *flags)
         return sorted(json.loads(result.stdout)["runs"])
 
-    idle = ["cancelled", "done", "failed", "stopped"]
+    idle = ["cancelled", "done", "failed"]
     with closing(Store(location(kind))) as store:
-        for id in [*idle, "queued", "running", "waiting", "held", "recent"]:
+        for id in [*idle, "stopped", "queued", "running", "waiting", "held", "recent"]:
             store.create(id, "agent", SPEC, {})
             record = store.record(id)
             record.findings.write("a.md", os.urandom(500_000 if id in idle else 5000).hex())
@@ -219,22 +219,28 @@ def test_prune_frees_the_space_of_old_idle_runs_alone(kind, location, cli):
         assert prune() == idle
         store.leases.release(lease)
         assert prune() == ["held"]
-        assert {run.id for run in store.runs()} == {"queued", "running", "waiting", "recent"}
+        assert {run.id for run in store.runs()} == {
+            "stopped",
+            "queued",
+            "running",
+            "waiting",
+            "recent",
+        }
         assert size() < before / 10
 
 
 def test_prune_spares_a_run_that_is_resumed_meanwhile(runtime, monkeypatch):
     store = store_of(runtime)
     store.create("r", "agent", SPEC, {})
-    monkeypatch.setattr(store, "idle_since", lambda _: ["r"])
-    assert (store.prune(4e9), store.get("r").status) == ([], "queued")
+    monkeypatch.setattr(pruning, "ended_before", lambda *_: ["r"])
+    assert (pruning.prune(store, 4e9), store.get("r").status) == ([], "queued")
 
 
 def test_prune_wants_a_unit_and_makes_no_store(cli, tmp_path):
     for age in ("30", "-1d", "d", "1 month", ""):
         result = cli("prune", f"--older-than={age}")
         assert (result.returncode, "as in 30d" in result.stderr) == (2, True)
-    assert cli("prune", "--older-than", "1h").stderr == "Deleted 0 runs.\n"
+    assert cli("prune", "--older-than", "1h").returncode == 2
     assert list(tmp_path.iterdir()) == []
 
 

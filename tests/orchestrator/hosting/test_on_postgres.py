@@ -10,8 +10,8 @@ from support import store_of
 
 from jitney import Agent, Runtime
 from jitney.agents.models.scripted import ScriptedModel
-from jitney.errors import StoreError
 from jitney.memory_store import upgrades
+from jitney.memory_store.run.ledger import Ledger
 
 ODD = "a\0b \ud800 漢字"
 call = ScriptedModel.call
@@ -77,26 +77,27 @@ def test_a_frozen_owner_is_waited_out_and_writes_nothing_when_it_wakes(runtime, 
     assert contents(runtime) == before
 
 
-def test_a_run_outlasts_a_restart_and_resumes_after_one_that_cuts_a_write(runtime, monkeypatch):
+def test_a_run_outlasts_a_restart_and_goes_on_after_one_that_cuts_a_write(runtime, monkeypatch):
     def restart(_):
         shared().restart()
         return call("write", path="/notes/a.md", text="kept")
 
     def pay_during_a_restart(*_):
+        monkeypatch.setattr(Ledger, "pay", pay)
         shared().restart()
         store_of(runtime).db.query("SELECT 1")
 
-    with monkeypatch.context() as patch:
+    def fail_next_write(_):
+        if len(model.requests) > 2:
+            return "Done."
+        monkeypatch.setattr(Ledger, "pay", pay_during_a_restart)
+        return "lost"
 
-        def fail_next_write(_):
-            patch.setattr("jitney.memory_store.run.ledger.Ledger.pay", pay_during_a_restart)
-            return "lost"
-
-        with pytest.raises(StoreError):
-            runtime.run(Agent(model=ScriptedModel([restart, fail_next_write])), "Go", id="r")
-    assert runtime.get("r").status == "stopped"
-    model = ScriptedModel(["bought again", "Done."])
-    assert runtime.run(Agent(model=model), "Go", id="r").answer == "Done."
+    pay = Ledger.pay
+    model = ScriptedModel([restart, fail_next_write])
+    run = runtime.run(Agent(model=model), "Go")
+    assert (run.answer, [request.turn for request in model.requests]) == ("Done.", [1, 2, 2])
+    assert "stopped" not in [event.data.get("status") for event in run.events()]
 
 
 def test_the_command_reports_an_unreachable_server_without_its_password(cli):
