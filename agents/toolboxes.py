@@ -87,7 +87,11 @@ class Toolboxes:
     async def _open_mcp(self, agent: Agent) -> list[Tool]:
         servers = McpTools(load_servers(agent.mcp or {}))
         self._servers.append(servers)
-        tools = await servers.open()
+        try:
+            tools = await servers.open()
+        except Exception:
+            del self._mcp_tools[repr(agent.mcp)]  # so that a resume tries again
+            raise
         for problem in servers.problems:
             log.warning("mcp", problem=problem)
         return tools

@@ -6,6 +6,11 @@ from typing import Any, Literal
 
 from jitney.agents.blocks import Json
 from jitney.agents.tool_output import Output
+from jitney.errors import UsageError
+
+
+class ToolUnavailable(UsageError):
+    """A tool's server cannot be reached. The run stops, as an answer without it may be wrong."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Tool:
     """Whether a call touches only the agent's own files, and so needs no approval."""
     normalise: Callable[[Json], Json] | None = None
     """A call's arguments in the one form that hooks are shown. It blocks."""
+    gives_answer: bool = False
+    """Its result is the agent's own, with no further turn."""
     instructions: str = ""
     """What its MCP server says of how to use its tools."""
 
