@@ -4,21 +4,23 @@ import asyncio
 import threading
 import zlib
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from cachetools import LRUCache
 
 from jitney.agents.files import documents
 from jitney.agents.files.encoding import declared
+from jitney.agents.files.hosts import allowed_addresses
 from jitney.agents.files.text import as_text, decoded_like, suffix
 from jitney.errors import ToolError
 
 if TYPE_CHECKING:
-    from httpx2 import URL, Response
+    from httpx2 import URL, AsyncClient, Response
 
 MAX_DOWNLOAD = 16 * 2**20
 MAX_SECONDS = 30.0
+CONNECT_SECONDS = 10.0
 MAX_REDIRECTS = 5
 _KINDS = {
     "text/html": ".html",
@@ -97,32 +99,43 @@ def fetch(url: str, hosts: Sequence[str], *, fresh: bool) -> Download:
 async def _follow(url: str, hosts: Sequence[str]) -> Download:
     import httpx2
 
+    target = httpx2.URL(url)
     headers = {"user-agent": "jitney", "accept-encoding": "gzip"}
-    async with httpx2.AsyncClient(headers=headers, timeout=None) as client:
-        request = client.build_request("GET", url)
+    # A connection that was kept for one name at an address must not serve another name there.
+    limits = httpx2.Limits(max_keepalive_connections=0)
+    timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
+    async with httpx2.AsyncClient(headers=headers, limits=limits, timeout=timeout) as client:
         # Not `follow_redirects`: it reads and unpacks each redirect's body, with no limit on size.
         for _ in range(MAX_REDIRECTS + 1):
-            _check(request.url, hosts)
-            async with aclosing(await client.send(request, stream=True)) as response:
+            addresses = await allowed_addresses(target, hosts)
+            async with aclosing(await _get(client, target, addresses)) as response:
                 if response.next_request:
-                    request = response.next_request
+                    target = target.join(response.headers["location"])
                     continue
                 if not response.is_success:
                     raise ToolError(f"{url} answered with status {response.status_code}.")
                 media_type = response.headers.get("content-type", "").partition(";")[0]
-                kind = _KINDS.get(media_type.strip().lower(), suffix(request.url.path))
+                kind = _KINDS.get(media_type.strip().lower(), suffix(target.path))
                 return Download(url, kind, response.charset_encoding, await _body(url, response))
     raise ToolError(f"{url} redirects more than {MAX_REDIRECTS} times.")
 
 
-def _check(url: "URL", hosts: Sequence[str]) -> None:
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo:
-        raise ToolError("Only http and https URLs with a host and no password can be read.")
-    port = url.port or (443 if url.scheme == "https" else 80)
-    host = f"[{url.host}]" if ":" in url.host else url.host
-    names = {url.host, host, f"{host}:{port}", url.raw_host.decode()}
-    if names.isdisjoint(allowed.lower() for allowed in hosts):
-        raise ToolError(f"The host {host} is not allowed. The user can pass --allow-host {host}.")
+async def _get(client: "AsyncClient", url: "URL", addresses: list[str]) -> "Response":
+    """Ask the first of `addresses` that answers: a second look-up of the name could give others."""
+    import httpx2
+
+    async def ask(address: str) -> "Response":
+        request = client.build_request("GET", url, extensions={"sni_hostname": name})
+        request.url = url.copy_with(host=address)
+        return await client.send(request, stream=True)
+
+    name = url.raw_host.decode()
+    if not addresses:
+        return await client.send(client.build_request("GET", url), stream=True)
+    for address in addresses[:-1]:
+        with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
+            return await ask(address)
+    return await ask(addresses[-1])
 
 
 async def _body(url: str, response: "Response") -> bytes:
@@ -134,4 +147,6 @@ async def _body(url: str, response: "Response") -> bytes:
         body += unpacker.decompress(chunk, MAX_DOWNLOAD + 1 - len(body)) if packed else chunk
         if max(len(body), response.num_bytes_downloaded) > MAX_DOWNLOAD:
             raise ToolError(f"{url} is larger than the limit of {MAX_DOWNLOAD >> 20} MB.")
+    if packed and body and not unpacker.eof:
+        raise ToolError(f"{url} was cut short. Try again.")
     return bytes(body)
