@@ -4,6 +4,7 @@ from functools import partial
 from typing import Literal
 
 from jitney.agents.files.diff import unified_diff
+from jitney.agents.files.disk import Disk
 from jitney.agents.files.mount import Mount
 from jitney.agents.files.run_files import RunFiles
 from jitney.agents.files.source import File
@@ -37,8 +38,10 @@ def rollback(store: Store, id: str) -> list[str]:
             if changed := [path for path, step in steps.items() if step == "refuse"]:
                 raise _refusal(changed)
             for change in record.changes:
+                mount, path = _place(tree, change)
+                if isinstance(mount.source, Disk):
+                    mount.source.sweep(path)
                 if steps[change.path] == "undo":
-                    mount, path = _place(tree, change)
                     mount.source.update(path, partial(_original, change))
                     restored.append(change.path)
                 record.changes.forget(change.path)

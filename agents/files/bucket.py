@@ -9,17 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from jitney.agents.files.object_cache import ObjectCache
 from jitney.agents.files.source import Change, File, FlatSource, Scanned, attempt, no_file
 from jitney.agents.files.text import MAX_BYTES, too_large
+from jitney.agents.redaction import without_secrets
 from jitney.errors import ToolError, UsageError
 from jitney.extras import require
 
 if TYPE_CHECKING:
-    from obstore import ObjectMeta
+    from obstore import Attributes, ObjectMeta
 
 MAX_OBJECTS = 1_000_000
 LISTING_SECONDS = 30.0
@@ -27,6 +28,15 @@ LISTING_SECONDS = 30.0
 DOWNLOADS = 16
 """At once."""
 WRITE_ATTEMPTS = 20
+
+
+class _Object(NamedTuple):
+    """An object as it was downloaded."""
+
+    data: bytes
+    meta: "ObjectMeta"
+    attributes: "Attributes"
+    """Its content type, cache control and metadata, which a put drops unless it repeats them."""
 
 
 def is_bucket(dir: object) -> bool:
@@ -86,13 +96,14 @@ class Bucket(FlatSource):
         if file.size > MAX_BYTES:
             raise too_large(path, file.size)
         data = self._cache.get(path, etag) if etag else None
-        if data is None and (data := self._download(path)[0]) is None:
+        if data is None and (data := self.refresh(path)) is None:
             raise ToolError(f"{path} has been deleted.")
         return data
 
     def refresh(self, path: str) -> bytes | None:
         """The object as it is now, whatever the listing said. None if there is none."""
-        return self._download(path)[0]
+        found = self._download(path)
+        return found.data if found else None
 
     def scan(self, files: list[File], pattern: str = "") -> Scanned:
         with ThreadPoolExecutor(DOWNLOADS, "jitney-bucket") as pool:
@@ -105,16 +116,16 @@ class Bucket(FlatSource):
 
         with self._writing:
             for _ in range(WRITE_ATTEMPTS):
-                old, meta = self._download(path)
-                new = change(old)
+                old = self._download(path)
+                new = change(old.data if old else None)
                 with (
                     self._reporting("written", path),
                     suppress(AlreadyExistsError, PreconditionError),
                 ):
-                    return self._replace(path, new, meta)
+                    return self._replace(path, new, old)
         raise ToolError(f"{path} keeps changing, so it was not written. Try again.")
 
-    def _replace(self, path: str, data: bytes | None, old: "ObjectMeta | None") -> None:
+    def _replace(self, path: str, data: bytes | None, old: _Object | None) -> None:
         """Raises if the object is no longer `old`. A delete cannot be made to check that."""
         if data is None:
             if old:
@@ -122,27 +133,33 @@ class Bucket(FlatSource):
             return self._note(path, None, None)
         mode: Any = "create"
         if old:  # obstore gives None for a bucket without versions, and does not take it back
-            mode = {key: value for key in ("e_tag", "version") if (value := old.get(key))}
-        etag = self._store.put(path, data, mode=mode, use_multipart=False)["e_tag"]
+            mode = {key: value for key in ("e_tag", "version") if (value := old.meta.get(key))}
+        attributes = old.attributes if old else None
+        put = self._store.put(path, data, mode=mode, attributes=attributes, use_multipart=False)
+        etag = put["e_tag"]
         if etag:
             self._cache.put(path, etag, data)
         self._note(path, File(path, len(data), time.time_ns()), etag)
 
-    def _download(self, path: str) -> tuple[bytes | None, "ObjectMeta | None"]:
+    def _download(self, path: str) -> _Object | None:
         """The object as it is now. If the listing is behind, it is brought up to date."""
-        listed, data, meta = self._objects.get(path), None, None
+        listed = self._objects.get(path)
+        found = file = etag = None
         with self._reporting("read", path), suppress(FileNotFoundError):
             result = self._store.get(path)
-            if result.meta["size"] > MAX_BYTES:
-                raise too_large(path, result.meta["size"])
-            meta, data = result.meta, bytes(result.bytes())
-        file, etag = (_file(meta)._replace(path=path), meta["e_tag"]) if meta else (None, None)
-        if etag and data is not None:
-            self._cache.put(path, etag, data)
+            meta = result.meta
+            if meta["size"] > MAX_BYTES:
+                raise too_large(path, meta["size"])
+            attributes = result.attributes  # before the bytes, which use the result up
+            found = _Object(bytes(result.bytes()), meta, attributes)
+            file = _file(meta)._replace(path=path)
+            etag = meta["e_tag"]
+        if etag and found:
+            self._cache.put(path, etag, found.data)
         with self._listing:
             if self._objects.get(path) == listed:  # else a write has overtaken the download
                 self._note(path, file, etag)
-        return data, meta
+        return found
 
     def _note(self, path: str, file: File | None, etag: str | None) -> None:
         with self._listing:
@@ -197,7 +214,9 @@ def _batches(files: list[File]) -> Iterator[list[File]]:
 
 def _cause(error: Exception) -> str:
     """obstore gives the service's answer only as text."""
-    text = " ".join(str(error).partition("Debug source:")[0].split())
+    text = " ".join(without_secrets(str(error)).partition("Debug source:")[0].split())
+    if "BadScheme" in str(error):
+        return "the endpoint is plain http://. Use https://, or set AWS_ALLOW_HTTP=true."
     if re.search("NoSuchBucket|ContainerNotFound|404 Not Found", text):
         return "there is no such bucket. Check its name and the endpoint."
     if re.search("403 Forbidden|401 Unauthorized", text):

@@ -2,10 +2,11 @@
 
 import fcntl
 import os
+import re
 import stat
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from jitney.agents.files import ripgrep
 from jitney.agents.files.source import Change, Entry, File, Folder, Other, Scanned, attempt
 from jitney.agents.files.text import MAX_BYTES, too_large
 from jitney.errors import ToolError
+
+_TEMPORARY = re.compile(r"\.jitney-[\da-f]{16}\.tmp")
 
 
 class Disk:
@@ -25,6 +28,7 @@ class Disk:
         inside = (self._relative(os.path.realpath(path)) for path in hidden)
         self._hidden = frozenset(path for path in inside if path)
         self._writing = threading.Lock()
+        self._swept: set[str] = set()
 
     def canonical(self, path: str) -> str | None:
         real = self._relative(os.path.realpath(os.path.join(self._base, path)))
@@ -68,25 +72,53 @@ class Disk:
     def update(self, path: str, change: Change) -> None:
         if self._is_hidden(path):
             raise ToolError(f"{path} cannot be written. Choose another path.")
-        with self._locked():
-            old = self.read(path) if os.path.exists(self._base + path) else None
-            if (new := change(old)) is not None:
-                _replace(self._base + path, path, new)
-            elif old is not None:
-                _remove(self._base + path, path)
+        absolute = self._base + path
+        self.sweep(path)
+        with self._locked(path):
+            old = self.read(path) if os.path.exists(absolute) else None
+            if (new := change(old)) is None:
+                if old is not None:
+                    _remove(absolute, path)
+            elif old is not None and (found := _status(absolute, path)).st_nlink > 1:
+                self._check_links(path, found)
+                _overwrite(absolute, path, len(old), new)
+            else:
+                _replace(absolute, path, new)
+
+    def sweep(self, path: str) -> None:
+        """Remove the temporary files that a writer who died has left beside `path`."""
+        if (folder := os.path.dirname(self._base + path)) not in self._swept:
+            with self._locked(path), suppress(OSError):
+                for name in filter(_TEMPORARY.fullmatch, os.listdir(folder)):
+                    os.unlink(os.path.join(folder, name))
+            self._swept.add(folder)
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
-        """Against the writers of every run and process that has this folder."""
+    def _locked(self, path: str) -> Iterator[None]:
+        """Against the writers of every run and process, even those of a workspace in this one."""
         self._check_root()
-        folder = os.open(self._base, os.O_RDONLY)
-        try:
-            with self._writing:
-                with suppress(OSError):  # NFS has no locks on folders
+        with self._writing, ExitStack() as held:
+            for name in dict.fromkeys(["", os.path.dirname(path)]):
+                with suppress(OSError):  # the folder may be new, and NFS has no locks on folders
+                    folder = os.open(self._base + name, os.O_RDONLY | os.O_DIRECTORY)
+                    held.callback(os.close, folder)
                     fcntl.flock(folder, fcntl.LOCK_EX)
-                yield
-        finally:
-            os.close(folder)
+            yield
+
+    def _check_links(self, path: str, file: os.stat_result) -> None:
+        """A write changes the file under all its names, so all must be within reach."""
+        unseen = file.st_nlink
+        for folder, _, names in os.walk(self._base):
+            for name in (os.path.join(folder, name) for name in names):
+                with suppress(OSError):
+                    if os.path.samestat(os.lstat(name), file):
+                        unseen -= not self._is_hidden(name.removeprefix(self._base))
+                if not unseen:
+                    return
+        raise ToolError(
+            f"{path} has a hard link outside the workspace, which would change with it. The user "
+            "can replace it with a copy, or give a workspace that holds all its links."
+        )
 
     def _relative(self, absolute: str) -> str | None:
         inside = f"{absolute}/".startswith(self._base)
@@ -143,6 +175,28 @@ def _remove(absolute: str, shown: str) -> None:
         os.unlink(absolute)
     except OSError as error:
         raise ToolError(f"{shown} cannot be removed: {error.strerror}.") from error
+
+
+def _overwrite(absolute: str, shown: str, old_size: int, data: bytes) -> None:
+    """Write in place, as a new file would be parted from the old one's hard links."""
+    try:
+        with open(os.open(absolute, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
+            try:  # the new end goes first, so that a full disk leaves the file as it was
+                _write_at(file.fileno(), data[old_size:], old_size)
+            except OSError:
+                file.truncate(old_size)
+                raise
+            _write_at(file.fileno(), data[:old_size], 0)
+            file.truncate(len(data))
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise ToolError(f"{shown} cannot be written: {error.strerror}.") from error
+
+
+def _write_at(file: int, data: bytes, start: int) -> None:
+    done = 0
+    while done < len(data):
+        done += os.pwrite(file, data[done:], start + done)
 
 
 def _replace(absolute: str, shown: str, data: bytes) -> None:
