@@ -2,6 +2,7 @@
 
 import errno
 
+from jitney.agents.redaction import without_secrets
 from jitney.errors import UsageError
 from jitney.log import log_traceback
 
@@ -37,9 +38,9 @@ def halt_for(error: Exception) -> Halt:
     if isinstance(error, Halt):
         return error
     if isinstance(error, UsageError):
-        return Halt(str(error))
+        return Halt(without_secrets(str(error)))
     log_traceback()
-    return Halt(f"jitney or this machine failed: {type(error).__name__}: {error}")
+    return Halt(without_secrets(f"jitney or this machine failed: {type(error).__name__}: {error}"))
 
 
 def halt_if_exhausted(error: BaseException) -> None:

@@ -18,6 +18,7 @@ from jitney.errors import ToolError, UsageError
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
 MAX_IMPORTS = 100
+_TO_FOLLOW = "If you wrote it and agents must follow it, name it in preload."
 
 
 class Preloaded(NamedTuple):
@@ -36,7 +37,10 @@ def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -
     warnings = []
     if workspace and (path := _rules_in(workspace, "")):
         try:
-            sources[workspace.resolve(path)] = _Source(workspace.text(path), True)
+            if workspace.has_rules:
+                sources[workspace.resolve(path)] = _Source(workspace.rules_text(path), True)
+            elif path not in named:
+                warnings.append(f"{path} is data, as it is not in a folder. {_TO_FOLLOW}")
         except ToolError as error:
             warnings.append(f"{path} was not preloaded: {error}")
     for path in named:
@@ -68,7 +72,7 @@ def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -
 
 def rules_above(workspace: Workspace, path: str) -> list[str]:
     """The rules of the subfolders that hold a canonical `path`, outermost first, and imports."""
-    if path.startswith("/") or "://" in path:
+    if path.startswith("/") or "://" in path or not workspace.has_rules:
         return []
     folders = (path[: index + 1] for index, letter in enumerate(path) if letter == "/")
     found = []
@@ -76,8 +80,8 @@ def rules_above(workspace: Workspace, path: str) -> list[str]:
         if rules := _rules_in(workspace, folder):
             with suppress(ToolError):
                 workspace.follow(rules)
-                found.append(rules)
-                found += _imports(workspace, {rules: workspace.text(rules)}, [])
+                text = workspace.rules_text(rules)
+                found += [rules, *_imports(workspace, {rules: text}, [])]
     return list(dict.fromkeys(found))
 
 
@@ -94,7 +98,7 @@ def _imports(workspace: Workspace, texts: dict[str, str], warnings: list[str]) -
                     continue
                 if len(found) == MAX_IMPORTS:
                     raise ToolError(f"rules may import up to {MAX_IMPORTS} files.")
-                found[real] = workspace.text(real)
+                found[real] = workspace.rules_text(real)
                 pending.append((real, found[real]))
             except ToolError as error:
                 if posixpath.splitext(name)[1]:  # else it is a person or a package: @types/node
@@ -111,10 +115,12 @@ def _rules_in(workspace: Workspace, folder: str) -> str | None:
 
 def _named(workspace: Workspace | None, path: str) -> dict[str, _Source]:
     real = Path(os.path.realpath(os.path.expanduser(path)))
-    is_absolute = path.startswith(("/", "~/"))
+    # An upload never takes the place of a file of this machine.
+    is_shadowed = workspace is not None and not workspace.has_rules and real.is_file()
+    is_absolute = path.startswith(("/", "~/")) or is_shadowed
     if workspace and (not is_absolute or (workspace.root and real.is_relative_to(workspace.root))):
         inner = workspace.resolve(str(real) if is_absolute else path)
-        return {inner: _Source(workspace.text(inner), True)}
+        return {inner: _Source(workspace.rules_text(inner), True)}
     if not real.is_file():
         raise ToolError("there is no such file.")
     outside = Workspace.on_disk(real.parent, secrets=workspace is not None and workspace.secrets)

@@ -2,26 +2,52 @@
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 
+from jitney.agents.redaction import holds_key
 from jitney.errors import ToolError
 
+_FLAGS = re.VERBOSE | re.IGNORECASE | re.DOTALL
+_BACKUP = r"(~|\.(bak|backup|old|orig|save|swp))?"
 _NAME = re.compile(
-    r"""
-    \.(git|ssh|gnupg|aws|netrc|pgpass|pypirc|npmrc|git-credentials|envrc|env)
-    | \.env[._-](?!(.*\.)?(example|sample|template|dist)$).*
-    | id_(rsa|dsa|ecdsa|ed25519)(_sk)?
-    | .*\.(env|p12|pfx|jks|keystore|ppk)
-    """,
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+    rf"""(
+    # Histories of files, and of commands
+    .*\.git | \.(hg|svn|jj|bzr) | \.(bash|zsh|python|psql|mysql|rediscli)_history
+    # Folders of keys and logins
+    | \.(ssh|gnupg|aws|kube|oci|password-store)
+    # Variables
+    | .*\.env | \.envrc | \.dev\.vars | \.env[._-](?!(.*\.)?(example|sample|template|dist)$).*
+    # The logins of tools
+    | [._]netrc | \.(pgpass|pg_service\.conf|my\.cnf|mylogin\.cnf|htpasswd|authinfo)
+    | \.(pypirc|npmrc|git-credentials|dockercfg|dockerconfigjson|sentryclirc)
+    | \.(vault-token|s3cfg|boto|passwd-s3fs|databrickscfg|terraformrc) | \.?vault[_-]pass(word)?
+    | (.*\.)?kubeconfig(\.ya?ml)? | rclone\.conf | credentials\.tfrc\.json
+    | \.?(secrets|credentials)\.(json|toml|ya?ml) | client_secret.*\.json
+    | application_default_credentials\.json | .*accessKeys\.csv
+    # Terraform keeps passwords in the clear
+    | .*\.tfstate(\.\d+)? | .*\.tfvars(\.json)?
+    # Keys
+    | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | master\.key
+    | .*\.(p12|pfx|jks|jceks|keystore|ppk|kdbx|keytab|keychain(-db)?)
+    ){_BACKUP}""",
+    _FLAGS,
 )
-# The header alone is not a key: code that parses keys holds it too.
-_KEY = re.compile(r"(?s)BEGIN [A-Z\d ]{0,30}PRIVATE KEY(?: BLOCK)?-----.{0,200}?[A-Za-z\d+/]{60}")
-
-KEY_SUFFIXES = frozenset({"", ".asc", ".json", ".key", ".p8", ".pem", ".txt", ".yaml", ".yml"})
-"""The files that are opened to look for a key when all secrets must be listed."""
+_IN_FOLDER = re.compile(
+    rf"""(
+    \.docker/config\.json | (containers|\.?composer|\.codex)/auth\.json
+    | \.config/(gcloud|doctl|op|hub) | gh/hosts\.yml | glab-cli/config\.yml
+    | \.azure/(accessTokens|msal_token_cache|service_principal_entries)\.\w+
+    | (\.gem|\.cargo|git)/credentials | \.m2/settings(-security)?\.xml
+    | \.?huggingface/(token|stored_tokens) | \.?kaggle/kaggle\.json | \.dbt/profiles\.yml
+    | pypoetry/auth\.toml | credentials/\w+\.key | age/keys\.txt
+    ){_BACKUP}""",
+    _FLAGS,
+)
 
 
 class Withheld(ToolError):
+    """The error for a file that may hold secrets."""
+
     def __init__(self, path: str) -> None:
         super().__init__(
             f"{path} is withheld, as it may hold secrets. The user can pass --allow secrets."
@@ -29,9 +55,17 @@ class Withheld(ToolError):
 
 
 @lru_cache(maxsize=2**14)  # a tree repeats its names, and each walk asks again
-def is_secret(name: str) -> bool:
-    return _NAME.fullmatch(name) is not None
+def is_secret(folder: str, name: str) -> bool:
+    """Whether the entry `name` of a folder that is named `folder` is withheld."""
+    return bool(_NAME.fullmatch(name) or _IN_FOLDER.fullmatch(f"{folder}/{name}"))
 
 
-def holds_key(text: str) -> bool:
-    return "PRIVATE KEY" in text and _KEY.search(text) is not None
+def is_secret_path(path: str) -> bool:
+    """Whether `path` is withheld, or lies in a folder that is."""
+    return any(is_secret(folder, name) for folder, name in pairwise(["", *path.split("/")]))
+
+
+def has_key(data: bytes) -> bool:
+    """Whether the bytes hold a PEM private key, in any encoding that text is saved in."""
+    data = data.replace(b"\0", b"")
+    return b"PRIVATE KEY" in data and holds_key(data.decode("latin-1"))

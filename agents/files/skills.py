@@ -45,9 +45,10 @@ def find_skills(workspace: Workspace | None, folders: Sequence[str]) -> Skills:
             raise UsageError(f"{named} has no skills. Name a folder with a readable SKILL.md.")
         for skill in skills:
             found.setdefault(skill.name, skill)
-    for named in CONVENTIONAL:
-        for skill in _skills_in_workspace(workspace, named) if workspace else ():
-            found.setdefault(skill.name, skill)
+    if workspace and workspace.has_rules:
+        for named in CONVENTIONAL:
+            for skill in _skills_in_workspace(workspace, named):
+                found.setdefault(skill.name, skill)
     rows = [(f"- {s.name} ({printable(s.path)})", s.description) for s in found.values()]
     return Skills(_index(rows), {s.name: s.outside for s in found.values() if s.outside})
 
@@ -55,7 +56,8 @@ def find_skills(workspace: Workspace | None, folders: Sequence[str]) -> Skills:
 def _named_skills(workspace: Workspace | None, named: str) -> Iterator[_Skill]:
     """The user named this folder, so its links are followed, even out of the workspace."""
     folder, root = Path(os.path.expanduser(named)), workspace.root if workspace else None
-    if workspace and not root and workspace.has(named):
+    # An upload never takes the place of a folder of this machine.
+    if workspace and not root and not folder.is_dir() and workspace.has(named):
         yield from _skills_in_workspace(workspace, named)
         return
     if root and os.path.isdir(root / folder):
@@ -63,11 +65,13 @@ def _named_skills(workspace: Workspace | None, named: str) -> Iterator[_Skill]:
     is_skill = os.path.isfile(folder / FILE)
     for file in [folder / FILE] if is_skill else sorted(folder.glob(f"*/{FILE}")):
         home = Path(os.path.realpath(file.parent))
+        if workspace and root and home.is_relative_to(root):
+            path = str(home.relative_to(root) / FILE)
+            for skill in _read(partial(workspace.rules_text, path), f"{home}/{FILE}"):
+                yield skill._replace(path=path)
+            continue
         for skill in _read(partial(Workspace.on_disk(home).text, FILE), f"{home}/{FILE}"):
-            if root and home.is_relative_to(root):
-                yield skill._replace(path=str(home.relative_to(root) / FILE))
-            else:
-                yield skill._replace(path=f"/skills/{skill.name}/{FILE}", outside=home)
+            yield skill._replace(path=f"/skills/{skill.name}/{FILE}", outside=home)
 
 
 def _skills_in_workspace(workspace: Workspace, named: str) -> Iterator[_Skill]:
@@ -78,7 +82,7 @@ def _skills_in_workspace(workspace: Workspace, named: str) -> Iterator[_Skill]:
     for entry in [top] if is_skill else workspace.children(top):
         if workspace.has(file := posixpath.join(entry[0], FILE)):
             path = posixpath.join(workspace.follow(entry[0]), FILE)
-            yield from _read(partial(workspace.text, file), path)
+            yield from _read(partial(workspace.rules_text, file), path)
 
 
 def _read(text_of: Callable[[], str], path: str) -> Iterator[_Skill]:

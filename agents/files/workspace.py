@@ -4,6 +4,9 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
+
+from cachetools import LRUCache, cached
 
 from jitney.agents.files import documents
 from jitney.agents.files.disk import Disk
@@ -11,7 +14,7 @@ from jitney.agents.files.encoding import Encoding, detect
 from jitney.agents.files.mount import Mount
 from jitney.agents.files.patterns import ALWAYS_IGNORED, Rules, is_ignored, parse_ignore
 from jitney.agents.files.repository import outer_rules
-from jitney.agents.files.secrets import KEY_SUFFIXES, Withheld, holds_key, is_secret
+from jitney.agents.files.secrets import Withheld, has_key, is_secret, is_secret_path
 from jitney.agents.files.source import Entry, File, Folder, Other, Source
 from jitney.agents.files.text import (
     BINARY,
@@ -23,13 +26,31 @@ from jitney.agents.files.text import (
     suffix,
     too_large,
 )
+from jitney.agents.redaction import holds_key
 from jitney.errors import ToolError
+from jitney.memory_store.run.changes import Changes
+
+_PACKAGES = frozenset({"node_modules", "site-packages"})
+_KEY_SUFFIXES = frozenset({"", ".asc", ".json", ".key", ".p8", ".pem", ".txt", ".yaml", ".yml"})
 
 
 class Workspace(Mount):
-    def __init__(self, source: Source, *, writable: bool = False, secrets: bool = False) -> None:
+    """The user's files. `changes` has what the run's agents have written to them."""
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        writable: bool = False,
+        secrets: bool = False,
+        changes: Changes | None = None,
+    ) -> None:
         super().__init__(source, is_shared=True)
-        self.root, self.writable, self.secrets = source.root, writable, secrets
+        self.root = source.root
+        self.writable = writable
+        self.secrets = secrets
+        self._changes = changes
+        self._name = self.root.name if self.root else ""
 
     @classmethod
     def on_disk(
@@ -45,6 +66,21 @@ class Workspace(Mount):
     @property
     def key(self) -> str:
         return f"{self.source.key}\0{self.secrets}"
+
+    @property
+    def has_rules(self) -> bool:
+        """It is a folder. Uploads and buckets hold other people's files, which are only data."""
+        return self.root is not None
+
+    def rules_text(self, path: str) -> str:
+        """The text of a rules file or a skill, without what the run's agents wrote to it."""
+        real = self.resolve(path)
+        change = self._changes.of(real) if self._changes else None
+        if change is None or not change.is_runs_work(self.source.read(real)):
+            return self.real_text(real)
+        if change.original is None:
+            raise ToolError(f"{real} was written by an agent of this run.")
+        return self._as_text(real, change.original)
 
     def is_binary(self, real: str) -> bool:
         return suffix(real) in BINARY
@@ -69,10 +105,11 @@ class Workspace(Mount):
         names = [entry[0][start:].rstrip("/") for entry in entries]
         if rules is not None and ".gitignore" in names:
             rules = self._with_rules(rules, folder.prefix)
+        parent = folder.prefix.removesuffix("/").rpartition("/")[2] or self._name
         always = () if rules is None else ALWAYS_IGNORED
         for at, name in enumerate(names):
             entry = entries[at]
-            if not self.secrets and is_secret(name):
+            if not self.secrets and is_secret(parent, name):
                 entries[at] = Other(entry[0], "withheld")
             elif name in always or (rules and is_ignored(rules, entry[0])):
                 entries[at] = Other(entry[0], "ignored")
@@ -86,12 +123,26 @@ class Workspace(Mount):
             raise not_text(file, found.size)
         return super().real_text(real, encoding)
 
+    def real_bytes(self, real: str) -> bytes:
+        """A file as it is saved, unless its text is withheld."""
+        data = self.source.read(real)
+        if not self.secrets:
+            if has_key(data):
+                raise Withheld(real)
+            if suffix(real) == ".gz" and data.startswith(b"\x1f\x8b"):
+                text = ""
+                with suppress(ToolError):
+                    text = as_text(real, data)
+                if holds_key(text):
+                    raise Withheld(real)
+        return data
+
     def encoding(self, real: str, data: bytes) -> Encoding:
         if suffix(real) in BINARY | documents.NEVER_TEXT or data.startswith(b"%PDF-"):
             raise ToolError(f"{real} is not a plain text file. Write to one, such as a .md file.")
         if (encoding := detect(data)) is None:
             raise not_text(real, len(data), data)
-        if not self.secrets and _holds_key(data):
+        if not self.secrets and has_key(data):
             raise Withheld(real)
         return encoding
 
@@ -111,12 +162,11 @@ class Workspace(Mount):
             if isinstance(item, Folder):
                 pending += self.children(item)
             elif isinstance(item, Other):
-                if item.why == "withheld" and self.source.stat(item.path) != (item.path, "link"):
+                is_link = self.source.stat(item.path) == (item.path, "link")
+                if item.why in ("withheld", "special") and not is_link:  # a socket leads outside
                     found.append(item.path)
-            elif item.size <= 2**16 and suffix(item.path) in KEY_SUFFIXES:
-                with suppress(ToolError):
-                    if _holds_key(self.source.read(item.path)):
-                        found.append(item.path)
+            elif _may_hold_key(item.path) and _holds_key(self, item):
+                found.append(item.path)
         return found
 
     def _as_text(self, real: str, data: bytes, encoding: str = "") -> str:
@@ -124,15 +174,16 @@ class Workspace(Mount):
         if len(data) > MAX_BYTES:
             raise too_large(file, len(data))
         text = (as_text if file == real else plain_text)(file, data, encoding=encoding)
-        if not self.secrets and (holds_key(text) or (encoding and _holds_key(data))):
+        if not self.secrets and (holds_key(text) or (encoding and has_key(data))):
             raise Withheld(file)
         return text
 
     def _confine(self, path: str) -> str:
         real = super()._confine(path)
         named = os.path.normpath(path).removeprefix(f"{self.root}/")
-        parts = f"{real}/{'' if os.path.isabs(named) else named}".split("/")
-        if not self.secrets and any(map(is_secret, parts)):
+        named = "" if os.path.isabs(named) else named
+        is_top_secret = is_secret(self._name, real.partition("/")[0])
+        if not self.secrets and (is_secret_path(real) or is_secret_path(named) or is_top_secret):
             raise Withheld(path)
         return real
 
@@ -144,5 +195,18 @@ class Workspace(Mount):
         return rules
 
 
-def _holds_key(data: bytes) -> bool:
-    return holds_key(data.replace(b"\0", b"").decode("latin-1"))
+def _may_hold_key(path: str) -> bool:
+    """The code of installed packages is public, and to mask its sample keys would break it."""
+    if not _PACKAGES.isdisjoint(path.split("/")):
+        return suffix(path) in _KEY_SUFFIXES
+    return suffix(path) == ".pyc" or suffix(path) not in BINARY
+
+
+@cached(LRUCache(2**18), key=lambda workspace, file: (workspace.source.key, file), lock=Lock())
+def _holds_key(workspace: Workspace, file: File) -> bool:
+    """Each command of a shell asks about every file, so one is read again only if it changes."""
+    try:
+        workspace.real_bytes(file.path)
+    except ToolError as error:
+        return isinstance(error, Withheld)
+    return False

@@ -126,11 +126,13 @@ async def _close_turn(agent: ActiveAgent) -> None:
 def _new_rules(agent: ActiveAgent, paths: list[str]) -> Iterator[events.Briefed]:
     """The rules of the folders that hold these files, unless the agent has been shown them."""
     view, workspace = agent.view, agent.tree.workspace
-    above = (rules for path in paths if workspace for rules in rules_above(workspace, path))
+    if workspace is None:
+        return
+    above = (rules for path in paths for rules in rules_above(workspace, path))
     for rules in dict.fromkeys(above):
         if rules not in view.rules_shown:
             try:
-                text = sizes.shorten(agent.tree.text(rules), Room.of(view).plan, rules)
+                text = sizes.shorten(workspace.rules_text(rules), Room.of(view).plan, rules)
             except ToolError as error:
                 text = str(error)
             yield events.Briefed(text, rules)

@@ -30,7 +30,11 @@ class FileChange(NamedTuple):
 
     def can_undo(self, current: bytes | None) -> bool:
         """To put the original back would lose nothing but the run's own work."""
-        return content_digest(current) in self.versions and not self.is_mixed
+        return self.is_runs_work(current) and not self.is_mixed
+
+    def is_runs_work(self, current: bytes | None) -> bool:
+        """Nobody else has changed the file since the run did."""
+        return content_digest(current) in self.versions
 
 
 class Changes:
@@ -53,12 +57,16 @@ class Changes:
 
     def __iter__(self) -> Iterator[FileChange]:
         """In order of path. They may be large, so each is read when its turn comes."""
-        rows = self.scope.select("changes", columns="id, path")
-        for path, id in sorted((self.scope.unpack(r["path"], "a change"), r["id"]) for r in rows):
-            for row in self.scope.select("changes", "id = ?", id):
-                original, latest = (row[c] and bytes(row[c]) for c in ("original", "latest"))
-                versions = self.scope.unpack(row["versions"], f"the change of {path}")
-                yield FileChange(path, original, latest, versions, bool(row["is_mixed"]))
+        rows = self.scope.select("changes", columns="path")
+        paths = sorted(self.scope.unpack(row["path"], "a change") for row in rows)
+        return filter(None, map(self.of, paths))
+
+    def of(self, path: str) -> FileChange | None:
+        for row in self.scope.select("changes", "id = ?", digest(path)):
+            original, latest = (row[c] and bytes(row[c]) for c in ("original", "latest"))
+            versions = self.scope.unpack(row["versions"], f"the change of {path}")
+            return FileChange(path, original, latest, versions, bool(row["is_mixed"]))
+        return None
 
     def latest_digests(self) -> dict[str, str]:
         """By path. No content is read."""

@@ -45,8 +45,8 @@ def test_rules_search_programs_citations_reuse_and_check(runtime, place, cli, tm
         }
     )
     first = runtime.run(Agent(model=model), "Go.", **place.options(files))
-    assert "Be brief." in str(model.requests[0].system) + model.requests[0].text
-    assert "Brews it." in str(model.requests[0].system) + model.requests[0].text
+    told = str(model.requests[0].system) + model.requests[0].text
+    assert ("Be brief." in told) == ("Brews it." in told) == (place.workspace().root is not None)
     assert results(first)[1].startswith("a.txt:1-1") and "Pay is 9." in results(first)[2]
     assert [(c.path, c.status) for c in first.citations] == [("a.txt", "ok"), ("d/b.txt", "ok")]
 
