@@ -81,6 +81,7 @@ class Toolboxes:
         return await asyncio.shield(self._mcp_tools[key])
 
     async def aclose(self) -> None:
+        self._shells.close()
         for servers in self._servers:
             await servers.aclose()
 

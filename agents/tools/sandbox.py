@@ -1,7 +1,6 @@
 """What a command sees inside bubblewrap."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -9,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from jitney.agents.files import disk
 from jitney.agents.files.workspace import Workspace
+from jitney.agents.tools.git_history import GitCopies, GitCopy
 from jitney.errors import ToolError
 
 MAX_WITHHELD = 1000
@@ -30,12 +29,6 @@ _SYSTEM = [
 # A virtual environment only links to its interpreter. The list is fixed, as a command could
 # rewrite the environment's pyvenv.cfg to name any folder.
 _INTERPRETERS = ("~/.pyenv/versions", "~/.local/share/uv/python")
-# All that git needs to read a repository. Its config, logs and FETCH_HEAD may hold passwords.
-_GIT_PARTS = ("HEAD", "index", "info", "objects", "packed-refs", "refs", "reftable", "shallow")
-_GIT_SETTINGS = {
-    "core": "repositoryformatversion|filemode|ignorecase|symlinks|autocrlf|sparsecheckout",
-    "extensions": "objectformat|refstorage",
-}
 
 
 class Places(NamedTuple):
@@ -52,8 +45,18 @@ class Places(NamedTuple):
         return (self.workspace.root if self.workspace else None) or self.uploads or self.scratch
 
 
-def command(bwrap: str, places: Places, private: Path) -> list[str]:
-    """What goes before a command to run it inside. `private` is a folder out of its reach."""
+class Sandbox(NamedTuple):
+    """What one command runs in."""
+
+    argv: list[str]
+    """It goes before the command."""
+    git: GitCopy | None
+    """What stands in for `.git`. It must be held until the command ends."""
+
+
+def prepare(bwrap: str, places: Places, git_copies: GitCopies) -> Sandbox:
+    """It blocks."""
+    git = None
     workspace, start = places.workspace, SCRATCH
     root = workspace.root if workspace else None
     mounts: list[object] = ["--bind", places.scratch, SCRATCH]
@@ -64,9 +67,13 @@ def command(bwrap: str, places: Places, private: Path) -> list[str]:
     if places.uploads:
         mounts += ["--ro-bind", places.uploads, start := UPLOADS]
     if workspace and root:
-        mounts += _workspace_mounts(workspace, root, places.store, private)
+        withheld = workspace.withheld()
+        if ".git/" in withheld:
+            git = git_copies.current(_base(bwrap), root / ".git", frozenset(withheld))
+        mounts += _workspace_mounts(workspace, root, _masked(root, withheld, places.store), git)
         start = _seen_at(root)
-    return [*_base(bwrap), *map(str, mounts), "--chdir", str(start), "--remount-ro", "/", "--"]
+    argv = [*_base(bwrap), *map(str, mounts), "--chdir", str(start), "--remount-ro", "/", "--"]
+    return Sandbox(argv, git)
 
 
 def _base(bwrap: str) -> list[str]:
@@ -94,8 +101,9 @@ def _seen_at(root: Path) -> Path:
     return _WORKSPACE if clashes else root
 
 
-def _workspace_mounts(workspace: Workspace, root: Path, store: Path, private: Path) -> list[object]:
-    found = {Path(os.path.realpath(root / path)) for path in workspace.withheld()}
+def _masked(root: Path, paths: list[str], store: Path) -> list[Path]:
+    """The outermost of the withheld `paths` and the store."""
+    found = {Path(os.path.realpath(root / path)) for path in paths}
     found |= {store} if root in store.parents else set()
     withheld = sorted(p for p in found if p.exists() and found.isdisjoint(p.parents))
     if len(withheld) > MAX_WITHHELD:
@@ -103,6 +111,12 @@ def _workspace_mounts(workspace: Workspace, root: Path, store: Path, private: Pa
             f"The workspace has over {MAX_WITHHELD:,} secret files, too many to hide from a shell."
             " Use the other tools."
         )
+    return withheld
+
+
+def _workspace_mounts(
+    workspace: Workspace, root: Path, withheld: list[Path], git: GitCopy | None
+) -> list[object]:
     home, interpreters = _seen_at(root), _interpreters(root)
     mounts: list[object] = [word for path in interpreters for word in ("--ro-bind", path, path)]
     mounts += ["--bind" if workspace.writable else "--ro-bind", root, home]
@@ -120,9 +134,10 @@ def _workspace_mounts(workspace: Workspace, root: Path, store: Path, private: Pa
         for path in withheld:
             if path.is_relative_to(source):
                 seen = target / path.relative_to(source)
-                if path.is_dir():
-                    kept = _readable_git(path, seen, private) if path == root / ".git" else []
-                    mounts += ["--tmpfs", seen, *kept, "--remount-ro", seen]
+                if git and path == root / ".git":
+                    mounts += ["--ro-bind", git.folder, seen]
+                elif path.is_dir():
+                    mounts += ["--tmpfs", seen, "--remount-ro", seen]
                 else:
                     mounts += ["--ro-bind", os.devnull, seen]
     return mounts
@@ -133,21 +148,3 @@ def _interpreters(root: Path) -> list[Path]:
     paths = (*own, *(Path(os.path.expanduser(path)) for path in _INTERPRETERS))
     seen = (root, _TMP, *_SYSTEM)
     return [p for p in paths if p.is_dir() and not any(map(p.is_relative_to, seen))]
-
-
-def _readable_git(git: Path, seen: Path, private: Path) -> list[object]:
-    """The mounts that let git read the repository, with a config that holds no credentials."""
-    try:
-        config = disk.read(str(git / "config"), "config").decode(errors="replace")
-    except ToolError:
-        return []
-    lines = ["[diff]", "ignoreSubmodules = all"]  # their .git files are masked
-    for section, keys in _GIT_SETTINGS.items():
-        lines += [f"[{section}]", *re.findall(rf"(?im)^[ \t]*(?:{keys}) *= *\w+", config)]
-    copy = private / "config"
-    copy.write_text("\n".join(lines) + "\n", "utf-8")
-    mounts: list[object] = ["--ro-bind", copy, seen / "config"]
-    for name in _GIT_PARTS:
-        if not (git / name).is_symlink():
-            mounts += ["--ro-bind-try", git / name, seen / name]
-    return mounts

@@ -7,16 +7,22 @@ import signal
 import subprocess
 import threading
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from uuid import uuid4
 
 from jitney.agents.blocks import Json
 from jitney.agents.files.copies import copy_visible
+from jitney.agents.files.encoding import byte_size
+from jitney.agents.files.screening import screened
 from jitney.agents.files.source import Source
 from jitney.agents.files.workspace import Workspace
+from jitney.agents.redaction import without_private_keys
 from jitney.agents.tool_output import Output
 from jitney.agents.tools import sandbox
+from jitney.agents.tools.git_history import GitCopies
+from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError
 
@@ -42,6 +48,7 @@ class Shells:
     def __init__(self, uploads: Source | None, folder: Path, store: Path) -> None:
         self._uploads, self._folder, self._store = uploads, folder.absolute(), store
         self._copying = threading.Lock()
+        self._git_copies = GitCopies(self._folder)
 
     def tool(self, workspace: Workspace | None) -> Tool:
         """It has the permissions of `workspace`."""
@@ -53,11 +60,16 @@ class Shells:
             places = await asyncio.to_thread(self._places, workspace)
             if bwrap is None:
                 env = _environment(places.scratch, places.uploads, os.environ.get("PATH", _PATH))
-                return await _execute(shell, places.start, env, timeout)
-            with TemporaryDirectory(prefix="jitney-") as private:
-                argv = await asyncio.to_thread(sandbox.command, bwrap, places, Path(private))
+                ended = await _execute(shell, places.start, env, timeout)
+            else:
+                box = await asyncio.to_thread(sandbox.prepare, bwrap, places, self._git_copies)
                 env = _environment(sandbox.SCRATCH, places.uploads and sandbox.UPLOADS, _PATH)
-                return await _execute([*argv, *shell], Path("/"), env, timeout)
+                ended = await _execute([*box.argv, *shell], Path("/"), env, timeout)
+                if box.git and b"not a git repository" in ended.printed.lower():
+                    ended = ended._replace(note=box.git.problem)
+            shows_keys = workspace is not None and workspace.secrets
+            output: Output = await invoke(partial(_output, ended, shows_keys), uuid4().hex)
+            return output
 
         description = "Run a shell command, for what the other tools cannot do, such as counting."
         if workspace:
@@ -68,8 +80,11 @@ class Shells:
         description += " Files in $SCRATCH last between calls."
         description += " There is no network." if bwrap else ""
         return Tool(
-            "shell", description, _SCHEMA, run, approval=not bwrap, timeout=MAX_TIMEOUT + 60
+            "shell", description, _SCHEMA, run, approval=not bwrap, timeout=MAX_TIMEOUT + 300
         )
+
+    def close(self) -> None:
+        self._git_copies.close()
 
     @cached_property
     def _bwrap(self) -> str | None:
@@ -103,19 +118,26 @@ def _environment(scratch: Path, uploads: Path | None, path: str) -> dict[str, st
     return {**folders, "PATH": path, "LANG": "C.UTF-8", "TERM": "dumb"}
 
 
+class _Ended(NamedTuple):
+    """A command that has ended."""
+
+    printed: bytes
+    failure: str = ""
+    note: str = ""
+
+
 class _Capture(asyncio.SubprocessProtocol):
-    """The two ends of a command's output."""
+    """A command's output. All of it is kept, so that hooks see it before it is cut."""
 
     def __init__(self) -> None:
-        self.stop, self.closed = asyncio.Event(), asyncio.Event()
-        self.size, self._head, self._tail = 0, b"", b""
+        self.stop = asyncio.Event()
+        self.closed = asyncio.Event()
+        self.printed = bytearray()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        room = SHOWN - len(self._head)
-        self._head += data[:room]
-        self._tail = (self._tail + data[room:])[-SHOWN:]
-        self.size += len(data)
-        if self.size > MAX_OUTPUT:
+        if len(self.printed) <= MAX_OUTPUT:
+            self.printed += data
+        if len(self.printed) > MAX_OUTPUT:
             self.stop.set()
 
     def process_exited(self) -> None:
@@ -124,13 +146,8 @@ class _Capture(asyncio.SubprocessProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set()
 
-    def text(self) -> str:
-        cut = self.size - len(self._head) - len(self._tail)
-        gap = f"\n[{cut:,} bytes left out. Send the output to a file in $SCRATCH to see parts.]\n"
-        return (self._head + (gap.encode() if cut else b"") + self._tail).decode(errors="replace")
 
-
-async def _execute(argv: list[str], cwd: Path, env: dict[str, str], timeout: float) -> Output:
+async def _execute(argv: list[str], cwd: Path, env: dict[str, str], timeout: float) -> _Ended:
     process, capture = await asyncio.get_running_loop().subprocess_exec(
         _Capture,
         *argv,
@@ -152,12 +169,32 @@ async def _execute(argv: list[str], cwd: Path, env: dict[str, str], timeout: flo
                 await asyncio.wait_for(capture.closed.wait(), 2)
         finally:
             process.close()
-    if status == 0:
-        return Output(capture.text() or "[no output]")
-    if status is not None:
-        ending = f"exit status {status}"
-    elif capture.size > MAX_OUTPUT:
-        ending = f"stopped after {MAX_OUTPUT:,} bytes of output"
-    else:
-        ending = f"stopped after {timeout:g} s; `timeout` may be up to {MAX_TIMEOUT}"
-    return Output(f"{capture.text().rstrip()}\n[{ending}]".lstrip("\n"), error=True)
+    printed = bytes(capture.printed)
+    if len(printed) > MAX_OUTPUT:
+        whole_lines = printed.rpartition(b"\n")[0] or printed
+        return _Ended(whole_lines, f"stopped after {MAX_OUTPUT:,} bytes of output")
+    if status is None:
+        failure = f"stopped after {timeout:g} s; `timeout` may be up to {MAX_TIMEOUT}"
+        return _Ended(printed, failure)
+    return _Ended(printed, f"exit status {status}" if status else "")
+
+
+def _output(ended: _Ended, shows_keys: bool) -> Output:
+    """The result of a command. It blocks, as it may ask the hooks."""
+    text = ended.printed.decode(errors="replace")
+    if not shows_keys:  # one may come out of an archive, or be read with no sandbox
+        text = without_private_keys(text)
+    if byte_size(text) > 2 * SHOWN:
+        text = _ends(screened(text))
+    notes = [note for note in (ended.note, ended.failure and f"[{ended.failure}]") if note]
+    if notes:
+        text = "\n".join([text.rstrip(), *notes]).lstrip("\n")
+    return Output(text or "[no output]", error=bool(ended.failure))
+
+
+def _ends(text: str) -> str:
+    data = text.encode(errors="replace")
+    if (cut := len(data) - 2 * SHOWN) <= 0:
+        return text
+    gap = f"\n[{cut:,} bytes left out. Send the output to a file in $SCRATCH to see parts.]\n"
+    return data[:SHOWN].decode(errors="ignore") + gap + data[-SHOWN:].decode(errors="ignore")

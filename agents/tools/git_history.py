@@ -1,0 +1,185 @@
+"""A copy of a git repository without the contents of its secret files, for the shell to see.
+
+git keeps many files in one pack, so they cannot be masked one by one as a folder's can.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import threading
+import time
+import weakref
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryFile, mkdtemp
+
+from jitney.agents.files import disk
+from jitney.agents.files.secrets import has_key, is_secret_path
+from jitney.agents.files.text import MAX_BYTES
+from jitney.errors import ToolError
+from jitney.log import log
+
+MAX_SECONDS = 120.0
+PLACEHOLDER = b"[withheld, as it may hold secrets]\n"
+
+# All that git needs, apart from objects. Its config, logs and FETCH_HEAD may hold passwords.
+_PARTS = re.compile(r"HEAD|index|sharedindex\.\w+|info|packed-refs|refs|reftable|shallow")
+_SETTINGS = {
+    "core": "repositoryformatversion|filemode|ignorecase|symlinks|autocrlf|sparsecheckout",
+    "extensions": "objectformat|refstorage",
+}
+_GIT_ENVIRONMENT = {
+    "PATH": "/usr/local/bin:/usr/bin:/bin",
+    "GIT_DIR": "/copy",
+    "GIT_WORK_TREE": "/copy",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES": "/objects",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+}
+
+
+class GitCopy:
+    """A folder that stands in for `.git`. It is removed once nothing refers to it."""
+
+    def __init__(self, parent: Path) -> None:
+        self.folder = Path(mkdtemp(prefix="git-", dir=parent))
+        self.problem = ""
+        """Why the folder is empty, if it is."""
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+
+class GitCopies:
+    """The copies of one run's repository, in `folder`. One serves until the repository changes."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._latest: tuple[object, GitCopy] | None = None
+
+    def current(self, sandbox: Sequence[str], git: Path, withheld: Collection[str]) -> GitCopy:
+        """A copy of `git` as it is now, without any version of the `withheld` paths. It blocks."""
+        with self._lock:
+            state = (_state(git), sorted(withheld))
+            if self._latest is None or self._latest[0] != state:
+                self._latest = (state, self._copy(sandbox, git, withheld))
+            return self._latest[1]
+
+    def close(self) -> None:
+        self._latest = None
+
+    def _copy(self, sandbox: Sequence[str], git: Path, withheld: Collection[str]) -> GitCopy:
+        copy = GitCopy(self._folder)
+        try:
+            _copy_parts(git, copy.folder)
+            _Copier(sandbox, git, copy.folder).copy_objects(withheld)
+        except (OSError, ToolError, subprocess.SubprocessError) as error:
+            log.warning("git history withheld", cause=str(error))
+            is_slow = isinstance(error, subprocess.TimeoutExpired)
+            copy = GitCopy(self._folder)
+            copy.problem = (
+                f"[.git is withheld, as it {'is too large to' if is_slow else 'could not'} be "
+                "checked for secrets. The user can pass --allow secrets.]"
+            )
+        return copy
+
+
+class _Copier:
+    """One copying of objects. git runs in the sandbox, as an agent may have made the repository."""
+
+    def __init__(self, sandbox: Sequence[str], git: Path, copy: Path) -> None:
+        mounts = ["--ro-bind", str(git / "objects"), "/objects", "--bind", str(copy), "/copy"]
+        self._git = [*sandbox, *mounts, "--chdir", "/copy", "--", "git"]
+        self._deadline = time.monotonic() + MAX_SECONDS
+
+    def copy_objects(self, withheld: Collection[str]) -> None:
+        """Copy what the branches and the index lead to, with a placeholder for each secret."""
+        listing = "rev-list --objects --no-object-names --all --indexed-objects --missing=allow-any"
+        objects = self._run(listing).split()
+        described = map(bytes.split, self._run("cat-file --batch-check", objects).splitlines())
+        sizes = {row[0]: int(row[2]) for row in described if row[1] == b"blob"}
+        staged = list(self._staged())
+        secret = {
+            id
+            for id, path in (*staged, *self._committed())
+            if sizes.get(id) and (path in withheld or is_secret_path(path))
+        }
+        secret.update(self._with_keys(id for id, size in sizes.items() if size <= MAX_BYTES))
+        kept = (id for id in objects if id not in secret)
+        self._run("pack-objects --quiet --window=0 /copy/objects/pack/pack", kept)
+        placeholder = self._run("hash-object -w --stdin", [PLACEHOLDER], end=b"").strip()
+        replacements = (b"update refs/replace/%b %b" % (id, placeholder) for id in secret)
+        self._run("update-ref --stdin", replacements)
+        # The working copies of these are masked, and git would fail to compare them.
+        masked = [os.fsencode(path) for id, path in staged if id in secret or path in withheld]
+        self._run("update-index --assume-unchanged -z --stdin", masked, end=b"\0")
+
+    def _staged(self) -> Iterator[tuple[bytes, str]]:
+        for row in self._run("ls-files --stage -z").split(b"\0")[:-1]:
+            fields, _, path = row.partition(b"\t")
+            yield fields.split()[1], os.fsdecode(path)
+
+    def _committed(self) -> Iterator[tuple[bytes, str]]:
+        """Each content that any commit gave a path."""
+        changes = self._run("log --all --root -m --raw --no-abbrev --no-renames --format= -z")
+        for id, path in re.findall(rb":\d+ \d+ \w+ (\w+) \w+\0([^\0]*)\0", changes):
+            yield id, os.fsdecode(path)
+
+    def _with_keys(self, blobs: Iterable[bytes]) -> Iterator[bytes]:
+        """They are read one at a time, as together they may not fit in memory."""
+        argv = [*self._git, "cat-file", "--batch", "--buffer"]
+        with TemporaryFile() as ids:
+            ids.writelines(id + b"\n" for id in blobs)
+            ids.seek(0)
+            with subprocess.Popen(
+                argv, stdin=ids, stdout=subprocess.PIPE, env=_GIT_ENVIRONMENT
+            ) as git:
+                assert git.stdout
+                while header := git.stdout.readline().split():
+                    if time.monotonic() > self._deadline:
+                        raise subprocess.TimeoutExpired("git cat-file", MAX_SECONDS)
+                    if has_key(git.stdout.read(int(header[2]) + 1)):
+                        yield header[0]
+        if git.returncode:
+            raise ToolError("git cat-file failed.")
+
+    def _run(self, command: str, lines: Iterable[bytes] = (), end: bytes = b"\n") -> bytes:
+        done = subprocess.run(
+            [*self._git, *command.split()],
+            input=b"".join(line + end for line in lines),
+            env=_GIT_ENVIRONMENT,
+            capture_output=True,
+            timeout=self._deadline - time.monotonic(),
+        )
+        if done.returncode:
+            raise ToolError(f"git {command}: {done.stderr.decode(errors='replace'):.300}")
+        return done.stdout
+
+
+def _parts(git: Path) -> Iterator[Path]:
+    """The files to copy. A link is not followed, as it may lead out of the workspace."""
+    for folder, folders, names in os.walk(git):
+        if folder == str(git):
+            folders[:] = filter(_PARTS.fullmatch, folders)
+            names[:] = filter(_PARTS.fullmatch, names)
+        files = (Path(folder, name) for name in names if not name.endswith(".lock"))
+        yield from (file for file in files if file.is_file() and not file.is_symlink())
+
+
+def _state(git: Path) -> set[tuple[Path, int, int]]:
+    return {(file, (found := file.stat()).st_ino, found.st_mtime_ns) for file in _parts(git)}
+
+
+def _copy_parts(git: Path, copy: Path) -> None:
+    if (git / "objects").is_symlink():
+        raise ToolError(".git/objects is a link.")
+    for name in ("objects/pack", "refs"):
+        (copy / name).mkdir(parents=True)
+    for file in _parts(git):
+        target = copy / file.relative_to(git)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, target)
+    config = disk.read(str(git / "config"), "config").decode(errors="replace")
+    lines = ["[diff]", "ignoreSubmodules = all"]  # their .git files are masked
+    for section, keys in _SETTINGS.items():
+        lines += [f"[{section}]", *re.findall(rf"(?im)^[ \t]*(?:{keys}) *= *\w+", config)]
+    (copy / "config").write_text("\n".join(lines) + "\n", "utf-8")
