@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from jitney.agents.blocks import Json
 from jitney.agents.tools.arguments import checked
@@ -12,9 +13,10 @@ from jitney.memory_store.codec import encode
 from jitney.memory_store.run.record import CANCELLED, Record
 from jitney.memory_store.run.waits import Decision
 from jitney.memory_store.store import Store
-from jitney.orchestrator.options import stored_json
+from jitney.orchestrator.outside_values import stored_json
 
 MAX_MESSAGE_BYTES = 50_000
+MAX_KEY_CHARACTERS = 10_000
 
 
 class RunBusy(JitneyError):
@@ -42,12 +44,15 @@ def decide(record: Record, approval: str, decision: Decision) -> None:
                 raise ToolError("It takes the call's new arguments, as a JSON object.")
             checked(decision.edit, request["schema"])
 
+    if not isinstance(decision.reason, str):
+        raise UsageError(f"A reason is text, not {type(decision.reason).__name__}.")
+    if len(encode(decision.reason)) > MAX_MESSAGE_BYTES:
+        raise UsageError("A reason may take up to 50 KB. Put the rest in a file.")
+    decision = replace(decision, edit=stored_json(decision.edit, "An edit"))
     try:
         record.decide(approval, decision, check_edit)
     except ToolError as error:
         raise UsageError(f"The edit does not fit the tool. {error}") from error
-    except TypeError as error:
-        raise UsageError(f"An edit must be JSON: {error}") from error
 
 
 def reply(record: Record, question: str, value: object) -> None:
@@ -67,6 +72,10 @@ def signal(record: Record, key: str, value: object) -> None:
         raise UsageError(f"Run {record.id} is an agent's, which takes no signals. Use send.")
     if not isinstance(key, str) or not key.strip():
         raise UsageError(f"A signal's key is text, such as 'signed', not {key!r:.60}.")
+    if len(key) > MAX_KEY_CHARACTERS:
+        raise UsageError(
+            f"A signal's key may have up to {MAX_KEY_CHARACTERS:,} characters. Shorten it."
+        )
     record.signal(key, stored_json(value, "A signal's value"))
 
 

@@ -46,6 +46,8 @@ def _object(value: Json, schema: Json, root: Json, where: str) -> Json:
 
 
 def _value(value: Any, schema: object, root: Json, where: str) -> Any:
+    if isinstance(value, str) and isinstance(schema, dict) and schema.get("type") == "string":
+        return value
     options = _options(schema, root)
     if not options:
         return value

@@ -43,5 +43,10 @@ def _in_thread(function: Callable[[], Any], key: str) -> Future[Any]:
 
     if (running := _in_threads.setdefault(key, future)) is future:
         # As a daemon, one that hangs at least lets the process end.
-        threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+        thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+        try:
+            thread.start()
+        except RuntimeError as error:  # the machine has no thread to spare, so nothing is to join
+            del _in_threads[key]
+            future.set_exception(error)
     return running

@@ -15,6 +15,8 @@ from jitney.agents.tools.arguments import checked
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError, UsageError
 
+MAX_TASKS = 100_000
+"""In one call of `delegate`. More are refused before any is looked at."""
 SHOWN_TOKENS = 2_400
 """When the definitions of the user's tools take more than this, an index takes their place."""
 INDEX_TOKENS = 1_600
@@ -94,7 +96,14 @@ class Toolbox:
             names = [spec["name"] for spec in self.specs]
             names += get_close_matches(name, [tool.name for tool in self._indexed])
             raise ToolError(f"There is no tool {name!r:.80}. There are: {', '.join(names)}.")
-        return self.tools[name], checked(arguments, self.tools[name].schema)
+        tool = self.tools[name]
+        tasks = arguments.get("tasks") if tool.control == "delegate" else None
+        if isinstance(tasks, list) and len(tasks) > MAX_TASKS:
+            raise ToolError(
+                f"One call takes up to {MAX_TASKS:,} tasks, not {len(tasks):,}. Give each "
+                "sub-agent several items."
+            )
+        return tool, checked(arguments, tool.schema)
 
     def called_by(self, call: Json) -> Tool | None:
         """The tool that a reply's call means."""

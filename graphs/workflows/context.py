@@ -1,9 +1,12 @@
 """Workflows: ordinary async functions whose work is recorded by key."""
 
+import asyncio
 import inspect
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
+from copy import copy
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypeVar, overload
 
@@ -80,8 +83,12 @@ def workflow(function: Any = None, *, on_change: OnChange = "fail") -> Any:
 class Context:
     """What a workflow does its work through. A key may be used once in a run."""
 
-    def __init__(self, scheduler: "Scheduler", agents: "AgentSteps", prefix: str = "") -> None:
-        self._scheduler, self._agents, self._prefix = scheduler, agents, prefix
+    def __init__(self, scheduler: "Scheduler", agents: "AgentSteps") -> None:
+        self._scheduler = scheduler
+        self._agents = agents
+        self._prefix = ""
+        self._waits_given_up: Counter[str] = Counter()
+        """How often the wait for each signal has been cancelled. Inner workflows share it."""
 
     @property
     def run_id(self) -> str:
@@ -230,15 +237,28 @@ class Context:
         return time_limit(self._scheduler, self._claim(key), when)
 
     async def receive(self, key: str) -> Any:
-        """Wait, with no process alive, for `run.signal(key, value)`. Returns the value, as JSON."""
-        scheduler = self._scheduler
-        work = signal_work(scheduler.execution.record, scheduler.history, self._claim(key))
-        return await scheduler.perform(work)
+        """Wait, with no process alive, for `run.signal(key, value)`. Returns the value, as JSON.
 
-    def _claim(self, key: str) -> str:
+        If a timeout or a cancel ends the wait, the same key may be waited for again.
+        """
+        scheduler = self._scheduler
+        signal = self._full(key)
+        earlier = self._waits_given_up[signal]
+        claimed = self._claim(f"{key} (wait {earlier + 1})" if earlier else key)
+        work = signal_work(scheduler.execution.record, scheduler.history, signal, claimed)
+        try:
+            return await scheduler.perform(work)
+        except asyncio.CancelledError:
+            self._waits_given_up[signal] += 1
+            raise
+
+    def _full(self, key: str) -> str:
         if not isinstance(key, str) or not key.strip():
             raise UsageError(f"The first argument is a key, such as 'review', not {key!r:.60}.")
-        full = self._prefix + key
+        return self._prefix + key
+
+    def _claim(self, key: str) -> str:
+        full = self._full(key)
         if (inside := _inside_step.get()) and inside[0] is self._scheduler:
             raise UsageError(
                 f"{full!r} is used inside the step {inside[1]!r}. A function that takes ctx is a "
@@ -248,7 +268,9 @@ class Context:
         return full
 
     def _within(self, name: str) -> "Context":
-        return Context(self._scheduler, self._agents, f"{self._prefix}{name}/")
+        inner = copy(self)
+        inner._prefix = f"{self._prefix}{name}/"
+        return inner
 
 
 def restored_arguments(target: Workflow[..., Any], stored: list[Any]) -> list[Any]:

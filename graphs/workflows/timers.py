@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
+from jitney.agents.checks import check_duration
 from jitney.errors import UsageError
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows.history import History
@@ -60,6 +61,7 @@ async def time_limit(scheduler: "Scheduler", key: str, when: When) -> AsyncItera
 
 
 def _unix_time(key: str, when: When) -> float:
+    check_duration(f"The time of {key!r}", when, takes_datetime=True)
     now = time.time()
     try:
         if isinstance(when, datetime):

@@ -44,11 +44,18 @@ class StoredFolder:
                 what = f"the file {self.name}/{row['path']}"
                 yield row["path"], self.scope.unpack(row["data"], what)
 
-    def update(self, path: str, change: Callable[[str | None], str]) -> None:
-        """Replace a file's text with `change(old)`, with no other writer in between."""
+    def update(self, path: str, change: Callable[[str | None], str | None]) -> None:
+        """Replace a file's text with `change(old)`, with no other writer in between.
+
+        If the change gives None, the file is deleted.
+        """
         lock = None if self.owner == self.scope.run else self.key
         with self.scope.write(), self.scope.db.transaction(lock):
-            self.write(path, change(self.read(path)))
+            text = change(self.read(path))
+            if text is None:
+                self.delete(path)
+            else:
+                self.write(path, text)
 
     def write(self, path: str, text: str) -> None:
         if not path.isprintable():
@@ -60,6 +67,17 @@ class StoredFolder:
             if self.mirror:
                 with reporting_failures(self.mirror):
                     copy_to_disk(self.mirror, path, text)
+
+    def delete(self, path: str) -> None:
+        sql = "DELETE FROM files WHERE run = ? AND folder = ? AND path = ?"
+        with self.scope.write():
+            self.scope.db.execute(sql, self.owner, self.name, path)
+            if self.mirror:
+                with reporting_failures(self.mirror):
+                    _on_disk(self.mirror, path).unlink(missing_ok=True)
+
+    def is_empty(self) -> bool:
+        return not self._select("path", "LIMIT 1")
 
     def real_file(self, path: str) -> Path | None:
         return self.mirror and _on_disk(self.mirror, path)

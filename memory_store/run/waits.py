@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, pack
@@ -66,19 +66,18 @@ class Approvals:
                 return row["decision"] and Decision(**self._unpack(row, "decision"))
             request = {"question": question, **details}
             row = {"id": id, "agent": agent, "asked": time.time(), "request": pack(request)}
-            self.scope.insert("approvals", row)
+            self.scope.insert("approvals", row | {"key": digest(details.get("key"))})
             self._journals.emit("approval", {"id": id, **request}, agent)
             return None
 
     def decide(self, id: str, decision: Decision, check: Callable[[Row], None]) -> None:
         """`id` may be a key. `check` is given all that was asked, and may raise to refuse."""
         with self.scope.write():
-            waiting = {row["id"]: row for row in self._undecided()}
-            if not (isinstance(id, str) and id in waiting):
-                id = self._id_of(id, [*map(self._approval, waiting.values())])
-            check(self._unpack(waiting[id], "request"))
+            row = self._open_row(id)
+            id = row["id"]
+            check(self._unpack(row, "request"))
             self.scope.update("approvals", id, decision=pack(vars(decision)), decided=time.time())
-            self._journals.emit("decision", {"id": id, **vars(decision)}, waiting[id]["agent"])
+            self._journals.emit("decision", {"id": id, **vars(decision)}, row["agent"])
 
     def waiting(self) -> list[Approval]:
         return [*map(self._approval, self._undecided())]
@@ -101,19 +100,31 @@ class Approvals:
     def withdraw_keyed(self, key: str) -> None:
         """Drop the open questions of a workflow's key."""
         with self.scope.write():
-            for approval in self.waiting():
-                if approval.key == key:
-                    self.withdraw(approval.id)
+            for row in self._undecided_of(key):
+                self.withdraw(row["id"])
 
     def withdraw_all(self, agent: str) -> None:
         """Drop the open questions of an agent that has ended, or with "" of the workflow."""
         with self.scope.write():
             self.scope.delete("approvals", "agent = ? AND decision IS NULL", agent)
 
-    def _id_of(self, key: str, waiting: list[Approval]) -> str:
-        for approval in waiting:
-            if approval.key and approval.key == key:
-                return approval.id
+    def _open_row(self, name: str) -> Row:
+        """The row of the undecided approval with this id, or of the oldest with this key."""
+        rows = []
+        if isinstance(name, str) and name.isprintable():
+            rows = self.scope.select("approvals", "id = ? AND decision IS NULL", name)
+        if isinstance(name, str) and not rows:
+            rows = self._undecided_of(name)
+        return rows[0] if rows else self._refuse(name)
+
+    def _undecided_of(self, key: str) -> list[Row]:
+        """The open questions of a key, oldest first. Rows of formats 1 and 2 lack its digest."""
+        rows = self.scope.select("approvals", "key = ? AND decision IS NULL", digest(key))
+        older = self.scope.select("approvals", "key IS NULL AND decision IS NULL")
+        rows += [row for row in older if self._approval(row).key == key]
+        return sorted(rows, key=lambda row: row["asked"])
+
+    def _refuse(self, key: str) -> NoReturn:
         decided = map(self._approval, self.scope.select("approvals", "decision IS NOT NULL"))
         if key and any(key in (each.id, each.key) for each in decided):
             raise UsageError(
@@ -122,7 +133,8 @@ class Approvals:
             )
         if key in WorkflowSignals(self.scope).awaited():
             raise UsageError(f"{key!r:.80} is a signal, not a question or an approval. Use signal.")
-        names = [f"{each.id} ({each.key})" if each.key else each.id for each in waiting]
+        names = [f"{each.id} ({each.key})" if each.key else each.id for each in self.waiting()]
+        names[20:] = [f"and {len(names) - 20:,} more"] if names[20:] else []
         raise UsageError(
             f"Run {self.scope.run} is not waiting for an approval {key!r:.80}. "
             f"It waits for: {', '.join(names) or 'no approval or question'}."

@@ -1,6 +1,7 @@
 """Sleeps, timeouts and signals, which hold no process while they wait."""
 
 import asyncio
+import re
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -266,7 +267,7 @@ def test_a_wrong_time_names_the_timer(runtime, when):
     async def nap(ctx):
         await ctx.sleep("nap", when)
 
-    assert "The timer 'nap' takes seconds" in runtime.run(nap).reason
+    assert re.search("'nap' (takes|is a number of) seconds", runtime.run(nap).reason)
 
 
 def test_the_command_signals_and_a_signal_moves_with_its_run(runtime, cli):
