@@ -24,7 +24,7 @@ _FORMS = [
         r"(?i)[?&](?:key|sig|auth|code)=(?P<secret>[^&\s'\"]+)",
         # A setting, as in a query, a connection string or a command line.
         rf"(?i)(?:{_WORDS})=(?:\\?['\"])?(?P<secret>{_VALUE}|[^\s&;'\"]+)",
-        rf"(?i)--(?:{_WORDS})(?:', '| )(?P<secret>[^\s'\"-][^\s'\"]*)",
+        rf"(?i)--(?:{_WORDS})(?:', '| )(?P<secret>[^\s'\"-][^\s'\"]{(5,)})",
         # An item of a dict or of JSON, and a header.
         rf"(?i)(?:{_WORDS}|cookie)['\"] ?: ?b?['\"](?P<secret>{_VALUE})",
         rf"(?i)(?:{_WORDS}): (?P<secret>(?=[\w+/.-]{{0,200}}\d)[\w+/=.-]{{12,}})",
@@ -38,7 +38,7 @@ _FORMS = [
 # The header alone is not a key: code that parses keys holds it too.
 _PRIVATE_KEY = re.compile(
     r"(?s)BEGIN [A-Z\d ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?=.{0,200}?[A-Za-z\d+/]{60})"
-    r"(?P<secret>.{0,20000}?(?=-----END )|.{0,20000})"
+    r"(?P<secret>.{0,20000}?(?=-----END )|.{0,200}?[A-Za-z\d+/]{60}[\w+/=\n\\]*)"
 )
 
 

@@ -149,7 +149,9 @@ async def _after_tool(caller: Caller, call: ToolCall, output: Output) -> Output:
     )
     # An agent that was shown a file with parts taken out does not know it, and may not replace it.
     version = output.version if output.text in text or not output.shown else ""
-    return replace(output, text=text, shown=shown, stable=None, hooked=True, version=version)
+    return replace(
+        output, text=text, shown=shown, stable=None, hooked=True, masked=True, version=version
+    )
 
 
 def _failure(error: ToolError) -> Output:
@@ -221,7 +223,7 @@ async def _run(caller: Caller, call: ToolCall, tool: Tool) -> Output:
             raise ToolError(f"{tool.name} timed out after {seconds:g} s.{effect}") from error
         log_traceback()
         raise ToolError(f"{tool.name} raised {type(error).__name__}: {error}") from error
-    return replace(output, hooked=True) if screen.has_changed else output
+    return replace(output, hooked=True, masked=True) if screen.has_changed else output
 
 
 async def _check_path_is_unmoved(caller: Caller, call: ToolCall, tool: Tool) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from jitney.agents.agent import Agent, GraphAgent, sub_agent_of
 from jitney.agents.context.events import Ended
 from jitney.agents.context.policy import BudgetTooSmall
+from jitney.agents.redaction import without_secrets
 from jitney.errors import StoreError
 from jitney.graphs import telemetry, traces
 from jitney.graphs.active import ActiveAgent, StoredAgent
@@ -134,7 +135,7 @@ class Runner:
             verdict = Verdict("failed", "its brief is over its budget", detail=str(error))
         except AgentError as error:
             log_traceback()
-            detail = f"{type(error.__cause__).__name__}: {error.__cause__}"
+            detail = without_secrets(f"{type(error.__cause__).__name__}: {error.__cause__}")
             verdict = Verdict("failed", "it raised an error", detail=detail)
         finally:
             await agent.keep_alive.stop()

@@ -13,7 +13,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from jitney.agents.files.object_cache import ObjectCache
-from jitney.agents.files.source import Change, File, FlatSource, Scanned, attempt, no_file
+from jitney.agents.files.source import (
+    MAX_OPENED_BYTES,
+    Change,
+    File,
+    FlatSource,
+    Scanned,
+    attempt,
+    no_file,
+)
 from jitney.agents.files.text import MAX_BYTES, too_large
 from jitney.agents.redaction import without_secrets
 from jitney.errors import ToolError, UsageError
@@ -89,16 +97,23 @@ class Bucket(FlatSource):
             return self._files
 
     def read(self, path: str) -> bytes:
+        return self._read(path, MAX_BYTES)
+
+    def read_large(self, path: str) -> bytes:
+        return self._read(path, MAX_OPENED_BYTES)
+
+    def _read(self, path: str, limit: int) -> bytes:
         self.files()
         file, etag = self._objects.get(path, (None, None))
         if file is None:
             raise no_file(path)
-        if file.size > MAX_BYTES:
-            raise too_large(path, file.size)
-        data = self._cache.get(path, etag) if etag else None
-        if data is None and (data := self.refresh(path)) is None:
+        if file.size > limit:
+            raise too_large(path, file.size, limit)
+        if etag and (data := self._cache.get(path, etag)) is not None:
+            return data
+        if (found := self._download(path, limit)) is None:
             raise ToolError(f"{path} has been deleted.")
-        return data
+        return found.data
 
     def refresh(self, path: str) -> bytes | None:
         """The object as it is now, whatever the listing said. None if there is none."""
@@ -141,15 +156,15 @@ class Bucket(FlatSource):
             self._cache.put(path, etag, data)
         self._note(path, File(path, len(data), time.time_ns()), etag)
 
-    def _download(self, path: str) -> _Object | None:
+    def _download(self, path: str, limit: int = MAX_BYTES) -> _Object | None:
         """The object as it is now. If the listing is behind, it is brought up to date."""
         listed = self._objects.get(path)
         found = file = etag = None
         with self._reporting("read", path), suppress(FileNotFoundError):
             result = self._store.get(path)
             meta = result.meta
-            if meta["size"] > MAX_BYTES:
-                raise too_large(path, meta["size"])
+            if meta["size"] > limit:
+                raise too_large(path, meta["size"], limit)
             attributes = result.attributes  # before the bytes, which use the result up
             found = _Object(bytes(result.bytes()), meta, attributes)
             file = _file(meta)._replace(path=path)

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import re
 import stat
 import threading
 from collections.abc import Iterator, Sequence
@@ -11,11 +10,19 @@ from itertools import islice
 from pathlib import Path
 
 from jitney.agents.files import ripgrep
-from jitney.agents.files.source import Change, Entry, File, Folder, Other, Scanned, attempt
-from jitney.agents.files.text import MAX_BYTES, too_large
+from jitney.agents.files.disk_files import disk_file
+from jitney.agents.files.source import (
+    MAX_OPENED_BYTES,
+    Change,
+    Entry,
+    File,
+    Folder,
+    Other,
+    Scanned,
+    attempt,
+)
+from jitney.agents.files.text import MAX_BYTES
 from jitney.errors import ToolError
-
-_TEMPORARY = re.compile(r"\.jitney-[\da-f]{16}\.tmp")
 
 
 class Disk:
@@ -63,7 +70,10 @@ class Disk:
             return [Other(folder.prefix or "./", "unreadable")]
 
     def read(self, path: str) -> bytes:
-        return read(self._base + path, path)
+        return read(self._base, path)
+
+    def read_large(self, path: str) -> bytes:
+        return read(self._base, path, MAX_OPENED_BYTES)
 
     def scan(self, files: list[File], pattern: str = "") -> Scanned:
         for file in ripgrep.candidates(Path(self._base), files, pattern):
@@ -72,25 +82,35 @@ class Disk:
     def update(self, path: str, change: Change) -> None:
         if self._is_hidden(path):
             raise ToolError(f"{path} cannot be written. Choose another path.")
-        absolute = self._base + path
         self.sweep(path)
-        with self._locked(path):
-            old = self.read(path) if os.path.exists(absolute) else None
-            if (new := change(old)) is None:
-                if old is not None:
-                    _remove(absolute, path)
-            elif old is not None and (found := _status(absolute, path)).st_nlink > 1:
-                self._check_links(path, found)
-                _overwrite(absolute, path, len(old), new)
-            else:
-                _replace(absolute, path, new)
+        with self._locked(path), _reporting(path, "written"):
+            found = old = None
+            with suppress(FileNotFoundError), disk_file(self._base, path) as file:
+                found = file.status()
+                old = file.read(MAX_BYTES)
+            new = change(old)
+            if new is None and old is None:
+                return
+            with disk_file(self._base, path, make_folders=True) as file:
+                if new is None:
+                    file.remove()
+                elif found and found.st_nlink > 1:
+                    self._check_links(path, found)
+                    file.overwrite(new, found)
+                else:
+                    file.replace(new, found)
+
+    def remove_folder(self, path: str) -> None:
+        if self._is_hidden(path):
+            raise ToolError(f"{path} cannot be removed.")
+        with self._locked(path), _reporting(path, "removed"), disk_file(self._base, path) as file:
+            file.remove_folder()
 
     def sweep(self, path: str) -> None:
         """Remove the temporary files that a writer who died has left beside `path`."""
-        if (folder := os.path.dirname(self._base + path)) not in self._swept:
-            with self._locked(path), suppress(OSError):
-                for name in filter(_TEMPORARY.fullmatch, os.listdir(folder)):
-                    os.unlink(os.path.join(folder, name))
+        if (folder := os.path.dirname(path)) not in self._swept:
+            with self._locked(path), suppress(OSError), disk_file(self._base, path) as file:
+                file.sweep()
             self._swept.add(folder)
 
     @contextmanager
@@ -145,78 +165,15 @@ def _entry(path: str, entry: os.DirEntry[str]) -> Entry:
     return File(path, found.st_size, found.st_mtime_ns)
 
 
-def _status(absolute: str, shown: str) -> os.stat_result:
-    """The status of a regular file. To open anything else could block, or have an effect."""
+def read(folder: str | Path, path: str, limit: int = MAX_BYTES) -> bytes:
+    """The content of the file at `path` under `folder`. No link is followed."""
+    with _reporting(path, "read"), disk_file(str(folder), path) as file:
+        return file.read(limit)
+
+
+@contextmanager
+def _reporting(path: str, verb: str) -> Iterator[None]:
     try:
-        found = os.stat(absolute)
+        yield
     except OSError as error:
-        raise ToolError(f"{shown} cannot be read: {error.strerror}.") from error
-    if stat.S_ISDIR(found.st_mode):
-        raise ToolError(f"{shown or '.'} is a folder. Use ls, or name a file.")
-    if not stat.S_ISREG(found.st_mode):
-        raise ToolError(f"{shown} is a pipe, socket or device, not a file.")
-    return found
-
-
-def read(absolute: str, shown: str) -> bytes:
-    size = _status(absolute, shown).st_size
-    if size > MAX_BYTES:
-        raise too_large(shown, size)
-    try:
-        # The flags matter if a pipe or a link has taken the file's place since.
-        with open(os.open(absolute, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
-            return file.read(size) or b""
-    except OSError as error:
-        raise ToolError(f"{shown} cannot be read: {error.strerror}.") from error
-
-
-def _remove(absolute: str, shown: str) -> None:
-    try:
-        os.unlink(absolute)
-    except OSError as error:
-        raise ToolError(f"{shown} cannot be removed: {error.strerror}.") from error
-
-
-def _overwrite(absolute: str, shown: str, old_size: int, data: bytes) -> None:
-    """Write in place, as a new file would be parted from the old one's hard links."""
-    try:
-        with open(os.open(absolute, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
-            try:  # the new end goes first, so that a full disk leaves the file as it was
-                _write_at(file.fileno(), data[old_size:], old_size)
-            except OSError:
-                file.truncate(old_size)
-                raise
-            _write_at(file.fileno(), data[:old_size], 0)
-            file.truncate(len(data))
-            os.fsync(file.fileno())
-    except OSError as error:
-        raise ToolError(f"{shown} cannot be written: {error.strerror}.") from error
-
-
-def _write_at(file: int, data: bytes, start: int) -> None:
-    done = 0
-    while done < len(data):
-        done += os.pwrite(file, data[done:], start + done)
-
-
-def _replace(absolute: str, shown: str, data: bytes) -> None:
-    folder = os.path.dirname(absolute)
-    draft = os.path.join(folder, f".jitney-{os.urandom(8).hex()}.tmp")
-    try:
-        os.makedirs(folder, exist_ok=True)
-        old = os.stat(absolute) if os.path.exists(absolute) else None
-        if old and not os.access(absolute, os.W_OK):
-            raise ToolError(f"{shown} is a read-only file.")
-        with open(draft, "xb") as file:
-            if old:
-                with suppress(PermissionError):
-                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, absolute)
-    except OSError as error:
-        with suppress(OSError):
-            os.unlink(draft)
-        raise ToolError(f"{shown} cannot be written: {error.strerror}.") from error
+        raise ToolError(f"{path} cannot be {verb}: {error.strerror}.") from error

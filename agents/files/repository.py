@@ -29,7 +29,7 @@ def outer_rules(root: Path) -> Rules:
 
 def _read(prefix: str, file: Path) -> Rules:
     with suppress(ToolError):
-        return ((prefix, parse_ignore(plain_text(file.name, disk.read(str(file), file.name)))),)
+        return ((prefix, parse_ignore(plain_text(file.name, disk.read(file.parent, file.name)))),)
     return ()
 
 

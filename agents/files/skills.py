@@ -118,12 +118,16 @@ def _field(text: str, key: str) -> str:
 def _index(rows: list[tuple[str, str]]) -> str:
     """Descriptions are shortened before any skill is left out."""
     for length in (1024, 400, 200, 100, 50):
-        lines = [
-            f"{head}: {text[:length]}{'…' * (len(text) > length)}" if text else head
-            for head, text in rows
-        ]
+        lines = [f"{head}: {_start(text, length)}" if text else head for head, text in rows]
         if byte_size("\n".join(lines)) <= MAX_INDEX_BYTES:
             return "\n".join(lines)
     while byte_size("\n".join(lines)) > MAX_INDEX_BYTES - 80:
         lines.pop()
     return "\n".join([*lines, f"[{len(rows) - len(lines)} more; ls the folders above theirs]"])
+
+
+def _start(text: str, length: int) -> str:
+    """No word is split, as hooks see only what is left, and may look for whole words."""
+    if len(text) <= length:
+        return text
+    return re.sub(r"[!-~]+\Z|.\Z", "", text[: length + 1]) + "…"

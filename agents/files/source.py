@@ -15,6 +15,9 @@ from typing import NamedTuple, Protocol
 from jitney.agents.files.patterns import Rules
 from jitney.errors import ToolError
 
+MAX_OPENED_BYTES = 512 * 2**20
+"""The largest file that a program may open."""
+
 
 class File(NamedTuple):
     path: str
@@ -63,11 +66,17 @@ class Source(Protocol):
 
     def read(self, path: str) -> bytes: ...
 
+    def read_large(self, path: str) -> bytes:
+        """`read`, up to `MAX_OPENED_BYTES`: for a program, which needs no text of the file."""
+
     def scan(self, files: list[File], pattern: str = "") -> Scanned:
         """Read many files, in order. It may leave out those in which `pattern` cannot match."""
 
     def update(self, path: str, change: Change) -> None:
         """Change a file, with no other writer in between. `change` may be called again."""
+
+    def remove_folder(self, path: str) -> None:
+        """Remove a folder that is empty."""
 
 
 class FlatSource(ABC):
@@ -85,6 +94,12 @@ class FlatSource(ABC):
 
     @abstractmethod
     def update(self, path: str, change: Change) -> None: ...
+
+    def remove_folder(self, path: str) -> None:  # noqa: B027
+        """A folder goes with its last file."""
+
+    def read_large(self, path: str) -> bytes:
+        return self.read(path)
 
     def canonical(self, path: str) -> str | None:
         normal = posixpath.normpath(path)

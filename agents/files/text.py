@@ -45,8 +45,8 @@ def human_size(size: float) -> str:
     return f"{size:.1f}GB"
 
 
-def too_large(path: str, size: int) -> ToolError:
-    return ToolError(f"{path} has {human_size(size)}; the limit is {human_size(MAX_BYTES)}.")
+def too_large(path: str, size: int, limit: int = MAX_BYTES) -> ToolError:
+    return ToolError(f"{path} has {human_size(size)}; the limit is {human_size(limit)}.")
 
 
 def not_text(path: str, size: int, head: bytes = b"") -> NotText:

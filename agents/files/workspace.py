@@ -125,7 +125,7 @@ class Workspace(Mount):
 
     def real_bytes(self, real: str) -> bytes:
         """A file as it is saved, unless its text is withheld."""
-        data = self.source.read(real)
+        data = self.source.read_large(real)
         if not self.secrets:
             if has_key(data):
                 raise Withheld(real)
@@ -165,7 +165,7 @@ class Workspace(Mount):
                 is_link = self.source.stat(item.path) == (item.path, "link")
                 if item.why in ("withheld", "special") and not is_link:  # a socket leads outside
                     found.append(item.path)
-            elif _may_hold_key(item.path) and _holds_key(self, item):
+            elif item.size <= MAX_BYTES and _may_hold_key(item.path) and _holds_key(self, item):
                 found.append(item.path)
         return found
 

@@ -178,7 +178,7 @@ def _copy_parts(git: Path, copy: Path) -> None:
         target = copy / file.relative_to(git)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(file, target)
-    config = disk.read(str(git / "config"), "config").decode(errors="replace")
+    config = disk.read(git, "config").decode(errors="replace")
     lines = ["[diff]", "ignoreSubmodules = all"]  # their .git files are masked
     for section, keys in _SETTINGS.items():
         lines += [f"[{section}]", *re.findall(rf"(?im)^[ \t]*(?:{keys}) *= *\w+", config)]

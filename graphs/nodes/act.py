@@ -109,7 +109,9 @@ async def _close_turn(agent: ActiveAgent) -> None:
     if paths := [path for folder, path in by_folder.items() if folder not in agent.folders_read]:
         for rules in await asyncio.to_thread(list, _new_rules(agent, paths)):
             if (path := await agent.on_input(rules.path)) not in agent.view.rules_shown:
-                news.append(events.Briefed(await agent.on_input(rules.text), path))
+                text = await agent.on_input(rules.text)  # whole, before it is cut
+                room = Room.of(agent.view).plan
+                news.append(events.Briefed(sizes.shorten(text, room, path), path))
         agent.folders_read.update(by_folder)
     ran = [turn.results[call["id"]] for call in turn.calls if call["name"] == "python"]
     printed = [events.history_path(seq, "result") for seq, result in ran if not result.error]
@@ -132,7 +134,7 @@ def _new_rules(agent: ActiveAgent, paths: list[str]) -> Iterator[events.Briefed]
     for rules in dict.fromkeys(above):
         if rules not in view.rules_shown:
             try:
-                text = sizes.shorten(workspace.rules_text(rules), Room.of(view).plan, rules)
+                text = workspace.rules_text(rules)
             except ToolError as error:
                 text = str(error)
             yield events.Briefed(text, rules)
