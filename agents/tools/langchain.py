@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from jitney.agents.blocks import Json
 from jitney.agents.files.images import with_images
+from jitney.agents.redaction import without_secrets
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.schema import repair, tool_name
 from jitney.agents.tools.tool import Tool, ToolContext
@@ -45,6 +46,12 @@ def _tool(tool: Any) -> Tool:
             raise ToolError(f"Invalid arguments. {'; '.join(faults)}") from error
         except ToolException as error:
             raise ToolError(str(error)) from error
+        except KeyError as error:
+            if "pregel" not in str(error):  # LangGraph looks for the graph that is not there
+                raise
+            raise ToolError(_needs_a_graph(tool.name, "calls interrupt()")) from error
+        if not hasattr(message, "content_blocks"):
+            raise ToolError(_needs_a_graph(tool.name, f"returns a {type(message).__name__}"))
         return await _output(message)
 
     try:
@@ -59,12 +66,18 @@ def _tool(tool: Any) -> Tool:
         run,
         read_only=hints.get("readOnlyHint") is True,
         idempotent=hints.get("idempotentHint") is True,
+        gives_answer=tool.return_direct,
+    )
+
+
+def _needs_a_graph(name: str, what: str) -> str:
+    return (
+        f"{name} {what}, which works only in a LangGraph graph. Tell the user to give that graph "
+        "as a sub-agent, or to name the tool in Agent(approve=...) if it needs approval."
     )
 
 
 async def _output(message: Any) -> Output:
-    if not hasattr(message, "content_blocks"):  # such as a LangGraph Command
-        return Output(str(message))
     texts, images = [], []
     for block in message.content_blocks:
         if block["type"] == "image" and "base64" in block:
@@ -73,7 +86,8 @@ async def _output(message: Any) -> Output:
             texts.append(f"[{block.get('mime_type', block['type'])} content, not shown]")
         else:
             texts.append(block.get("text") or _dump(block.get("value", block)))
-    text, is_error = "\n".join(texts), message.status == "error"
+    is_error = message.status == "error"
+    text = without_secrets("\n".join(texts)) if is_error else "\n".join(texts)
     return await with_images(Output(text, is_error, is_json=text.startswith(("{", "["))), images)
 
 

@@ -4,17 +4,17 @@ import asyncio
 import json
 import os
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TextIO
 
 from jitney.agents.blocks import Json
 from jitney.agents.files.images import with_images
-from jitney.agents.redaction import one_line
+from jitney.agents.redaction import one_line, without_secrets
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.mcp_config import Server, load_servers
 from jitney.agents.tools.schema import Repaired, repair, tool_name
-from jitney.agents.tools.tool import Tool, ToolContext
+from jitney.agents.tools.tool import Tool, ToolContext, ToolUnavailable
 from jitney.extras import require
 
 __all__ = ["McpTools", "Server", "load_servers"]
@@ -32,10 +32,13 @@ class McpTools:
         self._current: dict[str, _Connection] = {}
         self._live: set[_Connection] = set()
         self.problems: list[str] = []
-        """One line for each server that is down and each tool that was dropped."""
+        """One line for each tool that was dropped."""
 
     async def open(self) -> list[Tool]:
-        """Start the servers, and give their tools, sorted, each named `server__tool`."""
+        """Start the servers, and give their tools, sorted, each named `server__tool`.
+
+        Raises ToolUnavailable if any of them does not start.
+        """
         if self._servers:
             require("mcp", "mcp")
         self.problems = []
@@ -47,10 +50,10 @@ class McpTools:
         tools: dict[str, Tool] = {}
         for server, listing in zip(self._servers, listings, strict=True):
             if isinstance(listing, BaseException):
-                self.problems.append(f"MCP server {server!r} is down: {listing}")
-                continue
+                await self.aclose()
+                raise _down(server, listing)
             dropped = self._current[server].dropped
-            for listed in sorted(listing, key=lambda listed: listed.name):
+            for listed in sorted(filter(_is_for_models, listing), key=lambda listed: listed.name):
                 tool = self._tool(server, listed)
                 if tools.setdefault(tool.name, tool) is not tool:
                     dropped[listed.name] = f"another tool is named {tool.name}"
@@ -102,6 +105,8 @@ class McpTools:
                     result = await client.call_tool(listed.name, arguments)
             except _Refused as error:
                 return Output(f"MCP server {server!r} refused the call: {error}", error=True)
+            except _NotStarted as error:
+                raise _down(server, error) from None
             except _Lost as error:
                 advice = "The call's outcome is unknown. The next call connects afresh."
                 return Output(f"MCP server {server!r} failed: {error}. {advice}", error=True)
@@ -116,7 +121,7 @@ class McpTools:
             read_only=bool(hints and hints.read_only_hint),
             idempotent=bool(hints and hints.idempotent_hint),
             timeout=2 * START_TIMEOUT + timeout,  # later than ours, which names the server
-            instructions=_instructions(server, connection.instructions),
+            instructions=_instructions(server, connection),
         )
 
 
@@ -125,7 +130,25 @@ class _Refused(Exception):
 
 
 class _Lost(Exception):
-    """The server did not start, died or hung."""
+    """The server died or hung."""
+
+
+class _NotStarted(Exception):
+    """No connection to the server was made, so nothing was sent."""
+
+
+def _down(server: str, cause: BaseException) -> ToolUnavailable:
+    return ToolUnavailable(
+        f"MCP server {server!r} is down: {cause}. Mend it and resume the run, or give it "
+        '"disabled": true to go on without its tools.'
+    )
+
+
+def _is_for_models(listed: Any) -> bool:
+    """A server may keep some tools for its own page."""
+    ui = (listed.meta or {}).get("ui")
+    visibility = ui.get("visibility") if isinstance(ui, dict) else None
+    return not isinstance(visibility, list) or "model" in visibility
 
 
 class _Connection:
@@ -142,6 +165,7 @@ class _Connection:
         self._settled, self._closing = asyncio.Event(), asyncio.Event()
         self._stderr = tempfile.TemporaryFile("a+")  # noqa: SIM115 (closed with the task)
         self._last_words = ""
+        self._denial = ""
         self.task = asyncio.create_task(self._hold())
         self.task.add_done_callback(self._ended)
 
@@ -158,13 +182,15 @@ class _Connection:
                 yield self._client
         except Exception as error:
             is_gone = isinstance(error, ConnectionClosedError | SessionNotFoundError)
-            if isinstance(error, MCPError) and not is_gone:
+            if isinstance(error, MCPError) and not (is_gone or self._denial):
                 raise _Refused(self._explain(error, timeout)) from None
             self.retired = True
+            if self._denial:
+                raise _NotStarted(self._denial) from None
             cause = self._explain(
                 self._failure or error, timeout if self._client else START_TIMEOUT
             )
-            raise _Lost(cause + self._stderr_tail()) from None
+            raise (_Lost if self._client else _NotStarted)(cause + self._stderr_tail()) from None
         finally:
             self._users -= 1
             if self.retired and not self._users:  # one hung call must not end the others
@@ -182,7 +208,7 @@ class _Connection:
         try:
             async with (
                 asyncio.timeout(START_TIMEOUT) as deadline,
-                _transport(self._server, self._stderr) as transport,
+                _transport(self._server, self._stderr, self._note_denial) as transport,
                 Client(transport, middleware=[self._mend_listing]) as self._client,
             ):
                 deadline.reschedule(None)
@@ -191,6 +217,11 @@ class _Connection:
                 await self._closing.wait()
         except Exception as error:
             self._failure = error
+
+    async def _note_denial(self, response: Any) -> None:
+        """The SDK's error leaves out the status."""
+        if response.status_code == 401 or (response.status_code == 403 and not self._client):
+            self._denial = f'it refuses the credentials in "headers" (HTTP {response.status_code})'
 
     async def _mend_listing(self, message: Any, call_next: Any) -> Any:
         """Repair or drop each tool before the SDK sees it: for one fault it refuses them all."""
@@ -239,14 +270,19 @@ class _Connection:
 
 
 @asynccontextmanager
-async def _transport(server: Server, stderr: TextIO) -> AsyncIterator[Any]:
+async def _transport(
+    server: Server, stderr: TextIO, on_response: Callable[[Any], Awaitable[None]]
+) -> AsyncIterator[Any]:
     import httpx2
     from mcp.client.stdio import StdioServerParameters, stdio_client
     from mcp.client.streamable_http import streamable_http_client
 
     if server.url:
         timeout = httpx2.Timeout(30, read=None)  # `use` bounds each call
-        async with httpx2.AsyncClient(headers=server.headers, timeout=timeout) as http:
+        hooks = {"response": [on_response]}
+        async with httpx2.AsyncClient(
+            headers=server.headers, timeout=timeout, event_hooks=hooks
+        ) as http:
             yield streamable_http_client(server.url, http_client=http)
         return
     # The SDK adds HOME, PATH and a few more to `env`, and nothing else of ours.
@@ -256,9 +292,14 @@ async def _transport(server: Server, stderr: TextIO) -> AsyncIterator[Any]:
     yield stdio_client(command, errlog=stderr)
 
 
-def _instructions(server: str, text: str) -> str:
+def _instructions(server: str, connection: _Connection) -> str:
+    """The server's own, and the names of the tools that the agent has to do without."""
+    text = connection.instructions
     if len(text) > MAX_INSTRUCTIONS:
         text = f"{text[:MAX_INSTRUCTIONS]} [cut]"
+    if dropped := ", ".join(sorted(connection.dropped)):
+        missing = f"These tools cannot be used. If the task needs one, say so: {dropped:.1000}"
+        text = f"{text}\n{missing}".lstrip()
     return text and f"<server name={json.dumps(server)}>\n{text}\n</server>"
 
 
@@ -280,8 +321,8 @@ async def _output(result: Any) -> Output:
     if data is not None and not _repeats(data, texts):
         texts.append(json.dumps(data, ensure_ascii=False))
     text = "\n".join(texts)
-    if result.is_error and not text.strip():
-        text = "The tool failed, and did not say why."
+    if result.is_error:
+        text = without_secrets(text).strip() or "The tool failed, and did not say why."
     output = Output(text, bool(result.is_error), is_json=text.startswith(("{", "[")))
     return await with_images(output, images)
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from jitney.agents import sizes
 from jitney.agents.context import events
+from jitney.agents.context.turn import Turn
 from jitney.agents.context.view import View
 from jitney.agents.evidence.citations import NO_FILE, OK, Checker, Citation, Problem
 from jitney.agents.evidence.shown import REPAIR_NOTICE, lines_in
@@ -62,11 +63,18 @@ def has_had_its_turn(view: View) -> bool:
     """The last turn answered the notice with calls, and nobody has asked for more since."""
     if len(view.turns) < 2 or not view.turns[-1].calls or view.turns[-1].pending:
         return False
-    before, after = (
-        [getattr(aside, "why", aside.kind) for aside in turn.asides] for turn in view.turns[-2:]
-    )
-    is_left_alone = set(after) <= {*_AFTER_CALLS, events.Briefed.kind}
-    return REPAIR_NOTICE in before and events.Messaged.kind not in before and is_left_alone
+    before = _asides(view.turns[-2])
+    is_asked = REPAIR_NOTICE in before and events.Messaged.kind not in before
+    return is_asked and is_left_alone(view.turns[-1])
+
+
+def is_left_alone(turn: Turn) -> bool:
+    """Nothing that the agent was told after the turn's results asks for a reply."""
+    return _asides(turn) <= {*_AFTER_CALLS, events.Briefed.kind}
+
+
+def _asides(turn: Turn) -> set[str]:
+    return {getattr(aside, "why", aside.kind) for aside in turn.asides}
 
 
 async def _described(agent: ActiveAgent, problem: Problem) -> str:

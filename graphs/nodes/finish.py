@@ -16,6 +16,7 @@ from jitney.graphs.nodes import GO_ON, GoOn
 from jitney.graphs.nodes.citation_repair import (
     ask_to_repair,
     has_had_its_turn,
+    is_left_alone,
     open_draft,
     repaired,
 )
@@ -110,10 +111,24 @@ def verdict(agent: ActiveAgent) -> Verdict | None:
         return None
     if has_had_its_turn(view):
         return Verdict("done")
+    if (answer := _answer_of_tools(agent)) is not None:
+        return Verdict("done", text=answer)
     if repeats(view) >= LOOP_END:
         return Verdict("partial", "it kept repeating a call", latest_text(view))
     if (left := turns_left(agent)) is not None and left <= 0:
         return Verdict("partial", "it ran out of turns", latest_text(view))
+    return None
+
+
+def _answer_of_tools(agent: ActiveAgent) -> str | None:
+    """The last turn's results, if each came from a tool that gives the agent's answer."""
+    last = agent.view.turns[-1]
+    results = [last.results[call["id"]].event for call in last.calls if call["id"] in last.results]
+    if not results or last.pending or any(result.error for result in results):
+        return None
+    tools = map(agent.toolbox.called_by, last.calls)
+    if all(tool and tool.gives_answer for tool in tools) and is_left_alone(last):
+        return "\n\n".join(result.text for result in results)
     return None
 
 

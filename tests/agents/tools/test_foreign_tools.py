@@ -75,6 +75,7 @@ def test_schemas_arrive_valid_or_their_tool_alone_is_dropped(play, caplog):
         assert all(re.fullmatch(r"[\w.-]{1,64}", name) for name in schema["properties"])
     assert json.loads(result["content"]) == {"$filter": "a eq 1", "point": [1, "x"]}
     assert "shop__bad" not in schemas
+    assert "say so: bad, looped" in str(body["system"])
     assert re.search("'bad'.* dropped.*maxLength", caplog.text)
 
 

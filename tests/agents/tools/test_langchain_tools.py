@@ -5,7 +5,9 @@ import pytest
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import InjectedToolCallId, Tool, ToolException, tool
+from langgraph.types import Command, interrupt
 
+from jitney import Agent, ScriptedModel
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.langchain import from_langchain
 from jitney.agents.tools.tool import ToolContext
@@ -49,6 +51,28 @@ def test_a_tool_of_one_string_with_an_ill_formed_name():
     [argument] = made.schema["properties"]
     assert made.name.startswith("Shout_it")
     assert call(shout, **{argument: "hi"}).text == "HI"
+
+
+def test_a_result_that_is_returned_directly_is_the_answer(runtime):
+    direct = halve.model_copy(update={"return_direct": True})
+    model = ScriptedModel([ScriptedModel.call("halve", n=n) for n in (3, 8)])
+
+    assert runtime.run(Agent(model=model, tools=[direct]), "Go.").answer.endswith(": 4}")
+    assert len(model.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [(lambda: interrupt("Send it?"), "calls interrupt"), (Command, "returns a Command")],
+)
+def test_what_works_only_in_a_graph_says_so(body, said):
+    @tool
+    def confirm():
+        """Ask a person."""
+        return body()
+
+    with pytest.raises(ToolError, match=f"{said}.*sub-agent"):
+        call(confirm)
 
 
 def test_a_retriever():

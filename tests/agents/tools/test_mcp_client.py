@@ -12,6 +12,7 @@ import pytest
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 
+from jitney import Agent, ScriptedModel
 from jitney.agents.tool_output import Output
 from jitney.agents.tools import mcp
 from jitney.agents.tools.mcp import McpTools, Server, load_servers
@@ -102,22 +103,49 @@ def test_a_server_that_dies_or_hangs_is_named_and_started_again(tool, said):
     assert_ended(before.text)
 
 
-def test_servers_that_are_down_are_named_and_the_rest_work(monkeypatch):
+@pytest.mark.parametrize(
+    ("server", "cause"),
+    [
+        ({"command": "/no/such/program"}, "/no/such/program"),
+        (
+            {"command": "sh", "args": ["-c", "echo no token $T >&2"], "env": {"T": "dummy-token"}},
+            r"no token \*\*\*",
+        ),
+        ({"command": "sh", "args": ["-c", "cat >/dev/null"]}, "no answer in 1.5 s"),
+    ],
+)
+def test_a_server_that_does_not_start_is_named(monkeypatch, server, cause):
     monkeypatch.setattr(mcp, "START_TIMEOUT", 1.5)
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        down = {
-            "absent": {"command": "/no/such/program"},
-            "crash": {"command": "sh", "args": ["-c", "echo no token $T >&2"]},
-            "mute": {"command": "sh", "args": ["-c", "cat >/dev/null"]},
-            "remote": {"url": f"http://127.0.0.1:{unheard.getsockname()[1]}/mcp"},
-        }
-        down["crash"]["env"] = {"T": "dummy-token"}
-        with connected(up=PLAIN, **down) as session:
-            assert not session.call("up__pid").error
-    causes = ["/no/such/program", "no token ***", "no answer in 1.5 s", "connect"]
-    for name, cause, problem in zip(down, causes, session.client.problems[:4], strict=True):
-        assert problem.startswith(f"MCP server {name!r} is down") and cause in problem
+    with pytest.raises(UsageError, match=f"'desk' is down.*{cause}"), connected(desk=server):
+        pass
+
+
+def test_a_refused_token_is_named_as_the_cause(canned):
+    canned.answer("", 401)
+    desk = {"url": canned.url, "headers": {"Authorization": "Bearer dummy"}}
+    with pytest.raises(UsageError, match=r"'desk'.*credentials.*401"), connected(desk=desk):
+        pass
+
+
+def test_a_missing_server_stops_the_run_until_it_is_there(runtime, tmp_path):
+    model = ScriptedModel(["End."])
+    agent = Agent(model=model, mcp={"desk": PLAIN | {"command": str(tmp_path / "python")}})
+    run = runtime.run(agent, "Go.", id="r")
+    assert (run.status, model.requests) == ("stopped", [])
+    assert "MCP server 'desk' is down" in run.reason
+
+    (tmp_path / "python").symlink_to(sys.executable)
+    assert runtime.run(agent, "Go.", id="r").answer == "End."
+
+
+def test_a_tool_for_the_servers_own_page_is_not_offered():
+    audiences = {"basket": ["model", "app"], "confirm": ["app"]}
+    tools = [
+        {"name": name, "inputSchema": {"type": "object"}, "_meta": {"ui": {"visibility": who}}}
+        for name, who in audiences.items()
+    ]
+    with connected(a=PLAIN | {"env": {"GIVEN": json.dumps({"tools": tools})}}) as session:
+        assert {"a__basket", "a__confirm"} & session.tools.keys() == {"a__basket"}
 
 
 def test_a_server_gets_only_the_environment_that_it_is_given(monkeypatch):
@@ -157,6 +185,8 @@ def test_streamable_http_outlives_a_restart_of_its_server():
             assert session.call("web__header").error
         lost = session.call("web__header", name="x-team")
         assert lost.error and "MCP server 'web' failed" in lost.text
+        with pytest.raises(UsageError, match="'web' is down"):
+            session.call("web__header", name="x-team")
         with http_server(port):
             assert session.call("web__header", name="x-team") == Output("owls")
             runner.run(session.client.aclose())
