@@ -64,6 +64,7 @@ class Equipment:
             hooks=hooks,
             settings=model.settings,
             tools_version=TOOLS_VERSION,
+            allow=None if agent.allow is None else list(agent.allow),
         )
 
     async def aclose(self) -> None:

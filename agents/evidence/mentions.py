@@ -13,15 +13,22 @@ _STARTS = 12
 
 _RANGE = r"L?(?P<start>[0-9]{1,9})(?:[-\u2013]L?(?P<end>[0-9]{1,9}))?"
 _MARK = r"(?P<mark> \[unverified: [a-z ]+\])?"
+_STYLE = r"[*_`]{0,4}"
+"""The marks of bold, italics or code around a part of a citation."""
 _NUMBERS = re.compile(
-    rf"(?<=\w)(?:`?:|(?P<link>#)(?=L)|`?,? \(?lines? ){_RANGE}(?::[0-9]{{1,4}})?"
+    rf"(?<=\w)(?:{_STYLE}:[*_]{{0,3}}|(?P<link>#)(?=L)|{_STYLE},? \(?[*_]{{0,3}}lines? )"
+    rf"{_RANGE}(?::[0-9]{{1,4}})?"
     rf"(?![0-9A-Za-z]|\.[0-9])(?P<tick>(?(link)\)?|`?)){_MARK}"
 )
 # More lines of the same file. In "a.py:3, 30 seconds" the number belongs to the sentence.
 _MORE = re.compile(
     rf",(?: ?`?:| ?`| )?{_RANGE}(?P<tick>`?){_MARK}(?=[,;)\]]|[.:](?!\d)| and | ?$| [\"`(])"
 )
-_LINE_OF = re.compile(rf"\b[Ll]ines? {_RANGE} (?:of|in) `?(?P<path>[\w./-]*\w)(?P<tick>`?){_MARK}")
+_LINE_OF = re.compile(
+    rf"\b[Ll]ines? {_RANGE}{_STYLE} (?:of|in) "
+    r"(?:_{1,3}(?=\S*[^\W_]_+(?!\.?\w))|[*`]{0,4})"  # a name may begin with an underscore too
+    rf"(?P<path>[\w./-]*[^\W_])(?P<tick>`|_{{0,3}}){_MARK}"
+)
 _AFTER_URL = re.compile(rf"(?P<tick>[`>)\"]?){_MARK}")
 _BOUNDARY = re.compile(r"[\s`'\"(\[<*_,;:=|]|[^\x00-\x7f](?=[\x00-\x7f])|[^\w\x00-\x7f]")
 _TOKEN = re.compile(r"(?:https?://\S*|(?:[\w./\\@+~#-]|[\[(][\w.-]+[\])](?=/))+)$")

@@ -34,6 +34,7 @@ def without_finding(references: str) -> tuple[str, str]:
 @dataclass
 class Evidence:
     setups: list[events.Configured] = field(default_factory=list)
+    brief: str = ""
     references: str = ""
     finding: str = ""
     """The path that it knew its finding by. Reuse may have given it another since."""
@@ -51,6 +52,7 @@ class Evidence:
                 case events.Configured():
                     evidence.setups.append(event)
                 case events.Tasked():
+                    evidence.brief = event.text
                     evidence.references, evidence.finding = without_finding(event.references)
                 case events.Replied():
                     calls = {b["id"]: b for b in event.content if b["type"] == "tool_use"}
@@ -79,6 +81,24 @@ class Evidence:
                 case events.Briefed():
                     evidence.rules[event.path] = event.text
         return evidence
+
+    def went_by_the_map(self) -> bool:
+        """Whether the map of the workspace may have decided what the agent looked at.
+
+        It did not if each path came from the brief or from a result. Those are checked themselves.
+        """
+        known = [self.brief]
+        has_looked = False
+        for call in self.calls:
+            path = str(call.arguments.get("path") or ".") if call.is_builtin else "."
+            if not path.startswith(("/notes", "/history")) and call.tool not in ("write", "edit"):
+                has_looked = True
+                is_stored = path.startswith(("/findings", "/memories", "/skills"))
+                is_named = is_stored or any(path in text for text in reversed(known))
+                if not (is_named or path == "."):
+                    return True
+            known.append(call.result.text)
+        return not has_looked
 
     def _add_by_program(
         self, tool: str, arguments: Json, result: events.Returned, has_effects: bool = False

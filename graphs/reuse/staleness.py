@@ -73,8 +73,8 @@ class _Inspector:
         standing.changed.update(changed_rules(evidence, self.tree))
         for setup in evidence.setups:
             standing.changed.update(changed_preloads(setup.rules, self.tree.workspace))
-        has_only_the_map = not evidence.calls and evidence.references.startswith("<workspace>")
-        if has_only_the_map and f"\n{self.equipment.files.map}\n" not in evidence.references:
+        needs_map = evidence.references.startswith("<workspace>") and evidence.went_by_the_map()
+        if needs_map and f"\n{self.equipment.files.map}\n" not in evidence.references:
             standing.changed.add(".")
         if any(setup.hooks for setup in evidence.setups):  # they may be all that made these differ
             standing.unchecked, standing.changed = standing.changed, set()

@@ -158,10 +158,6 @@ async def _verify_references(agent: ActiveAgent, work: AgentWork) -> None:
         or (given and any(writes and path.startswith(inputs) for writes, path in paths))
     ):
         raise _RunAgain("its inputs differ")
-    # The map of the workspace only points the way, unless the agent had nothing else to go by.
-    has_looked = any(not (writes or path.startswith(PRIVATE)) for writes, path in paths)
-    if (
-        not has_looked
-        and evidence.references != without_finding((await agent.task()).references)[0]
-    ):
+    references, _ = without_finding((await agent.task()).references)
+    if evidence.references != references and evidence.went_by_the_map():
         raise _RunAgain("its references differ")

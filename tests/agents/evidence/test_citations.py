@@ -21,6 +21,9 @@ DELEGATE = call("delegate", tasks=[{"name": "a", "brief": "Look."}])
 CASES = {
     "src/app.py:2": ["ok"],
     "See `./src/app.py:1-2`, **src\\app.py:L4**, app.py:2 and _src/app.py:2:7_.": ["ok"] * 4,
+    "**src/app.py**:2, *src/app.py*:2, _src/app.py_:2, **`src/app.py`**:2": ["ok"] * 4,
+    "**src/app.py**, line 97, src/app.py:**98** and **src/app.py:**99": ["no such line"] * 3,
+    "Line 97 of **src/app.py**; **line 98** of _src/app.py_.": ["no such line"] * 2,
     "见src/app.py:2。 (my docs/a b.md:1)": ["ok", "ok"],
     'src/app.py:2: "TIMEOUT=30" and `import os` (src/app.py:1)': ["ok", "ok"],
     'src/app.py:5-6 says "waits for the lock."': ["ok"],

@@ -213,11 +213,13 @@ def test_a_workflow_runs_what_changed_and_what_rests_on_it(runtime, workspace, c
 
         @workflow
         async def audit(ctx):
-            found = await ctx.map("each", agent, {"app": "App.", "db": "Db."})
+            found = await ctx.map("each", agent, {"app": "src/app.py", "db": "src/db.py"})
             await ctx.run("report", agent, "Report.", inputs=found)
             await ctx.run("noted", agent, "Note.", inputs=note)
             await ctx.run("guess", agent, "Guess.")
-            return (await ctx.run("typed", Agent(model=model, output=output), "Judge.")).value.fine
+            return (
+                await ctx.run("typed", Agent(model=model, output=output), "Makefile")
+            ).value.fine
 
         assert runtime.run(audit, dir=workspace, id=id, reuse=reuse).answer == 1
         return {request.agent for request in model.requests}
@@ -229,7 +231,7 @@ def test_a_workflow_runs_what_changed_and_what_rests_on_it(runtime, workspace, c
     assert check("2") == dict.fromkeys(["each/app", "report"], ("stale", "src/app.py"))
     assert run("3", "2") == {"each/app", "report"}
     (workspace / "new.txt").touch()
-    assert check("3") == {"guess": ("stale", ".")}
+    assert check("3") == dict.fromkeys(["noted", "guess"], ("stale", "."))
     assert run("4", "3", "two", Score) == {"noted", "typed", "guess"}
 
 
@@ -325,3 +327,29 @@ def test_check_does_not_blame_a_file_for_what_older_tools_showed(
     assert found["a"] == ("unknown", f"read of a.rtf ({REASON})") and "same" not in found
     assert (found["edited"], found["gone"]) == (("stale", "edited.txt"), ("stale", "gone.txt"))
     assert f"same.txt ({REASON})" in check("2")["a"]
+
+
+def test_a_new_file_on_the_map_counts_only_for_an_agent_that_went_by_the_map(
+    runtime, workspace, check
+):
+    model = ScriptedModel({"*": [call("read", path="Makefile"), "Read."]})
+
+    @workflow
+    async def nightly(ctx):
+        briefs = {"told": "Study Makefile.", "chose": "Study each file at the top."}
+        found = await ctx.map("each", Agent(model=model), briefs)
+        return [name for name in found if found[name].reused]
+
+    runtime.run(nightly, dir=workspace, id="first")
+    assert runtime.run(nightly, dir=workspace, reuse="first").answer == ["told", "chose"]
+    (workspace / "Justfile").write_text("all:\n")
+    assert runtime.run(nightly, dir=workspace, reuse="first").answer == ["told"]
+    assert check("first") == {"each/chose": ("stale", ".")}
+
+
+def test_check_looks_with_the_permissions_that_the_agent_had(runtime, workspace, check):
+    (workspace / ".env").write_text("POOL=80\n")
+    agent = Agent(model=ScriptedModel([call("grep", pattern="POOL"), "End."]), allow=[])
+    runtime.run(agent, "Which pool?", dir=workspace, allow=["secrets"], id="r")
+
+    assert check("r") == {}
