@@ -12,6 +12,7 @@ from jitney.agents.files.stored import stored_key
 from jitney.agents.search.scope import indexed_place
 from jitney.errors import UsageError
 from jitney.memory_store import search_index
+from jitney.memory_store.codec import Damaged
 from jitney.memory_store.location import cache_folder
 from jitney.memory_store.store import Store
 from jitney.memory_store.tenants import check_tenant
@@ -23,11 +24,14 @@ STOP_SECONDS = 30.0
 
 def delete(store: Store, id: str) -> None:
     """Delete a run, and all that this machine has cached for it and for no other run."""
-    dir = store.get(id).for_listing().spec.access.dir
+    run = store.get(id)
     control.delete(store, id)
-    if dir and not store.has_workspace(dir):
-        _forget_workspaces(store, {dir})
     search_index.forget(cache_folder(store.location) / "search", stored_key(f"{id}/"))
+    try:
+        if (dir := run.spec.access.dir) and not store.has_workspace(dir):
+            _forget_workspaces(store, {dir})
+    except Damaged:  # its workspace is not known
+        sweep(store)
     store.db.erase()
 
 

@@ -29,9 +29,6 @@ class ObjectCache:
             (self._folder / "runs").mkdir(parents=True, exist_ok=True)
             (self._folder / "runs" / run).touch()
 
-    def is_used(self, exists: Callable[[str], bool]) -> bool:
-        return _is_used(self._folder, exists)
-
     def get(self, path: str, etag: str) -> bytes | None:
         file = self._file(path, etag)
         with suppress(OSError):

@@ -31,6 +31,10 @@ RESTART_SECONDS = 30.0
 """How long a server that has answered before is waited for."""
 _FORGET_SECONDS = 60.0
 """A failure this long after the last is taken for a new outage."""
+# Every setting lasts one transaction. Behind a pooler, one of the session would pass to other
+# programs, and be missing from our next transaction.
+ALONE = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = {SCHEMA}"
+"""What goes before a lone statement. Statements that are sent together are one transaction."""
 _DEFAULTS = {
     "connect_timeout": 4,
     "keepalives_idle": 10,
@@ -78,16 +82,10 @@ class Pool:
         return connection
 
 
-def settings_sql() -> str:
-    """The first statements of every transaction. They last only as long as it does.
-
-    Behind a pooler, a setting of the session would pass to other programs, and be missing from our
-    next transaction.
-    """
+def begin_sql() -> str:
     silence = round(SILENCE_SECONDS * 1000)
     return (
-        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
-        f" SET LOCAL search_path = {SCHEMA};"
+        f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = {SCHEMA};"
         f" SET LOCAL idle_in_transaction_session_timeout = {silence};"
         f" SET LOCAL tcp_user_timeout = {silence}"  # for one that freezes while it is sent rows
     )

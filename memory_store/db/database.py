@@ -55,7 +55,7 @@ class Database(Sql, Protocol):
         """A transaction that only reads, sees one moment, and holds up no other process."""
 
     def erase(self) -> None:
-        """Overwrite the rows just deleted, as far as a client can without rewriting the rest."""
+        """Overwrite the rows just deleted, as far as a client can without holding up others."""
 
     def compact(self) -> None:
         """Free the space of deleted rows."""

@@ -14,13 +14,14 @@ from jitney.errors import StoreError, UsageError
 from jitney.memory_store.codec import digest
 from jitney.memory_store.db import schema
 from jitney.memory_store.db.connections import (
+    ALONE,
     POOL_SIZE,
     SCHEMA,
     Connection,
     Outage,
     Pool,
+    begin_sql,
     is_lost,
-    settings_sql,
 )
 from jitney.memory_store.db.database import PAGE, Conflict, Row, Sql, Unavailable
 from jitney.memory_store.location import without_password
@@ -89,8 +90,7 @@ class Postgres:
             if transaction := self._thread.transaction:
                 transaction.add(sql, params)
                 return _rows(transaction.send())
-            # Statements that are sent together are one transaction.
-            with self._begun(f"{settings_sql()}; {sql}", params) as (_, rows):
+            with self._begun(f"{ALONE}; {sql}", params) as (_, rows):
                 return rows
 
     def execute(self, sql: str, *params: object) -> None:
@@ -161,7 +161,7 @@ class Postgres:
     @contextmanager
     def _transaction(self, sql: str, params: Sequence[object] = ()) -> Iterator[list[Row]]:
         thread = self._thread
-        begun = self._begun(f"BEGIN; {settings_sql()}; {sql}", params)
+        begun = self._begun(f"{begin_sql()}; {sql}", params)
         with self._reporting_failures(), begun as (connection, rows):
             thread.transaction = transaction = _Transaction(connection)
             try:
@@ -262,7 +262,7 @@ def _migrate(connection: Connection, migrations: Sequence[schema.Migration]) -> 
     if connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
         raise UsageError("The store's database cannot hold all text. Make one with ENCODING UTF8.")
     with connection.transaction():
-        connection.execute(settings_sql())
+        connection.execute(ALONE)
         # A migration may think for long between two statements.
         connection.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
         connection.execute(_locking("/format"))

@@ -20,6 +20,7 @@ from jitney.memory_store.location import make_folder
 
 T = TypeVar("T")
 BUSY_SECONDS = 60
+QUICK_REWRITE_BYTES = 32 * 2**20
 
 
 class Sqlite:
@@ -55,7 +56,27 @@ class Sqlite:
         return self._transaction(self._reader, "BEGIN")
 
     def erase(self) -> None:
-        """`secure_delete` has overwritten them, but the log still holds their old pages."""
+        # `secure_delete` has overwritten the rows, but not the bits that a page keeps of a row
+        # that moved to another. Only a rewrite removes those, and it holds up all other writers.
+        sql = "SELECT page_count * page_size AS size FROM pragma_page_count, pragma_page_size"
+        if self.query(sql)[0]["size"] <= QUICK_REWRITE_BYTES:
+            self.execute("VACUUM")
+        self._clear_log()
+
+    def compact(self) -> None:
+        # `execute` would free one page.
+        self._writer.use(lambda writer: writer.executescript("PRAGMA incremental_vacuum"))
+        self.erase()
+
+    def scrub(self) -> None:
+        self.execute("VACUUM")
+        self._clear_log()
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+
+    def _clear_log(self) -> None:
         is_emptied = Retrying(
             retry=retry_if_result(operator.not_),
             wait=wait_fixed(0.05),
@@ -67,19 +88,6 @@ class Sqlite:
                 "Another process has been reading the store for a minute, so deleted rows remain "
                 "in its log. When that has ended, the next delete, prune or purge removes them."
             )
-
-    def compact(self) -> None:
-        # `execute` would free one page.
-        self._writer.use(lambda writer: writer.executescript("PRAGMA incremental_vacuum"))
-        self.erase()
-
-    def scrub(self) -> None:
-        self.execute("VACUUM")
-        self.erase()
-
-    def close(self) -> None:
-        self._reader.close()
-        self._writer.close()
 
     @contextmanager
     def _transaction(self, connection: "_Connection", begin: str) -> Iterator[None]:
