@@ -17,9 +17,10 @@ from jitney.memory_store.run.agents import LEAD, Agents, AgentState, NewAgent
 from jitney.memory_store.run.budgets import Budgets
 from jitney.memory_store.run.changes import Changes
 from jitney.memory_store.run.checkpoints import Checkpoints
-from jitney.memory_store.run.files import StoredFolder, notes_of
+from jitney.memory_store.run.files import StoredFolder
 from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.ledger import Bill, Ledger
+from jitney.memory_store.run.notes import StoredNotes, give_notes
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.spec import RunSpec
 from jitney.memory_store.run.steps import Ending, Step, Steps
@@ -103,7 +104,7 @@ class KeyedAgent(NamedTuple):
     key: str
     step: Step
     agent: NewAgent
-    notes: Mapping[str, str]
+    notes: Mapping[str, str] = {}
 
 
 class Record:
@@ -125,7 +126,7 @@ class Record:
         self.uploads, self.changes = StoredUploads(scope), Changes(scope)
 
     def notes(self, agent: str) -> StoredFolder:
-        return notes_of(self.scope, agent)
+        return StoredNotes(self.scope, agent)
 
     def memories(self, namespace: str, tenant: str | None = None) -> StoredFolder:
         return StoredFolder(self.scope, f"memories/{digest(namespace)}", owner=shared_owner(tenant))
@@ -193,7 +194,10 @@ class Record:
             folder.write(path, text)
             self.journals.append(events)
 
-    def enrol_keyed(self, keyed: Sequence[KeyedAgent], folder: str) -> None:
+    def enrol_keyed(
+        self, keyed: Sequence[KeyedAgent], folder: str, notes: Mapping[str, str] = {}
+    ) -> None:
+        """Enrol a workflow's agents, and give them all the same files in their /notes."""
         with self.scope.write():
             new = [each.agent for each in keyed]
             known = self.agents.from_origins([agent.origin for agent in new])
@@ -201,7 +205,9 @@ class Record:
             for each, was_known, state in zip(keyed, known, states, strict=True):
                 if was_known:
                     self.agents.restart(state, each.agent.task)
-                self.agents.write_notes(state.id, each.notes)
+                if each.notes:
+                    self.agents.write_notes(state.id, each.notes)
+            give_notes(self.scope, [state.id for state in states], notes)
             self.steps.record({each.key: each.step for each in keyed})
 
     def ask_keyed(self, key: str, step: Step, id: str, question: str, old_id: str | None) -> None:
