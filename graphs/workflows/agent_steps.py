@@ -154,7 +154,6 @@ class AgentSteps:
                 task.label,
                 Step(task.arguments, self._history.generation),
                 NewAgent(task.origin, task.name, {"brief": task.brief, **given}),
-                notes,
             )
             for task in new
         ]
@@ -199,7 +198,7 @@ class AgentSteps:
         record = self._record
         folder = "" if isinstance(call.briefs, str) else call.key
         while page := enrolment.new[:ENROL_PAGE]:
-            await record.off_loop(record.enrol_keyed, page, folder)
+            await record.off_loop(record.enrol_keyed, page, folder, enrolment.notes)
             del enrolment.new[:ENROL_PAGE]
         if enrolment.redone:
             generation = self._history.generation

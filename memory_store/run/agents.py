@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, encode, pack
 from jitney.memory_store.db.database import Row
-from jitney.memory_store.run.files import StoredFolder, notes_of
+from jitney.memory_store.run.files import StoredFolder
 from jitney.memory_store.run.journals import Journals, NewEvent
+from jitney.memory_store.run.notes import give_notes
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.waits import Approvals
 
@@ -181,9 +182,8 @@ class Agents:
             self._change(agent.id, [], **fresh, task=pack(task or agent.task))
 
     def write_notes(self, id: str, files: Mapping[str, str]) -> None:
-        with self.scope.write():
-            for path, text in files.items():
-                notes_of(self.scope, id).write(path, text)
+        """Give an agent these files, in place of any that it was given before."""
+        give_notes(self.scope, [id], files)
 
     def adopt(self, agent: AgentState, work: AgentWork, source: str, limit: int) -> None:
         """End an agent with the work that another did in the run `source`.

@@ -95,10 +95,6 @@ class StoredFolder:
         return self.scope.db.query(sql, self.owner, self.name, *params)
 
 
-def notes_of(scope: Scope, agent: str) -> StoredFolder:
-    return StoredFolder(scope, f"notes/{agent}")
-
-
 def copy_to_disk(folder: Path, path: str, text: str) -> None:
     """Write a file for people to open: whole or not at all, and in valid UTF-8."""
     file = _on_disk(folder, path)
