@@ -151,7 +151,7 @@ def test_a_rollback_keeps_a_change_from_between_two_edits(play, place, meanwhile
 
 
 def test_a_write_that_failed_is_not_in_the_way_of_a_rollback(play, root, monkeypatch):
-    monkeypatch.setattr("os.access", lambda path, _: not path.endswith("locked"))
+    monkeypatch.setattr("os.access", lambda path, *_, **__: not path.endswith("locked"))
     run = play({"a": "1", "locked": "1"}, [edit("a", "1", "2"), edit("locked", "1", "2")])
     assert "read-only" in results(run)[1] and "locked" not in run.diff()
     (root / "locked").write_text("theirs")
