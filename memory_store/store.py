@@ -114,7 +114,8 @@ class Store:
                     record.agents.write_notes(LEAD, notes)
                     for path, data in uploads.items():
                         record.uploads.add(path, data)
-            return True
+        self.db.flush()
+        return True
 
     def summary(self, id: str) -> RunSummary:
         if run := self.summaries([id]).get(id):

@@ -11,10 +11,12 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 from needs import missing
+from tenacity import Retrying, stop_after_delay, wait_fixed
 
 PASSWORD = "hunter2-of-the-tests"
 
@@ -83,6 +85,30 @@ class PostgresServer:
         """Cut off every client, as `pg_ctl stop` does."""
         self._process.send_signal(signal.SIGINT)
         self._process.wait()
+
+    @contextmanager
+    def pooled(self, url):
+        """The same database behind PgBouncer, whose two connections take turns at transactions."""
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        settings = self._folder / "pooler.ini"
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=jitney password={PASSWORD}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\n"
+            "default_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        settings.chmod(0o644)
+        command = [program or missing("PgBouncer is not installed; .ci/run installs it"), settings]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._as_user) as pooler:
+            try:
+                url = url.replace(f":{self.port}/", f":{port}/")
+                connect = Retrying(wait=wait_fixed(0.02), stop=stop_after_delay(30), reraise=True)
+                connect(psycopg.connect, url).close()
+                yield url
+            finally:
+                pooler.kill()
 
     def restart(self):
         self.stop()

@@ -39,7 +39,6 @@ _DEFAULTS = {
     "connect_timeout": 4,
     "keepalives_idle": 10,
     "tcp_user_timeout": 30_000,
-    "fallback_application_name": "jitney",
 }
 
 
@@ -79,6 +78,16 @@ class Pool:
             autocommit=True, prepare_threshold=None, row_factory=dict_row, **self._settings
         )
         connection.adapters.register_loader("numeric", IntLoader)  # a sum of integers
+        # A pooler would pass the name on to other programs. It shows in the pid that it makes up.
+        naming = (
+            "SELECT set_config('application_name', 'jitney', false)"
+            " WHERE pg_backend_pid() = %s AND current_setting('application_name') = ''"
+        )
+        try:
+            connection.execute(naming, [connection.info.backend_pid])
+        except BaseException:
+            connection.close()
+            raise
         return connection
 
 

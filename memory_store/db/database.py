@@ -54,6 +54,9 @@ class Database(Sql, Protocol):
     def snapshot(self) -> AbstractContextManager[None]:
         """A transaction that only reads, sees one moment, and holds up no other process."""
 
+    def flush(self) -> None:
+        """Have all that is committed outlast a power cut. It may take some milliseconds."""
+
     def erase(self) -> None:
         """Overwrite the rows just deleted, as far as a client can without holding up others."""
 

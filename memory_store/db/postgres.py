@@ -129,6 +129,9 @@ class Postgres:
         with nullcontext() if self._thread.transaction else self._transaction(reading):
             yield
 
+    def flush(self) -> None:
+        """The server does so at each commit."""
+
     def erase(self) -> None:
         """Dead rows are the server's to overwrite."""
 

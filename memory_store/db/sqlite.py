@@ -55,6 +55,12 @@ class Sqlite:
     def snapshot(self) -> AbstractContextManager[None]:
         return self._transaction(self._reader, "BEGIN")
 
+    def flush(self) -> None:
+        # SQLite holds no lock on its log, so closing this file releases none.
+        log = Path(f"{self._path}-wal")
+        with reporting_failures(log.parent), suppress(FileNotFoundError), log.open("rb") as file:
+            os.fsync(file.fileno())
+
     def erase(self) -> None:
         # `secure_delete` has overwritten the rows, but not the bits that a page keeps of a row
         # that moved to another. Only a rewrite removes those, and it holds up all other writers.
@@ -237,7 +243,7 @@ def connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(
         path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
-    # In WAL mode this survives any crash of the process; a power cut can lose the last commits.
+    # In WAL mode this survives any crash of the process; for a power cut there is `flush`.
     connection.execute("PRAGMA synchronous = NORMAL")
     connection.execute("PRAGMA secure_delete = ON")
     connection.execute("PRAGMA cache_size = -256")  # KB; rows are written once, and seldom read

@@ -104,7 +104,6 @@ class KeyedAgent(NamedTuple):
     key: str
     step: Step
     agent: NewAgent
-    notes: Mapping[str, str] = {}
 
 
 class Record:
@@ -195,7 +194,7 @@ class Record:
             self.journals.append(events)
 
     def enrol_keyed(
-        self, keyed: Sequence[KeyedAgent], folder: str, notes: Mapping[str, str] = {}
+        self, keyed: Sequence[KeyedAgent], folder: str, notes: Mapping[str, str]
     ) -> None:
         """Enrol a workflow's agents, and give them all the same files in their /notes."""
         with self.scope.write():
@@ -205,8 +204,6 @@ class Record:
             for each, was_known, state in zip(keyed, known, states, strict=True):
                 if was_known:
                     self.agents.restart(state, each.agent.task)
-                if each.notes:
-                    self.agents.write_notes(state.id, each.notes)
             give_notes(self.scope, [state.id for state in states], notes)
             self.steps.record({each.key: each.step for each in keyed})
 
@@ -286,17 +283,17 @@ class Record:
     # What anyone may do.
 
     def send(self, text: str) -> None:
-        with self.scope.write():
+        with self.scope.write_durably():
             self.messages.add(text)
             self._wake("done", "failed")
 
     def decide(self, id: str, decision: Decision, check: Callable[[Row], None]) -> None:
-        with self.scope.write():
+        with self.scope.write_durably():
             self.approvals.decide(id, decision, check)
             self._wake("waiting")
 
     def signal(self, key: str, value: object) -> None:
-        with self.scope.write("status") as run:
+        with self.scope.write_durably("status") as run:
             # A sender's retry may come after the run has ended on its first try.
             if run["status"] == "done" and signal_id(key) not in self.signals.sent():
                 raise UsageError(f"Run {self.id} is done, so nothing can receive {key!r:.80}.")
@@ -308,7 +305,7 @@ class Record:
 
         One that sleeps has a pass at once, with the new settings and code, and then sleeps on.
         """
-        with self.scope.write("*") as run:
+        with self.scope.write_durably("*") as run:
             if spec:  # the task is the same, and hooks may have taken something out of it
                 old = RunState.of(run).spec
                 spec = replace(spec, arguments=old.arguments, fingerprint=old.fingerprint)
@@ -321,7 +318,7 @@ class Record:
 
     def cancel(self) -> None:
         """Ask the owner to stop. A run that has none is cancelled here and now."""
-        with self.scope.write("status") as run:
+        with self.scope.write_durably("status") as run:
             if run["status"] == "running":
                 self.scope.update_run(cancelling=1)
             elif run["status"] in ("queued", "waiting", "stopped"):

@@ -60,6 +60,13 @@ class Scope:
         finally:
             _writing.scope = outer
 
+    @contextmanager
+    def write_durably(self, reading: str = "") -> Iterator[Row]:
+        """A write that outlasts a power cut, for what a resumed run could not make again."""
+        with self.write(reading) as row:
+            yield row
+        self.db.flush()
+
     def select(
         self, table: str, where: str = "TRUE", *params: object, columns: str = "*"
     ) -> list[Row]:
