@@ -176,10 +176,10 @@ def sub_agent_of(parent: Agent, name: str | None) -> Agent:
     return replace(
         child,
         model=child.model or parent.sub_model or parent.model,
-        approve=_union(parent.approve, child.approve),
-        allow=_narrowed(parent.allow, child.allow),
+        approve=union(parent.approve, child.approve),
+        allow=narrowed(parent.allow, child.allow),
         hooks=each_once([*parent.hooks, *child.hooks]),
-        preload=_union(parent.preload, child.preload),
+        preload=union(parent.preload, child.preload),
         compression=parent.compression if child.compression == Compression() else child.compression,
         limits=replace(
             child.limits,
@@ -220,11 +220,11 @@ def from_data(data: dict[str, Any]) -> Agent:
     return Agent(**{**with_models(data, "model", "sub_model"), **settings})
 
 
-def _union(first: Sequence[str], second: Sequence[str]) -> list[str]:
+def union(first: Sequence[str], second: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*first, *second]))
 
 
-def _narrowed(outer: Sequence[str] | None, inner: Sequence[str] | None) -> Sequence[str] | None:
+def narrowed(outer: Sequence[str] | None, inner: Sequence[str] | None) -> Sequence[str] | None:
     if outer is None or inner is None:
         return inner if outer is None else outer
     return [name for name in outer if name in inner]

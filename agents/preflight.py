@@ -6,6 +6,7 @@ from jitney.agents.agent import BUILTIN_TOOLS, Agent, family
 from jitney.agents.context import events, policy
 from jitney.agents.context.view import View
 from jitney.agents.equipment import Equipment
+from jitney.agents.tools.function import as_tool
 from jitney.agents.tools.mcp import load_servers
 from jitney.errors import UsageError
 from jitney.extras import require
@@ -16,9 +17,13 @@ def check_agent(equipment: Equipment, agent: Agent, task: str, *, has_token_cap:
 
     It imports and reads all that they need, so call it on a thread.
     """
-    members = list(family(agent))
-    _check_approvals(equipment, members)
-    for member in members:
+    check_approvals(agent)
+    check_can_start(equipment, agent, task, has_token_cap=has_token_cap)
+
+
+def check_can_start(equipment: Equipment, agent: Agent, task: str, *, has_token_cap: bool) -> None:
+    """As `check_agent`, for an agent that may keep the approval of a tool that has since gone."""
+    for member in family(agent):
         for model in (member.model, member.compression.summary_model or member.model):
             unpriced = [each for each in equipment.endpoints.of(model).chain if not each.listing]
             if unpriced and not has_token_cap:
@@ -39,9 +44,12 @@ def check_agent(equipment: Equipment, agent: Agent, task: str, *, has_token_cap:
         policy.check_pinned(view)
 
 
-def _check_approvals(equipment: Equipment, members: list[Agent]) -> None:
+def check_approvals(agent: Agent) -> None:
     """A name that is mistyped would let the tool run with nobody asked."""
-    added = (equipment.toolboxes.tool(source) for member in members for source in member.tools)
+    members = list(family(agent))
+    if not any(member.approve for member in members):
+        return
+    added = (as_tool(source) for member in members for source in member.tools)
     names = [*BUILTIN_TOOLS, "shell", *(tool.name for tool in added)]
     has_mcp = any(member.mcp for member in members)
     for glob in {glob for member in members for glob in member.approve}:

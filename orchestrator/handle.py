@@ -1,9 +1,10 @@
-"""A run's handle. It holds no state: each look reads the store."""
+"""A run's handle. Each look reads the store."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Generic, Self, Unpack
 
 from jitney.agents.agent import Agent, T_co
@@ -13,10 +14,12 @@ from jitney.agents.tools.function import type_hints
 from jitney.errors import JitneyError
 from jitney.graphs.finding import Finding, citations_of, finding_of, read_findings, value_of
 from jitney.graphs.workflows.values import from_stored
-from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.db.database import Row
+from jitney.memory_store.run.agents import LEAD, AgentState
+from jitney.memory_store.run.first_answer import keep_first_answer, with_first_answer
 from jitney.memory_store.run.record import ACTIVE, Status
 from jitney.memory_store.run.waits import Approval, Decision
-from jitney.orchestrator import changes, control
+from jitney.orchestrator import changes, control, erasure
 from jitney.orchestrator.events import Event, public
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.options import Caps, NewRun, Target, check_target, stored_caps
@@ -27,9 +30,16 @@ POLL_SECONDS = 0.05
 
 class _Handle(Generic[T_co]):
     def __init__(
-        self, host: Host, id: str, target: Target | None = None, drives: bool = False
+        self,
+        host: Host,
+        id: str,
+        target: Target | None = None,
+        drives: bool = False,
+        first: Row | None = None,
     ) -> None:
+        """`first` is the lead's result for the task, if a follow-up has taken its place."""
         self.id = id
+        self._first = first
         self._host, self._target, self._drives = host, target, drives
         self._store = host.store
         self._record = self._store.record(id)
@@ -68,21 +78,22 @@ class _Handle(Generic[T_co]):
         return answer
 
     def _answer(self) -> Any:
-        state, target = self._record.state(), self._target
-        if state.status != "done":
+        state = with_first_answer(self._record.state(), self._first)
+        target = self._target
+        if state.status != "done" and not self._first:
             raise JitneyError(
                 f"Run {self.id} has no answer: it is {state.status}. {state.reason or ''}".strip()
             )
         if isinstance(target, Agent):
-            return (
-                value_of(self._record.agents.get(LEAD), target.output)
-                if target.output
-                else state.answer
-            )
+            lead = self._as_asked(self._record.agents.get(LEAD))
+            return value_of(lead, target.output) if target.output else state.answer
         with suppress(ValueError, TypeError):  # an annotation that does not fit leaves it as JSON
             if target:
                 return from_stored(state.answer, type_hints(target.function).get("return", Any))
         return state.answer
+
+    def _as_asked(self, agent: AgentState) -> AgentState:
+        return replace(agent, result=self._first) if self._first and agent.id == LEAD else agent
 
     @property
     def cost(self) -> float:
@@ -125,7 +136,8 @@ class _Handle(Generic[T_co]):
     @property
     def citations(self) -> list[Citation]:
         """Those of the answer and of each finding, and whether each was verified."""
-        return [c for member in self._record.agents.all() for c in citations_of(member)]
+        members = map(self._as_asked, self._record.agents.all())
+        return [citation for member in members for citation in citations_of(member)]
 
     @property
     def approvals(self) -> list[Approval]:
@@ -133,7 +145,10 @@ class _Handle(Generic[T_co]):
         return self._record.approvals.waiting()
 
     def _send(self, text: str) -> None:
-        control.send(self._record, text)
+        with self._record.scope.write():
+            keep_first_answer(self._record)
+            control.send(self._record, text)
+        self._first = None
         self._host.dispatch(self.id)
 
     def _decide(self, approval: str, decision: Decision) -> None:
@@ -157,12 +172,12 @@ class _Handle(Generic[T_co]):
         self._host.dispatch(self.id)
 
     def _delete(self) -> None:
-        control.delete(self._store, self.id)
+        erasure.delete(self._store, self.id)
         self._host.resources.searcher.forget(f"{self.id}/")
 
     def _page(self, after: int) -> tuple[list[Event], int | None]:
         """Some events, and the cursor to go on from, or None if no more will come."""
-        is_active = self.status in ACTIVE
+        is_active = self._store.summary(self.id).status in ACTIVE
         page = self._record.journals.after(after)
         more = page[-1].cursor if page else after if is_active else None
         return [event for event in map(public, page) if event], more
@@ -305,8 +320,8 @@ class AsyncRun(_Handle[T_co]):
 
 async def start(host: Host, target: Target, new: NewRun) -> AsyncRun:
     """Start a run or resume it, and see it as far as it goes."""
-    await host.run(target, new)
-    return AsyncRun(host, new.id, target, drives=True)
+    first = await host.run(target, new)
+    return AsyncRun(host, new.id, target, drives=True, first=first)
 
 
 def find(host: Host, id: str, target: Target | None = None) -> Run:

@@ -17,11 +17,14 @@ from mcp.types import ToolAnnotations
 from jitney.agents.agent import Agent
 from jitney.agents.blocks import Json, clean
 from jitney.errors import JitneyError, UsageError
+from jitney.memory_store.db.database import Row
 from jitney.memory_store.location import without_password
+from jitney.memory_store.run.first_answer import first_answer, with_first_answer
 from jitney.memory_store.run.record import ACTIVE, RunState
 from jitney.orchestrator.handle import AsyncRun, find
 from jitney.orchestrator.hosting.host import Host
-from jitney.orchestrator.options import Options, check_same, new_id, new_run
+from jitney.orchestrator.options import Options, new_id, new_run
+from jitney.orchestrator.same_request import check_same_work
 
 P = ParamSpec("P")
 MAX_LIVE_RUNS = 8
@@ -49,16 +52,18 @@ class Explorations:
         same call resumes that run, or gives its stored answer at no cost.
         """
         id = new_id() if id is None else id
+        first = None
         if known := await self._store.off_loop(self._store.find, id):
-            check_same(new_run(self._agent, [task], self._options | {"id": id}), known)
-        self._start(id, task)
-        return await self._follow(id, context)
+            check_same_work(new_run(self._agent, [task], self._options | {"id": id}), known)
+            first = await self._store.off_loop(first_answer, self._store.record(id))
+        self._start(id, task, known)
+        return await self._follow(id, context, first)
 
     async def wait(self, id: str, context: Context) -> Json:
         """Wait a while longer for a run, and get its answer. One that was interrupted goes on."""
         run = await self._get(id)
         if run.status in (*ACTIVE, "stopped"):
-            self._start(id, run.spec.arguments[0])
+            self._start(id, run.spec.arguments[0], run)
         return await self._follow(id, context)
 
     async def read_finding(self, id: str, path: str, offset: int = 0) -> Json:
@@ -107,7 +112,7 @@ class Explorations:
             raise UsageError(f"This workspace has no run {id!r}. The tool `runs` lists them.")
         return run
 
-    def _start(self, id: str, task: str) -> None:
+    def _start(self, id: str, task: str, known: RunState | None) -> None:
         self._live = {id: work for id, work in self._live.items() if not work.done()}
         if id in self._live:
             return
@@ -115,10 +120,16 @@ class Explorations:
             raise UsageError(
                 f"{MAX_LIVE_RUNS} runs are under way: {', '.join(self._live)}. Wait for one."
             )
-        new = new_run(self._agent, [task], self._options | {"id": id})
+        options = self._options | {"id": id}
+        if known:  # the client chooses the id, so that must not give a run more than it had
+            access = known.spec.access
+            options["allow"] = [each for each in access.allow if each in options.get("allow", ())]
+            hosts = options.get("allow_hosts", ())
+            options["allow_hosts"] = [each for each in access.allow_hosts if each in hosts]
+        new = new_run(self._agent, [task], options)
         self._live[id] = asyncio.create_task(self._host.run(self._agent, new))
 
-    async def _follow(self, id: str, context: Context) -> Json:
+    async def _follow(self, id: str, context: Context, first: Row | None = None) -> Json:
         """If the client gives up, this is cancelled and the run is not."""
         work, waited = self._live.get(id), 0.0
         while work and not work.done() and waited < self._patience:
@@ -129,10 +140,11 @@ class Explorations:
         if work and work.done():
             self._live.pop(id, None)
             work.result()
-        return await self._store.off_loop(self._describe, id)
+        return await self._store.off_loop(self._describe, id, first)
 
-    def _describe(self, id: str) -> Json:
-        run, state = find(self._host, id), self._store.get(id)
+    def _describe(self, id: str, first: Row | None) -> Json:
+        run = find(self._host, id)
+        state = with_first_answer(self._store.get(id), first)
         findings = run.findings
         described = {
             "id": id,

@@ -10,7 +10,7 @@ from dataclasses import fields
 from datetime import datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeAlias, TypedDict
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from jitney.agents.agent import DEFAULT_NAME, Agent, to_data
 from jitney.agents.checks import check_duration, check_lists, check_permissions, check_positive
@@ -65,6 +65,8 @@ class Options(Caps, total=False):
     """The customer whose run it is. It cannot change."""
     deps: Any
     """JSON, for the runtime's `deps` factory."""
+    new_terms: bool
+    """An unfinished run with this id drops the models, approvals and hooks that it has kept."""
 
 
 class NewRun(NamedTuple):
@@ -78,6 +80,12 @@ class NewRun(NamedTuple):
     """Files for its lead's /notes."""
     tenant: str | None = None
     uploads: Mapping[str, bytes] = {}
+    omitted: Sequence[str] = ()
+    """The fields of its Access that the call did not give, and that a run which exists keeps."""
+    replaces: Literal["nothing", "models", "terms"] = "nothing"
+    """What the call is meant to change of a run that exists."""
+    is_resumed: bool = False
+    """Its spec has all that the run with this id keeps, so it may take the place of that one's."""
 
 
 def new_run(target: Target, arguments: Sequence[object], options: Options) -> NewRun:
@@ -107,7 +115,9 @@ def new_run(target: Target, arguments: Sequence[object], options: Options) -> Ne
     )
     name = INLINE if target.name == DEFAULT_NAME and data is None else target.name
     caps: Any = {key: value for key, value in options.items() if key in Caps.__annotations__}
-    return NewRun(id, name, spec, stored_caps(caps), {}, tenant, files)
+    omitted = [name for name in ("allow", "allow_hosts", "memory") if options.get(name) is None]
+    new = NewRun(id, name, spec, stored_caps(caps), {}, tenant, files, omitted)
+    return new._replace(replaces="terms") if options.get("new_terms") else new
 
 
 def new_id() -> str:
@@ -130,35 +140,6 @@ def stored_caps(caps: Caps) -> dict[str, Any]:
     if moment or "deadline" in given:
         given["deadline"] = moment.timestamp() if moment else time.time() + given["deadline"]
     return given
-
-
-def check_same(new: NewRun, run: RunState) -> None:
-    """An id stands for one piece of work. Its settings may change from one start to the next."""
-    stored, taken = run.spec, UsageError(f"The id {new.id} is taken. Use a new id.")
-    if new.tenant not in (None, run.tenant):
-        raise taken
-    is_same_task = new.spec.fingerprint == stored.fingerprint  # a set's order may differ
-    for what, ours, theirs in (
-        ("agent or workflow", new.spec.target, stored.target),
-        ("task", (stored if is_same_task else new.spec).arguments, stored.arguments),
-        ("workspace", new.spec.access.dir, stored.access.dir),
-        ("deps", new.spec.deps, stored.deps),
-    ):
-        if ours != theirs:
-            if new.tenant != run.tenant:
-                raise taken
-            shown = json.dumps(theirs, ensure_ascii=False).strip("[]")
-            raise UsageError(
-                f"Run {new.id} exists, with another {what}: {shown:.80}. "
-                "Give the same to resume it, or use a new id."
-            )
-    if new.spec.access.uploads != stored.access.uploads:
-        if new.tenant != run.tenant:
-            raise taken
-        raise UsageError(
-            f"Run {new.id} exists, with another set of uploads. To resume it, give files= as it "
-            "was first given, or have a worker go on with it. Otherwise use a new id."
-        )
 
 
 def check_target(target: Target, run: RunState) -> None:

@@ -98,7 +98,7 @@ class Runtime:
         The same call with the same id resumes the run, or gives its stored answer at no cost.
         """
         run = run_sync(self.arun(target, *arguments, **options), instead="runtime.arun(...)")
-        return Run(self._host, run.id, target, drives=True)
+        return Run(self._host, run.id, target, drives=True, first=run._first)
 
     @overload
     async def arun(
@@ -134,9 +134,9 @@ class Runtime:
     ) -> Run:
         """Queue a run for a worker, and return at once. An id that exists is left as it is."""
         new = new_run(target, arguments, options)
-        self._host.submit(new)
+        first = self._host.enqueue(target, new)
         self._submitted[target.name] = target
-        return Run(self._host, new.id, target)
+        return Run(self._host, new.id, target, first=first)
 
     @overload
     async def asubmit(
@@ -154,7 +154,7 @@ class Runtime:
         self, target: Any, /, *arguments: Any, **options: Unpack[Options]
     ) -> AsyncRun:
         run = await asyncio.to_thread(lambda: self.submit(target, *arguments, **options))
-        return AsyncRun(self._host, run.id, target)
+        return AsyncRun(self._host, run.id, target, first=run._first)
 
     @overload
     def get(self, id: str, target: Agent[T] | Workflow[..., T]) -> Run[T]: ...

@@ -67,6 +67,15 @@ def as_tool(source: object) -> Tool:
     return replace(_from_function(source), **getattr(source, _MARK, {}))
 
 
+def name_and_approval(source: Any) -> tuple[str, bool]:
+    """A tool's name and whether it is marked for approval, without the cost of its schema."""
+    if isinstance(source, Tool):
+        return source.name, source.approval
+    if hasattr(source, "ainvoke"):
+        return getattr(source, "name", None) or type(source).__name__, False
+    return _name(source), getattr(source, _MARK, {}).get("approval", False)
+
+
 def type_hints(function: Callable[..., Any], *, strict: bool = False) -> dict[str, Any]:
     """Unless `strict`, an annotation that cannot be resolved is left out."""
     inner = _unwrapped(function)

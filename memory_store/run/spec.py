@@ -1,7 +1,7 @@
 """What a run was asked to do, as it is stored."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 
@@ -16,6 +16,55 @@ class Access:
     memory: str | None = None
     uploads: str = ""
     """The fingerprint of the files that came with the run, if any did."""
+
+
+@dataclass(frozen=True)
+class ModelTerms:
+    """Which model it is, without any secret."""
+
+    name: str
+    server: str | None = None
+    """The host and port. Empty for the provider's own, and None if it is not known."""
+    settings: dict[str, Any] | None = None
+    """All of them, if they are only names and numbers, so that any process can rebuild it."""
+
+    def is_same(self, other: "ModelTerms") -> bool:
+        return self.name == other.name and self.server in (None, other.server)
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.server}" if self.server else self.name
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a run keeps of an agent's definition, whichever process works on it."""
+
+    instructions: str = ""
+    models: Mapping[str, ModelTerms | None] = field(default_factory=dict)
+    """By role. None inherits, and a role that is absent is still open."""
+    approve: Sequence[str] = ()
+    marked_tools: Sequence[str] = ()
+    """Those that are marked as needing approval."""
+    allow: Sequence[str] | None = None
+    hooks: Sequence[str] = ()
+    sub_agents: Mapping[str, "Terms"] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Terms":
+        terms = cls(**data)
+        models = data.get("models", {})
+        sub_agents = data.get("sub_agents", {})
+        return replace(
+            terms,
+            models={role: model and ModelTerms(**model) for role, model in models.items()},
+            sub_agents={name: cls.from_json(each) for name, each in sub_agents.items()},
+        )
+
+    def all_models(self) -> Iterator[ModelTerms]:
+        """With those of the sub-agents, in a fixed order."""
+        yield from filter(None, (self.models[role] for role in sorted(self.models)))
+        for name in sorted(self.sub_agents):
+            yield from self.sub_agents[name].all_models()
 
 
 @dataclass(frozen=True)
@@ -40,10 +89,16 @@ class RunSpec:
     """The names of the runtime's hooks. A process that lacks one may not work on the run."""
     reuses_latest: bool = False
     """The run to reuse was found by jitney, so this one can do without it."""
+    terms: Terms = field(default_factory=Terms)
+    is_settled: bool = False
+    """A process has taken the run, and has filled in the terms that were open."""
+    request: Mapping[str, str] = field(default_factory=dict)
+    """Fingerprints of the parts of its definition that shape the answer."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "RunSpec":
-        return replace(cls(**data), access=Access(**data["access"]))
+        terms = Terms.from_json(data.get("terms", {}))
+        return replace(cls(**data), access=Access(**data["access"]), terms=terms)
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"access": vars(self.access)}
+        return vars(self) | {"access": vars(self.access), "terms": asdict(self.terms)}

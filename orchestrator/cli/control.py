@@ -10,9 +10,8 @@ import click
 
 from jitney.errors import UsageError
 from jitney.orchestrator.cli import flags, terminal
-from jitney.orchestrator.cli.outcome import attend, tell
+from jitney.orchestrator.cli.outcome import attend, built_in_target, tell
 from jitney.orchestrator.handle import AsyncRun, Run, find
-from jitney.orchestrator.hosting.targets import target_of
 from jitney.orchestrator.runtime import open_host
 
 of_a_run = flags.together(click.argument("id"), flags.store, flags.temporal, flags.as_json)
@@ -29,7 +28,7 @@ def continuing(verb: Callable[..., object]) -> Callable[..., int]:
             is_free = state.status == "queued" or (
                 state.status == "running" and host.store.is_abandoned(id)
             )
-            if is_free and not state.spec.hooks and (target := target_of(state, {})):
+            if is_free and (target := built_in_target(host, state)):
                 return attend(host, id, host.finish(id, target), as_json)
             status = tell(host, id, as_json)
             return terminal.DONE if state.status in ("queued", "running") else status

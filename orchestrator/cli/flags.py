@@ -71,6 +71,7 @@ model = together(
         help=f"With no key, use offline, which only quotes.  [default: {DEFAULT_MODEL}]",
     ),
     click.option("--base-url", metavar="URL", help="The server of the model."),
+    click.option("--key-env", metavar="NAME", help="The variable that holds that server's key."),
     click.option(
         "--price",
         metavar="IN,OUT[,READ,WRITE]",
@@ -83,12 +84,8 @@ model = together(
 )
 
 
-def chosen_model(
-    name: str | None, base_url: str | None, price: Price | None, effort: str | None
-) -> Model:
-    return Model(
-        DEFAULT_MODEL if name is None else name, base_url=base_url, price=price, effort=effort
-    )
+def chosen_model(name: str | None, settings: dict[str, Any]) -> Model:
+    return Model(DEFAULT_MODEL if name is None else name, **settings)
 
 
 def beside(model: ModelLike | None, name: str | None) -> ModelLike | None:

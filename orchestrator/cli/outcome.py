@@ -8,18 +8,21 @@ from typing import Any
 
 import click
 
-from jitney.agents.agent import DEFAULT_NAME
+from jitney.agents.terms import Unserved
 from jitney.errors import StoreError
-from jitney.graphs.finding import citations_of, tally
+from jitney.graphs.finding import tally
+from jitney.memory_store.db.database import Row
 from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.first_answer import with_first_answer
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import terminal
 from jitney.orchestrator.cli.asking import as_text, ask_at_terminal
 from jitney.orchestrator.cli.progress import showing_progress
-from jitney.orchestrator.handle import find
+from jitney.orchestrator.handle import Run, find
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.signals import Signals
+from jitney.orchestrator.hosting.targets import target_of
 from jitney.orchestrator.options import INLINE, Target
 from jitney.orchestrator.sync import run_sync
 
@@ -37,15 +40,17 @@ def attend(
     work: Coroutine[Any, Any, object],
     as_json: bool,
     asking: Target | None = None,
+    first: Row | None = None,
 ) -> int:
     """Do `work` under a display of progress, then print the outcome. Returns the exit status.
 
     On a terminal, what the target `asking` waits for is put to the user, and it then goes on.
+    `first` is an answer to print in place of the latest.
     """
     _show(host, id, work)
     while asking and not as_json and ask_at_terminal(find(host, id)):
         _show(host, id, host.finish(id, asking))
-    return tell(host, id, as_json)
+    return tell(host, id, as_json, first)
 
 
 def _show(host: Host, id: str, work: Coroutine[Any, Any, object]) -> None:
@@ -57,8 +62,8 @@ def _show(host: Host, id: str, work: Coroutine[Any, Any, object]) -> None:
         raise StoreError(f"{error} Whatever run {id} has done is kept.") from error
 
 
-def tell(host: Host, id: str, as_json: bool) -> int:
-    state = host.store.get(id)
+def tell(host: Host, id: str, as_json: bool, first: Row | None = None) -> int:
+    state = with_first_answer(host.store.get(id), first)
     if as_json:
         terminal.print_json(describe(host, state))
     elif state.status == "done":
@@ -68,7 +73,7 @@ def tell(host: Host, id: str, as_json: bool) -> int:
         )
     terminal.say(headline(state))
     members = host.store.record(id).agents.all()
-    if citations := [citation for member in members for citation in citations_of(member)]:
+    if citations := Run(host, id, first=first).citations:
         terminal.say(f"{tally(citations)}.")
     kept = ["reused" in member.result for member in members if member.id != LEAD]
     if kept and state.spec.reuse:
@@ -99,7 +104,7 @@ def next_steps(host: Host, state: RunState) -> list[str]:
         word for cause, words in _CAPS.items() if cause in (state.reason or "") for word in words
     ]
     steps = ["Its process has died."] if is_dead else []
-    if state.status == "failed" or state.name == DEFAULT_NAME:
+    if state.status == "failed" or built_in_target(host, state):
         verb = "retry" if state.status == "failed" else "resume"
         return [*steps, f"To go on: {command(host, verb, state.id, *caps)}"]
     if click.get_current_context().info_name == "run":
@@ -110,6 +115,15 @@ def next_steps(host: Host, state: RunState) -> list[str]:
         queue = "" if is_dead or state.status == "queued" else f"{resume}, and "
         steps.append(f"Or: {queue}{command(host, 'worker', 'MODULE')}")
     return steps
+
+
+def built_in_target(host: Host, state: RunState) -> Target | None:
+    """The run's agent, unless it needs code of the user's, such as a tool, hook or client."""
+    target = target_of(state, {})
+    try:
+        return target if target and host.resources.defaults.honoured(target, state.spec) else None
+    except Unserved:
+        return None
 
 
 def _ways_to_answer(host: Host, id: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """`jitney run`."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
@@ -9,8 +10,10 @@ from click.core import ParameterSource
 
 from jitney.agents.agent import Agent, from_data
 from jitney.agents.checks import PERMISSIONS
-from jitney.agents.models.model import Model, ModelLike, as_model
+from jitney.agents.models.model import ModelLike, as_model
 from jitney.agents.settings import Compression
+from jitney.agents.terms import Unserved, honoured
+from jitney.memory_store.run.first_answer import first_answer
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import attend
@@ -18,6 +21,8 @@ from jitney.orchestrator.cli.terminal import say
 from jitney.orchestrator.options import Options, new_id, new_run
 from jitney.orchestrator.runtime import open_host
 
+_MODEL_SETTINGS = ("base_url", "key_env", "price", "effort")
+_MODEL_FLAGS = ("model", "sub_model", "summary_model", *_MODEL_SETTINGS)
 agent_flags = flags.together(
     flags.model,
     click.option("--sub-model", metavar="PROVIDER:NAME", help="The model of the sub-agents."),
@@ -61,24 +66,32 @@ access_flags = flags.together(
 )
 
 
-def agent_from(given: dict[str, Any], stored: Model | None = None) -> Agent:
-    """Take the `agent_flags` out of `given`. `stored` is the model of a run that resumes."""
+def agent_from(given: dict[str, Any], kept: Agent | None = None) -> Agent:
+    """Take the `agent_flags` out of `given`. `kept` is the agent of a run that resumes."""
     name = given.pop("model")
-    settings = {flag: given.pop(flag) for flag in ("base_url", "price", "effort")}
-    if stored:
-        model = replace(stored, **{k: v for k, v in settings.items() if v is not None})
-    elif given.get("temporal") and not (name or any(settings.values())):
-        model = None  # workers elsewhere may have a key that we lack
+    settings = {flag: value for flag in _MODEL_SETTINGS if (value := given.pop(flag)) is not None}
+    if kept and kept.model and name in (None, _name(kept.model)):
+        model = replace(as_model(kept.model), **settings)
+    elif (kept or given.get("temporal")) and not (name or settings):
+        model = None  # the run has its own, or workers elsewhere choose it
     else:
-        model = flags.chosen_model(name, *settings.values())
+        model = flags.chosen_model(name, settings)
 
-    return Agent(
+    def other_model(flag: str, kept_model: ModelLike | None) -> ModelLike | None:
+        name = given.pop(flag)
+        return kept_model if name in (None, _name(kept_model)) else flags.beside(model, name)
+
+    base = kept or Agent()
+    compression = replace(
+        base.compression,
+        context_budget=given.pop("context_budget"),
+        summary_model=other_model("summary_model", base.compression.summary_model),
+    )
+    return replace(
+        base,
         model=model,
-        sub_model=flags.beside(model, given.pop("sub_model")),
-        compression=Compression(
-            context_budget=given.pop("context_budget"),
-            summary_model=flags.beside(model, given.pop("summary_model")),
-        ),
+        sub_model=other_model("sub_model", base.sub_model),
+        compression=compression,
         **{flag: given.pop(flag) for flag in ("preload", "skills", "mcp", "approve")},
     )
 
@@ -107,35 +120,40 @@ def run(
     """Have an agent do TASK, and print its answer."""
     id = new_id() if id is None else id
     with open_host(store, embeddings=embeddings, temporal=given["temporal"]) as host:
-        known, stored = host.store.find(id), None
+        known = host.store.find(id)
+        names_a_model = any(given[flag] is not None for flag in _MODEL_FLAGS)
+        kept = first = None
         if known and given["tenant"] in (None, known.tenant):
-            given |= _kept_flags(known)
-            stored = _kept_model(known, given["model"])
-        agent = agent_from(given, stored)
+            kept = _kept_agent(known)
+            given |= _kept_flags(known, kept)
+            if known.status == "done" or not names_a_model:
+                first = first_answer(host.store.record(id))
+        agent = agent_from(given, kept)
         del given["temporal"]
         new = new_run(agent, [task], cast(Options, given | {"id": id}))
-        status = attend(host, id, host.run(agent, new), as_json, asking=agent)
+        if names_a_model:
+            new = new._replace(replaces="models")
+        status = attend(host, id, host.run(agent, new), as_json, asking=agent, first=first)
     if known and known.status == "done":
         day = time.strftime("%Y-%m-%d %H:%M", time.localtime(known.updated))
         say(f"That is the stored answer, from {day}. To ask again, use a new --id.")
     return status
 
 
-def _kept_model(run: RunState, name: str | None) -> Model | None:
-    """Unless another is named, so that a run never changes model or server by omission."""
-    model = from_data(run.spec.agent).model if run.spec.agent else None
-    return as_model(model) if model and name in (None, _name(model)) else None
+def _kept_agent(run: RunState) -> Agent:
+    """As much of the run's agent as can be rebuilt without its code."""
+    agent = from_data(run.spec.agent) if run.spec.agent else Agent()
+    with suppress(Unserved):
+        return honoured(agent, run.spec.terms)
+    return agent
 
 
-def _kept_flags(run: RunState) -> dict[str, Any]:
+def _kept_flags(run: RunState, agent: Agent) -> dict[str, Any]:
     """Those that are not given again."""
     kept = {**vars(run.spec.access), "reuse": run.spec.reuses_latest or run.spec.reuse}
-    if run.spec.agent:
-        agent = from_data(run.spec.agent)
-        kept |= {flag: getattr(agent, flag) for flag in ("preload", "skills", "approve")}
-        kept["context_budget"] = agent.compression.context_budget
-        kept["sub_model"] = _name(agent.sub_model)
-        kept["summary_model"] = _name(agent.compression.summary_model)
+    kept |= {flag: getattr(agent, flag) for flag in ("preload", "skills")}
+    kept["approve"] = run.spec.agent and run.spec.agent["approve"]
+    kept["context_budget"] = agent.compression.context_budget
     source = click.get_current_context().get_parameter_source
     return {
         flag: value

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from contextlib import closing
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from jitney.errors import UsageError
+from jitney.memory_store.store import Store
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.runtime import Runtime
 
@@ -46,6 +48,9 @@ def worker(
         runtime, served = attribute, module
     else:
         runtime, served = Runtime(store, temporal=temporal), attribute or module or []
+        if until_idle:  # in a mistyped store it would seem to have done all the work
+            with closing(Store(store)) as named:
+                named.check_exists()
         if module:
             _warn_of_unused_runtime(module)
     with runtime:
@@ -53,7 +58,7 @@ def worker(
 
 
 def _warn_of_unused_runtime(module: ModuleType) -> None:
-    """Without it the runs would quietly get another model, and none of its hooks."""
+    """Without it the worker cannot serve the runs that need that one's hooks or deps."""
     for name, value in vars(module).items():
         if isinstance(value, Runtime):
             terminal.say(

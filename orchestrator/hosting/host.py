@@ -7,15 +7,24 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
+from jitney.agents.equipment import Equipment
 from jitney.errors import StoreError, UsageError
 from jitney.graphs.reuse.previous_run import check_reusable
-from jitney.memory_store.run.record import ACTIVE
+from jitney.memory_store.db.database import Row
+from jitney.memory_store.run.first_answer import first_answer, was_followed_up
+from jitney.memory_store.run.record import ACTIVE, RunState
 from jitney.orchestrator.hosting.driver import drive_or_follow
 from jitney.orchestrator.hosting.resources import Resources
+from jitney.orchestrator.hosting.run_terms import resumed
 from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.watch import Watch
 from jitney.orchestrator.hosting.worker import Worker
-from jitney.orchestrator.options import INLINE, NewRun, Target, check_same
+from jitney.orchestrator.options import INLINE, NewRun, Target
+from jitney.orchestrator.same_request import (
+    check_same_findings,
+    check_same_request,
+    check_same_work,
+)
 
 
 class Host:
@@ -29,14 +38,24 @@ class Host:
         self.signals: Signals | None = None
         """Set by a program that lets a signal stop the run that it waits for."""
 
-    async def run(self, target: Target, new: NewRun) -> None:
-        """Start the run or resume it, and see it as far as it goes."""
-        if known := await self.store.off_loop(self.store.find, new.id):
-            check_same(new, known)
-            if known.status == "done":
-                return
-            new = new._replace(spec=replace(new.spec, hooks=known.spec.hooks))
-        await self._start(target, new, known.max_tokens if known else None)
+    async def run(self, target: Target, new: NewRun) -> Row | None:
+        """Start the run or resume it, and see it as far as it goes.
+
+        Gives the first answer, if a follow-up had been sent before this call.
+        """
+        known = await self.store.off_loop(self.store.find, new.id)
+        new, first = await asyncio.to_thread(self._prepared, target, new, known, resumes=True)
+        if not (known and known.status == "done"):
+            await self._start(target, new, known.max_tokens if known else None)
+        return first
+
+    def enqueue(self, target: Target, new: NewRun) -> Row | None:
+        """Queue the run for a worker, unless it exists. Gives what `run` gives."""
+        known = self.store.find(new.id)
+        resumes = new.replaces != "nothing" and not (known and known.status == "done")
+        new, first = self._prepared(target, new, known, resumes=resumes)
+        self.submit(new, resume=resumes)
+        return first
 
     def submit(self, new: NewRun, *, resume: bool = False) -> None:
         if new.name == INLINE:
@@ -49,21 +68,27 @@ class Host:
 
     def queue(self, new: NewRun, *, resume: bool) -> None:
         store = self.store
-        hooks = list(dict.fromkeys([*new.spec.hooks, *self.resources.hook_names]))
-        new = new._replace(spec=replace(new.spec, hooks=hooks))
         new = self._with_reuse(new)
-        if not store.create(
-            new.id, new.name, new.spec, new.caps | {"tenant": new.tenant}, new.notes, new.uploads
-        ):
-            check_same(new, store.get(new.id))
-            if resume:
-                store.record(new.id).resume({**new.caps, "name": new.name}, new.spec)
+        limits = new.caps | {"tenant": new.tenant}
+        if store.create(new.id, new.name, new.spec, limits, new.notes, new.uploads):
+            return
+        check_same_work(new, known := store.get(new.id))
+        if not new.is_resumed:  # another process may have created it a moment ago
+            check_same_request(new, known)
+        if resume:
+            spec = new.spec if new.is_resumed else None
+            store.record(new.id).resume({**new.caps, "name": new.name}, spec)
 
     def dispatch(self, id: str) -> None:
         """Tell the workers that a run may be queued. These find out for themselves."""
 
     async def finish(self, id: str, target: Target | None, timeout: float | None = None) -> None:
         """Wait until the run is no longer active. With its `target`, do the work here."""
+        if target:
+            run = await self.store.off_loop(self.store.get, id)
+            if not run.can_be_taken:
+                return None
+            _, target = await asyncio.to_thread(self.resources.accept, run, target)
         if target and timeout is not None:
             # To cut a call short would waste it, so the run drains and returns to the queue.
             signals = Signals("queued")
@@ -100,6 +125,33 @@ class Host:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _prepared(
+        self, target: Target, new: NewRun, known: RunState | None, *, resumes: bool
+    ) -> tuple[NewRun, Row | None]:
+        """The call with its terms, and any first answer. Raises if its id is of other work."""
+        new = self.resources.defaults.with_terms(target, new)
+        if known is None:
+            return new, None
+        check_same_work(new, known)
+        record = self.store.record(new.id)
+        first = first_answer(record)
+        is_done = known.status == "done"
+        is_deliberate = new.replaces != "nothing" and not is_done
+        if is_done or not resumes or (first and not is_deliberate):
+            check_same_request(new, known)
+        elif new.replaces != "terms":
+            check_same_findings(new, known, record)
+        if is_done and not first and was_followed_up(record):
+            raise UsageError(
+                f"Run {new.id} has answered a follow-up since, and its first answer was not kept. "
+                "For the latest, use runtime.get or `jitney show`. To ask again, use a new id."
+            )
+        if first:  # the request stays the one that this answer was given to
+            new = new._replace(spec=replace(new.spec, request=known.spec.request))
+        if resumes and not is_done:
+            new = resumed(new, known)
+        return new, None if is_deliberate else first
+
     def _with_reuse(self, new: NewRun) -> NewRun:
         """A run that has begun keeps the run that it reuses, and can do without it."""
         if new.spec.reuse is None and not new.spec.reuses_latest:
@@ -113,10 +165,19 @@ class Host:
         return new._replace(spec=replace(new.spec, reuse=reuse))
 
     async def _start(self, target: Target, new: NewRun, max_tokens: int | None) -> None:
-        checked = await asyncio.to_thread(self.resources.check, target, new, max_tokens)
-        await self.store.off_loop(self.queue, new, resume=True)
+        def check() -> tuple[NewRun, Equipment]:
+            settled = new._replace(spec=self.resources.defaults.settled(target, new.spec))
+            return settled, self.resources.check(target, settled, max_tokens)
+
+        def queue() -> RunState:
+            self.queue(settled, resume=True)
+            return self.store.get(new.id)
+
+        settled, checked = await asyncio.to_thread(check)
+        run = await self.store.off_loop(queue)
+        _, kept = await asyncio.to_thread(self.resources.accept, run, target)
         equipment = None if new.uploads else checked  # they were checked before they were stored
-        await drive_or_follow(self.resources, new.id, target, equipment, self.signals)
+        await drive_or_follow(self.resources, new.id, kept, equipment, self.signals)
 
     async def _on_look(self, watch: Watch) -> None:
         """For a run that is being followed."""

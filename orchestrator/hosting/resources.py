@@ -12,7 +12,8 @@ from jitney.agents.files.run_files import RunFiles
 from jitney.agents.hooks import Hook, Hooks, check_hooks
 from jitney.agents.models.endpoints import Endpoints
 from jitney.agents.models.model import ModelLike
-from jitney.agents.preflight import check_agent
+from jitney.agents.preflight import check_can_start
+from jitney.agents.redaction import without_secrets
 from jitney.agents.search.searcher import Searcher
 from jitney.agents.toolboxes import Toolboxes
 from jitney.errors import UsageError
@@ -20,8 +21,10 @@ from jitney.graphs.model_calls.gateway import Gateway
 from jitney.log import log, log_traceback
 from jitney.memory_store.location import cache_folder
 from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.settling import settle_terms
 from jitney.memory_store.run.spec import Access, RunSpec
 from jitney.memory_store.store import Store
+from jitney.orchestrator.hosting.run_terms import Defaults
 from jitney.orchestrator.hosting.watch import Watcher
 from jitney.orchestrator.options import NewRun, Target
 
@@ -36,16 +39,32 @@ class Resources:
         hooks: Sequence[Hook] = (),
     ) -> None:
         check_hooks(hooks)
-        self.hook_names = Hooks(hooks).names
+        self.defaults = Defaults(model, Hooks(hooks).names)
         self._hooks = list(hooks)
         self.store, self.model, self.deps = Store(location), model, deps
         self.searcher = Searcher(cache_folder(location), embeddings)
         self.gateway, self.watcher = Gateway(), Watcher(self.store)
 
-    def equip(self, id: str, access: Access, new_uploads: Mapping[str, bytes] = {}) -> Equipment:
+    def accept(self, run: RunState, target: Target) -> tuple[RunState, Target]:
+        """The run and its target, as this process is to work on them. It blocks.
+
+        Raises Unserved, with nothing written, if this process cannot keep the run's terms.
+        """
+        self.defaults.check_usable(target, run.spec)
+        if not run.spec.is_settled:
+            run = settle_terms(self.store.record(run.id), self.defaults.settled(target, run.spec))
+        return run, self.defaults.honoured(target, run.spec)
+
+    def equip(
+        self,
+        id: str,
+        access: Access,
+        new_uploads: Mapping[str, bytes] = {},
+        model: ModelLike | None = None,
+    ) -> Equipment:
         files = RunFiles(self.store, id, access, new_uploads)
         toolboxes = Toolboxes(files, self.searcher, self.store.run_folder(id), self.store.folder)
-        return Equipment(access, files, Endpoints(self.model), toolboxes, self._hooks)
+        return Equipment(access, files, Endpoints(model or self.model), toolboxes, self._hooks)
 
     def checked_equipment(
         self,
@@ -56,17 +75,15 @@ class Resources:
         new_uploads: Mapping[str, bytes] = {},
     ) -> Equipment:
         """Raise UsageError, with nothing written or spent, if the run cannot start. It blocks."""
-        if missing := [name for name in spec.hooks if name not in self.hook_names]:
-            raise UsageError(
-                f"Run {id} was started with the hook {missing[0]}, which this process lacks. "
-                "Serve it from a Runtime that has the same hooks."
-            )
-        equipment = self.equip(id, spec.access, new_uploads)
+        equipment = self.equip(id, spec.access, new_uploads, self.defaults.model_for(target, spec))
         if isinstance(target, Agent):
-            check_agent(equipment, target, spec.arguments[0], has_token_cap=max_tokens is not None)
+            task = spec.arguments[0]
+            check_can_start(equipment, target, task, has_token_cap=max_tokens is not None)
         return equipment
 
     def check(self, target: Target, new: NewRun, max_tokens: int | None = None) -> Equipment:
+        self.defaults.check_usable(target, new.spec)
+        target = self.defaults.honoured(target, new.spec)
         max_tokens = new.caps.get("max_tokens", max_tokens)
         return self.checked_equipment(target, new.id, new.spec, max_tokens, new.uploads)
 
@@ -107,4 +124,5 @@ class Resources:
             return await made if inspect.iscoroutine(made) else made
         except Exception as error:
             log_traceback()
-            raise UsageError(f"The deps factory raised {type(error).__name__}: {error}") from error
+            cause = f"{type(error).__name__}: {without_secrets(str(error))}"
+            raise UsageError(f"The deps factory raised {cause}") from error

@@ -14,6 +14,7 @@ import wire
 from support import eventually
 
 SURVEY = "JOB survey modules=3"
+OFFLINE = ["run", "Go", "--model", "offline"]
 
 
 @pytest.fixture
@@ -116,17 +117,17 @@ def test_send_approve_and_retry_go_on_in_this_process(cli, start_referee, tmp_pa
         (["run", "Go", "--model", "gpt"], "Unknown model 'gpt'"),
         (["run", "Go", "--model", "anthropic:"], "Unknown model"),
         (["run", "Go", "--model", "anthropic:claude-sonnet-5-6"], "Set ANTHROPIC_API_KEY"),
-        (["run", "Go", "--sub-model", "nope:x"], "Unknown model"),
+        ([*OFFLINE, "--sub-model", "nope:x"], "Unknown model"),
         (["run", "Go", "--id", "../up"], "cannot be a run's id"),
         (["run", "Go", "--id", ""], "cannot be a run's id"),
         (["run", "Go", "--max-cost", "nan"], "above zero"),
         (["run", "Go", "--max-parallel", "0"], "above zero"),
-        (["run", "Go", "--context-budget", "500"], "too small"),
+        ([*OFFLINE, "--context-budget", "500"], "too small"),
         (["run", "Go", "--price", "cheap"], "as in 2,10"),
-        (["run", "Go", "--preload", "missing.md"], "Cannot preload"),
-        (["run", "Go", "--mcp", "missing.json"], "missing.json"),
+        ([*OFFLINE, "--preload", "missing.md"], "Cannot preload"),
+        ([*OFFLINE, "--mcp", "missing.json"], "missing.json"),
         (["run", "Go", "--store", "mysql://x"], "postgresql://"),
-        (["run", "Go", "--store", "."], "cannot be the workspace"),
+        ([*OFFLINE, "--store", "."], "cannot be the workspace"),
         (["run", "Go", "--approve", "wirte"], "No tool matches 'wirte'"),
         (["run", "Go", "--max-cots", "1"], "--max-cost"),
         (["show", "nothing"], "no run 'nothing'"),
@@ -213,7 +214,8 @@ def test_show_marks_the_findings_that_were_reused(cli, tmp_path):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/settings.py").write_text("SESSION_TIMEOUT = 30\n")
     for id in ("monday", "tuesday"):
-        cli("run", "What is the session timeout?", "--dir", "app", "--id", id, "--reuse")
+        flags = ["--dir", "app", "--model", "offline", "--id", id, "--reuse"]
+        cli("run", "What is the session timeout?", *flags)
 
     assert [cli("show", id).stdout.count("  reused\n") for id in ("monday", "tuesday")] == [0, 1]
 
