@@ -5,7 +5,7 @@ import logging
 from dataclasses import replace
 
 import pytest
-from messages_api import reply
+from messages_api import says
 
 from jitney import (
     Agent,
@@ -43,7 +43,7 @@ def store(tmp_path):
 @pytest.fixture
 def asked(serve):
     """Gives the models that the provider has been asked for."""
-    api = serve(lambda *_: reply("Done."))
+    api = serve(lambda *_: says("Done."))
     return lambda: [f"anthropic:{body['model']}" for body in api.bodies]
 
 

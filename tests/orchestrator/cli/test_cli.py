@@ -130,8 +130,8 @@ def test_send_approve_and_retry_go_on_in_this_process(cli, start_referee, tmp_pa
         ([*OFFLINE, "--store", "."], "cannot be the workspace"),
         (["run", "Go", "--approve", "wirte"], "No tool matches 'wirte'"),
         (["run", "Go", "--max-cots", "1"], "--max-cost"),
-        (["show", "nothing"], "no run 'nothing'"),
-        (["resume", "nothing"], "no run 'nothing'"),
+        (["show", "nothing"], "no store"),
+        (["resume", "nothing"], "no store"),
         (["worker", "no_such_module:app"], "Cannot load"),
     ],
 )
