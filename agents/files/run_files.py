@@ -42,7 +42,7 @@ class RunFiles:
             self.uploads = NewUploads(new_uploads) if new_uploads else Uploads(stored)
         self._bucket = _bucket(str(access.dir), store, run) if is_bucket(access.dir) else None
         self._source = self._bucket or (_disk(access.dir, store) if access.dir else self.uploads)
-        self.workspace = _workspace(self._source, access.allow) if self._source else None
+        self.workspace = self._workspace(self._source, access.allow) if self._source else None
         self._skills, self._rules = cache(self._find_skills), cache(self._load_rules)
 
     @cached_property
@@ -74,10 +74,10 @@ class RunFiles:
     ) -> Tree:
         allowed, beside = self.allowed(allow), dict(mounts)
         if self.uploads and self._access.dir:
-            beside[UPLOADS] = _workspace(self.uploads, allowed)
+            beside[UPLOADS] = self._workspace(self.uploads, allowed)
         for name, folder in self.skills(skills).folders.items():
             beside[f"/skills/{name}"] = Workspace.on_disk(folder)
-        workspace = _workspace(self._source, allowed) if self._source else None
+        workspace = self._workspace(self._source, allowed) if self._source else None
         return Tree(workspace, beside, self._access.allow_hosts)
 
     def skills(self, folders: Sequence[str]) -> Skills:
@@ -86,19 +86,24 @@ class RunFiles:
     def rules(self, files: Sequence[str], max_bytes: int, allow: Sequence[str] | None) -> str:
         return self._rules(max_bytes, "secrets" in self.allowed(allow), *map(str, files))
 
+    def _workspace(self, source: Source, allow: Sequence[str]) -> Workspace:
+        # The changes are those of the workspace, not of the uploads beside it.
+        changes = self._changes if source is self._source else None
+        return Workspace(
+            source, writable="write" in allow, secrets="secrets" in allow, changes=changes
+        )
+
     def _find_skills(self, *folders: str) -> Skills:
         return find_skills(self.workspace, folders)
 
     def _load_rules(self, max_bytes: int, secrets: bool, *files: str) -> str:
-        workspace = Workspace(self._source, secrets=secrets) if self._source else None
+        workspace = (
+            self._workspace(self._source, ["secrets"] if secrets else []) if self._source else None
+        )
         loaded = preload(workspace, files, max_bytes)
         for warning in loaded.warnings:
             log.warning("preload", problem=warning)
         return loaded.text
-
-
-def _workspace(source: Source, allow: Sequence[str]) -> Workspace:
-    return Workspace(source, writable="write" in allow, secrets="secrets" in allow)
 
 
 def _bucket(url: str, store: Store, run: str) -> Bucket:
