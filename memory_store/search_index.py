@@ -51,6 +51,8 @@ class Known(NamedTuple):
     id: int
     stamp: str
     digest: str
+    scans: tuple[int, ...] = ()
+    """Its pages that have no text to search."""
 
 
 class Document(NamedTuple):
@@ -68,16 +70,21 @@ class Index:
         self._db = db
 
     def files(self) -> dict[str, Known]:
-        rows = self._db.execute("select path, id, stamp, digest from files")
+        rows = self._db.execute("select path, id, stamp, digest, scans from files")
         return {
-            path.decode(errors="surrogateescape"): Known(id, stamp, digest)
-            for path, id, stamp, digest in rows
+            path.decode(errors="surrogateescape"): Known(
+                id, stamp, digest, tuple(map(int, scans.split()))
+            )
+            for path, id, stamp, digest, scans in rows
         }
 
-    def add(self, path: str, stamp: str, digest: str, document: Document) -> Known:
+    def add(
+        self, path: str, stamp: str, digest: str, document: Document, scans: tuple[int, ...] = ()
+    ) -> Known:
         run = self._db.execute
-        sql = "insert into files (path, stamp, digest) values (?, ?, ?)"
-        file = run(sql, (path.encode(errors="surrogateescape"), stamp, digest)).lastrowid or 0
+        sql = "insert into files (path, stamp, digest, scans) values (?, ?, ?, ?)"
+        name = path.encode(errors="surrogateescape")
+        file = run(sql, (name, stamp, digest, " ".join(map(str, scans)))).lastrowid or 0
         if document.chunks:
             top = Passage(file, 0, 0).pack()
             title = " ".join([document.path] * 3 + [terms for _, terms, _ in document.names])
@@ -95,7 +102,7 @@ class Index:
                 "insert into names (rowid, title, name) values (?, ?, ?)",
                 [(Passage(file, line, line).pack(), *rest) for line, *rest in document.names],
             )
-        return Known(file, stamp, digest)
+        return Known(file, stamp, digest, scans)
 
     def restamp(self, file: int, stamp: str) -> None:
         self._db.execute("update files set stamp = ? where id = ?", (stamp, file))
@@ -216,7 +223,7 @@ def _create(db: sqlite3.Connection) -> None:
     from sqlite_utils import Database
 
     schema = Database(db, execute_plugins=False)
-    columns = {"id": int, "path": bytes, "stamp": str, "digest": str}
+    columns = {"id": int, "path": bytes, "stamp": str, "digest": str, "scans": str}
     schema.create_table("files", columns, pk="id")
     columns = {"chunk": int, "model": str, "vector": bytes}
     schema.create_table("vectors", columns, pk=("chunk", "model"))
