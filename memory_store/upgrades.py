@@ -8,7 +8,7 @@ that comes from users, files or models.
 import hashlib
 from contextlib import suppress
 
-from jitney.memory_store.codec import Damaged, digest, unpack
+from jitney.memory_store.codec import Damaged, digest, pack, unpack
 from jitney.memory_store.db.database import Sql, each_row, insert, update
 from jitney.memory_store.db.schema import Binary, Builder, Migration, Table, describe
 
@@ -105,6 +105,7 @@ def _third(db: Builder) -> None:
     db.columns("runs", workspace=str)
     db.index("runs", "workspace")
     db.rewrite(_note_workspaces)
+    db.rewrite(_note_terms)
 
 
 def _note_workspaces(db: Sql) -> None:
@@ -112,6 +113,20 @@ def _note_workspaces(db: Sql) -> None:
         with suppress(Damaged):  # it must not keep the others from being upgraded
             if dir := unpack(run["spec"], run["id"], "the spec")["access"]["dir"]:
                 update(db, "runs", {"id": run["id"]}, {"workspace": digest(dir)})
+
+
+def _note_terms(db: Sql) -> None:
+    """A run keeps its model and its agent's hooks. Only its lead's journal had their names."""
+    latest = "kind = 'setup' AND agent = 'lead' AND run = ? ORDER BY seq DESC LIMIT 1"
+    for run in each_row(db, "runs", ["id"], "id, spec"):
+        with suppress(Damaged):
+            spec = unpack(run["spec"], run["id"], "the spec")
+            for event in db.query(f"SELECT data FROM events WHERE {latest}", run["id"]):
+                setup = unpack(event["data"], run["id"], "the setup")
+                if not spec["is_workflow"]:
+                    model = {"model": {"name": setup["model"]}}
+                    spec["terms"] = {"models": model, "hooks": setup.get("hooks", [])}
+                    update(db, "runs", {"id": run["id"]}, {"spec": pack(spec)})
 
 
 def _move_uploads_to_contents(db: Sql) -> None:

@@ -10,7 +10,13 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from pathlib import Path
 from typing import TypeVar
 
-from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
+from tenacity import (
+    Retrying,
+    retry_if_exception_type,
+    retry_if_result,
+    stop_after_delay,
+    wait_fixed,
+)
 
 from jitney.errors import StoreError, UsageError
 from jitney.memory_store.db import schema
@@ -175,7 +181,9 @@ def _empty_log(connection: sqlite3.Connection) -> bool:
 def _taking_turns(folder: Path) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        # Under gevent a flock that blocks would also stop the greenlet that holds it.
+        patiently = Retrying(retry=retry_if_exception_type(BlockingIOError), wait=wait_fixed(0.005))
+        patiently(fcntl.flock, descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield
     finally:
         os.close(descriptor)

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -89,11 +90,21 @@ def _permissions(run: RunState) -> dict[str, list[str]]:
     """All that the run's settings let it reach, by the names of the options that grant it."""
     access, agent = run.spec.access, run.spec.agent
     found: dict[str, Any] = vars(access) | {"reuse": run.spec.reuse, "tenant": run.tenant}
+    models = [model.settings for model in run.spec.terms.all_models()]
     if agent:
-        models = [agent["model"], agent["sub_model"], agent["compression"]["summary_model"]]
-        found["base_url"] = [model["base_url"] for model in models if isinstance(model, dict)]
+        models += [agent["model"], agent["sub_model"], agent["compression"]["summary_model"]]
         found |= {name: agent[name] for name in ("preload", "skills")}
+    for name in ("base_url", "key_env"):
+        found[name] = list(dict.fromkeys(each.get(name) for each in _with_fallbacks(models)))
     return {
         name: [str(item) for item in ([value] if isinstance(value, str) else value or []) if item]
         for name, value in found.items()
     }
+
+
+def _with_fallbacks(models: object) -> Iterator[dict[str, Any]]:
+    """The stored settings of a model, or of a list of them. A bare name has none."""
+    for model in models if isinstance(models, list) else [models]:
+        if isinstance(model, dict):
+            yield model
+            yield from _with_fallbacks(model.get("fallback"))

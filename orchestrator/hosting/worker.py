@@ -153,7 +153,8 @@ class Worker:
         if not (run := store.find(id)):
             return None
         try:
-            return target_of(run, self._targets)
+            target = target_of(run, self._targets)
+            return target and self._resources.accept(run, target)[1]
         except Damaged as error:
             log.warning("run stopped", run=id, cause=str(error))
             _stop(store, id, str(error))
