@@ -142,7 +142,7 @@ def write_workspace(task: Task, folder: Path) -> None:
 
 
 def start(runtime: Runtime, task: Task, url: str, folder: Path) -> Run:
-    model = Model(DEFAULT_MODEL, base_url=url, max_output=MAX_OUTPUT)
+    model = Model(DEFAULT_MODEL, base_url=url, key_env="ANTHROPIC_API_KEY", max_output=MAX_OUTPUT)
     agent = Agent(model=model, builtin_tools=task.tools, compression=task.compression)
     caps = {"max_cost": task.max_cost, "deadline": DEADLINE_SECONDS}
     return runtime.run(agent, task.text, id=task.name, dir=folder / task.name, **caps)

@@ -15,6 +15,7 @@ class MessagesApi(ThreadingHTTPServer):
     """`answer(body)` gives a status, a content type and bytes; or None, to hang up."""
 
     daemon_threads = True
+    request_queue_size = 64
 
     def __init__(self, answer):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -60,8 +61,8 @@ def aws_frame(event):
     return aws_event("chunk", {"bytes": base64.b64encode(json.dumps(event).encode()).decode()})
 
 
-def aws_event(kind, payload):
-    fields = {":event-type": kind, ":message-type": "event"}
+def aws_event(name, payload, kind="event"):
+    fields = {f":{kind}-type": name, ":message-type": kind}
     head = b"".join(
         struct.pack(f">B{len(k)}sBH{len(v)}s", len(k), k.encode(), 7, len(v), v.encode())
         for k, v in fields.items()

@@ -17,8 +17,8 @@ def chat(*deltas):
     return sse(*({"id": "c", "model": "m", "choices": [choice]} for choice in choices))
 
 
-def chat_call(name, **more):
-    function = {"name": name, "arguments": "{}"}
+def chat_call(name, arguments="{}", **more):
+    function = {"name": name, "arguments": arguments}
     return {"tool_calls": [{"index": 0, "id": "abcdefghi", "function": function, **more}]}
 
 
@@ -41,6 +41,11 @@ def responses(*items, **ending):
     usage = {"input_tokens": 900, "output_tokens": 200, "total_tokens": 1100}
     response = {**response, "status": "completed", "output": items, "usage": usage, **ending}
     return sse(*events, {"type": f"response.{response['status']}", "response": response})
+
+
+def function_call(name, **arguments):
+    call = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": name}
+    return {**call, "arguments": json.dumps(arguments)}
 
 
 def message(text, phase):

@@ -1,19 +1,15 @@
 """A model made ready to call: its provider, its price and its window."""
 
-import os
 from dataclasses import dataclass, field
 
 from jitney.agents.checks import check_positive
-from jitney.agents.models import claude, prices
-from jitney.agents.models.credentials import has_credentials
+from jitney.agents.models import prices
 from jitney.agents.models.model import DEFAULT_MODEL, Model, fallbacks_of, settings_digest
 from jitney.agents.models.prices import Listing, Price
-from jitney.agents.models.protocol import Provider
+from jitney.agents.models.protocol import Description, Provider
 from jitney.agents.models.tariff import UNSTATED, Tariff
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest
-
-_ADDRESS_FIELDS = ("base_url", "openai_api_base", "azure_endpoint", "region_name", "aws_region")
 
 
 @dataclass
@@ -26,8 +22,10 @@ class Endpoint:
     """As listed, or as an overflow has shown it to be."""
     can_warm: bool = False
     """It takes a request for no tokens, which only renews the cache."""
+    address: str = ""
+    """A fingerprint of its server's address."""
     service: str = ""
-    """Equal, in every process, for the endpoints that share rate limits and outages."""
+    """A fingerprint of its model, address and account, which share rate limits and outages."""
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
     settings: str = ""
@@ -80,75 +78,78 @@ def _connect(model: Model) -> Endpoint:
     check_positive(model, "window", "max_output", "requests_per_minute", "tokens_per_minute")
     if model.base_url and not model.base_url.startswith(("http://", "https://")):
         raise UsageError("A base URL begins with http:// or https://.")
-    name, provider, window = _provider(model)
-    is_free = ":" not in name or getattr(provider, "is_free", False)
-    is_regional = getattr(model.client, "region", None) not in (None, "global")  # Vertex's client
-    asked = Tariff.of_request(model.extra or {}).over(Tariff(is_regional=is_regional or None))
-    listing = prices.flat(prices.FREE) if is_free else prices.look_up(name, asked)
-    window = model.window or window or (listing.window if listing else None)
-    if model.price:
-        listing = prices.flat(model.price)
-    endpoint = Endpoint(name, provider, listing, model.max_output, window)
-    if isinstance(model.source, str) and name.startswith("anthropic:"):
-        endpoint.thinking_budget = claude.thinking_budget(model.extra or {})
-        endpoint.can_warm = not endpoint.thinking_budget
-    endpoint.settings = settings_digest(model)
-    endpoint.service = _service(name, model)
-    endpoint.requests_per_minute = model.requests_per_minute
-    endpoint.tokens_per_minute = model.tokens_per_minute
-    return endpoint
+    provider, described = _provider(model)
+    listed = None if described.is_free else prices.look_up(described.name)
+    address = digest(described.address.rstrip("/"))
+    return Endpoint(
+        described.name,
+        provider,
+        _listing(model, described, is_listed=listed is not None),
+        model.max_output,
+        model.window or described.window or (listed.window if listed else None),
+        can_warm=described.can_warm,
+        address=address,
+        service=digest([described.name, address, described.account]),
+        requests_per_minute=model.requests_per_minute,
+        tokens_per_minute=model.tokens_per_minute,
+        settings=settings_digest(model),
+        thinking_budget=described.thinking_budget,
+    )
 
 
-def _service(name: str, model: Model) -> str:
-    """A model at an address. The key is left out, because the keys of an account share limits."""
-    if name == "scripted":
-        return digest([name, id(model.source)])
-    holder = model.client or model.source
-    address = [str(getattr(holder, each, None) or "") for each in _ADDRESS_FIELDS]
-    default = os.environ.get(f"{name.partition(':')[0].upper()}_BASE_URL", "")
-    return digest([name, (model.base_url or default).rstrip("/"), address])
+def _listing(model: Model, described: Description, *, is_listed: bool) -> Listing | None:
+    asked = described.asked
+    if model.price or described.is_free:
+        return prices.flat(model.price or prices.FREE, asked)
+    listing = prices.look_up(described.name, asked)
+    if is_listed and not listing:
+        wanted = " and ".join(filter(None, (asked.tier, asked.speed)))
+        raise UsageError(
+            f"No price is listed for {described.name} when it is asked for {wanted:.60} service, "
+            "so the cap would not hold. Give its price: Model(price=...)."
+        )
+    return listing
 
 
-def _provider(model: Model) -> tuple[str, Provider, int | None]:
+def _provider(model: Model) -> tuple[Provider, Description]:
+    """Each provider is imported on first use, as some take seconds."""
     from jitney.agents.models.offline import Offline
     from jitney.agents.models.scripted import ScriptedModel
 
     source = model.source
     if isinstance(source, ScriptedModel):
-        return "scripted", source, None
+        return source, Description("scripted", account=(str(id(source)),), is_free=True)
     if source == "offline":
-        return "offline", Offline(), None
+        return Offline(), Description("offline", is_free=True)
+    is_named = isinstance(source, str)
+    if (model.base_url or model.key_env) and (model.client or not is_named):
+        raise UsageError(
+            "A ready-made client or chat model has its own address and key. Give them to it, "
+            "and leave out base_url and key_env."
+        )
     if isinstance(source, str) and source.startswith("anthropic:") and source != "anthropic:":
-        return source, _anthropic(source.partition(":")[2], model), None
+        from jitney.agents.models.providers.anthropic import AnthropicProvider
+
+        claude = AnthropicProvider(model)
+        return claude, claude.description
     return _through_langchain(model)
 
 
-def _anthropic(name: str, model: Model) -> Provider:
-    from jitney.agents.models.anthropic import AnthropicProvider
-
-    if not (model.client or has_credentials(named_only=bool(model.base_url)) or model.base_url):
-        raise UsageError(
-            f"The model anthropic:{name} needs a key. Set ANTHROPIC_API_KEY or ANTHROPIC_PROFILE, "
-            'or use --model offline (in Python, model="offline").'
-        )
-    fields = claude.request_fields(name, model)
-    return AnthropicProvider(name, base_url=model.base_url, client=model.client, fields=fields)
-
-
-def _through_langchain(model: Model) -> tuple[str, Provider, int | None]:
+def _through_langchain(model: Model) -> tuple[Provider, Description]:
     from langchain_core.language_models import BaseChatModel
 
-    from jitney.agents.models.langchain import PROVIDERS, LangChainProvider, chat_model, describe
+    from jitney.agents.models.langchain import PROVIDERS, LangChainProvider
 
     source = model.source
-    if isinstance(source, BaseChatModel):
-        name, window = describe(source)
-        return name, LangChainProvider(source, model), window
-    provider, _, name = str(source).partition(":")
-    if not isinstance(source, str) or provider not in PROVIDERS or not name:
+    provider, _, name = source.partition(":") if isinstance(source, str) else ("", "", "")
+    if not (isinstance(source, BaseChatModel) or (provider in PROVIDERS and name)):
         raise UsageError(
             f"Unknown model {source!r:.80}. Use `offline` or provider:name, as in {DEFAULT_MODEL}, "
             f"with one of: anthropic, {', '.join(PROVIDERS)}."
         )
-    chat = chat_model(provider, name, model.base_url, model.window)
-    return source, LangChainProvider(chat, model), describe(chat)[1]
+    if model.client:
+        raise UsageError(
+            "client is for an anthropic: model. For another, give a LangChain chat model."
+        )
+    chat = LangChainProvider(model)
+    return chat, chat.description

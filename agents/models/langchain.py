@@ -1,179 +1,217 @@
 """Any LangChain chat model as a provider."""
 
-import os
-import re
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
 from copy import deepcopy
-from dataclasses import replace
-from importlib import import_module
-from typing import Any, NamedTuple
-
-from pydantic import SecretStr
+from typing import Any
 
 from jitney.agents.blocks import Json
-from jitney.agents.models import ollama, openai
+from jitney.agents.models import translate
+from jitney.agents.models.credentials import NO_KEY
 from jitney.agents.models.failures import classify
+from jitney.agents.models.integration import ChatCall, Integration
 from jitney.agents.models.model import Model
-from jitney.agents.models.options import call_options
-from jitney.agents.models.protocol import Denied, Reply, Request, Transient
-from jitney.agents.redaction import one_line
+from jitney.agents.models.protocol import (
+    Denied,
+    Description,
+    ModelError,
+    Reply,
+    Request,
+    TooManyTokens,
+    Transient,
+)
+from jitney.agents.models.providers import bedrock, gemini, groq, mistral, ollama, openai
 from jitney.errors import UsageError
-from jitney.extras import require
 
-TIMEOUT = 600
-"""Seconds that a model may be silent."""
-
-
-class Integration(NamedTuple):
-    module: str
-    chat_class: str
-    key: str | None
-    """The environment variable that holds its key."""
-    options: Json
-
-
-_ONE_TRY = {"max_retries": 0, "timeout": TIMEOUT}
-_LIKE_OPENAI = {**_ONE_TRY, "stream_usage": True, "include_response_headers": True}
-_OLLAMA = {"num_ctx": ollama.WINDOW, "client_kwargs": {"timeout": TIMEOUT}}
-PROVIDERS = {
-    "azure_openai": Integration(
-        "langchain_openai", "AzureChatOpenAI", "AZURE_OPENAI_API_KEY", _LIKE_OPENAI
-    ),
-    "bedrock": Integration("langchain_aws", "ChatBedrockConverse", None, _ONE_TRY),
-    "deepseek": Integration("langchain_deepseek", "ChatDeepSeek", "DEEPSEEK_API_KEY", _LIKE_OPENAI),
-    "google_genai": Integration(
-        "langchain_google_genai", "ChatGoogleGenerativeAI", "GOOGLE_API_KEY", _ONE_TRY
-    ),
-    "groq": Integration("langchain_groq", "ChatGroq", "GROQ_API_KEY", _ONE_TRY),
-    "mistralai": Integration("langchain_mistralai", "ChatMistralAI", "MISTRAL_API_KEY", _ONE_TRY),
-    "ollama": Integration("langchain_ollama", "ChatOllama", None, _OLLAMA),
-    "openai": Integration("langchain_openai", "ChatOpenAI", "OPENAI_API_KEY", _LIKE_OPENAI),
-    "xai": Integration("langchain_xai", "ChatXAI", "XAI_API_KEY", _LIKE_OPENAI),
+PROVIDERS: dict[str, type[Integration]] = {
+    "azure_openai": openai.Azure,
+    "bedrock": bedrock.Bedrock,
+    "deepseek": openai.DeepSeek,
+    "google_genai": gemini.Gemini,
+    "groq": groq.Groq,
+    "mistralai": mistral.Mistral,
+    "ollama": ollama.Ollama,
+    "openai": openai.OpenAI,
+    "xai": openai.XAI,
 }
-_EXTRAS = {"langchain_openai": "openai", "langchain_ollama": "ollama"}
 OUTPUT_LIMITS = ("max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
-_MISTRAL = re.compile("stral|ixtral", re.IGNORECASE)
-"""Mistral's models, such as Codestral and Pixtral, on any server."""
-
-
-def chat_model(provider: str, name: str, base_url: str | None, window: int | None = None) -> Any:
-    """The chat model for `provider:name`, with its own retries off."""
-    if provider not in PROVIDERS:
-        known = ", ".join(["anthropic", *PROVIDERS])
-        raise UsageError(f"Unknown provider {provider!r}. Use one of: {known}.")
-    module, chat_class, key, options = PROVIDERS[provider]
-    try:
-        package = require(module, _EXTRAS[module]) if module in _EXTRAS else import_module(module)
-    except ImportError as error:
-        install = f"pip install {module.replace('_', '-')}"
-        raise UsageError(f"{module} is not installed. Run: {install}") from error
-    # Or a stream that was cut passes for a whole reply. LangChain does not know Ollama's signal.
-    options = {**deepcopy(options), "model": name, "require_finish_signal": provider != "ollama"}
-    if window and "num_ctx" in options:
-        options["num_ctx"] = window
-    if base_url:
-        options["azure_endpoint" if provider == "azure_openai" else "base_url"] = base_url
-        if key and not os.environ.get(key):
-            options["api_key"] = "none"
-    try:
-        return getattr(package, chat_class)(**options)
-    except Exception as error:
-        if key and not base_url and not os.environ.get(key):
-            raise UsageError(f"{provider}:{name} needs a key. Set {key}.") from None
-        raise UsageError(f"Cannot set up {provider}:{name}: {one_line(str(error))}") from None
-
-
-def describe(chat_model: Any) -> tuple[str, int | None]:
-    """The model's `provider:name`, and its window if that is known."""
-    kind = type(chat_model).__name__
-    known = {integration.chat_class: name for name, integration in PROVIDERS.items()}
-    provider = known.get(kind) or chat_model._get_ls_params().get("ls_provider")
-    names = (getattr(chat_model, field, None) for field in ("model_name", "model", "model_id"))
-    name = next((name for name in names if name and isinstance(name, str)), kind)
-    profile = chat_model.profile or {}
-    window = getattr(chat_model, "num_ctx", None) or profile.get("max_input_tokens")
-    return f"{provider}:{name}", window
+_HISTORY = ("messages", "input", "contents", "previous_response_id", "conversation")
+_OURS = {
+    "model": "Name the model in Model(...)",
+    "tools": "Use Agent(tools=...)",
+    "num_ctx": "Use window",
+    **dict.fromkeys((*OUTPUT_LIMITS, "max_completion_tokens", "maxOutputTokens"), "Use max_output"),
+    **dict.fromkeys((*_HISTORY, "stream", "stream_options", "n", "candidateCount"), "Leave it out"),
+}
+"""Fields that jitney must control to bound a context and cap its cost, with what to do instead."""
+_SECTIONS = ("options", "generationConfig", "generation_config")
+"""Where some APIs keep the settings that others have at the top."""
 
 
 class LangChainProvider:
-    """`settings` gives the effort and the extra fields of every call, a summary's too."""
+    """The model's source is a chat model, or `provider:name` for one of PROVIDERS.
 
-    def __init__(self, chat_model: Any, settings: Model | None = None) -> None:
-        from jitney.agents.models.translate import Dialect
+    Its effort and extra fields go with every call, a summary's too.
+    """
 
-        name, _ = describe(chat_model)
-        if openai.speaks_openai(chat_model):
-            chat_model = openai.adapted(chat_model, TIMEOUT)
-        self._options = call_options(name, chat_model, settings) if settings else {}
-        self._is_ollama = is_ollama = type(chat_model).__name__ == PROVIDERS["ollama"].chat_class
-        self.is_free = is_ollama and ollama.is_local(chat_model)
-        self._model = chat_model
-        self._dialect = Dialect(
-            name,
-            has_phases=openai.has_phases(chat_model),
-            alternates=bool(_MISTRAL.search(name)),
-            parameters=ollama.parameters if is_ollama else dict,
+    def __init__(self, model: Model) -> None:
+        self._integration = integration = _integration(model)
+        self._options = _call_options(integration, model)
+        is_named = isinstance(model.source, str)
+        self._is_keyless = is_named and integration.login.key_for(model) == NO_KEY
+        self._most_output: int | None = None
+        """The longest reply that the account's rate limit leaves room for, once that is known."""
+        self.description = Description(
+            integration.name,
+            window=integration.window,
+            address=integration.address,
+            account=tuple(integration.account),
+            asked=integration.asked,
+            is_free=integration.is_free,
         )
-        self._limited: dict[int, Any] = {}
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
-        from jitney.agents.models import translate
-
-        if request.max_tokens == 0:  # a warm-up, and there is no cache here to warm
+        if request.max_tokens == 0:  # a warm-up, which LangChain has no way to send
             return Reply([], "max_tokens")
-        model, dialect = self._limited_to(request.max_tokens), self._dialect
-        options = deepcopy(self._options)
-        if self._is_ollama and "options" in options:
-            options["options"] = ollama.own_options(model) | options["options"]
-        if request.tools:
+        while True:
+            chat = self._integration.chat
+            limit = self._output_limit(request)
             try:
-                model = model.bind_tools([translate.tool(spec, dialect) for spec in request.tools])
-            except NotImplementedError:
-                kind = type(model).__name__
-                raise Denied(f"{kind} cannot call tools, so choose another model") from None
+                return await self._attempt(request, limit, on_text)
+            except ModelError as failure:
+                self._learn_from(failure)
+                # A refusal costs nothing, so a request that it has changed is the same attempt.
+                is_changed = chat is not self._integration.chat or limit > self._output_limit(
+                    request
+                )
+                if is_changed and not failure.billed:
+                    continue
+                has_history = len(request.messages) > 1 or not request.turn
+                if isinstance(failure, TooManyTokens) and not has_history:
+                    raise Denied(
+                        "its first request is above the account's limit of tokens a minute, so "
+                        f"have that raised, or give it a shorter task or fewer tools ({failure})"
+                    ) from None
+                raise
+
+    async def aclose(self) -> None:
+        """LangChain gives no way to close the connections of a chat model."""
+
+    async def _attempt(self, request: Request, limit: int, on_text: Callable[[str], None]) -> Reply:
         chunks: list[Any] = []
-        messages = translate.messages(request, dialect)
-        async with aclosing(self._stream(model, messages, options)) as stream:
+        async with aclosing(self._stream(self._call(request, limit))) as stream:
             async for chunk in stream:
                 if not chunks:
                     on_text("")
                 chunks.append(chunk)
                 if text := str(chunk.text):
                     on_text(text)
-        headers = chunks[0].response_metadata.get("headers", {}) if chunks else {}
-        return replace(translate.reply(chunks, request, dialect), headers=headers)
+        return translate.reply(chunks, request, self._integration.name)
 
-    async def aclose(self) -> None:
-        """LangChain gives no way to close the connections of a chat model."""
+    def _call(self, request: Request, limit: int) -> ChatCall:
+        integration = self._integration
+        chat = integration.chat
+        if field := _limit_field(chat):
+            chat = chat.model_copy(update={field: limit})
+        messages = translate.messages(request, integration)
+        if mistral.is_mistral(integration.name):
+            messages = mistral.alternated(messages)
+        tools = [translate.tool(spec, integration) for spec in request.tools]
+        is_cached = any("cache_control" in block for block in request.system)
+        return ChatCall(chat, tools, messages, deepcopy(self._options), is_cached)
 
-    async def _stream(
-        self, model: Any, messages: list[Any], options: Json
-    ) -> AsyncGenerator[Any, None]:
-        begun, is_whole = False, not self._is_ollama
+    async def _stream(self, call: ChatCall) -> AsyncGenerator[Any, None]:
+        """The reply's chunks. A fault of the caller's is not taken for the model's."""
+        integration = self._integration
+        begun = has_output = False
         try:
-            # With no callbacks of its own, the call would feed an outer graph's message stream.
-            async with aclosing(model.astream(messages, {"callbacks": []}, **options)) as stream:
+            async with aclosing(integration.stream(call)) as stream:
                 async for chunk in stream:
-                    begun, is_whole = True, is_whole or chunk.response_metadata.get("done", False)
+                    begun = True
+                    has_output = has_output or _has_output(chunk)
                     yield chunk
-            if not is_whole:
-                raise EOFError("the reply ended early")
+        except ModelError:
+            raise
         except Exception as error:
-            if "No generation chunks" in str(error):
+            if "No generation chunks" in str(error):  # a bare ValueError
                 raise Transient("the server's answer held no message; check the base URL") from None
-            fields = vars(self._model).values()
-            keys = [v.get_secret_value() for v in fields if isinstance(v, SecretStr)]
-            raise classify(error, begun=begun, secrets=keys) from None
+            raise classify(
+                error,
+                begun=begun,
+                has_output=has_output,
+                status=integration.status_of(error),
+                secrets=integration.secrets,
+                is_keyless=self._is_keyless,
+            ) from None
 
-    def _limited_to(self, max_tokens: int) -> Any:
-        """A copy of the model that writes at most `max_tokens`, or its own lower limit."""
-        model = self._model
-        field = next((name for name in OUTPUT_LIMITS if name in type(model).model_fields), None)
-        if field is None:
-            return model
-        limits = (max_tokens, getattr(model, field), (model.profile or {}).get("max_output_tokens"))
-        limit = min(limit for limit in limits if limit and limit > 0)
-        if limit not in self._limited:
-            self._limited[limit] = model.model_copy(update={field: limit})
-        return self._limited[limit]
+    def _learn_from(self, failure: ModelError) -> None:
+        self._integration.learn_from(failure)
+        if isinstance(failure, TooManyTokens) and failure.window:
+            # The share that a reply gets of a small window.
+            share = max(failure.window // 4, 1)
+            self._most_output = min(share, self._most_output or share)
+
+    def _output_limit(self, request: Request) -> int:
+        """The request's `max_tokens`, or a lower limit of the model's or the account's."""
+        chat = self._integration.chat
+        own = getattr(chat, field) if (field := _limit_field(chat)) else None
+        listed = self._integration.profile.get("max_output_tokens")
+        limits = (request.max_tokens, own, listed, self._most_output)
+        return min(limit for limit in limits if limit and limit > 0)
+
+
+def _integration(model: Model) -> Integration:
+    if isinstance(model.source, str):
+        kind = PROVIDERS[model.source.partition(":")[0]]
+        return kind(kind.build(model), model.source, model)
+    chat = model.source
+    classes = [each.__name__ for each in type(chat).__mro__]
+    names = (getattr(chat, field, None) for field in ("model_name", "model", "model_id"))
+    name = next((name for name in names if name and isinstance(name, str)), classes[0])
+    for provider, kind in PROVIDERS.items():
+        if kind.chat_class in classes:
+            return kind(chat, f"{provider}:{name}", model)
+    kind = openai.OpenAICompatible if "BaseChatOpenAI" in classes else Integration
+    return kind(chat, f"{_maker(type(chat))}:{name}", model)
+
+
+def _maker(chat_class: type) -> str:
+    """The provider of a chat model: `fireworks` for one of langchain-fireworks's."""
+    for each in chat_class.__mro__:
+        family, _, maker = each.__module__.partition(".")[0].partition("_")
+        if family == "langchain" and maker not in ("", "core", "community", "openai"):
+            return maker
+    return chat_class.__name__.removeprefix("Chat").removesuffix("Chat").lower()
+
+
+def _call_options(integration: Integration, model: Model) -> Json:
+    """`effort` and `extra` as the options of a call. Raises UsageError if known to fail."""
+    for key in _fields(model.extra or {}):
+        if key in _OURS:
+            raise UsageError(f"extra cannot set {key}, which jitney controls. {_OURS[key]}.")
+    options = integration.extra_options(model.extra) if model.extra else {}
+    if model.effort is None:
+        return options
+    name = integration.name
+    taken = integration.efforts
+    if not taken:
+        raise UsageError(f"{name} takes no effort. Leave it out, or choose a model that does.")
+    if model.effort not in taken:
+        raise UsageError(f"{name} takes an effort of {', '.join(taken)}; not {model.effort!r:.40}.")
+    return integration.with_effort(options, model.effort)
+
+
+def _fields(extra: Json) -> Iterator[str]:
+    yield from extra
+    for section in extra.keys() & _SECTIONS:
+        if not isinstance(extra[section], dict):
+            raise UsageError(f"{section} in extra takes a dict, not {extra[section]!r:.60}.")
+        yield from extra[section]
+
+
+def _limit_field(chat: Any) -> str | None:
+    return next((name for name in OUTPUT_LIMITS if name in type(chat).model_fields), None)
+
+
+def _has_output(chunk: Any) -> bool:
+    return bool(chunk.content or chunk.additional_kwargs or chunk.tool_calls)

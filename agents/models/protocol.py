@@ -3,6 +3,7 @@
 Messages and blocks have the shape of Anthropic's Messages API; other providers translate.
 """
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -83,6 +84,30 @@ class Reply:
         return [block for block in self.content if block["type"] == "tool_use"]
 
 
+def tool_input(raw: str) -> Json:
+    """A tool call's arguments. What is not a whole JSON object is kept under `_unparsed`."""
+    try:
+        value = json.loads(raw, strict=False)
+    except (ValueError, RecursionError):
+        value = None
+    return value if isinstance(value, dict) else {"_unparsed": raw}
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a provider knows of its model before any call."""
+
+    name: str
+    window: int | None = None
+    address: str = field(default="", repr=False)
+    account: tuple[str, ...] = field(default=(), repr=False)
+    """Its key, or whatever else tells its account from another. Only a digest may be stored."""
+    asked: Tariff = UNSTATED
+    is_free: bool = False
+    can_warm: bool = False
+    thinking_budget: int = 0
+
+
 class Provider(Protocol):
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         """Make one attempt. Call `on_text` with text as it arrives, and with "" at the start."""
@@ -110,6 +135,14 @@ class TooLarge(Overflow):
     """The request has too many bytes or images, however few its tokens."""
 
 
+class TooManyTokens(Overflow):
+    """The request is larger than the account's limit for a minute, so no wait will let it in."""
+
+
+class TooManyValues(Overflow):
+    """The request has too many turns and blocks, however short they are."""
+
+
 class StaleThinking(ModelError):
     """The service no longer accepts the thinking blocks of the history."""
 
@@ -123,7 +156,8 @@ class Transient(ModelError):
 
     def __init__(self, message: str, *, wait: float | None = None, billed: bool = False) -> None:
         super().__init__(message)
-        self.wait, self.billed = wait, billed
+        self.wait = wait
+        self.billed = billed
 
 
 class RateLimited(Transient):

@@ -48,8 +48,8 @@ class Tariff(NamedTuple):
 
     def over(self, other: "Tariff") -> "Tariff":
         """This tariff, with `other`'s conditions where it says nothing."""
-        pairs = zip(self, other, strict=True)
-        return self._make(theirs if ours is None else ours for ours, theirs in pairs)
+        stated = {name: value for name, value in self._asdict().items() if value is not None}
+        return other._replace(**stated)
 
 
 UNSTATED = Tariff()

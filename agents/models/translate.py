@@ -2,8 +2,8 @@
 
 import json
 import uuid
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any
 
 from langchain_core.messages import (
     AIMessage,
@@ -17,8 +17,9 @@ from langchain_core.messages.ai import add_ai_message_chunks
 
 from jitney.agents.blocks import Json
 from jitney.agents.models import reasoning
-from jitney.agents.models.anthropic import tool_input
-from jitney.agents.models.protocol import Reply, Request, Usage
+from jitney.agents.models.integration import Integration
+from jitney.agents.models.protocol import Reply, Request, Usage, tool_input
+from jitney.agents.models.tariff import UNSTATED, Tariff
 from jitney.agents.tools.schema import tool_name
 
 BYTES_PER_TOKEN = 3
@@ -36,41 +37,41 @@ _STOP_KEYS = (
 _STOPS = {
     "model_context_window_exceeded": ("context_window", "model_length"),
     "max_tokens": ("length", "max_tokens", "max_output_tokens"),
-    "refusal": ("refusal", "content_filter", "safety", "guardrail", "recitation", "prohibited"),
+    "refusal": (
+        *("refusal", "content_filter", "safety", "guardrail"),
+        *("recitation", "prohibited", "blocklist", "spii"),
+    ),
+    "error": ("error", "insufficient_system_resource", "malformed"),
 }
 
 
-class Dialect(NamedTuple):
-    """How one model's messages differ from the usual."""
-
-    model: str
-    has_phases: bool = False
-    alternates: bool = False
-    """It refuses a message of the user's straight after a tool's, as Mistral's models do."""
-    parameters: Callable[[Json], Json] = dict
-    """Makes a tool's schema into the one that is sent."""
-
-
-def tool(spec: Json, dialect: Dialect) -> Json:
+def tool(spec: Json, integration: Integration) -> Json:
     function: Json = {key: spec[key] for key in ("name", "description") if key in spec}
-    function["parameters"] = dialect.parameters(spec["input_schema"])
+    function["parameters"] = integration.tool_schema(spec["input_schema"])
     return {"type": "function", "function": function}
 
 
-def messages(request: Request, dialect: Dialect) -> list[BaseMessage]:
-    """The request's history, without its cache breakpoints or another model's thinking."""
-    result: list[BaseMessage] = [SystemMessage(_text(request.system))] if request.system else []
-    for message in request.messages:
+def messages(request: Request, integration: Integration) -> list[BaseMessage]:
+    """The request's history, without another model's thinking."""
+    system = [{"role": "system", "content": request.system}] if request.system else []
+    result: list[BaseMessage] = []
+    for message in (*system, *request.messages):
         blocks = _blocks(message["content"])
-        is_reply = message["role"] == "assistant"
-        for made in _assistant_turn(blocks, dialect) if is_reply else _user_turn(blocks):
-            if dialect.alternates and made.type == "human" and result and result[-1].type == "tool":
-                result.append(AIMessage("I have the results."))
-            result.append(made)
+        match message["role"]:
+            case "system":
+                result.append(SystemMessage(_text(blocks)))
+            case "assistant":
+                result += _assistant_turn(blocks, integration)
+            case _:
+                result += _user_turn(blocks)
+        # A service that has breakpoints puts one at the last message by itself.
+        is_marked = any("cache_control" in block for block in blocks)
+        if is_marked and message is not request.messages[-1]:
+            result[-1] = integration.with_breakpoint(result[-1])
     return result
 
 
-def reply(chunks: list[Any], request: Request, dialect: Dialect) -> Reply:
+def reply(chunks: list[Any], request: Request, model: str) -> Reply:
     message = chunks[0]
     if isinstance(message, AIMessageChunk):
         message = add_ai_message_chunks(message, *chunks[1:])
@@ -84,14 +85,22 @@ def reply(chunks: list[Any], request: Request, dialect: Dialect) -> Reply:
     ids: dict[str, str] = {}
     for call, raw in calls:
         # Ids are ours, as servers leave them out, repeat them or put any character in them.
-        id, name = f"call_{uuid.uuid4().hex[:24]}", tool_name(call["name"] or "unnamed")
+        id = f"call_{uuid.uuid4().hex[:24]}"
+        name = tool_name(call["name"] or "unnamed")
         content.append({"type": "tool_use", "id": id, "name": name, "input": tool_input(raw)})
         if call["id"]:
             ids.setdefault(call["id"], id)
-    thinking = reasoning.thinking_blocks(message, dialect.model, ids)
+    thinking = reasoning.thinking_blocks(message, model, ids)
     said = [*(block["thinking"] for block in thinking), *content]
-    stop = _stop(message) or ("tool_use" if calls else "end_turn")
-    return Reply([*thinking, *content], stop, _usage(message.usage_metadata or {}, request, said))
+    stop = early_stop(message) or ("tool_use" if calls else "end_turn")
+    usage = _usage(message.usage_metadata or {}, request, said)
+    headers = chunks[0].response_metadata.get("headers", {})
+    # From each chunk: LangChain joins the words of several, and so garbles a repeated tier.
+    with_news = (
+        chunk for chunk in reversed(chunks) if chunk.response_metadata or chunk.usage_metadata
+    )
+    tariff = reduce(Tariff.over, map(Tariff.from_langchain, with_news), UNSTATED)
+    return Reply([*thinking, *content], stop, usage, headers, tariff=tariff)
 
 
 def _answer(message: AIMessage) -> str:
@@ -101,7 +110,7 @@ def _answer(message: AIMessage) -> str:
     return "\n\n".join(final) or str(message.text)
 
 
-def _assistant_turn(blocks: list[Json], dialect: Dialect) -> list[BaseMessage]:
+def _assistant_turn(blocks: list[Json], integration: Integration) -> list[BaseMessage]:
     calls = [
         {"id": block["id"], "name": block["name"], "args": block["input"]}
         for block in blocks
@@ -110,12 +119,9 @@ def _assistant_turn(blocks: list[Json], dialect: Dialect) -> list[BaseMessage]:
     text = _text(blocks)
     if not (text or calls):
         return []
-    if fields := reasoning.original(blocks, dialect.model):
+    if fields := reasoning.original(blocks, integration.name):
         return [AIMessage(**fields, tool_calls=calls)]
-    if not dialect.has_phases:
-        return [AIMessage(text, tool_calls=calls)]
-    phased = {"type": "text", "text": text, "phase": "commentary" if calls else "final_answer"}
-    return [AIMessage([phased] if text else [], tool_calls=calls)]
+    return [integration.plain_reply(text, calls)]
 
 
 def _blocks(content: str | list[Json]) -> list[Json]:
@@ -154,7 +160,8 @@ def _user_turn(blocks: list[Json]) -> list[BaseMessage]:
     return turn
 
 
-def _stop(message: AIMessage) -> str | None:
+def early_stop(message: AIMessage) -> str | None:
+    """Why a reply was cut off or refused, as a Messages API stop reason. None if it is whole."""
     if message.additional_kwargs.get("refusal"):
         return "refusal"
     said = " ".join(str(message.response_metadata.get(key, "")) for key in _STOP_KEYS).lower()
@@ -180,3 +187,6 @@ def _estimate(value: object) -> int:
         case list():
             return 1 + sum(map(_estimate, value))
     return -(-len(str(value).encode(errors="replace")) // BYTES_PER_TOKEN)
+
+
+_stop = early_stop

@@ -14,7 +14,7 @@ import script
 from messages_api import aws_frame
 from server import Referee
 
-from jitney.agents.models.anthropic import AnthropicProvider
+from jitney import Model
 from jitney.agents.models.protocol import (
     Denied,
     ModelError,
@@ -27,6 +27,7 @@ from jitney.agents.models.protocol import (
     Transient,
     Usage,
 )
+from jitney.agents.models.providers.anthropic import AnthropicProvider
 
 HELLO = Request([], [], [{"role": "user", "content": "hello"}], 100)
 START = {"type": "message_start", "message": {"content": [], "usage": {"input_tokens": 7}}}
@@ -59,7 +60,7 @@ def error(kind, message="no", **more):
 
 def ask(url=None, request=HELLO, on_text=lambda text: None, client=None):
     async def main():
-        provider = AnthropicProvider("m", base_url=url, client=client)
+        provider = AnthropicProvider(Model("anthropic:m", base_url=url, client=client))
         try:
             return await provider.reply(request, on_text)
         finally:
@@ -222,6 +223,7 @@ def test_a_refused_connection_was_not_billed():
 
 def test_a_message_holds_no_secret_and_no_escape_code(canned, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key-1234")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", canned.url)
     echo = "bad key dummy-key-1234\n\x1b[2J at http://me:hunter2@proxy/"
     canned.answer(error("authentication_error", echo), 401)
     raised = failure(canned.url)
@@ -271,7 +273,7 @@ def builds(monkeypatch):
 @pytest.mark.parametrize("kept", [0, 2])
 def test_racing_calls_build_one_client_off_the_loop_and_a_cancel_leaks_none(canned, builds, kept):
     async def main():
-        provider = AnthropicProvider("m", base_url=canned.url)
+        provider = AnthropicProvider(Model("anthropic:m", base_url=canned.url))
         calls = [asyncio.create_task(provider.reply(HELLO, len)) for _ in range(1 + kept)]
         await asyncio.sleep(0)
         calls[0].cancel()
@@ -288,7 +290,7 @@ def test_racing_calls_build_one_client_off_the_loop_and_a_cancel_leaks_none(cann
 
 def test_a_client_that_could_not_be_built_is_tried_again(canned, monkeypatch):
     async def main():
-        provider = AnthropicProvider("m", base_url=canned.url)
+        provider = AnthropicProvider(Model("anthropic:m", base_url=canned.url))
         with monkeypatch.context() as patch, pytest.raises(FileNotFoundError):
             patch.setenv("SSL_CERT_FILE", "no-such-file.pem")
             await provider.reply(HELLO, len)

@@ -36,7 +36,7 @@ def play(runtime, canned, monkeypatch):
     monkeypatch.setattr(retry, "delay", lambda error, failures: 0)
 
     def play(name, *answers, **settings):
-        needs.package(PROVIDERS[name.partition(":")[0]].module)
+        needs.package(PROVIDERS[name.partition(":")[0]].package)
         canned.script(*answers)
         model = Model(name, base_url=canned.url, max_output=500, **settings)
         return runtime.run(Agent(model=model, tools=[look]), "What colour?")
@@ -69,7 +69,7 @@ def test_bedrock_gets_its_settings_and_its_signed_reasoning_back(play, canned):
     fields = body["additionalModelRequestFields"]
     assert (fields["output_config"], fields["top_k"]) == ({"effort": "low"}, 7)
     assert body["inferenceConfig"]["maxTokens"] == 500
-    (reasoning, use), [result] = (message["content"] for message in body["messages"][1:])
+    (reasoning, use, _), (result, _) = (message["content"] for message in body["messages"][1:])
     assert reasoning["reasoningContent"]["reasoningText"] == {"text": "Hm.", "signature": "signed"}
     assert use["toolUse"]["toolUseId"] == result["toolResult"]["toolUseId"]
 
@@ -79,7 +79,7 @@ def test_an_outage_is_tried_again_and_a_bad_key_stops_the_run(play, canned, name
     error = {"message": "no", "error": {"message": "no"}}
     run = play(name, (error, 503), (error, 403))
 
-    assert (run.status, len(canned.requests)) == ("stopped", 2) and "permissions" in run.reason
+    assert (run.status, len(canned.requests)) == ("stopped", 2) and "--key-env" in run.reason
     assert [event.kind for event in run.events()].count("retry") == 1  # ours, and not the SDK's
     assert run.cost == run.unconfirmed_cost == 0
 

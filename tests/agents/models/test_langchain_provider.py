@@ -11,8 +11,12 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableLambda
+from langchain_openai import ChatOpenAI
 
-from jitney.agents.models.langchain import LangChainProvider, chat_model, describe
+from jitney import Agent, Model
+from jitney.agents.models.endpoint import connect
+from jitney.agents.models.langchain import LangChainProvider
+from jitney.agents.models.model import as_model
 from jitney.agents.models.protocol import (
     Denied,
     ModelError,
@@ -44,7 +48,12 @@ class Plain(BaseChatModel):
 
 
 def ask(model, request=HELLO, on_text=lambda text: None):
-    return asyncio.run(LangChainProvider(model).reply(request, on_text))
+    return asyncio.run(LangChainProvider(as_model(model)).reply(request, on_text))
+
+
+def describe(model):
+    endpoint = connect(as_model(model))
+    return endpoint.name, endpoint.window
 
 
 def failure(model, request=HELLO):
@@ -67,7 +76,8 @@ def call(index, arguments, name=None):
 
 @pytest.fixture
 def openai(canned):
-    return chat_model("openai", "gpt-4o", canned.url)
+    """With its own retries on, and no check that a stream ends, as LangChain has it."""
+    return ChatOpenAI(model="gpt-4o", base_url=canned.url, api_key="dummy")
 
 
 def test_the_history_is_translated(canned, openai):
@@ -127,7 +137,13 @@ def test_the_reply_is_translated(canned, openai):
 
 @pytest.mark.parametrize(
     ("finish", "stop"),
-    [("stop", "end_turn"), ("length", "max_tokens"), ("content_filter", "refusal")],
+    [
+        ("stop", "end_turn"),
+        ("length", "max_tokens"),
+        ("content_filter", "refusal"),
+        ("error", "error"),
+        ("insufficient_system_resource", "error"),
+    ],
 )
 def test_stop_reasons(canned, openai, finish, stop):
     canned.answer(openai_stream({"content": "x"}, finish=finish))
@@ -155,6 +171,13 @@ def test_each_status_is_sorted_after_one_attempt(canned, openai, status, error, 
     assert len(canned.requests) == 1
 
 
+def test_a_reply_that_ends_in_an_error_is_no_answer(runtime, canned, openai):
+    canned.script(
+        openai_stream({"content": "Bl"}, finish="error"), openai_stream({"content": "Blue."})
+    )
+    assert runtime.run(Agent(model=openai), "Go.").answer == "Blue."
+
+
 @pytest.mark.parametrize("then", ["break", None])
 def test_a_stream_that_ends_early_is_transient(canned, openai, then):
     canned.answer(openai_stream({"content": "half"}, finish=None), then=then)
@@ -171,7 +194,7 @@ def test_ollama(canned):
     message["tool_calls"] = [{"function": {"name": "read", "arguments": {"path": p}}} for p in "xy"]
     counts = {"prompt_eval_count": 30, "eval_count": 5}
     canned.answer({"message": message, "done": True, "done_reason": "stop", **counts})
-    model = chat_model("ollama", "qwen3:8b", canned.url)
+    model = Model("ollama:qwen3:8b", base_url=canned.url)
     reply = ask(model, replace(HELLO, tools=[READ]))
     assert [block["input"] for block in reply.content] == [{"path": "x"}, {"path": "y"}]
     assert (reply.stop, reply.usage) == ("tool_use", Usage(input=30, output=5))
@@ -214,7 +237,7 @@ def test_an_outer_graph_does_not_hear_the_call():
 
     async def node(_):
         await Plain().ainvoke("the graph's own call")
-        await LangChainProvider(Plain()).reply(HELLO, lambda text: None)
+        await LangChainProvider(Model(Plain())).reply(HELLO, lambda text: None)
 
     asyncio.run(RunnableLambda(node).ainvoke(None, {"callbacks": [Listener()]}))
     assert heard == ["the graph's own call"]
@@ -228,7 +251,7 @@ def test_describe(openai):
 @pytest.mark.parametrize(
     ("provider", "advice"),
     [
-        ("opnai", "Use one of: anthropic, .*openai"),
+        ("opnai", "one of: anthropic, .*openai"),
         ("openai", "Set OPENAI_API_KEY"),
         ("groq", "pip install langchain-groq"),
         ("ollama", "pip install langchain-ollama"),
@@ -238,4 +261,4 @@ def test_a_provider_that_cannot_be_used_says_what_to_do(monkeypatch, provider, a
     monkeypatch.setitem(sys.modules, "langchain_groq", None)
     monkeypatch.setitem(sys.modules, "langchain_ollama", None)
     with pytest.raises(UsageError, match=advice):
-        chat_model(provider, "m", None)
+        connect(Model(f"{provider}:m"))

@@ -5,6 +5,7 @@ from typing import Literal
 
 import pytest
 import streams
+from langchain_ollama import ChatOllama
 from pydantic import BaseModel
 
 from jitney import Agent, Model, Price, UsageError
@@ -32,13 +33,19 @@ def test_ollama_gets_the_window_and_whole_schemas_and_is_free(runtime, canned):
 
     body = canned.requests[-1][2]
     assert (run.answer, run.cost, body["options"]["num_ctx"]) == ("Done.", 0, 131_072)
-    assert body["messages"][-1]["content"] == "Elm 7"
+    assert (body["messages"][-1]["content"], body["truncate"]) == ("Elm 7", False)
     who, others, age, size = body["tools"][-1]["function"]["parameters"]["properties"].values()
     fields = json.loads(who["description"].partition("Schema: ")[2])["properties"]
     assert who["type"] == "object" and fields["home"]["properties"]["street"]["type"] == "string"
     assert others["items"]["properties"]["street"]["type"] == "string"
     assert age == {"type": ["integer", "null"]}
     assert size == {"type": ["string", "null"], "enum": ["S", "L"]}
+
+
+def test_a_chat_model_for_ollama_is_not_left_with_its_small_default_window(runtime, canned):
+    canned.answer(streams.ollama(content="Done."))
+    runtime.run(Agent(model=ChatOllama(model="x", base_url=canned.url)), "Go")
+    assert canned.requests[0][2]["options"]["num_ctx"] == 32_768
 
 
 @pytest.mark.parametrize("name", ["ollama:x:cloud", "ollama:x:120b-cloud"])

@@ -7,7 +7,8 @@ import pytest
 from support import store_of
 
 from jitney import Agent, Model, Price
-from jitney.agents.models import langchain, openai, retry
+from jitney.agents.models import integration, retry
+from jitney.agents.models.providers import openai
 from jitney.memory_store.codec import unpack
 
 
@@ -17,7 +18,7 @@ def test_each_try_of_a_model_that_thinks_in_silence_counts(
     runtime, canned, monkeypatch, api, status
 ):
     monkeypatch.setattr(retry, "delay", lambda error, failures: 0)
-    monkeypatch.setattr(langchain, "TIMEOUT", 0.5)
+    monkeypatch.setattr(integration, "TIMEOUT", 0.5)
     if api == "/responses":
         monkeypatch.setattr(openai, "OWN_HOST", re.compile(r"127\.0\.0\.1"))
     canned.answer("", status, then="stall")

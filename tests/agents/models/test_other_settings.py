@@ -8,7 +8,7 @@ from langchain_core.language_models import FakeListChatModel
 from langchain_openai import ChatOpenAI
 
 from jitney import Agent, Model, Price, UsageError
-from jitney.agents.models import openai
+from jitney.agents.models.providers import openai
 
 CHAT = streams.chat({"content": "Hi."})
 
@@ -17,7 +17,8 @@ CHAT = streams.chat({"content": "Hi."})
 def sent(runtime, canned):
     def play(source, answer, **settings):
         canned.answer(answer)
-        model = Model(source, base_url=canned.url, price=Price(1, 1), max_output=500, **settings)
+        url = canned.url if isinstance(source, str) else None
+        model = Model(source, base_url=url, price=Price(1, 1), max_output=500, **settings)
         assert runtime.run(Agent(model=model), "Go").answer == "Hi."
         [(_, _, body)] = canned.requests
         assert body["tools"]
@@ -76,13 +77,14 @@ def test_ollama(sent, effort, think):
         (FakeListChatModel(responses=[]), {"effort": "low"}, "takes no effort"),
         (FakeListChatModel(responses=[]), {"extra": {"a": 1}}, "takes no extra"),
         ("openai:gpt-5.6", {"extra": {"max_output_tokens": 9}}, "Use max_output"),
-        ("openai:gpt-5.6", {"extra": {"service_tier": "priority"}}, "Give its price"),
+        ("openai:gpt-5.6", {"extra": {"service_tier": "scale"}}, "Give its price"),
         ("ollama:x", {"extra": {"options": {"num_ctx": 9}}}, "Use window"),
         ("ollama:x", {"extra": {"options": 9}}, "takes a dict"),
         ("ollama:x", {"extra": {"temperature": 0}}, "goes inside options"),
     ],
 )
 def test_what_cannot_work_is_refused_before_the_run(runtime, canned, source, settings, said):
+    url = canned.url if isinstance(source, str) else None
     with pytest.raises(UsageError, match=said):
-        runtime.run(Agent(model=Model(source, base_url=canned.url, **settings)), "Go")
+        runtime.run(Agent(model=Model(source, base_url=url, **settings)), "Go")
     assert not canned.requests and not runtime.runs()

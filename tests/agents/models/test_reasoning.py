@@ -9,7 +9,7 @@ from langchain_deepseek import ChatDeepSeek
 from langchain_openai import ChatOpenAI
 
 from jitney import Agent, Model, Price, Runtime
-from jitney.agents.models import openai
+from jitney.agents.models.providers import openai
 
 REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
 CALL = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "look", "arguments": "{}"}
@@ -27,7 +27,11 @@ def look() -> str:
 
 @pytest.fixture
 def at(canned):
-    return lambda name, **more: Model(name, base_url=canned.url, price=Price(1, 1), **more)
+    def at(source, **more):
+        url = canned.url if isinstance(source, str) else None
+        return Model(source, base_url=url, price=Price(1, 1), **more)
+
+    return at
 
 
 @pytest.fixture(autouse=True)
@@ -72,8 +76,10 @@ def resumed(canned, tmp_path):
 )
 def test_which_models_use_the_responses_api(settings, uses_responses):
     """Nothing is sent."""
-    model = openai.adapted(ChatOpenAI(api_key="dummy", **settings), 1)
-    assert bool(model.use_responses_api) is uses_responses
+    chat = ChatOpenAI(api_key="dummy", **settings)
+    assert (
+        bool(openai.OpenAI(chat, "openai:m", Model(chat)).chat.use_responses_api) is uses_responses
+    )
 
 
 def test_reasoning_items_and_phases_go_back_to_openai(canned, gpt, resumed):

@@ -6,7 +6,7 @@ import pytest
 
 from jitney import Model, Price, Runtime, ScriptedModel, UsageError
 from jitney.agents.models import endpoint
-from jitney.agents.models.protocol import Reply, Usage
+from jitney.agents.models.protocol import Description, Reply, Usage
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.evaluation.grading import is_exact
 from jitney.orchestrator.evaluation.questions import read_questions
@@ -26,7 +26,8 @@ def evaluate(cli, tmp_path, monkeypatch):
         (tmp_path / "q.jsonl").write_text("\n".join(map(json.dumps, rows)))
         priced = Model("test:model", price=Price(1, 1), max_output=1000)
         monkeypatch.setattr(flags, "chosen_model", lambda *_: priced)
-        monkeypatch.setattr(endpoint, "_provider", lambda _: ("scripted", model, None))
+        described = Description("scripted", account=(str(id(model)),))
+        monkeypatch.setattr(endpoint, "_provider", lambda _: (model, described))
         done = cli("eval", "q.jsonl", "--dir", "work", "--id", "e", *words)
         done.json = json.loads(done.stdout) if "--json" in words and done.stdout else None
         return done
@@ -157,7 +158,7 @@ def test_bad_lines_are_named_before_any_run(cli, tmp_path):
     too_long = json.dumps({"input": "word " * 50_000, "ground_truth": "a"})
     for lines, named in [(bad, list("3456789")), ([too_long], ["3"])]:
         (tmp_path / "q.jsonl").write_text("\n".join([GOOD, "", *lines]))
-        refused = cli("eval", "q.jsonl", "--dir", "work")
+        refused = cli("eval", "q.jsonl", "--dir", "work", "--model", "offline")
         assert refused.returncode == 2
         assert re.findall(r"[Ll]ine (\d+)", refused.stderr) == named
     assert not (tmp_path / ".jitney" / "runs").exists()

@@ -21,7 +21,6 @@ _OURS = {
 }
 """Fields that jitney must control to bound a context and cap its cost, with what to do instead."""
 _SAMPLING = ("temperature", "top_p", "top_k")
-_STANDARD_PRICE = {"speed": "standard", "inference_geo": "global"}
 _VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)")
 
 
@@ -49,7 +48,7 @@ def request_fields(name: str, model: Model) -> Json:
         raise UsageError(f"betas in extra takes a list of names, not {betas!r:.60}.")
     if model.effort is not None:
         fields["output_config"] = fields.get("output_config", {}) | {"effort": model.effort}
-    _check_control(fields, model)
+    _check_control(fields)
     _check_effort(name, fields.get("output_config", {}).get("effort"))
     _check_thinking(name, fields, model.max_output)
     if version(name) and (sampling := [key for key in _SAMPLING if key in fields]):
@@ -62,7 +61,7 @@ def thinking_budget(fields: Json) -> int:
     return int(fields.get("thinking", {}).get("budget_tokens", 0))
 
 
-def _check_control(fields: Json, model: Model) -> None:
+def _check_control(fields: Json) -> None:
     for key, instead in _OURS.items():
         if key in fields:
             raise UsageError(f"extra cannot set {key}, which jitney controls. {instead}.")
@@ -70,12 +69,6 @@ def _check_control(fields: Json, model: Model) -> None:
         raise UsageError("extra cannot set the format of every reply. Use Agent(output=...).")
     if fields.get("tool_choice", {}).get("type") in ("any", "tool"):
         raise UsageError("With a forced tool_choice an agent could never answer. Use `auto`.")
-    for key, standard in _STANDARD_PRICE.items():
-        if fields.get(key, standard) != standard and not model.price:
-            raise UsageError(
-                f"{key}={fields[key]!r:.40} costs more than the listed price, so the cap would "
-                "not hold. Give its price: Model(price=...)."
-            )
 
 
 def _check_effort(name: str, effort: object) -> None:

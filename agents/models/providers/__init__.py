@@ -1,0 +1,1 @@
+"""One module for each provider, with all that is particular to it."""
