@@ -9,9 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from pydantic_core import to_jsonable_python
-
 from jitney.agents.agent import Agent
+from jitney.agents.redaction import without_secrets
 from jitney.errors import JitneyError, StoreError, UsageError
 from jitney.graphs import telemetry, traces
 from jitney.graphs.execution import Execution, leave_graph
@@ -21,13 +20,15 @@ from jitney.graphs.runner import Runner
 from jitney.graphs.waiting import Pause, Wait
 from jitney.graphs.workflows.agent_steps import AgentSteps
 from jitney.graphs.workflows.branches import outside_workflow
-from jitney.graphs.workflows.context import Context, Workflow, restored_arguments
+from jitney.graphs.workflows.context import Context, Workflow
 from jitney.graphs.workflows.dry_run import DryRun
 from jitney.graphs.workflows.history import History
+from jitney.graphs.workflows.run_values import ANSWER_KEY, restored_arguments, stored_answer
 from jitney.graphs.workflows.scheduler import Scheduler
 from jitney.log import log_traceback
 from jitney.memory_store.run.agents import LEAD, NewAgent
 from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.steps import Step
 
 
 class Outcome(NamedTuple):
@@ -138,8 +139,15 @@ async def _workflow(runner: Runner, target: Workflow[..., Any]) -> Outcome | Wai
         raise
     except Exception as error:
         log_traceback()
-        return Outcome("failed", str(error) if isinstance(error, JitneyError) else _describe(error))
-    return answer if isinstance(answer, Wait) else Outcome("done", answer=answer)
+        is_ours = isinstance(error, JitneyError)
+        return Outcome("failed", without_secrets(str(error)) if is_ours else _describe(error))
+    if isinstance(answer, Wait):
+        return answer
+    plain, exact = answer
+    record = runner.execution.record
+    if exact != plain or runner.execution.run.generation:  # a retry may have left an older one
+        await record.off_loop(record.steps.note, ANSWER_KEY, Step("", 0, exact))
+    return Outcome("done", answer=plain)
 
 
 async def _play(
@@ -156,12 +164,9 @@ async def _play(
     scheduler = make_scheduler(execution, history)
 
     async def body() -> Any:
-        arguments = restored_arguments(target, run.spec.arguments)
+        arguments = restored_arguments(target.function, run.spec.arguments)
         answer = await target.function(Context(scheduler, agents), *arguments)
-        try:
-            return answer if isinstance(answer, str) else to_jsonable_python(answer)
-        except ValueError as error:
-            raise JitneyError(f"What {target.name} returned cannot be stored: {error}") from error
+        return stored_answer(target.function, answer)
 
     return await scheduler.run(body())
 
@@ -175,4 +180,4 @@ def _describe(error: BaseException) -> str:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package != "jitney" and package not in sys.stdlib_module_names:
             where = f" ({frame.f_code.co_filename}:{line})"
-    return f"{type(error).__name__}: {error}{where}"
+    return f"{type(error).__name__}: {without_secrets(str(error))}{where}"

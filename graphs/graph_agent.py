@@ -8,7 +8,7 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
-from jitney.agents.models.translate import _stop as early_stop
+from jitney.agents.models.translate import early_stop
 from jitney.errors import Rejected, StoreError
 from jitney.graphs import traces
 from jitney.graphs.active import ActiveAgent

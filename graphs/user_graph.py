@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import BaseChannel
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.errors import GraphDrained
 from langgraph.pregel import Pregel
 from langgraph.runtime import RunControl
@@ -18,6 +20,8 @@ from jitney.graphs.checkpoints import StoreSaver
 from jitney.graphs.execution import Execution, current_meter, leave_graph
 from jitney.graphs.faults import Interrupted
 from jitney.graphs.model_calls.meter import Meter
+from jitney.graphs.values.classes import Classes
+from jitney.graphs.values.serializer import StateSerializer, ThroughOwnSerializer
 from jitney.graphs.waiting import Wait
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.record import Record
@@ -39,9 +43,19 @@ class Asker(NamedTuple):
     """After each failure, a question is put anew if the graph has not taken its reply."""
 
 
-def saver_for(graph: Graph, record: Record) -> StoreSaver:
-    """It takes the place of the graph's own checkpointer, and keeps that one's serializer."""
-    return StoreSaver(record, getattr(graph.checkpointer, "serde", None))
+def saver_for(graph: Graph, record: Record, owner: str) -> StoreSaver:
+    """The saver that takes the place of the graph's own checkpointer.
+
+    It keeps that one's serializer if the user chose it, as for encryption or pickle.
+    """
+    graphs = [graph, *(subgraph for _, subgraph in graph.get_subgraphs(recurse=True))]
+    channels = [channel for each in graphs for channel in getattr(each, "channels", {}).values()]
+    hints = [channel.ValueType for channel in channels if isinstance(channel, BaseChannel)]
+    exact = StateSerializer(owner, Classes(*hints))
+    own = getattr(graph.checkpointer, "serde", None)
+    if own and (type(own) is not JsonPlusSerializer or own.pickle_fallback):
+        return StoreSaver(record, ThroughOwnSerializer(exact, own))
+    return StoreSaver(record, exact)
 
 
 @dataclass
@@ -55,7 +69,8 @@ class UserGraph:
     asker: Asker
 
     def __post_init__(self) -> None:
-        self._saver = saver_for(self.graph, self.execution.record)
+        owner = self.asker.key or self.asker.agent
+        self._saver = saver_for(self.graph, self.execution.record, owner)
         self.graph = copy.copy(self.graph)  # its own `copy` drops the types that may be loaded
         self.graph.checkpointer = self._saver
         # Nodes and LangSmith keep things by thread, so no two runs may have the same.

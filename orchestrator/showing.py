@@ -3,6 +3,7 @@
 import json
 import re
 
+from jitney.graphs.workflows.values import as_json
 from jitney.memory_store.run.record import RunState
 
 # Control codes, the marks that reorder text, and what stands for bytes that are not UTF-8.
@@ -14,7 +15,7 @@ def printable(text: str) -> str:
 
 
 def task_of(state: RunState) -> str:
-    arguments = state.spec.arguments
+    arguments = [*map(as_json, state.spec.arguments)]
     if state.spec.is_workflow:
         return f"{state.name}({json.dumps(arguments, ensure_ascii=False)[1:-1]})"
     return str(arguments[0])

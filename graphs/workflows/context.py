@@ -16,10 +16,12 @@ from jitney.agents.tools.function import context_arguments, type_hints
 from jitney.agents.tools.invoke import invoke
 from jitney.errors import Rejected, UsageError
 from jitney.graphs.finding import Finding
+from jitney.graphs.workflows import run_values
 from jitney.graphs.workflows.agent_tasks import AgentCall
 from jitney.graphs.workflows.approval_steps import approval_work
 from jitney.graphs.workflows.fingerprints import fingerprint
 from jitney.graphs.workflows.signal_steps import signal_work
+from jitney.graphs.workflows.step_arguments import StepArguments
 from jitney.graphs.workflows.timers import When, time_limit, timer_work
 from jitney.graphs.workflows.unfinished import OnFailure, raise_if_unfinished
 from jitney.graphs.workflows.values import fits, from_stored, stale_result, to_stored
@@ -117,7 +119,7 @@ class Context:
         self, key: str, function: CompiledGraph, input: Any, /, *, context: Any = None
     ) -> Any: ...
     async def step(self, key: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Call a function once. Its result is stored as JSON, and restored by its return type.
+        """Call a function once, on a copy of its arguments. Every pass gets the same result.
 
         A compiled LangGraph graph is run on its input, and resumes at its last node.
         """
@@ -142,20 +144,27 @@ class Context:
         hints = type_hints(function)
         arguments = history.kept_arguments(full, fingerprint([args, kwargs]), or_ending=True)
         hint = hints.pop("return", Any)
-        context = scheduler.execution.tool_context("", f"step:{full}:{arguments}")
-        call = partial(function, *args, **kwargs, **context_arguments(hints, context))
-
-        async def do() -> Done:
-            _inside_step.set((scheduler, full))
-            result = await invoke(call, context.idempotency_key)
-            return Done(step=Step(arguments, history.generation, _storable(full, result, hint)))
-
         ending = history.ending(full, arguments)
         if (step := history.matching_step(full, arguments)) and not ending:  # of format 1
             ending = Ending(arguments, step.generation, "value", is_loose=True)
         ending = ending or history.format_1_ending(full, arguments)
         if step and step.generation < history.generation and not fits(step.value, hint):
             ending = None
+        # Work that was cancelled is done after all if new code no longer cancels it.
+        may_run = not ending or ending.outcome == "cancelled"
+        given = StepArguments(args, kwargs, self.deps) if may_run else None
+
+        async def do() -> Done:
+            assert given
+            _inside_step.set((scheduler, full))
+            context = scheduler.execution.tool_context("", f"step:{full}:{arguments}")
+            call = partial(
+                function, *given.args, **given.kwargs, **context_arguments(hints, context)
+            )
+            result = await invoke(call, context.idempotency_key)
+            given.check_unchanged(full, result)
+            return Done(step=Step(arguments, history.generation, _storable(full, result, hint)))
+
         generation = ending.generation if ending else history.generation
         await scheduler.perform(Work(full, arguments, generation, ending, do))
         step = history.step(full)
@@ -274,11 +283,7 @@ class Context:
 
 
 def restored_arguments(target: Workflow[..., Any], stored: list[Any]) -> list[Any]:
-    """A run's JSON arguments, as the workflow's annotations would have them."""
-    hints = type_hints(target.function)
-    names = list(inspect.signature(target.function).parameters)[1:]
-    names += names[-1:] * len(stored)  # *args
-    return [from_stored(v, hints.get(name, Any)) for v, name in zip(stored, names, strict=False)]
+    return run_values.restored_arguments(target.function, stored)
 
 
 def _storable(key: str, result: object, hint: Any) -> Any:
@@ -286,6 +291,6 @@ def _storable(key: str, result: object, hint: Any) -> Any:
         return to_stored(result, hint)
     except ValueError as error:
         raise UsageError(
-            f"The result of step {key!r} cannot be stored: {error}. Return JSON, or give the "
-            "function a return type that pydantic can restore."
+            f"The result of step {key!r} cannot be stored: {error}. Return data, such as JSON, a "
+            "dataclass or a pydantic model, and name its type in the function's annotation."
         ) from error

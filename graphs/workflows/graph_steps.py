@@ -15,6 +15,7 @@ from jitney.graphs.user_graph import Asker, Graph, UserGraph, saver_for
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows.fingerprints import fingerprint
 from jitney.graphs.workflows.scheduler import Scheduler
+from jitney.graphs.workflows.step_arguments import own_copy
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.run.agents import slug
 from jitney.memory_store.run.steps import Step
@@ -35,7 +36,9 @@ async def graph_step(
             "ctx.step(key, graph, input, context=...). Give it a config with graph.with_config."
         )
     execution, history = scheduler.execution, scheduler.history
-    record, saver = execution.record, saver_for(graph, execution.record)
+    record = execution.record
+    saver = saver_for(graph, record, key)
+    input = own_copy(args[0], execution.deps)
     arguments = history.kept_arguments(key, fingerprint(["graph", _without_ids(args), kwargs]))
     step = history.matching_step(key, arguments) or Step(arguments, history.generation, 0)
 
@@ -50,7 +53,7 @@ async def graph_step(
         asker = Asker(key=key, failures=step.value)
         running = UserGraph(execution, graph, f"step:{key}:{arguments}", f"step:{slug(key)}", asker)
         try:
-            result = await running.advance(args[0], kwargs.get("context"))
+            result = await running.advance(input, kwargs.get("context"))
         except (Halt, StoreError):
             raise
         except Exception as error:

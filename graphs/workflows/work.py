@@ -13,7 +13,7 @@ from jitney.graphs.faults import Halt, halt_if_exhausted
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows.branches import Branch, Timer
 from jitney.graphs.workflows.history import History
-from jitney.graphs.workflows.stored_errors import describe
+from jitney.graphs.workflows.stored_errors import stored_and_rebuilt
 from jitney.memory_store.run.steps import Ending, Step
 
 
@@ -176,8 +176,8 @@ class LiveWork:
         elif self._is_closing:  # the cancel may have caused it
             return
         else:
-            claim.error = error
-            claim.end("error", describe(error))
+            stored, claim.error = stored_and_rebuilt(error, claim.work.key)
+            claim.end("error", stored)
         self.store(claim)
 
     async def _store_all(self) -> None:

@@ -258,7 +258,7 @@ BUILDER = StateGraph(Lines).add_node("a", lambda state: None).add_edge(START, "a
         ([BUILDER.compile()], "takes one input"),
         ([BUILDER.compile(interrupt_before=["a"]), {}], "Call interrupt() in a node"),
         ([in_a_row(a=BUILDER.compile(interrupt_after="*")), {}], "Call interrupt() in a node"),
-        ([in_a_row(a=lambda state: {"lines": [object()]}), {}], "not msgpack serializable"),
+        ([in_a_row(a=lambda state: {"lines": [object()]}), {}], "cannot be stored"),
     ],
 )
 def test_bad_input_fails_the_run_and_says_why(runtime, arguments, message):

@@ -90,8 +90,6 @@ def mislabelled() -> int:
     [
         (lambda ctx: ctx.step("first", int), "'first' is used twice"),
         (lambda ctx: ctx.step("live", object), "step 'live' cannot be stored"),
-        (lambda ctx: ctx.step("model", unannotated), "step 'model' cannot be stored"),
-        (lambda ctx: ctx.step("keys", lambda: {1: 2}), "step 'keys' cannot be stored"),
         (lambda ctx: ctx.step("wrong", mislabelled), "step 'wrong' cannot be stored"),
         (lambda ctx: ctx.map("list", echo(), ["a"]), "briefs of 'list' are a dict"),
         (lambda ctx: ctx.map("ids", echo(), {7: "a"}), "'ids' must be strings, not 7"),
