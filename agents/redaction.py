@@ -24,7 +24,7 @@ _FORMS = [
         r"(?i)[?&](?:key|sig|auth|code)=(?P<secret>[^&\s'\"]+)",
         # A setting, as in a query, a connection string or a command line.
         rf"(?i)(?:{_WORDS})=(?:\\?['\"])?(?P<secret>{_VALUE}|[^\s&;'\"]+)",
-        rf"(?i)--(?:{_WORDS})(?:', '| )(?P<secret>[^\s'\"-][^\s'\"]{(5,)})",
+        rf"(?i)--(?:{_WORDS})(?:', '| )(?P<secret>[^\s'\"-][^\s'\"]{{5,}})",
         # An item of a dict or of JSON, and a header.
         rf"(?i)(?:{_WORDS}|cookie)['\"] ?: ?b?['\"](?P<secret>{_VALUE})",
         rf"(?i)(?:{_WORDS}): (?P<secret>(?=[\w+/.-]{{0,200}}\d)[\w+/=.-]{{12,}})",
@@ -32,7 +32,7 @@ _FORMS = [
         r"\bBearer (?P<secret>[\w.~+/=-]{16,})",
         # Keys that their issuers make easy to recognise.
         r"\b(?P<secret>sk-[\w*-]{8,}|(?:gh[opsur]|github_pat|[sr]k_live|hf)_\w{20,}"
-        r"|(?:xox[abprs]|glpat)-[\w-]{16,}|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)",
+        r"|(?:xox[abprs]|glpat)-[\w-]{16,}|AIza[\w-]{35}|eyJ[\w-]{8,400}\.eyJ[\w-]+\.[\w-]+)",
     )
 ]
 # The header alone is not a key: code that parses keys holds it too.

@@ -3,6 +3,7 @@
 A hook that saw only the part could miss a secret that the cut has split.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -47,6 +48,23 @@ def screened(text: str, path: str = "") -> str:
 
 def _aligned(old: list[str], new: list[str]) -> list[str]:
     """`new`, with one line for each line of `old`, so that citations stay right."""
+    if len(new) == len(old):
+        return new
+    # A line that occurs once in each is a fixed point. difflib is too slow for a whole long file.
+    counts = Counter(old)
+    counts_now = Counter(new)
+    places = {line: at for at, line in enumerate(new) if counts[line] == counts_now[line] == 1}
+    lines: list[str] = []
+    used = 0
+    for at, line in enumerate(old):
+        if (place := places.get(line, -1)) >= used:
+            lines += [*_matched(old[len(lines) : at], new[used:place]), line]
+            used = place + 1
+    return lines + _matched(old[len(lines) :], new[used:])
+
+
+def _matched(old: list[str], new: list[str]) -> list[str]:
+    """`_aligned`, for the lines between two fixed points."""
     if len(new) == len(old):
         return new
     lines: list[str] = []
