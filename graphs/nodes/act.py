@@ -71,6 +71,8 @@ class ModelCaller:
             raise ToolError(notice("outcome_unknown"))
         if not (tool.read_only or tool.idempotent):
             await agent.journal.append(events.Began(call.id))
+            # Else after a power cut the call could be made again, with nobody told.
+            await agent.record.off_loop(agent.record.scope.db.flush)
 
     async def control(self, call: ToolCall, tool: Tool) -> Output | Wait:
         if tool.control == "python":
