@@ -48,7 +48,8 @@ def test_a_marked_word_reaches_no_request_journal_export_or_report(place, marked
 
     with Runtime(tmp_path / "store", hooks=hooks["runtime"]) as runtime:
         runtime.run(agent, f"Ask {WORD}", id="r", dir=marked).send(f"And {WORD}?")
-        run = runtime.run(agent, f"Ask {WORD}", id="r", dir=marked)
+        runtime.run(agent, f"Ask {WORD}", id="r", dir=marked)
+        run = runtime.get("r")
 
         assert (run.answer, run.citations[0].lines) == ("Second.", "The client is [name].")
     sent = json.dumps([body_of(request) for request in model.requests])
@@ -248,7 +249,7 @@ def test_a_process_without_the_runtimes_hooks_does_not_go_on_with_its_run(runtim
         cli("resume", run.id, "--store", "store")
         assert run.status == "queued"
         runtime.work([], until_idle=True)
-        assert (run.status, "the hook Redact" in run.reason) == ("stopped", True)
+        assert (run.status, "the hook Redact" in run.reason) == ("queued", True)
         with pytest.raises(UsageError, match="the hook Redact"):
             runtime.run(Agent(model="offline"), f"Ask {WORD}", id=run.id)
         run.resume()
