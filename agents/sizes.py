@@ -2,22 +2,85 @@
 
 import json
 import math
+import re
+import string
 
 from jitney.agents.blocks import Json, text_of
 from jitney.memory_store.codec import encode
 
 BYTES_PER_TOKEN = 2.5
 """Fewer than prose or code take, so that an estimate errs on the large side."""
+BYTES_PER_WIDE_TOKEN = 2
+"""The same for common characters outside ASCII."""
 BLOCK_TOKENS = 10
 IMAGE_TOKENS = 3_300
 
+_KINDS = {
+    "a": "aeiouy",
+    "b": "bcdfghlmnprstw",
+    "x": "jkqvxz",
+    "A": string.ascii_uppercase,
+    "0": string.digits,
+    ".": string.punctuation,
+    " ": " ",
+}
+"""Vowels, common consonants, rare consonants and so on, each under the byte that stands for it."""
+_SHAPES = bytes(
+    ord(next((kind for kind, members in _KINDS.items() if chr(byte) in members), "^"))
+    for byte in range(256)
+)
+"""A table that replaces each byte with its kind, and a control character with `^`."""
+_TOKENS_OF_SHAPE = (
+    {b"A": 0.8, b"0": 1.05, b".": 0.95, b"^": 1, b"x": 1}
+    | {b" 0": 1.2, b"0a": 1.5, b"0b": 1.5, b"aA": 1, b"bA": 1}  # a token ends between the two
+    | {b"bbb": 1.2, b"bx": 1.5, b"xb": 2, b"xx": 1.5}  # few words have these
+)
+"""Fitted to the counts of two byte-pair tokenizers, GPT-2's and SmolLM2's, on random text."""
+_ONE_LETTER = bytes.maketrans(b"bx", b"aa")
+_LONGEST_WORD = 25
+_REPEATS = re.compile(rb"([^0-9 ])\1{7,}")
+_COMMON_CHARACTERS = re.compile(
+    r"[\x00-\x7f\xc0-\u024f\u0370-\u04ff\u0590-\u06ff\u0900-\u0e7f\u1e00-\u1eff\u2010-\u2027]+"
+)
+"""Latin, Greek, Cyrillic, Hebrew, Arabic, the scripts of India, Thai, and dashes and quotes."""
+_EVERYDAY_ENCODINGS = ("gb2312", "shift_jis", "iso2022_kr")
+"""Each holds just the characters in daily use: in Chinese, in Japanese and in Korean."""
+
 
 def tokens(text: str) -> int:
-    """An estimate. Other scripts count for more than ASCII, and a digit for a whole token."""
-    data = encode(text)
-    digits = len(data) - len(data.translate(None, b"0123456789"))
-    wide = 0.4 * (len(data) - len(text))
-    return digits + math.ceil((len(data) - digits + wide) / BYTES_PER_TOKEN)
+    """An estimate, which is never under one token for BYTES_PER_TOKEN bytes.
+
+    Words are cheap because a tokenizer has learned them. What it has not learned, such as base64,
+    ids, emoji and rare characters, falls apart into pieces of a byte or two.
+    """
+    plain = text.encode("ascii", "ignore")
+    count = _as_words(plain)
+    if _as_pieces(plain) > count:  # repeats are slow to find, so look only where they matter
+        count = max(count, _as_pieces(_REPEATS.sub(b"", plain)))
+    if len(plain) < len(text):
+        rare = _rare_bytes(text)
+        count += rare + (len(encode(text)) - len(plain) - rare) / BYTES_PER_WIDE_TOKEN
+    return math.ceil(count)
+
+
+def _as_words(plain: bytes) -> float:
+    digits = len(plain) - len(plain.translate(None, b"0123456789"))
+    return digits + (len(plain) - digits) / BYTES_PER_TOKEN
+
+
+def _as_pieces(plain: bytes) -> float:
+    """The tokens of ASCII text, by how unlike words it is. For prose and code it is too few."""
+    shape = plain.translate(_SHAPES)
+    count = sum(shape.count(pattern) * each for pattern, each in _TOKENS_OF_SHAPE.items())
+    too_long = shape.translate(_ONE_LETTER).count(b"a" * _LONGEST_WORD)
+    return min(count + too_long * _LONGEST_WORD / 2, len(plain))
+
+
+def _rare_bytes(text: str) -> int:
+    """The size of the characters that a tokenizer may spell out, with a token for each byte."""
+    rest = _COMMON_CHARACTERS.sub("", text)
+    everyday = (rest.encode(name, "ignore").decode(name) for name in _EVERYDAY_ENCODINGS)
+    return len(encode(rest)) - max(len(encode(each)) for each in everyday)
 
 
 def block_tokens(block: Json) -> int:
