@@ -173,7 +173,8 @@ def restart_postgres(fleet: Fleet) -> tuple[Figures, bool]:
 
 
 def restart_temporal(fleet: Fleet) -> tuple[Figures, bool]:
-    return _restart(fleet, fleet.temporal)
+    figures, is_correct = _restart(fleet, fleet.temporal)
+    return figures, is_correct and figures["repeated_calls"] == 0
 
 
 def _restart(fleet: Fleet, server: Any) -> tuple[Figures, bool]:

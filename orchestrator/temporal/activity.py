@@ -24,7 +24,15 @@ from jitney.orchestrator.hosting.targets import target_of
 from jitney.orchestrator.hosting.worker import SUSPECT_CRASHES
 from jitney.orchestrator.options import Target
 from jitney.orchestrator.temporal.messages import Job, Report
-from jitney.orchestrator.temporal.ownership import conclude, halted, report
+from jitney.orchestrator.temporal.ownership import (
+    Declined,
+    conclude,
+    halted,
+    holding,
+    report,
+    set_down,
+    take,
+)
 from jitney.orchestrator.temporal.run_cache import CachedRun, RunCache
 from jitney.orchestrator.temporal.workspace import check_workspace
 
@@ -33,10 +41,6 @@ OFFERS = 7
 MAX_NEEDED_BYTES = 200_000
 """Of the ids in one report. Those that do not fit are named when these have ended."""
 BATCH_BYTES = 50
-
-
-class Declined(Exception):
-    """Another worker should take the job, or this one later."""
 
 
 class _Unserved(UsageError):
@@ -77,8 +81,9 @@ class Activities:
                 await asyncio.to_thread(cached.equipment.files.catch_up)
             except Exception as error:
                 return await store.off_loop(self._decline, run, job, offer, error)
-            if not (record := await store.off_loop(store.take_agent, job.run, job.agent)):
+            if not (record := await store.off_loop(take, store, job.run, job.agent)):
                 return Report("left")
+            stack.push_async_callback(store.off_loop, set_down, store, record)
             with self._resources.watcher.watching(job.run, record.scope.lease) as watch:
                 run = await store.off_loop(record.state)
                 supervisor = Supervisor(watch, run, signals)
@@ -100,9 +105,8 @@ class Activities:
         if can_wait or offer < OFFERS or self._store.leases.is_held(run.id):
             self._store.record(run.id).explain(reason, "queued")
             raise Declined
-        if not (owned := self._store.take_agent(run.id, job.agent)):
-            return Report("left")
-        return halted(owned, Halt(reason))
+        with holding(self._store, run.id, job.agent) as record:
+            return halted(record, Halt(reason)) if record else Report("left")
 
     async def _guarded(
         self,

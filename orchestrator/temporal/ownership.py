@@ -1,13 +1,19 @@
 """How workers own a run together: each holds one agent's lease, and one records the run's end.
 
-An agent's lease is left to expire, never released. So the run stays held between two activities,
-and no process can take the whole of it until the workers have been away for a lease's length.
+The lease, and not Temporal, says whether a worker lives: a server that restarts misses the
+heartbeats of all of them. So no agent is taken from a worker that still renews its lease.
+
+An agent's lease is set down, never released. So the run stays held between two activities, and no
+process can take the whole of it until the workers have been away for a lease's length.
 These functions block.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from jitney.agents.context.events import Called, Replied
+from jitney.errors import StoreError
 from jitney.graphs.entry import Outcome, close_workflow, paused
 from jitney.graphs.execution import LIVE_PER_SLOT
 from jitney.graphs.faults import Halt
@@ -17,6 +23,34 @@ from jitney.memory_store.run.record import CANCELLED, Record
 from jitney.memory_store.store import Store
 from jitney.orchestrator.hosting.driver import MAX_CRASHES
 from jitney.orchestrator.temporal.messages import Job, Report, Settlement, State
+
+
+class Declined(Exception):
+    """Another worker should take the job, or this one later."""
+
+
+def take(store: Store, run: str, agent: str) -> Record | None:
+    """As `Store.take_agent`, but raises Declined while a live worker is at the agent."""
+    if store.leases.is_in_use(run, agent):
+        raise Declined
+    return store.take_agent(run, agent)
+
+
+def set_down(store: Store, record: Record) -> None:
+    assert record.scope.lease
+    with suppress(StoreError):  # the lease then expires
+        store.leases.set_down(record.scope.lease)
+
+
+@contextmanager
+def holding(store: Store, run: str, agent: str) -> Iterator[Record | None]:
+    """Take an agent for a few writes."""
+    record = take(store, run, agent)
+    try:
+        yield record
+    finally:
+        if record:
+            set_down(store, record)
 
 
 def report(record: Record, state: State) -> Report:
@@ -33,8 +67,11 @@ def halted(record: Record, halt: Halt) -> Report:
 
 def reclaim(store: Store, job: Job) -> Report:
     """Close what a lost attempt left open, and give up on an agent that keeps killing workers."""
-    if not (record := store.take_agent(job.run, job.agent)):
-        return Report("left")
+    with holding(store, job.run, job.agent) as record:
+        return _count_death(record, job) if record else Report("left")
+
+
+def _count_death(record: Record, job: Job) -> Report:
     progress = _progress(record, job.agent)
     deaths = job.deaths if progress == job.progress else min(job.deaths, 1)
     if deaths < MAX_CRASHES:
@@ -57,8 +94,11 @@ def conclude(store: Store, record: Record, outcome: Outcome) -> bool:
 
 def settle(store: Store, settlement: Settlement) -> bool:
     """Conclude a run none of whose agents can go on. False if it must be looked at again."""
-    if not (record := store.take_agent(settlement.run, LEAD)):
-        return True
+    with holding(store, settlement.run, LEAD) as record:
+        return not record or _settle(store, record, settlement)
+
+
+def _settle(store: Store, record: Record, settlement: Settlement) -> bool:
     run = record.state()
     if run.claimed != settlement.claim:  # another owner has had it since
         return False

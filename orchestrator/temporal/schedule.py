@@ -30,7 +30,7 @@ from jitney.orchestrator.temporal.messages import (
 
 T = TypeVar("T")
 HEARTBEAT_SECONDS = 11.0
-"""A worker that is silent for this long is taken for dead. Its agents go on within 15 s."""
+"""After this much silence, an agent is reclaimed as soon as its lease is no longer in use."""
 MAX_PENDING = 1_000
 """Temporal refuses a workflow more than 2,000 activities at a time."""
 SHORTEST_TIMER_SECONDS = 0.05
@@ -42,7 +42,8 @@ _UNTIL_TAKEN = RetryPolicy(
     maximum_interval=timedelta(seconds=2),
     non_retryable_error_types=["TemporalTimeout:Heartbeat"],
 )
-_UNTIL_STORED = RetryPolicy(maximum_interval=timedelta(seconds=5))
+_UNTIL_STORED = RetryPolicy(backoff_coefficient=1.2, maximum_interval=timedelta(minutes=1))
+"""Soon, for a lease that is about to expire; then seldom, as each try lengthens the history."""
 _TOO_LONG = "too long"
 
 
@@ -218,5 +219,7 @@ async def _in_store(name: str, argument: object, result_type: type[T]) -> T:
         result_type=result_type,
         start_to_close_timeout=timedelta(minutes=1),
         retry_policy=_UNTIL_STORED,
+        # A retry that waits in the worker holds up the workflow's other agents. A timer does not.
+        local_retry_threshold=timedelta(milliseconds=1),
     )
     return result

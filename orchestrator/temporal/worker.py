@@ -25,8 +25,9 @@ from jitney.orchestrator.hosting.signals import DRAIN_SECONDS, INTERRUPT_SECONDS
 from jitney.orchestrator.hosting.watch import POLL_SECONDS
 from jitney.orchestrator.options import Target
 from jitney.orchestrator.temporal import ownership
-from jitney.orchestrator.temporal.activity import Activities, Declined
+from jitney.orchestrator.temporal.activity import Activities
 from jitney.orchestrator.temporal.messages import ADVANCE, RECLAIM, SETTLE, Job, Report, Settlement
+from jitney.orchestrator.temporal.ownership import Declined
 from jitney.orchestrator.temporal.schedule import Schedule
 from jitney.orchestrator.temporal.server import ANSWER_SECONDS, Server, Unreachable
 
@@ -137,9 +138,10 @@ class TemporalWorker:
 
     @activity.defn(name=RECLAIM)
     async def _reclaim(self, job: Job) -> Report:
-        log.warning("taking over", run=job.run, agent=job.agent)
         with _redact_errors(job.run, is_final=False):
-            return await asyncio.to_thread(ownership.reclaim, self._store, job)
+            report = await asyncio.to_thread(ownership.reclaim, self._store, job)
+        log.warning("taking over", run=job.run, agent=job.agent)
+        return report
 
     @activity.defn(name=SETTLE)
     async def _settle(self, settlement: Settlement) -> bool:

@@ -19,6 +19,7 @@ from temporalio.testing import ActivityEnvironment
 from jitney import Agent, Runtime, ScriptedModel, workflow
 from jitney.errors import JitneyError, LeaseLost, StoreError, UsageError
 from jitney.memory_store.run.journals import NewEvent
+from jitney.memory_store.run.leases import Leases
 from jitney.memory_store.run.ledger import Ledger, Reservation
 from jitney.orchestrator.control import RunBusy
 from jitney.orchestrator.temporal import activity, ownership, schedule, server, worker
@@ -29,9 +30,11 @@ DELEGATE = call("delegate", tasks=[{"name": name, "brief": "Go."} for name in "a
 SERVED = """
 import asyncio, os, pathlib
 from jitney import Agent, ScriptedModel
+from jitney.memory_store.run import leases
+from jitney.orchestrator.hosting import watch
 from jitney.orchestrator.temporal import schedule
 
-schedule.HEARTBEAT_SECONDS = 3
+schedule.HEARTBEAT_SECONDS = leases.LEASE_SECONDS = watch.LEASE_SECONDS = 3
 
 async def held(request):
     pathlib.Path(f"{os.getpid()}.holds").write_text(request.agent)
@@ -81,6 +84,11 @@ def test_a_silent_agent_fails_after_a_few_tries_and_a_blocking_tool_is_not_silen
             silenced.add(temporalio.activity.info().activity_id)
         return advance(self, job, *rest)
 
+    def is_in_use(self, run, name):
+        return name != "a" and in_use(self, run, name)  # as if its lease had run out too
+
+    in_use = Leases.is_in_use
+    monkeypatch.setattr(Leases, "is_in_use", is_in_use)
     monkeypatch.setattr(activity.Activities, "advance", noting)
     monkeypatch.setattr(
         temporalio.activity,
@@ -143,8 +151,8 @@ def test_a_lead_that_keeps_killing_workers_fails_its_run_unless_it_gets_further(
 def test_a_settlement_that_news_overtook_is_refused_again_when_temporal_repeats_it(fleet):
     with Runtime(fleet.url) as plain:
         run = plain.submit(Agent(), "Go.")
-        record = fleet.store.take_agent(run.id, "lead")
-        record.approvals.ask("yes", "lead", "Go on?")
+        with ownership.holding(fleet.store, run.id, "lead") as record:
+            record.approvals.ask("yes", "lead", "Go on?")
         settlement = Settlement(run.id, "waiting", record.state().claimed)
         run.approve("yes")
 
