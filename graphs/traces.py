@@ -54,7 +54,7 @@ class Traced(NamedTuple):
 
     def end_model_call(self, call: ModelCall, reply: Reply) -> None:
         usage = reply.usage
-        bill = prices.bill(usage, call.endpoint.price_at(usage.prompt))
+        bill = prices.bill(usage, call.endpoint.price_at(usage.prompt, reply.tariff))
         cached = {"cache_read": usage.cache_read, "cache_creation": usage.cache_write}
         self.tree.metadata["usage_metadata"] = {
             "input_tokens": usage.prompt,

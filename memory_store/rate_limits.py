@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from jitney.memory_store.codec import pack, unpack
+from jitney.memory_store.codec import Damaged, pack, unpack
 from jitney.memory_store.db.database import Database, Row, insert
 
 T = TypeVar("T")
@@ -30,9 +30,12 @@ class RateUpdate(Generic[T]):
         return f"(SELECT state FROM rate_limits WHERE id = ?) AS rate_state, {db.now} AS now"
 
     def apply(self, db: Database, row: Row) -> T:
-        old = unpack(row["rate_state"], "", "a rate limit")
+        try:
+            old = unpack(row["rate_state"], "", "a rate limit")
+        except Damaged:  # the next replies tell it all again
+            old = None
         new, result = self.change(old, row["now"])
-        if new is None and old is not None:
+        if new is None and row["rate_state"] is not None:
             db.execute("DELETE FROM rate_limits WHERE id = ?", self.service)
         elif new != old:
             insert(db, "rate_limits", {"id": self.service, "state": pack(new)}, replacing="id")

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from jitney.agents.models import prices
+from jitney.agents.models import prices, retry
 from jitney.graphs.execution import Execution
-from jitney.graphs.faults import Halt, Interrupted
+from jitney.graphs.faults import Interrupted
 from jitney.graphs.model_calls.call import ModelCall
+from jitney.graphs.model_calls.caps import check_unpriced, over_limit
 from jitney.graphs.model_calls.rate_limits import Blocked, Ticket
 from jitney.graphs.model_calls.service import Service
-from jitney.memory_store.run.budgets import BudgetUse
 from jitney.memory_store.run.ledger import Refusal, Reservation
+from jitney.memory_store.run.record import RunState
 from jitney.memory_store.threads import to_completion
 
 T = TypeVar("T")
@@ -28,15 +29,46 @@ SHORTEST_REPLY = 1_024
 """Tokens. With room for fewer, a model that thinks would seldom finish."""
 
 
+@dataclass(frozen=True)
+class Patience:
+    """How long a call stays with one model before it takes its way out, or stops the run."""
+
+    has_way_out: bool
+    """It has a fallback, or may wait in the queue. So it is not sent to a service that is down."""
+    until: float | None = None
+    """The Unix time past which it does not wait, so that a fallback can meet the deadline."""
+
+    @classmethod
+    def of(cls, run: RunState, call: ModelCall, *, has_fallback: bool) -> "Patience":
+        """Half of the time to the deadline is kept for the fallback."""
+        until = (time.time() + run.deadline) / 2 if has_fallback and run.deadline else None
+        return cls(has_fallback or bool(run.max_wait) or call.purpose == "warm", until)
+
+    @property
+    def attempts(self) -> int:
+        return retry.FEW_ATTEMPTS if self.has_way_out else retry.ATTEMPTS
+
+    @property
+    def longest_pause(self) -> float:
+        """The most seconds for which a service that is up may ask to be left alone."""
+        return retry.SHORT_WAIT_SECONDS if self.has_way_out else retry.MAX_WAIT_SECONDS
+
+    @property
+    def seconds_left(self) -> float:
+        return math.inf if self.until is None else max(self.until - time.time(), POLL_SECONDS)
+
+    def sits_out(self, pause: float) -> bool:
+        return pause <= min(self.longest_pause, self.seconds_left)
+
+
 @dataclass
 class Admission:
+    """One attempt's wait for its reservation. Until it has one, a crash loses nothing."""
+
     execution: Execution
     service: Service
     call: ModelCall
-    patience: float
-    """The longest pause of the service that it sits out."""
-    minds_outage: bool
-    """It has somewhere else to go, so it is not sent to a service that is down."""
+    patience: Patience
     id: str = field(default_factory=lambda: uuid4().hex[:16])
     """Of its reservation."""
 
@@ -48,6 +80,8 @@ class Admission:
     async def wait(self) -> Ticket | Blocked:
         """With a ticket, the attempt's worst case is reserved. Raises Halt if it cannot be."""
         execution, record = self.execution, self.execution.record
+        if not self.call.endpoint.listing:
+            await record.off_loop(check_unpriced, execution, self.call.endpoint.name)
         try:
             while True:
                 execution.raise_if_draining()
@@ -55,12 +89,17 @@ class Admission:
                     outcome = await _unless_draining(execution, self._try_in_line())
                 else:
                     outcome = await self._try()
-                if isinstance(outcome, Ticket | Blocked):
-                    return outcome
-                if outcome and outcome.limit == "busy":
-                    await wait_for(execution.call_ended, POLL_SECONDS)
-                elif outcome:
-                    self._shorten(outcome)
+                match outcome:
+                    case Blocked("paused", delay) if self.patience.sits_out(delay):
+                        # Out of the line, so that a call with less patience learns of the pause.
+                        self._held = None
+                        await self._sit_out(delay)
+                    case Ticket() | Blocked():
+                        return outcome
+                    case Refusal("busy"):
+                        await _wait_for(execution.call_ended, POLL_SECONDS)
+                    case Refusal():
+                        self._shorten(outcome)
         except (asyncio.CancelledError, Interrupted):  # it may be reserved, but was not sent
             await record.off_loop(record.ledger.refund, self.id)
             raise
@@ -70,35 +109,40 @@ class Admission:
         return is_limited and not self._held and self.call.purpose != "warm"
 
     async def _try_in_line(self) -> Ticket | Blocked | Refusal | None:
-        async with self.service.line(self.execution.run.id):
-            while (outcome := await self._try()) is None and not self._held:
-                pass  # the service was paused, and the call keeps the head of the line
-            return outcome
+        seconds = self.patience.seconds_left if self.patience.until else None
+        line = self.service.line(self.execution.run.id)
+        try:
+            async with asyncio.timeout(seconds) as timeout, line:
+                timeout.reschedule(None)
+                return await self._try()
+        except TimeoutError:
+            return Blocked("limited", 0)
 
     async def _try(self) -> Ticket | Blocked | Refusal | None:
-        """None once it has waited for its ticket's time, or for the end of a pause.
-
-        Nothing is reserved during that wait, so a crash then loses nothing.
-        """
+        """Try to reserve. None once it has waited for the time of a ticket, which it then holds."""
         call, record = self.call, self.execution.record
         rate = self.service.admission(
-            call.endpoint, call.expected, self._held, minds_outage=self.minds_outage
+            call.endpoint,
+            call.expected,
+            self._held,
+            minds_outage=self.patience.has_way_out,
+            longest_delay=self.patience.seconds_left,
         )
-        match outcome := await record.off_loop(record.ledger.reserve, self._worst_case(), rate):
-            case Ticket(delay) if delay:
-                self._held = outcome
-            case Blocked("paused", delay) if delay <= self.patience:
-                self._held = None
-            case _:
-                return outcome
-        if delay >= NOTABLE_SECONDS:
-            await announce_wait(self.execution, call, "its rate limit", time.time() + delay)
-        await wait_for(self.execution.draining, delay)
-        return None
+        outcome = await record.off_loop(record.ledger.reserve, self._worst_case(), rate)
+        if isinstance(outcome, Ticket) and outcome.delay:
+            self._held = outcome
+            await self._sit_out(outcome.delay)
+            return None
+        return outcome
+
+    async def _sit_out(self, seconds: float) -> None:
+        if seconds >= NOTABLE_SECONDS:
+            await announce_wait(self.execution, self.call, "its rate limit", time.time() + seconds)
+        await sleep(self.execution, seconds)
 
     def _worst_case(self) -> Reservation:
         call, prompt, output = self.call, self.call.most_tokens, self.max_tokens
-        cost = prices.worst_case(prompt, output, call.endpoint.price_at(prompt))
+        cost = prices.worst_case(prompt, output, call.endpoint.dearest_at(prompt))
         agent, model = call.request.agent, call.endpoint.name
         return Reservation(self.id, agent, call.purpose, model, cost, prompt + output)
 
@@ -110,7 +154,7 @@ class Admission:
         if limit == "max_tokens":
             excess = used + worst.tokens - cap
         else:
-            rate = self.call.endpoint.price_at(self.call.most_tokens).output / 1e6
+            rate = self.call.endpoint.dearest_at(self.call.most_tokens).output / 1e6
             excess = (used + worst.cost - cap) / rate if rate else self.max_tokens
         self.max_tokens -= math.ceil(excess)
         shortest = SHORTEST_REPLY + self.call.endpoint.thinking_budget
@@ -118,47 +162,18 @@ class Admission:
             raise over_limit(refusal, worst)
 
 
-def over_limit(refusal: Refusal, call: Reservation) -> Halt:
-    """The stop of a run whose next call does not fit a cap or a budget."""
-    limit, used, cap, budget_use = refusal
-    if budget_use:
-        return Halt(_out_of_budget(budget_use, call))
-    if limit == "max_tokens":
-        return Halt(
-            f"It has used {used:,} of its {cap:,} tokens, and the next call "
-            f"could take {call.tokens:,}. Raise max_tokens (--max-tokens) to go on."
-        )
-    return Halt(
-        f"It has used ${used:.2f} of its ${cap:.2f}, and the next call "
-        f"could cost ${call.cost:.2f}. Raise max_cost (--max-cost) to go on."
-    )
-
-
-def _out_of_budget(use: BudgetUse, call: Reservation) -> str:
-    tenant, amount, period, tokens = use.budget
-    if period != "ever":
-        return (
-            f"The tenant {tenant!r} has used ${use.cost:.2f} of its budget of ${amount:.2f} a "
-            f"{period}, and the next call could cost ${call.cost:.2f}. Raise the budget "
-            f"(set_budget, jitney budget), or resume the run next {period}."
-        )
-    if use.cost + call.cost > amount:
-        return (
-            f"The runs that share its cap have used ${use.cost:.2f} of ${amount:.2f}, and the next "
-            f"call could cost ${call.cost:.2f}. Raise max_cost (--max-cost) to go on."
-        )
-    return (
-        f"The runs that share its cap have used {use.tokens:,} of {tokens:,} tokens, and the next "
-        f"call could take {call.tokens:,}. Raise max_tokens (--max-tokens) to go on."
-    )
-
-
 async def announce_wait(execution: Execution, call: ModelCall, cause: str, until: float) -> None:
     record, data = execution.record, {"model": call.endpoint.name, "cause": cause, "until": until}
     await record.off_loop(record.journals.emit, "wait", data, call.request.agent)
 
 
-async def wait_for(event: asyncio.Event, seconds: float) -> None:
+async def sleep(execution: Execution, seconds: float) -> None:
+    """Wait, but raise Interrupted as soon as the run is told to stop."""
+    await _wait_for(execution.draining, seconds)
+    execution.raise_if_draining()
+
+
+async def _wait_for(event: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

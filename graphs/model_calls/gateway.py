@@ -10,7 +10,7 @@ from jitney.errors import StoreError
 from jitney.graphs import telemetry, traces
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import AgentError, halt_if_exhausted
-from jitney.graphs.model_calls.admission import Admission, wait_for
+from jitney.graphs.model_calls.admission import Admission, Patience, sleep
 from jitney.graphs.model_calls.call import ModelCall
 from jitney.graphs.model_calls.outage import Outage, give_up
 from jitney.graphs.model_calls.rate_limits import Blocked, Ticket
@@ -19,7 +19,11 @@ from jitney.log import log
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.threads import to_completion
 
-_BLOCKED = {"down": "its last calls failed", "paused": "it has asked for a pause"}
+_BLOCKED = {
+    "down": "its last calls failed",
+    "paused": "it has asked for a pause",
+    "limited": "its rate limit leaves too little time before the deadline",
+}
 
 
 class Gateway:
@@ -40,8 +44,8 @@ class Gateway:
             while True:
                 id = call.endpoint.service
                 service = self._services.get(id) or self._services.setdefault(id, Service(id))
-                has_way_out = bool(fallbacks or execution.run.max_wait or call.purpose == "warm")
-                result = await _ask(execution, service, call, has_way_out)
+                patience = Patience.of(execution.run, call, has_fallback=bool(fallbacks))
+                result = await _ask(execution, service, call, patience)
                 if isinstance(result, Reply):
                     return result
                 outages.append(result)
@@ -59,17 +63,15 @@ def fallback_event(call: ModelCall, to: str, cause: str) -> NewEvent:
 
 
 async def _ask(
-    execution: Execution, service: Service, call: ModelCall, has_way_out: bool
+    execution: Execution, service: Service, call: ModelCall, patience: Patience
 ) -> Reply | Outage:
-    """Make attempts on one model. A call that has a way out gives up sooner."""
+    """Make attempts on one model, until it answers or the call's patience ends."""
     record, db = execution.record, execution.store.db
-    attempts = retry.FEW_ATTEMPTS if has_way_out else retry.ATTEMPTS
-    patience = retry.SHORT_WAIT_SECONDS if has_way_out else retry.MAX_WAIT_SECONDS
     failures = refusals = 0
     while True:
         call.on_queued()
         queued = time.monotonic()
-        admission = Admission(execution, service, call, patience, has_way_out)
+        admission = Admission(execution, service, call, patience)
         if isinstance(ticket := await admission.wait(), Blocked):
             return Outage(call, _BLOCKED[ticket.why], ticket.delay)
         sent, down_for = time.monotonic(), 0.0
@@ -85,11 +87,12 @@ async def _ask(
                 refusals += 1
                 failures += not service.has_answered_since(queued)  # else it is only queueing
             else:
-                failed = service.failed(is_certain=delay > patience, wait=error.wait or 0)
+                is_certain = delay > patience.longest_pause
+                failed = service.failed(is_certain=is_certain, wait=error.wait or 0)
                 down_for = await record.off_loop(failed.commit, db)
                 failures += 1
-            is_spent = failures >= attempts or refusals >= retry.MAX_REFUSALS
-            if is_spent or delay > patience or (down_for and has_way_out):
+            is_spent = failures >= patience.attempts or refusals >= retry.MAX_REFUSALS
+            if is_spent or not patience.sits_out(delay) or (down_for and patience.has_way_out):
                 if error.wait and error.wait >= down_for:
                     return Outage(call, f"{cause} (try in {delay:,.0f} s)", delay, is_stated=True)
                 return Outage(call, cause, down_for)
@@ -97,7 +100,7 @@ async def _ask(
         log.warning("retry", agent=call.request.agent, **data)
         await record.off_loop(record.journals.emit, "retry", data, call.request.agent)
         call.on_queued()
-        await wait_for(execution.draining, delay)
+        await sleep(execution, delay)
 
 
 async def _attempt(admission: Admission, ticket: Ticket) -> Reply:
@@ -148,7 +151,7 @@ async def _send(execution: Execution, call: ModelCall) -> Reply:
 async def _pay(execution: Execution, call: ModelCall, id: str, reply: Reply) -> None:
     """Where a reply is paid for: its bill and its place in the journal are one transaction."""
     record = execution.record
-    bill = prices.bill(reply.usage, call.endpoint.price_at(reply.usage.prompt))
+    bill = prices.bill(reply.usage, call.endpoint.price_at(reply.usage.prompt, reply.tariff))
     is_paid = False
 
     def write(events: list[NewEvent]) -> None:

@@ -25,9 +25,11 @@ from jitney.agents.models.failures import classify
 from jitney.agents.models.langchain import OUTPUT_LIMITS
 from jitney.agents.models.model import Model
 from jitney.agents.models.protocol import Usage
+from jitney.agents.models.tariff import Tariff
 from jitney.graphs.execution import Execution, current_meter
 from jitney.graphs.faults import Halt
-from jitney.graphs.model_calls.admission import POLL_SECONDS, over_limit
+from jitney.graphs.model_calls.admission import POLL_SECONDS
+from jitney.graphs.model_calls.caps import check_unpriced, over_limit
 from jitney.memory_store.codec import encode
 from jitney.memory_store.run.ledger import Refusal, Reservation
 
@@ -89,7 +91,8 @@ class Meter(BaseCallbackHandler):
         if call := self._open.pop(run_id, None):
             async with self._stopping_on_error():
                 usage = _usage(response, call.prompt_tokens)
-                bill = prices.bill(usage, call.listing.price_at(usage.prompt))
+                served = Tariff.from_langchain(_message(response))
+                bill = prices.bill(usage, call.listing.price_at(usage.prompt, served))
                 await self._record.off_loop(self._record.ledger.pay, call.id, bill)
 
     async def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
@@ -116,14 +119,15 @@ class Meter(BaseCallbackHandler):
                 f"A graph gives {name} several prompts in one call, which cannot be capped. "
                 "Call `invoke` for each, or a chat model's `batch`, then resume the run."
             )
-        listing = await record.off_loop(self._listing, name, metadata.get(PRICE))
+        asked = Tariff.of_request(params)
+        listing = await record.off_loop(self._listing, name, asked, metadata.get(PRICE))
         others = [block for block in blocks if block["type"] != "image"]
         text = json.dumps([others, params.get("tools")], ensure_ascii=False, default=str)
         images = sizes.IMAGE_TOKENS * (len(blocks) - len(others))
         prompt = len(encode(text)) + images + PROVIDER_TOKENS  # no token is shorter than a byte
         prompt = min(prompt, listing.window or prompt)
         output = _most_output(metadata, params)
-        cost = prices.worst_case(prompt, output, listing.price_at(prompt))
+        cost = prices.worst_case(prompt, output, listing.dearest_at(prompt))
         worst = Reservation(uuid4().hex[:16], self._payer, "graph", name, cost, prompt + output)
         await self._admit(worst)
         self._open[details["run_id"]] = _Call(worst.id, listing, sizes.tokens(text) + images)
@@ -149,16 +153,11 @@ class Meter(BaseCallbackHandler):
                 )
         raise Stopped
 
-    def _listing(self, name: str, price: prices.Price | None) -> prices.Listing:
-        if listing := prices.flat(price) if price else _look_up(name):
+    def _listing(self, name: str, asked: Tariff, price: prices.Price | None) -> prices.Listing:
+        if listing := prices.flat(price, asked) if price else _look_up(name, asked):
             return listing
-        if self._execution.run.max_tokens is not None:
-            return prices.flat(prices.FREE)
-        raise Halt(
-            f"No price is known for {name}, which a graph calls, so its cost cannot be capped. "
-            "Give a token cap (max_tokens, --max-tokens), or give the chat model "
-            f'metadata={{"{PRICE}": Price(...)}}.'
-        )
+        check_unpriced(self._execution, name, f'a price (metadata={{"{PRICE}": Price(...)}})')
+        return prices.flat(prices.FREE)
 
     @asynccontextmanager
     async def _stopping_on_error(self) -> AsyncIterator[None]:
@@ -190,10 +189,15 @@ def _most_output(metadata: Mapping[str, Any], params: Mapping[str, Any]) -> int:
     return max(limits, default=Model.max_output) * (params.get("n") or 1)
 
 
+def _message(response: LLMResult) -> BaseMessage | None:
+    replies = response.generations[0]
+    return getattr(replies[0], "message", None) if replies else None
+
+
 def _usage(response: LLMResult, prompt_tokens: int) -> Usage:
     """What the provider counted, or else an estimate."""
     replies = response.generations[0]
-    message = getattr(replies[0], "message", None) if replies else None
+    message = _message(response)
     counted = getattr(message, "usage_metadata", None) or {}
     if counted.get("total_cost") == 0:  # it came from LangChain's cache
         return Usage()

@@ -104,7 +104,7 @@ class Ticket(NamedTuple):
 class Blocked(NamedTuple):
     """Why there is no ticket, and for how many seconds."""
 
-    why: Literal["down", "paused"]
+    why: Literal["down", "paused", "limited"]
     delay: float
 
 
@@ -146,8 +146,13 @@ class ServiceState:
             return Blocked("down", self.down_until - now)
         return Blocked("paused", self.paused_until - now) if now < self.paused_until else None
 
-    def book(self, expected: Usage, own: Mapping[str, float], now: float) -> Ticket:
-        """Take the next place. `own` has the limits of the caller's `Model`, which bind only it."""
+    def book(
+        self, expected: Usage, own: Mapping[str, float], now: float, longest_delay: float = math.inf
+    ) -> Ticket | Blocked:
+        """Take the next place, unless it is too far off.
+
+        `own` has the limits of the caller's `Model`, which bind only it.
+        """
         for name, per_minute in own.items():
             # Evenly paced, as a service may enforce a limit for the minute over a second.
             old = self.buckets.get(name)
@@ -158,6 +163,8 @@ class ServiceState:
                 bucket.empty_at = now + (old.empty_at - now) * old.per_minute / per_minute
         buckets = {n: b for n, b in self.buckets.items() if n in own or not n.startswith("own ")}
         at = max([now, *(b.ready_at(amount(name, expected)) for name, b in buckets.items())])
+        if at - now > longest_delay:
+            return Blocked("limited", at - now)
         for name, bucket in buckets.items():
             bucket.take(amount(name, expected), at)
             bucket.taken += amount(name, expected)

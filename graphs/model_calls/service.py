@@ -1,6 +1,7 @@
 """One process's side of a model service: the line of its calls, and its news for the store."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -44,7 +45,13 @@ class Service:
             yield
 
     def admission(
-        self, endpoint: Endpoint, expected: Usage, held: Ticket | None, *, minds_outage: bool
+        self,
+        endpoint: Endpoint,
+        expected: Usage,
+        held: Ticket | None,
+        *,
+        minds_outage: bool,
+        longest_delay: float = math.inf,
     ) -> RateUpdate[Ticket | Blocked]:
         """Book a call. One that `held` a ticket and has waited for it keeps its place."""
         own = _own_limits(endpoint)
@@ -53,7 +60,9 @@ class Service:
             minds = minds_outage and not (held and held.is_probe)
             if blocked := state.blocked(now, minds_outage=minds):
                 return blocked
-            return state.redeem(held, now) if held else state.book(expected, own, now)
+            if held:
+                return state.redeem(held, now)
+            return state.book(expected, own, now, longest_delay)
 
         def look(stored: Any, now: float) -> tuple[Any, Ticket | Blocked]:
             if stored is None:
