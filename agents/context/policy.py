@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from jitney.agents import sizes
 from jitney.agents.context import costs, events
-from jitney.agents.context.turn import SMALL, Turn
+from jitney.agents.context.turn import FILLING, SMALL, WARNING, Turn
 from jitney.agents.context.view import View
 from jitney.agents.models.prices import FREE, Price
 from jitney.agents.settings import Compression
@@ -15,6 +15,7 @@ from jitney.errors import UsageError
 
 HEADROOM = 600
 """Tokens of the budget kept for the request for a summary, or for a warning."""
+WARNING_TOKENS = 100
 LEAST_TURN = 1_000
 
 
@@ -30,7 +31,8 @@ class Admit:
 
 @dataclass(frozen=True)
 class Warn:
-    pass
+    why: str = WARNING
+    """WARNING when a clearing is near, and FILLING when one large turn could force the first."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ def due(
 ) -> CompressionStep | None:
     """The next step to take before a request, if any. Taking each in turn always ends."""
     room, size = Room.of(view), view.size
-    is_over = size > view.budget.tokens - HEADROOM
+    most = view.budget.tokens - HEADROOM
+    # Else a warning could itself force the clearing, and never be seen.
+    is_over = size - WARNING_TOKENS * view.turns[-1].has_warning > most
     if admit := _admit(view, room):
         return admit
     worthwhile = min(settings.clear_at_least or room.total // 2, room.total)
@@ -91,18 +95,18 @@ def due(
         check_pinned(view)
         return _make_room(view, settings, room, worthwhile)
     old = view.turns[1 : -settings.hot_turns]
-    if not old:
-        return None
     # With the cache gone, the whole view is written again anyway, so an edit costs nothing.
     freed = _freed(old, spared(view, settings))
-    if cache_is_cold and freed >= worthwhile:
+    if cache_is_cold and old and freed >= worthwhile and view.knows_of_clearing:
         return Clear(old[-1].number)
     if freed >= (settings.clear_at_least or 1) and (step := _save_money(view, settings, price)):
         return step
+    if view.is_warned or not view.turns[-1].reply:
+        return None
     growth = max(turn.tokens for turn in view.turns[-settings.hot_turns - 1 :])
-    if size + 1.25 * growth * view.scale > view.budget.tokens - HEADROOM and not view.is_warned:
+    if size + 1.25 * growth * view.scale > most:
         return Warn()
-    return None
+    return Warn(FILLING) if size > most * 3 // 5 and not view.knows_of_clearing else None
 
 
 def check_pinned(view: View) -> None:
@@ -137,8 +141,13 @@ def _admit(view: View, room: Room) -> Admit | None:
     last = view.turns[-1]
     fixed = view.head_tokens + view.turns[0].tokens
     allowance = min(room.total * 3 // 5, room.total - fixed - room.summary)
+    # The first clearing waits for a warning, unless that would leave this turn too little.
+    unused = last.tokens + int((view.budget.tokens - HEADROOM - view.size) / view.scale)
+    if not view.knows_of_clearing and unused >= room.total // 3:
+        allowance = min(allowance, unused)
     if not last.reply or last.tokens <= allowance:
         return None
+    last = last.with_short_calls(allowance)  # so that no probe measures a huge call again
     shares = range(SMALL, max(min(last.share or allowance, allowance), SMALL + 1))
     fitting = bisect.bisect(shares, allowance, key=lambda s: replace(last, share=s).tokens)
     share = shares[max(fitting - 1, 0)]

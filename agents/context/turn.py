@@ -15,6 +15,7 @@ THINKING = ("thinking", "redacted_thinking")
 SMALL = 80
 """Tokens below which a placeholder would save next to nothing."""
 WARNING = "warning"
+FILLING = "filling"
 
 Aside = Messaged | Noticed | Briefed
 
@@ -90,6 +91,12 @@ class Turn:
             return turn
         outcomes = [_outcome(call, turn.results[call["id"]].event) for call in turn.calls]
         return replace(turn, signature=digest(outcomes))
+
+    def with_short_calls(self, limit: int) -> "Turn":
+        """The turn with placeholders for the arguments that could not be shown in `limit`."""
+        path = history_path(self.seq, "reply")
+        reply = [_shorten_block(b, limit, path) if "input" in b else b for b in self.reply]
+        return replace(self, reply=reply)
 
     def without_thinking(self) -> "Turn":
         reply = [block for block in self.reply if block["type"] not in THINKING]

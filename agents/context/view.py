@@ -9,6 +9,7 @@ from jitney.agents import sizes
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.context.turn import (
+    FILLING,
     THINKING,
     WARNING,
     Result,
@@ -165,6 +166,11 @@ class View:
     @property
     def is_warned(self) -> bool:
         return any(turn.has_warning for turn in self.turns if turn.asides)
+
+    @property
+    def knows_of_clearing(self) -> bool:
+        """The agent has been told that its results may be cleared, or has seen it happen."""
+        return bool(self.summary or any(self.cold) or self.notices[FILLING] or self.is_warned)
 
     def _size(self, scale: float) -> int:
         counted, estimated = self.measured or (0, 0)

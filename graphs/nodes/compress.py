@@ -6,7 +6,7 @@ from functools import partial
 from jitney.agents import sizes
 from jitney.agents.context import events, policy, summary
 from jitney.agents.context.mounts import PLAN
-from jitney.agents.context.turn import WARNING, Turn
+from jitney.agents.context.turn import Turn
 from jitney.agents.context.view import PROVIDER_TOKENS
 from jitney.agents.models.endpoint import Endpoint
 from jitney.agents.models.protocol import ModelError, Overflow, Reply, TooLarge, Usage
@@ -33,8 +33,8 @@ async def compress(agent: ActiveAgent) -> GoOn:
     match due(agent):
         case policy.Admit(share, blocks):
             await journal.append(events.Admitted(share, blocks))
-        case policy.Warn():
-            await agent.tell(notice("warning", hot=settings.hot_turns), WARNING)
+        case policy.Warn(why):
+            await agent.tell(notice(why, has_notes=view.setup.is_builtin("write")), why)
         case policy.Clear(through):
             pinned = await agent.record.off_loop(_pinned, agent)
             await journal.append(events.Cleared(through, policy.spared(view, settings), *pinned))
@@ -93,7 +93,16 @@ def _summary_call(
     request = replace(request, agent=agent.id)
     most = int(size * sizes.BYTES_PER_TOKEN) + PROVIDER_TOKENS
     return ModelCall(
-        endpoint, request, "summary", most, agent.journal, keep, expected, may_shorten=True
+        endpoint,
+        request,
+        "summary",
+        most,
+        agent.journal,
+        keep,
+        expected,
+        may_shorten=True,
+        on_queued=agent.clock.pause,
+        on_sent=agent.clock.go_on,
     )
 
 
