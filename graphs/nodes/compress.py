@@ -9,7 +9,14 @@ from jitney.agents.context.mounts import PLAN
 from jitney.agents.context.turn import Turn
 from jitney.agents.context.view import PROVIDER_TOKENS
 from jitney.agents.models.endpoint import Endpoint
-from jitney.agents.models.protocol import ModelError, Overflow, Reply, TooLarge, Usage
+from jitney.agents.models.protocol import (
+    ModelError,
+    Overflow,
+    Reply,
+    TooLarge,
+    TooManyValues,
+    Usage,
+)
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.faults import AgentError
@@ -40,13 +47,13 @@ async def compress(agent: ActiveAgent) -> GoOn:
             await journal.append(events.Cleared(through, policy.spared(view, settings), *pinned))
             log.debug("cleared", agent=agent.id, through=through)
         case policy.Summarise(through, None):
-            await _summarise(agent, [turn for turn in view.turns if turn.number <= through])
+            await summarise(agent, [turn for turn in view.turns if turn.number <= through])
         case policy.Summarise(through, str(learned)):
             await journal.append(*await _summary_events(agent, through, learned, "agent"))
     return GO_ON
 
 
-async def _summarise(agent: ActiveAgent, old: list[Turn]) -> None:
+async def summarise(agent: ActiveAgent, old: list[Turn]) -> None:
     """Ask a model. Whatever it does, some of the turns are replaced."""
     view, settings = agent.view, agent.definition.compression
     endpoints, before = agent.execution.equipment.endpoints, view.summary
@@ -57,6 +64,8 @@ async def _summarise(agent: ActiveAgent, old: list[Turn]) -> None:
         fallbacks = [partial(_summary_call, agent, old, each) for each in endpoint.fallbacks]
         try:
             await agent.call_model(replace(call, fallbacks=fallbacks))
+        except TooManyValues:
+            continue  # the next try is on a transcript, which is one text
         except Overflow as error:
             # The next try is on a transcript, which has no images.
             if not (isinstance(error, TooLarge) and is_cached and any(t.has_images for t in old)):

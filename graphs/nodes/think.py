@@ -16,6 +16,7 @@ from jitney.agents.models.protocol import (
     Reply,
     StaleThinking,
     TooLarge,
+    TooManyValues,
     Usage,
 )
 from jitney.agents.prompts import notice
@@ -24,6 +25,7 @@ from jitney.graphs.lifecycle import Verdict
 from jitney.graphs.model_calls.call import Kept, ModelCall
 from jitney.graphs.model_calls.gateway import fallback_event
 from jitney.graphs.nodes import GO_ON, GoOn
+from jitney.graphs.nodes.compress import summarise
 from jitney.graphs.nodes.finish import CAPPED, CUT_OFF, EMPTY, OVERFLOW, REFUSED, end
 from jitney.log import log
 from jitney.memory_store.run.journals import NewEvent
@@ -51,6 +53,8 @@ async def think(agent: ActiveAgent) -> GoOn | events.Ended:
         if isinstance(error, TooLarge) and (stripped := _without_images(view)):
             log.warning("images left out", agent=agent.id, through=stripped.images_through)
             await agent.journal.append(stripped)
+        elif isinstance(error, TooManyValues) and len(view.turns) > 2:
+            await summarise(agent, view.turns[: len(view.turns) // 2 + 1])
         else:
             await agent.journal.append(*_narrow(agent, error.window, view.size))
     except ModelError as error:

@@ -8,7 +8,8 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from jitney.agents.context.events import Ended
-from jitney.errors import StoreError, UsageError
+from jitney.agents.terms import Unserved
+from jitney.errors import StoreError
 from jitney.graphs.entry import Outcome, advance_run, define
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
@@ -43,10 +44,6 @@ MAX_NEEDED_BYTES = 200_000
 BATCH_BYTES = 50
 
 
-class _Unserved(UsageError):
-    """This worker lacks the run's code."""
-
-
 class Activities:
     def __init__(self, resources: Resources, targets: Mapping[str, Target]) -> None:
         self._resources, self._store = resources, resources.store
@@ -76,6 +73,7 @@ class Activities:
         async with AsyncExitStack() as stack:
             try:
                 target = self._target_of(run)
+                run, target = await asyncio.to_thread(self._resources.accept, run, target)
                 await asyncio.to_thread(check_workspace, run.spec)
                 cached = await stack.enter_async_context(self._cache.lent(run, target))
                 await asyncio.to_thread(cached.equipment.files.catch_up)
@@ -94,14 +92,14 @@ class Activities:
     def _target_of(self, run: RunState) -> Target:
         if target := target_of(run, self._targets):
             return target
-        raise _Unserved(f"It does not serve {run.name!r}. Start one with the module that holds it.")
+        raise Unserved(f"It does not serve {run.name!r}. Start one with the module that holds it.")
 
     def _decline(self, run: RunState, job: Job, offer: int, error: Exception) -> Report:
-        """A run waits for a worker that has its code. For all else, it stops if none is found."""
+        """A run waits for a worker with its code and keys. For all else, it stops if none comes."""
         reason = f"The worker on {socket.gethostname()} cannot take it. {error}"
         if offer.bit_count() == 1:  # less and less often
             log.warning("run declined", run=run.id, worker=os.getpid(), cause=str(error))
-        can_wait = isinstance(error, _Unserved) and not run.cancelling
+        can_wait = isinstance(error, Unserved) and not run.cancelling
         if can_wait or offer < OFFERS or self._store.leases.is_held(run.id):
             self._store.record(run.id).explain(reason, "queued")
             raise Declined

@@ -15,7 +15,7 @@ from temporalio.service import RPCError
 
 from jitney.errors import StoreError, UsageError
 from jitney.memory_store.codec import digest
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.summary import RunSummary
 from jitney.memory_store.store import Store
 from jitney.orchestrator.temporal.messages import NEWS, WORKFLOW
 
@@ -57,7 +57,7 @@ class Server:
             request = DescribeNamespaceRequest(namespace=client.namespace)
             await client.workflow_service.describe_namespace(request)
 
-    async def start(self, run: RunState, *, has_news: bool) -> None:
+    async def start(self, run: RunSummary, *, has_news: bool) -> None:
         """Have the run's workflow going. With news, one that is about to end looks again.
 
         A server that has fairness on takes tenants in turn. It learns only a digest of each.

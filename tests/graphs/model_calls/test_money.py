@@ -210,7 +210,9 @@ def test_once_its_cache_has_expired_an_agent_clears_before_it_pays_again(
     runtime, start_referee, monkeypatch
 ):
     start_referee(decide=lead_and_sub_agents(["a"], reads_first=8))
-    agent = Agent(tools=[fetch], compression=Compression(clear_at_least=8_000))
+    agent = Agent(
+        tools=[fetch], compression=Compression(context_budget=18_000, clear_at_least=8_000)
+    )
     assert not journal(runtime.run(agent, "The lead"), kind="clear")
 
     monkeypatch.setattr(cache, "CACHE_SECONDS", 0)

@@ -18,7 +18,7 @@ def refusing(error):
 
 
 def kinds(run):
-    return [event.kind for event in run.events(follow=False)]
+    return [event.kind for event in run._record.journals.read("lead")]
 
 
 @pytest.fixture(params=["back-off", "429", "another run's 429", "own limit"])
