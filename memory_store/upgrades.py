@@ -12,6 +12,9 @@ from jitney.memory_store.codec import Damaged, digest, pack, unpack
 from jitney.memory_store.db.database import Sql, each_row, insert, update
 from jitney.memory_store.db.schema import Binary, Builder, Migration, Table, describe
 
+_DAMAGE = (Damaged, TypeError, KeyError)
+"""What a damaged row raises. It is left as it is, so that the others can be upgraded."""
+
 
 # fmt: off
 def _first(db: Builder) -> None:
@@ -110,7 +113,7 @@ def _third(db: Builder) -> None:
 
 def _note_workspaces(db: Sql) -> None:
     for run in each_row(db, "runs", ["id"], "id, spec"):
-        with suppress(Damaged):  # it must not keep the others from being upgraded
+        with suppress(*_DAMAGE):
             if dir := unpack(run["spec"], run["id"], "the spec")["access"]["dir"]:
                 update(db, "runs", {"id": run["id"]}, {"workspace": digest(dir)})
 
@@ -119,7 +122,7 @@ def _note_terms(db: Sql) -> None:
     """A run keeps its model and its agent's hooks. Only its lead's journal had their names."""
     latest = "kind = 'setup' AND agent = 'lead' AND run = ? ORDER BY seq DESC LIMIT 1"
     for run in each_row(db, "runs", ["id"], "id, spec"):
-        with suppress(Damaged):
+        with suppress(*_DAMAGE):
             spec = unpack(run["spec"], run["id"], "the spec")
             for event in db.query(f"SELECT data FROM events WHERE {latest}", run["id"]):
                 setup = unpack(event["data"], run["id"], "the setup")

@@ -60,7 +60,7 @@ class RunState(RunSummary):
     def spec(self) -> RunSpec:
         try:
             return RunSpec.from_json(self._unpack("spec"))
-        except (TypeError, KeyError) as error:
+        except (TypeError, KeyError, AttributeError) as error:
             raise damaged(self.id, "the spec", error) from error
 
     @cached_property

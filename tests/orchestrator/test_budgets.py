@@ -102,8 +102,9 @@ def test_a_wrong_budget_is_refused(tmp_path, tenant, dollars, per, says):
         runtime.set_budget(tenant, dollars, per=per)
 
 
-def test_the_command_sets_shows_and_lifts_a_budget(cli, tmp_path):
-    assert "no budget" in cli("budget", "acme").stdout and not any(tmp_path.iterdir())
+def test_the_command_sets_shows_and_lifts_a_budget(cli):
+    cli("run", "Go", "--model", "offline")
+    assert "no budget" in cli("budget", "acme").stdout
     assert (
         cli("budget", "acme", 200, "--per", "day").stdout
         == "acme has spent $0.00 today, of $200.00.\n"

@@ -65,7 +65,9 @@ def held_workflow():
     return held, inside, may_end
 
 
-@pytest.mark.parametrize("spec", [b"\0\x11", pack({"target": "quick"}), pack([]), None])
+@pytest.mark.parametrize(
+    "spec", [b"\0\x11", pack({"target": "quick"}), pack([]), None], ids=range(4)
+)
 def test_a_damaged_run_is_stopped_listed_and_removed_and_blocks_no_other(runtime, cli, spec):
     for id in ("deleted", "purged", "sound"):
         runtime.submit(quick, id=id, tenant=id)
