@@ -49,7 +49,8 @@ class Supervisor:
         watch = self._watch
         if watch.is_lost:
             self._stop = Stop(Halt("Another process has taken it over."), 0)
-        self._stop = self._stop or (watch.status and _cause_to_stop(watch.status))
+        if watch.status and not self._stop:
+            self._stop = _cause_to_stop(watch.status)
         stop = self._stop or (self._signals.stop if self._signals else None)
         if execution:
             execution.waiter.hear(watch.decided)
