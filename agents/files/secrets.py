@@ -67,5 +67,7 @@ def is_secret_path(path: str) -> bool:
 
 def has_key(data: bytes) -> bool:
     """Whether the bytes hold a PEM private key, in any encoding that text is saved in."""
+    if data.startswith(b"\x7fELF"):  # a program's table of strings can look like one
+        return False
     data = data.replace(b"\0", b"")
     return b"PRIVATE KEY" in data and holds_key(data.decode("latin-1"))

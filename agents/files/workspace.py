@@ -165,7 +165,7 @@ class Workspace(Mount):
                 is_link = self.source.stat(item.path) == (item.path, "link")
                 if item.why in ("withheld", "special") and not is_link:  # a socket leads outside
                     found.append(item.path)
-            elif item.size <= MAX_BYTES and _may_hold_key(item.path) and _holds_key(self, item):
+            elif _may_hold_key(self, item):
                 found.append(item.path)
         return found
 
@@ -195,11 +195,17 @@ class Workspace(Mount):
         return rules
 
 
-def _may_hold_key(path: str) -> bool:
-    """The code of installed packages is public, and to mask its sample keys would break it."""
-    if not _PACKAGES.isdisjoint(path.split("/")):
-        return suffix(path) in _KEY_SUFFIXES
-    return suffix(path) == ".pyc" or suffix(path) not in BINARY
+def _may_hold_key(workspace: Workspace, file: File) -> bool:
+    ending = suffix(file.path)
+    if file.size > MAX_BYTES or (ending in BINARY and ending != ".pyc"):
+        return False
+    # The code of installed packages is public, and to mask its sample keys would break it.
+    if ending not in _KEY_SUFFIXES and not _PACKAGES.isdisjoint(file.path.split("/")):
+        return False
+    try:
+        return _holds_key(workspace, file)
+    except ToolError:
+        return True  # it could not be checked, and a command could make it readable
 
 
 @cached(LRUCache(2**18), key=lambda workspace, file: (workspace.source.key, file), lock=Lock())
@@ -207,6 +213,6 @@ def _holds_key(workspace: Workspace, file: File) -> bool:
     """Each command of a shell asks about every file, so one is read again only if it changes."""
     try:
         workspace.real_bytes(file.path)
-    except ToolError as error:
-        return isinstance(error, Withheld)
+    except Withheld:
+        return True
     return False

@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 
+from jitney import ToolError
 from jitney.agents.files.secrets import Withheld, is_secret_path
 from jitney.agents.files.workspace import Workspace
 
@@ -42,3 +43,14 @@ def test_the_bytes_of_a_file_with_a_key_are_withheld(make, name, data):
     with pytest.raises(Withheld):
         make({name: data}).workspace.real_bytes(name)
     assert make(secrets=True).workspace.real_bytes(name) == data
+
+
+def test_a_file_that_cannot_be_checked_is_masked_until_it_can(make, monkeypatch):
+    def unreadable(path):
+        raise ToolError("Permission denied.")
+
+    workspace = make({"a.py": "plain", "tool": b"\x7fELF" + KEY.encode()}).workspace
+    with monkeypatch.context() as patch:
+        patch.setattr(workspace.source, "read_large", unreadable)
+        assert "a.py" in workspace.withheld()
+    assert workspace.withheld() == []
