@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import time
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -99,7 +100,8 @@ class Activities:
         reason = f"The worker on {socket.gethostname()} cannot take it. {error}"
         if offer.bit_count() == 1:  # less and less often
             log.warning("run declined", run=run.id, worker=os.getpid(), cause=str(error))
-        can_wait = isinstance(error, Unserved) and not run.cancelling
+        is_late = bool(run.deadline and time.time() > run.deadline)
+        can_wait = isinstance(error, Unserved) and not (run.cancelling or is_late)
         if can_wait or offer < OFFERS or self._store.leases.is_held(run.id):
             self._store.record(run.id).explain(reason, "queued")
             raise Declined

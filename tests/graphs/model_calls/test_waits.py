@@ -18,7 +18,7 @@ def refusing(error):
 
 
 def kinds(run):
-    return [event.kind for event in run._record.journals.read("lead")]
+    return [event.kind for event in run._record.journals.after(0)]
 
 
 @pytest.fixture(params=["back-off", "429", "another run's 429", "own limit"])

@@ -223,6 +223,13 @@ def test_a_worker_without_the_code_says_so_and_leaves_the_run_to_one_with_it(fle
     assert (run.wait(30).answer, run.reason) == ("Done.", None)
 
 
+def test_a_run_that_no_worker_serves_stops_at_its_deadline(fleet, monkeypatch):
+    monkeypatch.setattr(activity, "OFFERS", 2)
+    fleet.serve()
+    run = fleet.client.submit(Agent("boss", model=ScriptedModel(["Done."])), "Go.", deadline=0.5)
+    assert run.wait(20).status == "stopped" and "does not serve 'boss'" in run.reason
+
+
 @pytest.mark.parametrize("fault", ["is not a folder there", "shows no files there"])
 def test_a_worker_without_the_workspace_stops_the_run(fleet, tmp_path, monkeypatch, fault):
     monkeypatch.setattr(activity, "OFFERS", 2)
