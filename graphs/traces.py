@@ -21,6 +21,7 @@ from jitney.agents.tools.tool import Tool
 from jitney.graphs.execution import Execution
 from jitney.graphs.finding import read_findings, value_of
 from jitney.graphs.model_calls.call import ModelCall
+from jitney.graphs.workflows.values import as_json
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.record import Record
 
@@ -85,7 +86,8 @@ def workflow(execution: Execution, name: str) -> Iterator[Traced | None]:
     if not (context := _context_for(execution.run.id)):
         yield None
         return
-    hooks, inputs = Hooks(execution.equipment.runtime_hooks), execution.run.spec.arguments
+    hooks = Hooks(execution.equipment.runtime_hooks)
+    inputs = [*map(as_json, execution.run.spec.arguments)]
     run = _run(context, name, "chain", {"arguments": inputs}, not hooks.names, _ids(execution))
     with run as traced, _inside(execution.run.id, hooks), off() if hooks.names else nullcontext():
         yield traced
