@@ -1,16 +1,17 @@
-"""Documents as text, within limits of size and time. `converters` knows the formats."""
+"""Documents as text, within limits of size and time. `agents.documents` knows the formats."""
 
 import hashlib
 import re
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 from cachetools import TTLCache, cached
 
-from jitney.agents.files.converters import process
-from jitney.agents.files.converters.common import Unconvertible
-from jitney.agents.files.converters.formats import CONVERTERS, convert
+from jitney.agents.documents import formats, process
+from jitney.agents.documents.common import Unconvertible
+from jitney.agents.documents.formats import CONVERTERS, convert
 from jitney.errors import ToolError, UsageError
 from jitney.log import log
 
@@ -41,17 +42,30 @@ def kind_of(suffix: str, data: bytes) -> str | None:
 
 
 def extract(path: str, kind: str, data: bytes) -> str:
+    with _explained(path, kind):
+        if isinstance(outcome := _convert(kind, data), Unconvertible):
+            raise Unconvertible(str(outcome))
+        return outcome
+
+
+def page_picture(path: str, data: bytes, number: int, side: int) -> bytes:
+    """A page of a PDF as a PNG, whose longer side has `side` pixels."""
+    with _explained(path, ".pdf"):
+        return process.call(formats.page_picture, data, number, side, seconds=MAX_SECONDS)
+
+
+@contextmanager
+def _explained(path: str, kind: str) -> Iterator[None]:
     try:
-        outcome = _convert(kind, data)
+        yield
+    except Unconvertible as error:
+        raise ToolError(f"{path} {error}.") from None
     except UsageError as error:
         if kind in KINDS:
             _tell_user(str(error))
         raise ToolError(f"{path} needs the docs extra. {error}") from error
     except OSError as error:
         raise ToolError(f"No converter could be started for {path}: {error.strerror}.") from error
-    if isinstance(outcome, Unconvertible):
-        raise ToolError(f"{path} {outcome}.")
-    return outcome
 
 
 @cache

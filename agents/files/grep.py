@@ -1,23 +1,22 @@
 """`grep`: exact search, with the same lines and numbers as `read`."""
 
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
-from unicodedata import normalize
 
 import regex
 
-from jitney.agents.files import web
+from jitney.agents.files import scans, web
 from jitney.agents.files.encoding import byte_size, split_lines
+from jitney.agents.files.matching import LineMatch, compile_pattern, find
 from jitney.agents.files.paths import printable
 from jitney.agents.files.patterns import glob_matcher, split_glob
+from jitney.agents.files.screening import screened
 from jitney.agents.files.secrets import Withheld
 from jitney.agents.files.source import File
-from jitney.agents.files.text import NotText
+from jitney.agents.files.text import IMAGES, NotText, suffix
 from jitney.agents.files.tree import Place, Tree
 from jitney.agents.tool_output import Output, Span
 from jitney.errors import ToolError
@@ -26,7 +25,6 @@ MAX_MATCHES = 100
 MAX_BYTES = 24 * 1024
 MAX_CONTEXT = 20
 MAX_COUNTED = 1000
-MAX_PATTERN = 4000
 WINDOW = 400
 FILE_SECONDS = 5.0
 TOTAL_SECONDS = 60.0
@@ -38,15 +36,9 @@ _SKIPPED = {
     "withheld": "secrets were withheld; the user can pass --allow secrets",
     "link": "links were not followed",
     "binary": "binary files were not searched",
+    "image": "images were not searched; read one to look at it",
     "unreadable": "unreadable files were skipped; read one to see why",
 }
-
-
-class _Hit(NamedTuple):
-    """The column at which a line's first match starts, and the line on which it ends."""
-
-    column: int
-    last: int
 
 
 class _Folded(NamedTuple):
@@ -68,12 +60,12 @@ class _GrepOutput:
     size: int = 0
     folded: list[_Folded] = field(default_factory=list)
 
-    def add(self, path: str, text: str, hits: dict[int, _Hit]) -> None:
-        lines = [] if self.folded else split_lines(text)
+    def add(self, path: str, text: str, hits: dict[int, LineMatch]) -> None:
+        lines = [] if self._is_full() else split_lines(screened(text, path))
         numbers = list(hits)
         last = end = 0
         for index, (number, following) in enumerate(pairwise([*numbers, len(lines) + 1])):
-            if self.matches == MAX_MATCHES or self.size > MAX_BYTES:
+            if self._is_full():
                 self.folded.append(
                     _Folded(path, len(hits) - index, number, len(hits) == MAX_COUNTED)
                 )
@@ -94,6 +86,9 @@ class _GrepOutput:
                 self.rows.append(f"{printable(path)}{mark}{at}{mark}{line}")
                 self.size += byte_size(self.rows[-1]) + 1
             self.shown.append(Span(path, first, last))
+
+    def _is_full(self) -> bool:
+        return self.matches == MAX_MATCHES or self.size > MAX_BYTES
 
     def counts(self) -> list[str]:
         if not self.folded:
@@ -116,14 +111,17 @@ def grep(
     before: int | None = None,
     after: int | None = None,
 ) -> Output:
-    compiled, notes = _compile(pattern)
+    compiled, notes = compile_pattern(pattern)
     before, after = (min(max(context if n is None else n, 0), MAX_CONTEXT) for n in (before, after))
     results = _GrepOutput(before, after)
     skipped: dict[str, list[str]] = {}
+    unsearched = {}
     deadline = time.monotonic() + TOTAL_SECONDS
     for name, text in _searched(tree, path, glob, compiled.pattern, skipped):
+        if pages := scans.scans_in(text):
+            unsearched[name] = pages
         try:
-            if hits := _hits(compiled, text, MAX_COUNTED, FILE_SECONDS):
+            if hits := find(compiled, text, MAX_COUNTED, FILE_SECONDS):
                 results.add(name, text, hits)
         except (TimeoutError, MemoryError):
             raise ToolError(
@@ -132,6 +130,8 @@ def grep(
         if time.monotonic() > deadline:
             notes.append(f"[out of time after {printable(name)}; narrow the path or glob]")
             break
+    if unsearched:
+        notes.append(scans.note(unsearched))
     rows = [*(results.rows or ["No matches."]), *results.counts(), *notes]
     notable = {
         why: [p for p in paths if not _GENERATED.search(p)] for why, paths in skipped.items()
@@ -150,16 +150,29 @@ def _footer(skipped: dict[str, list[str]], has_matches: bool) -> Iterator[str]:
             yield f"[{message}: {some}]"
 
 
-def all_matches(tree: Tree, pattern: str, path: str, glob: str) -> Iterator[tuple[str, int, str]]:
-    """The path, number and text of every line on which a match starts."""
-    compiled, deadline = _compile(pattern)[0], time.monotonic() + TOTAL_SECONDS
-    for name, text in _searched(tree, path, glob, compiled.pattern, {}):
+def all_matches(
+    tree: Tree, pattern: str, path: str, glob: str, notes: list[str] | None = None
+) -> Iterator[tuple[str, int, str]]:
+    """The path, number and text of every line on which a match starts.
+
+    After the last, `notes` gets a line for each kind of thing that could not be searched.
+    """
+    compiled = compile_pattern(pattern)[0]
+    deadline = time.monotonic() + TOTAL_SECONDS
+    skipped: dict[str, list[str]] = {}
+    unsearched = {}
+    for name, text in _searched(tree, path, glob, compiled.pattern, skipped):
+        if pages := scans.scans_in(text):
+            unsearched[name] = pages
         try:
-            hits = _hits(compiled, text, len(text), max(deadline - time.monotonic(), 0))
+            hits = find(compiled, text, len(text), max(deadline - time.monotonic(), 0))
         except (TimeoutError, MemoryError):
             raise ToolError(f"grep ran out of time on {printable(name)}. Narrow it.") from None
         lines = split_lines(text) if hits else []
         yield from ((name, number, lines[number - 1]) for number in hits)
+    if notes is not None:
+        notes += [scans.note(unsearched)] if unsearched else []
+        notes += _footer({"unreadable": skipped.get("unreadable", [])}, has_matches=True)
 
 
 def _searched(
@@ -188,25 +201,6 @@ def _searched(
         raise ToolError(f"No text file matches the glob {glob}, outside ignored folders. Use ls.")
 
 
-def _compile(pattern: str) -> tuple["regex.Pattern[str]", list[str]]:
-    if not 0 < len(pattern) <= MAX_PATTERN:
-        raise ToolError(f"A pattern must have 1 to {MAX_PATTERN} characters.")
-    pattern = normalize("NFC", pattern)
-    # regex unrolls counted repeats as it compiles, where no time-out holds. Nested ones multiply.
-    counts = regex.findall(r"(\)?)(?<!\\)\{(\d+)(?:,\d*)?\}", pattern)
-    of_groups = math.prod(int(count) or 1 for group, count in counts if group)
-    if of_groups * (sum(int(count) for group, count in counts if not group) or 1) > 100_000:
-        raise ToolError("The pattern's repeat counts are too large. Use + or *.")
-    try:
-        compiled = regex.compile(pattern, regex.MULTILINE)
-        if not compiled.flags & regex.REVERSE:
-            return compiled, []
-    except (regex.error, RecursionError, ValueError, KeyError):
-        pass
-    note = "[not a valid regular expression, so it was searched as literal text]"
-    return regex.compile(regex.escape(pattern)), [note]
-
-
 def _text_files(place: Place, glob: str, skipped: dict[str, list[str]]) -> Iterator[File]:
     mount, inner, prefix = place
     wanted = glob_matcher(glob, inner) if glob else lambda _: True
@@ -216,53 +210,10 @@ def _text_files(place: Place, glob: str, skipped: dict[str, list[str]]) -> Itera
                 skipped.setdefault(item.why, []).append(prefix + item.path)
         elif item.size and wanted(item.path):
             if mount.is_binary(item.path):
-                skipped.setdefault("binary", []).append(prefix + item.path)
+                why = "image" if suffix(item.path) in IMAGES else "binary"
+                skipped.setdefault(why, []).append(prefix + item.path)
             else:
                 yield item
-
-
-def _hits(pattern: "regex.Pattern[str]", text: str, most: int, seconds: float) -> dict[int, _Hit]:
-    """Hits by line, also where a letter and its accent are stored apart."""
-    hits = _exact_hits(pattern, text, most, seconds)
-    may_differ = not text.isascii() and _depends_on_form(pattern.pattern)
-    if may_differ and (composed := normalize("NFC", text)) != text:
-        hits = dict(sorted((_exact_hits(pattern, composed, most, seconds) | hits).items())[:most])
-    return hits
-
-
-@lru_cache(maxsize=64)
-def _depends_on_form(pattern: str) -> bool:
-    """It may ask for one accented letter, as `é` and `.` do. Others spare the cost of composing."""
-    rest = regex.sub(r"\\[bdns\W]|(?:\.|\\[wS])[*+]", "", pattern)
-    return not pattern.isascii() or any(sign in rest for sign in (".", "\\", "[^", "[:"))
-
-
-def _exact_hits(
-    pattern: "regex.Pattern[str]", text: str, most: int, seconds: float
-) -> dict[int, _Hit]:
-    """A match stays in one line unless the pattern asks for more."""
-    spans_lines = any(sign in pattern.pattern for sign in ("\n", r"\n", r"\s\S", "(?s"))
-    deadline = time.monotonic() + seconds
-
-    def search(start: int, end: int) -> "regex.Match[str] | None":
-        left = max(deadline - time.monotonic(), 1e-6)
-        return pattern.search(text, start, end, timeout=left)
-
-    hits: dict[int, _Hit] = {}
-    position, number = 0, 1
-    stop = len(text) - (text.endswith("\n") and not spans_lines)
-    while position < len(text) and len(hits) < most and (found := search(position, stop)):
-        if found.start() == len(text) and text.endswith("\n"):
-            break
-        start = text.rfind("\n", 0, found.start()) + 1
-        end = text.find("\n", found.start())
-        end = len(text) if end < 0 else end
-        number += text.count("\n", position, start)
-        if found := found if spans_lines or found.end() <= end else search(start, end):
-            more = text.count("\n", found.start(), max(found.end() - 1, 0))
-            hits[number] = _Hit(found.start() - start, number + more)
-        position, number = end + 1, number + 1
-    return hits
 
 
 def _window(line: str, column: int) -> str:

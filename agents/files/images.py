@@ -18,10 +18,15 @@ MAX_SENT = 2**20
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 
 
-def show(path: str, data: bytes) -> Output:
-    label = f"{printable(path)} ({human_size(len(data))})"
-    image, (width, height) = _fit(label, data)
-    return Output(f"{label}, {width}x{height} pixels", images=(image,))
+def show(path: str, data: bytes, page: int = 1) -> Output:
+    """An image file. A TIFF from a scanner or a fax may have several pages."""
+    return show_as(f"{printable(path)} ({human_size(len(data))})", data, max(page, 1))
+
+
+def show_as(label: str, data: bytes, page: int = 1) -> Output:
+    image, (width, height), pages = _fit(label, data, page)
+    place = f", page {page} of {pages}; read with page=N for another" if pages > 1 else ""
+    return Output(f"{label}, {width}x{height} pixels{place}", images=(image,))
 
 
 async def with_images(output: Output, encoded: Sequence[str]) -> Output:
@@ -32,7 +37,7 @@ async def with_images(output: Output, encoded: Sequence[str]) -> Output:
         try:
             if output.error:
                 raise ToolError(f"{label} came with an error, which can hold only text.")
-            image, _ = await asyncio.to_thread(_fit, label, _decoded(text))
+            image, _, _ = await asyncio.to_thread(_fit, label, _decoded(text))
             images.append(image)
         except ToolError as error:
             notes.append(f"[Not shown: {error}]")
@@ -46,8 +51,8 @@ def _decoded(text: str) -> bytes:
         return b""
 
 
-def _fit(label: str, data: bytes) -> tuple[Image, tuple[int, int]]:
-    """The image in a size and format that providers take, and the size that it had."""
+def _fit(label: str, data: bytes, page: int = 1) -> tuple[Image, tuple[int, int], int]:
+    """The image in a size and format that providers take, the size that it had, and its pages."""
     try:
         pillow, operations = require("PIL.Image", "docs"), require("PIL.ImageOps", "docs")
     except UsageError as error:
@@ -55,6 +60,8 @@ def _fit(label: str, data: bytes) -> tuple[Image, tuple[int, int]]:
     too_large = ToolError(f"{label} has more than {MAX_PIXELS:,} pixels, which is the limit.")
     try:
         picture = pillow.open(io.BytesIO(data), formats=(*_FORMATS, "BMP", "TIFF"))
+        pages = picture.n_frames if picture.format == "TIFF" else 1
+        picture.seek(min(page, pages) - 1)
         width, height = picture.size
         if width * height > MAX_PIXELS:
             raise too_large
@@ -75,4 +82,6 @@ def _fit(label: str, data: bytes) -> tuple[Image, tuple[int, int]]:
         raise too_large from None
     except Exception as error:  # decoders raise all sorts on bad input
         raise ToolError(f"{label} is damaged, or is not an image.") from error
-    return Image(f"image/{kind.lower()}", base64.b64encode(data).decode()), (width, height)
+    if page > pages:
+        raise ToolError(f"{label} has no page {page}. Its last is {pages}.")
+    return Image(f"image/{kind.lower()}", base64.b64encode(data).decode()), (width, height), pages

@@ -5,6 +5,7 @@ import time
 from threading import Event
 
 from jitney.agents.files.encoding import split_lines
+from jitney.agents.files.scans import scans_in
 from jitney.agents.files.source import File
 from jitney.agents.search.chunks import document
 from jitney.agents.search.scope import SearchArea
@@ -31,6 +32,7 @@ class Fresh:
     def __init__(self, index: Index, scope: SearchArea) -> None:
         self.index, self.scope = index, scope
         self.known = index.files()
+        self._texts: dict[str, str] = {}
         self._lines: dict[str, list[str]] = {}
 
     def refresh(self, stop: Event, deadline: float, *, retry: bool) -> int:
@@ -63,17 +65,26 @@ class Fresh:
         known = self.known.get(file.path)
         return bool(known and known.stamp == _stamp(file) and (known.digest or not retry))
 
-    def lines(self, path: str) -> list[str]:
-        """A file's lines, read now. Raises Stale if they are not the lines that were ranked."""
-        if path not in self._lines:
+    def text(self, path: str) -> str:
+        """A file's whole text, read now. Raises Stale if it is not the text that was ranked."""
+        if path not in self._texts:
             before = self.known[path]
-            self._lines[path] = split_lines(self._load(path, before.stamp, self.scope.text(path)))
+            whole = self.scope.text(path)
+            self._texts[path] = whole or ""
+            self._load(path, before.stamp, whole)
             if self.known[path].digest != before.digest:
                 raise Stale
+        return self._texts[path]
+
+    def lines(self, path: str) -> list[str]:
+        """The lines of `text` that are searched."""
+        if path not in self._lines:
+            self._lines[path] = split_lines(self.text(path)[:MAX_CHARS])
         return self._lines[path]
 
-    def _load(self, path: str, stamp: str, whole: str | None) -> str:
-        text, digest = (whole or "")[:MAX_CHARS], ""
+    def _load(self, path: str, stamp: str, whole: str | None) -> None:
+        text = (whole or "")[:MAX_CHARS]
+        digest = ""
         if whole is not None:
             digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
         known = self.known.get(path)
@@ -81,12 +92,11 @@ class Fresh:
             if known.stamp != stamp:
                 self.index.restamp(known.id, stamp)
                 self.known[path] = known._replace(stamp=stamp)
-            return text
+            return
         if known:
             self.index.remove(known.id)
         terms = document(path, split_lines(text)) if text else Document("", [], [])
-        self.known[path] = self.index.add(path, stamp, digest, terms)
-        return text
+        self.known[path] = self.index.add(path, stamp, digest, terms, scans_in(whole))
 
 
 def _stamp(file: File) -> str:

@@ -2,11 +2,13 @@
 
 import math
 import time
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
+from jitney.agents.files.encoding import split_lines
+from jitney.agents.files.screening import screened
 from jitney.agents.files.stored import stored_key
 from jitney.agents.files.tree import Tree
 from jitney.agents.search.meaning import Meaning
@@ -18,7 +20,7 @@ from jitney.agents.search.snippet import snippet
 from jitney.extras import require
 from jitney.memory_store import search_index
 
-VERSION = 2
+VERSION = 3
 """Raise it when texts, terms, chunks or tables change: every index is then built again."""
 INDEXING_SECONDS = 14.0
 """How long somebody who waits for an answer is kept waiting for the index."""
@@ -34,8 +36,16 @@ class Hit(NamedTuple):
 
 
 class Hits(list[Hit]):
-    unindexed = 0
-    """How many files there was no time to index."""
+    """The best hits, and what a search knows beside them."""
+
+    def __init__(self) -> None:
+        self.has_more = False
+        self.unindexed = 0
+        """How many files there was no time to index."""
+        self.scans: dict[str, tuple[int, ...]] = {}
+        """The pages of each file that have no text to search."""
+        self.shown: dict[Hit, list[int]] = {}
+        """The numbers of the lines in each hit's snippet."""
 
     @property
     def caveat(self) -> str:
@@ -43,6 +53,15 @@ class Hits(list[Hit]):
             f"{self.unindexed:,} files are not indexed yet, and were left out."
             " Search again, or name a smaller folder."
         )
+
+
+class _Found(NamedTuple):
+    """What one index gave."""
+
+    chunks: list[tuple[Ranked, str]]
+    """Each with the whole text of its file."""
+    unindexed: int
+    scans: dict[str, tuple[int, ...]]
 
 
 class Searcher:
@@ -69,13 +88,23 @@ class Searcher:
         deadline = time.monotonic() + (INDEXING_SECONDS if hurry else math.inf)
         parsed = parse(query)
         vector = self._meaning.vector(query) if self._meaning and parsed.terms else b""
-        found, hits = [], Hits()
+        chunks = []
+        hits = Hits()
         for scope in map(SearchArea, tree.scope(path)):
-            work = partial(self._search, scope, parsed, vector, limit, deadline)
-            ranked, unindexed = search_index.using(self._folder, scope.key, VERSION, work)
-            found += ranked
-            hits.unindexed += unindexed
-        hits += [hit for _, hit in sorted(found, key=lambda pair: best_first(pair[0]))[:limit]]
+            work = partial(self._search, scope, parsed, vector, limit + 1, deadline)
+            found = search_index.using(self._folder, scope.key, VERSION, work)
+            chunks += [(chunk, scope.prefix + chunk.path, text) for chunk, text in found.chunks]
+            hits.unindexed += found.unindexed
+            hits.scans |= {scope.prefix + file: pages for file, pages in found.scans.items()}
+        chunks.sort(key=lambda each: best_first(each[0]))
+        hits.has_more = len(chunks) > limit
+        # The hooks see each file whole, before a snippet is cut from it.
+        lines_of = lru_cache(lambda file, text: split_lines(screened(text, file)))
+        for chunk, file, text in chunks[:limit]:
+            lines = snippet(lines_of(file, text)[chunk.start - 1 : chunk.end], chunk.start, parsed)
+            numbered = "\n".join(f"{number}\t{line}" for number, line in lines.items())
+            hits.append(hit := Hit(file, chunk.start, chunk.end, numbered))
+            hits.shown[hit] = list(lines)
         return hits
 
     def forget(self, prefix: str) -> None:
@@ -96,7 +125,7 @@ class Searcher:
         limit: int,
         deadline: float,
         index: search_index.Index,
-    ) -> tuple[list[tuple[Ranked, Hit]], int]:
+    ) -> _Found:
         fresh = Fresh(index, scope)
         # A file may have become readable, by chmod or a new extra, with no change of date.
         unindexed = fresh.refresh(self._stop, deadline, retry=scope.key not in self._seen)
@@ -107,12 +136,8 @@ class Searcher:
                 ranked = rank(index, query, paths, limit)
                 if self._meaning and vector:
                     ranked = self._meaning.blend(fresh, vector, ranked)
-                return [(chunk, _hit(fresh, chunk, query)) for chunk in ranked[:limit]], unindexed
+                chunks = [(chunk, fresh.text(chunk.path)) for chunk in ranked[:limit]]
+                scans = {path: known.scans for path, known in fresh.known.items() if known.scans}
+                return _Found(chunks, unindexed, scans)
             except Stale:
                 continue
-
-
-def _hit(fresh: Fresh, chunk: Ranked, query: Query) -> Hit:
-    lines = snippet(fresh.lines(chunk.path)[chunk.start - 1 : chunk.end], chunk.start, query)
-    text = "\n".join(f"{number}\t{line}" for number, line in lines.items())
-    return Hit(fresh.scope.prefix + chunk.path, chunk.start, chunk.end, text)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from uuid import uuid4
 
 from jitney.agents.blocks import Json
 from jitney.agents.files.editing import Editor
@@ -11,9 +12,10 @@ from jitney.agents.files.listing import ls
 from jitney.agents.files.reading import read, read_outline
 from jitney.agents.files.tree import Tree
 from jitney.agents.tool_output import Output
+from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.tool import Tool, ToolContext
 
-_INTEGERS = ("context", "before", "after", "offset", "limit", "column")
+_INTEGERS = ("context", "before", "after", "offset", "limit", "column", "page")
 
 
 def file_tools(tree: Tree, editor: Editor | None = None) -> list[Tool]:
@@ -38,7 +40,11 @@ def file_tools(tree: Tree, editor: Editor | None = None) -> list[Tool]:
             return {key: arguments[key] for key in properties if arguments.get(key) is not None}
 
         async def run(arguments: Json, _: ToolContext) -> Output:
-            return await asyncio.to_thread(function, **given(arguments))
+            if name in ("ls", "write", "edit"):
+                return await asyncio.to_thread(function, **given(arguments))
+            # These wait for the hooks, which may need the loop's own threads.
+            output: Output = await invoke(partial(function, **given(arguments)), uuid4().hex)
+            return output
 
         if name not in ("write", "edit"):
             return Tool(name, description, schema, run, read_only=True)
@@ -78,9 +84,10 @@ def file_tools(tree: Tree, editor: Editor | None = None) -> list[Tool]:
             "read",
             partial(read, tree),
             "Read a file, document, image or allowed URL: "
-            "up to 300 lines from line offset, or a symbol by name.",
+            "up to 300 lines from line offset, or a symbol by name. "
+            "page shows a PDF page as an image.",
             "path",
-            "offset limit column symbol encoding",
+            "offset limit column symbol encoding page",
         ),
         tool("write", writer.write, "Create or replace a file.", "path text"),
         tool("edit", writer.edit, "Replace old, which must occur once, with new.", "path old new"),

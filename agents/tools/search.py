@@ -1,11 +1,14 @@
 """The `search` tool."""
 
-import asyncio
+from functools import partial
 from typing import TYPE_CHECKING
+from uuid import uuid4
 
 from jitney.agents.blocks import Json
+from jitney.agents.files import scans
 from jitney.agents.files.paths import printable
 from jitney.agents.tool_output import Output, Span
+from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import JitneyError, ToolError
 
@@ -26,28 +29,28 @@ SCHEMA = {
 def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
     def search(query: str, path: str) -> Output:
         try:
-            hits = searcher.search(tree, query, path, SHOWN + 1, hurry=True)
+            hits = searcher.search(tree, query, path, SHOWN, hurry=True)
         except JitneyError as error:
             raise ToolError(f"{error} Meanwhile, use grep.") from error
         caveat = f"\n[{hits.caveat}]" if hits.unindexed else ""
+        unsearched = f"\n{scans.note(hits.scans)}" if hits.scans else ""
         if not hits:
             advice = " Try other words, or grep for exact text and ignored files."
-            return Output(f"No matches.{caveat or advice}")
-        best, more = hits[:SHOWN], MORE if hits[SHOWN:] else ""
-        shown = [
-            Span(hit.path, number, number)
-            for hit in best
-            for number in (int(line.partition("\t")[0]) for line in hit.snippet.split("\n"))
-        ]
+            return Output(f"No matches.{caveat or advice}{unsearched}")
+        more = MORE if hits.has_more else ""
+        shown = [Span(hit.path, number, number) for hit in hits for number in hits.shown[hit]]
         text = "\n".join(
-            f"{printable(hit.path)}:{hit.start}-{hit.end}\n{hit.snippet}" for hit in best
+            f"{printable(hit.path)}:{hit.start}-{hit.end}\n{hit.snippet}" for hit in hits
         )
-        return Output(text + more + caveat, shown=tuple(shown), stable=text + caveat)
+        notes = caveat + unsearched
+        return Output(text + more + notes, shown=tuple(shown), stable=text + notes)
 
     async def run(arguments: Json, _: ToolContext) -> Output:
         query, path = arguments.get("query"), arguments.get("path") or ""
         if not (isinstance(query, str) and query.strip() and isinstance(path, str)):
             raise ToolError("Give `query` as a few words, and `path`, if any, as a string.")
-        return await asyncio.to_thread(search, query, path)
+        # It waits for the hooks, which may need the loop's own threads.
+        output: Output = await invoke(partial(search, query, path), uuid4().hex)
+        return output
 
     return Tool("search", DESCRIPTION, SCHEMA, run, read_only=True)

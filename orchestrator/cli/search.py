@@ -29,6 +29,7 @@ def search(
     query: str, folder: str, store: str, limit: int, embeddings: str | None, as_json: bool
 ) -> None:
     """Rank a folder's passages for QUERY. With -, read a query a line, and print JSON lines."""
+    from jitney.agents.files.scans import listed
     from jitney.agents.files.tree import Tree
     from jitney.agents.files.workspace import Workspace
     from jitney.agents.search.searcher import Searcher
@@ -60,6 +61,8 @@ def search(
                 _print(hits)
             if hits.unindexed:
                 say(hits.caveat)
+            if hits.scans:
+                say(f"Not searched, as they have no text: {one_line(listed(hits.scans), 4000)}.")
 
 
 def _print(hits: list["Hit"]) -> None:

@@ -18,11 +18,11 @@ import pytest
 import xlwt
 from PIL import Image
 from pptx.chart.data import CategoryChartData
-from pypdf.generic import DictionaryObject, NameObject, StreamObject
+from pypdf.generic import ArrayObject, DictionaryObject, NameObject, StreamObject
 
+from jitney.agents.documents import package, process
+from jitney.agents.documents.common import Unconvertible
 from jitney.agents.files import documents
-from jitney.agents.files.converters import package, process
-from jitney.agents.files.converters.common import Unconvertible
 
 
 @pytest.fixture
@@ -55,11 +55,13 @@ def names(**entries):
 def pdf(*pages, password=None):
     writer = pypdf.PdfWriter()
     font = names(Subtype="/Type0", BaseFont="/STSong-Light", Encoding="/UniGB-UCS2-H")
+    letters = names(Subtype="/CIDFontType0", BaseFont="/STSong-Light")
+    font[NameObject("/DescendantFonts")] = ArrayObject([letters])
     for text in pages:
         page = writer.add_blank_page(200, 200)
         page[NameObject("/Resources")] = names(Font=names(F=font))
         content = StreamObject()
-        content.set_data(f"BT /F 9 Tf <{text.encode('utf-16-be').hex()}> Tj ET".encode())
+        content.set_data(f"BT /F 9 Tf 20 100 Td <{text.encode('utf-16-be').hex()}> Tj ET".encode())
         page.replace_contents(content)
     if password is not None:
         writer.encrypt(password, "owner")
@@ -82,7 +84,7 @@ def word():
 
 def test_pdf(make):
     tools = make({"a.pdf": pdf("Intro", "年假十五天", ""), "open": pdf("Hi", password="")})
-    assert tools("grep", pattern="年假") == "a.pdf:4:年假十五天"
+    assert tools("grep", pattern="年假").startswith("a.pdf:4:年假十五天\n[no text")
     assert tools("outline", path="a.pdf") == "1-2 Page 1\n3-4 Page 2\n5-6 Page 3"
     assert "may be a scan" in tools("read", path="a.pdf", offset=6)
     assert tools.tree.text("open") == "# Page 1\nHi"
@@ -90,7 +92,14 @@ def test_pdf(make):
 
 def test_docx(make):
     assert make({"A.DOCX": word()}).tree.text("A.DOCX").split("\n") == [
-        *("# Leave", "年假十五天", "| days | 15 |", "- Ask first", "# Footer", "Draft")
+        *(
+            "# Leave",
+            "年假[deleted: ten]十五天",
+            "| days | 15 |",
+            "- Ask first",
+            "# Footer",
+            "Draft",
+        )
     ]
 
 
@@ -99,7 +108,9 @@ def test_xlsx(make):
     book.active.append(["two\nlines", None, 0.1 + 0.2, datetime.date(2025, 1, 2), "=C1*2"])
     book.create_sheet("Far")["A5000"] = 0
     assert make({"a.xlsx": saved(book.save)}).tree.text("a.xlsx").split("\n") == [
-        *("# Sheet Sheet", "| two lines |  | 0.3 | 2025-01-02 | =C1*2 |", "# Sheet Far", "| 0 |")
+        *("# Sheet Sheet", "|  | A | B | C | D | E |", "|---|---|---|---|---|---|"),
+        "| 1 | two lines |  | 0.3 | 2025-01-02 | =C1*2 |",
+        *("# Sheet Far", "|  | A |", "|---|---|", "| 5000 | 0 |"),
     ]
 
 
@@ -155,7 +166,7 @@ def test_a_pdf_keeps_raised_numbers_apart(shown, middle, expected):
     content.set_data(f"BT /F 10 Tf 20 100 Td (10) Tj {middle} /F 10 Tf ( m) Tj ET".encode())
     page.replace_contents(content)
     text = "\n".join(shown("a.pdf", saved(writer.write))[1:])
-    assert text.replace("  ", " ") == expected  # pypdf adds a space where a text object begins
+    assert text == expected
 
 
 def test_an_empty_document_is_called_empty(make):
@@ -169,15 +180,16 @@ def test_a_sheet_has_its_formats_values_comments_and_hidden_rows(shown):
         book.active.cell(1, column, value).number_format = form
     book.active["A1"].comment = openpyxl.comments.Comment("Net", "")
     book.active.row_dimensions[1].hidden = True
-    rows = ["# Sheet Sheet", "| 7.5% | 02134 | 1,234.6 days (1234.567) | 2025-01-02 |"]
+    rows = ["# Sheet Sheet", "|  | A | B | C | D |", "|---|---|---|---|---|"]
+    rows.append("| 1 (hidden) | 7.5% | 02134 | 1,234.6 days (1234.567) | 2025-01-02 |")
     comments = ["# Comments", "Sheet!A1: Net"]
     assert shown("a.xlsx", saved(book.save)) == rows + comments
     hidden = book.create_sheet("Rates")
     hidden["A1"], hidden.sheet_state = 3, "hidden"
     hidden.add_chart(openpyxl.chart.BarChart())
     assert shown("a.xlsx", saved(book.save)) == [
-        *(*rows, "# Sheet Rates (hidden)", "| 3 |"),
-        *("[left out: the charts, images and text boxes of sheet Rates (hidden)]", *comments),
+        *(*rows, "# Sheet Rates (hidden)", "|  | A |", "|---|---|", "| 1 (hidden) | 3 |"),
+        *("[left out: the charts, images and text boxes of sheet Rates]", *comments),
     ]
 
 
@@ -196,8 +208,8 @@ def test_a_chart_on_a_hidden_slide_gives_its_data(shown):
 def test_xls_says_what_it_cannot_show(shown):
     book = xlwt.Workbook()
     book.add_sheet("A").write(0, 0, 0.075, xlwt.easyxf(num_format_str="0.0%"))
-    row, note = shown("a.xls", saved(book.save))
-    assert row == "| 7.5% |" and note.startswith("[left out: any comments")
+    *_, row, note = shown("a.xls", saved(book.save))
+    assert row == "| 1 | 7.5% |" and note.startswith("[left out: any charts")
 
 
 def open_document(kind, body):
@@ -227,7 +239,7 @@ def test_other_formats_keep_raised_numbers(shown):
         "a.xhtml": "<html><body><p>Müller 10<sup>6</sup></p></body></html>",
     }
     assert shown("a.odt", open_document("text", load)) == ["Müller 10⁶"]
-    assert shown("a.ods", open_document("spreadsheet", sheet)) == ["| Müller 10⁶ |"]
+    assert shown("a.ods", open_document("spreadsheet", sheet))[-1] == "| 1 (hidden) | Müller 10⁶ |"
     assert shown("a.epub", zipped(book)) == ["Müller 10⁶"]
     for name in ("a.rtf", "renamed.doc"):
         assert shown(name, r"{\rtf1\ansi M\'fcller 10{\super\f0 6}\par}") == ["Müller 10⁶"]
@@ -237,7 +249,7 @@ def test_comments_and_deletions_do_not_run_into_the_text(shown):
     body = "<text:p>5<office:annotation><text:p>7</text:p></office:annotation>0</text:p>"
     assert shown("a.odt", open_document("text", body)) == ["50", "# Comments", "7"]
     line, note = shown("a.rtf", r"{\rtf1{\header Draft}{\deleted 500}400\par}")
-    assert line == "~~500~~400" and note.startswith("[left out: any comments, headers")
+    assert line == "[deleted: 500]400" and note.startswith("[left out: any comments, headers")
 
 
 def test_mail(shown):
@@ -276,7 +288,14 @@ def test_a_page_reads_as_in_a_browser(shown):
         <table><tr><td rowspan=2>A<td>B<tr><td>C</table><p hidden>Folded"""
     lines = [" ".join(line.split()) for line in shown("a.html", page)[1:] if line]
     assert lines == [
-        *("Loads", "10⁶ {{ x }} `{% if %}`", "| A | B |", "| --- | --- |", "| | C |", "Folded")
+        *(
+            "Loads",
+            "10⁶ {{ x }} `{% if %}`",
+            "| A | B |",
+            "| --- | --- |",
+            "| | C |",
+            "[hidden: Folded]",
+        )
     ]
     template = '<html><a href="{{ url }}">Home</a></html>'
     assert shown("t.html", template) == [template]
@@ -360,7 +379,8 @@ def test_a_converter_that_hangs_or_crashes_is_replaced(call, message):
 def test_without_the_extra(make, monkeypatch):
     tools = make({"a.pdf": pdf("No extra"), "a.html": "<html>No extra</html>"})
     monkeypatch.setattr(process, "call", lambda function, *arguments, seconds: function(*arguments))
-    monkeypatch.setitem(sys.modules, "pypdf", None)
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    monkeypatch.delitem(sys.modules, "jitney.agents.documents.pdf.document", raising=False)
     monkeypatch.setitem(sys.modules, "html_to_markdown", None)
     assert "`docs` extra: pip install " in tools.error("read", path="a.pdf")
     assert tools("read", path="a.html") == "1\t<html>No extra</html>"

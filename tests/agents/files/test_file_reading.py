@@ -31,7 +31,7 @@ def test_heavy_libraries_wait_for_their_first_use():
         "jitney.agents.files.skills; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    heavy = {"tree_sitter", "chardet", "yaml", "httpx2", "pypdf", "anydoc", "PIL"}
+    heavy = {"tree_sitter", "chardet", "yaml", "httpx2", "pypdfium2", "anydoc", "PIL"}
     assert "jitney.agents.files.grep" in loaded
     assert heavy.isdisjoint(loaded)
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from jitney.agents.files.text import MAX_BYTES
+from jitney.agents.files.text import MAX_BYTES, plain_text
 
 EVERYWHERE = True
 
@@ -89,7 +89,7 @@ def test_only_newlines_end_lines(make):
         ("a.zip", b"PK\x03\x04" + bytes(96), "zip, 100B"),
         ("archive", b"PK\x03\x04" + bytes(96), "zip, 100B"),
         ("a.dat", random.Random(1).randbytes(2048), "dat, 2.0KB"),
-        ("a.txt", b"text\n" * 2000 + b"\0", "txt, 9.8KB"),
+        ("a.txt", b"text\n\0\0\0\1" * 1000, "txt, 8.8KB"),
         ("zeros", bytes(64), "unknown type, 64B"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -118,10 +118,29 @@ def test_a_file_past_the_limit_is_refused_and_grep_says_so(make, root):
     assert tools("grep", pattern="x").endswith("read one to see why: big.log]")
 
 
-def test_a_stray_nul_names_the_way_to_read_on(make):
-    tools = make({"a.md": "A line of ordinary text.\0\n"})
-    assert "encoding=utf-8" in tools.error("read", path="a.md")
-    assert tools("read", path="a.md", encoding="utf-8") == "1\tA line of ordinary text.\0"
+@pytest.mark.parametrize("bad", [b"\xff", b"\x81", b"\x98", b"\0", b"\xe2\x82"])
+@pytest.mark.parametrize(
+    ("codec", "line"),
+    [
+        ("utf-8", "Das Café zahlt 40 €."),
+        ("utf-8-sig", "Das Café zahlt 40 €."),
+        ("gbk", "员工每年享有十五天带薪年假。"),
+        ("shift_jis", "有給休暇は年に十五日です。"),
+        ("euc_kr", "연차 휴가는 십오 일입니다."),
+        ("cp1251", "Каждый сотрудник имеет право на отпуск."),
+        ("cp1252", "Größe: 5 € – “naïve”, ação"),
+    ],
+)
+def test_damaged_bytes_spoil_only_themselves(codec, line, bad):
+    lines = (f"{line}\n" * 60).encode(codec).split(b"\n")
+    for at in (3, 30, 59):
+        lines[at] += bad
+    assert plain_text("a.txt", b"\n".join(lines)).count(line) == 60
+
+
+def test_half_a_character_spoils_no_more_of_utf16():
+    data = ("Größe\n" * 50 + "\ud83d\nEnde").encode("utf-16", "surrogatepass")
+    assert plain_text("a.txt", data) == "Größe\n" * 50 + "\ufffd\nEnde"
 
 
 def test_bytes_that_fit_no_encoding_are_not_replaced_in_silence(make):

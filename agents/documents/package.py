@@ -5,7 +5,7 @@ import posixpath
 import zipfile
 from typing import Any, NamedTuple
 
-from jitney.agents.files.converters.common import Unconvertible
+from jitney.agents.documents.common import Unconvertible
 from jitney.extras import require
 
 MAX_UNPACKED = 256 * 2**20
@@ -17,6 +17,21 @@ class Relation(NamedTuple):
     id: str
     kind: str
     part: str
+
+
+def attribute(element: Any, name: str) -> str:
+    """An attribute by its name in any namespace, or ""."""
+    return next((v for key, v in element.items() if key.rpartition("}")[2] == name), "")
+
+
+def local_name(element: Any) -> str:
+    """An element's tag without its namespace. A comment has none."""
+    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+
+
+def like(element: Any, name: str) -> str:
+    """The tag `name` in the namespace of `element`."""
+    return f"{element.tag.rpartition('}')[0]}}}{name}"
 
 
 class Package:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jitney.agents.files.converters.common import left_out
-from jitney.agents.files.converters.html import html
-from jitney.agents.files.encoding import Encoding, declared, detect
+from jitney.agents.documents.common import left_out
+from jitney.agents.documents.html import html
+from jitney.agents.documents.plain import Encoding, declared, detect
 from jitney.extras import require
 
 _HEADERS = ("From", "To", "Cc", "Bcc", "Date", "Subject")

@@ -2,25 +2,53 @@
 
 Its own Markdown is made to be rendered: it escapes signs and marks bold text, so a search for
 `snake_case` or for a phrase would miss. It also drops images without a trace.
+
+anydoc does not say what is raised, hidden or deleted, so each format's converter writes those
+marks into the document's text before anydoc reads it.
 """
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from jitney.agents.files.converters.common import left_out, table_row
+from jitney.agents.documents.common import (
+    STRUCK,
+    Unconvertible,
+    encrypted,
+    left_out,
+    list_marker,
+    marked,
+    table_row,
+)
+from jitney.extras import require
 
 if TYPE_CHECKING:
     import anydoc
 
-_NUMERALS = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
-_NUMERALS |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
+
+def parse(data: bytes) -> "anydoc.Document":
+    library = require("anydoc", "docs")
+    try:
+        document: anydoc.Document = library.to_document(data)
+    except library.EncryptedError:
+        raise encrypted() from None
+    except library.ResourceLimitError as error:
+        raise Unconvertible(f"is too large for its converter ({error.limit})") from None
+    return document
+
+
+def document_lines(data: bytes) -> Iterator[str]:
+    """All that anydoc finds in a document: its body, and then its footnotes."""
+    document = parse(data)
+    yield from lines(document.blocks)
+    for note in document.notes:
+        yield f"[^{note.id}]: {' '.join(lines(note.blocks))}"
 
 
 def lines(blocks: "Iterable[anydoc.Block] | None") -> Iterator[str]:
     for block in blocks or ():
         if block.table:
-            yield from table_lines(cells(block.table))
+            yield from _table_lines(cells(block.table))
         elif block.list:
             yield from _list(block.list)
         elif block.kind == "block_quote":
@@ -39,7 +67,7 @@ def cells(table: "anydoc.Table") -> Iterator[list[str]]:
         yield [" ".join(lines(cell.blocks)) if (cell := slot.cell) else "" for slot in row]
 
 
-def table_lines(rows: Iterable[list[str]]) -> Iterator[str]:
+def _table_lines(rows: Iterable[list[str]]) -> Iterator[str]:
     for row in rows:
         while row and not row[-1]:
             row.pop()
@@ -51,7 +79,7 @@ def text(inlines: "Iterable[anydoc.Inline] | None") -> str:
     parts = []
     for is_struck, run in groupby(inlines or (), lambda one: bool(one.style and one.style.strike)):
         words = "".join(map(_inline, run))
-        parts.append(f"~~{words}~~" if is_struck and words.strip() else words)
+        parts.append(marked(words, STRUCK * is_struck))
     return "".join(parts)
 
 
@@ -77,18 +105,6 @@ def _inline(inline: "anydoc.Inline") -> str:
 
 def _list(items: "anydoc.List") -> Iterator[str]:
     for number, item in enumerate(items.items, items.start):
-        marker = item.marker_label or _marker(items.marker, number)
+        marker = "-" if items.marker == "bullet" else list_marker(items.marker, number)
         for index, line in enumerate(lines(item.blocks)):
-            yield f"  {line}" if index else f"{marker} {line}"
-
-
-def _marker(style: str, number: int) -> str:
-    if style == "bullet":
-        return "-"
-    label = ""
-    if style.endswith("alpha") and 0 < number < 4000:
-        label = chr(ord("a") + (number - 1) % 26) * ((number - 1) // 26 + 1)
-    elif style.endswith("roman") and 0 < number < 4000:
-        for numeral, value in _NUMERALS.items():
-            label, number = label + numeral * (number // value), number % value
-    return f"{(label.upper() if style.startswith('upper') else label) or number}."
+            yield f"  {line}" if index else f"{item.marker_label or marker} {line}"

@@ -13,8 +13,11 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
-from jitney.agents.files.converters.common import Unconvertible
+from jitney.agents.documents.common import Unconvertible
+
+T = TypeVar("T")
 
 MAX_MEMORY = 4 * 2**30
 MAX_PROCESSES = 4
@@ -24,7 +27,7 @@ _idle: list["subprocess.Popen[bytes]"] = []
 _lock = threading.Lock()
 
 
-def call(function: Callable[..., str], *arguments: object, seconds: float) -> str:
+def call(function: Callable[..., T], *arguments: object, seconds: float) -> T:
     """Give what `function` returns in a child, or raise what it raises there."""
     with _slots:
         child = _take()
@@ -32,7 +35,7 @@ def call(function: Callable[..., str], *arguments: object, seconds: float) -> st
         try:
             pickle.dump((function, arguments, seconds), child.stdin)
             child.stdin.flush()
-            outcome: str | Exception = pickle.load(child.stdout)
+            outcome: T | Exception = pickle.load(child.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             if _end(child) == -signal.SIGALRM:
                 raise Unconvertible(f"takes more than {seconds:g} s to convert") from None
