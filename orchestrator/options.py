@@ -6,7 +6,7 @@ import os
 import secrets
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +16,7 @@ from jitney.agents.agent import DEFAULT_NAME, Agent, to_data
 from jitney.agents.checks import check_duration, check_lists, check_permissions, check_positive
 from jitney.agents.files import uploads
 from jitney.agents.files.bucket import checked_url, is_bucket
+from jitney.agents.files.hosts import check_hosts
 from jitney.errors import UsageError
 from jitney.graphs.workflows.context import Workflow, restored_arguments
 from jitney.graphs.workflows.values import fingerprint
@@ -101,7 +102,7 @@ def new_run(target: Target, arguments: Sequence[object], options: Options) -> Ne
         check_tenant(tenant)
     given = options.get("files")
     files = {} if given is None else uploads.checked_uploads(given)
-    data = to_data(target) if isinstance(target, Agent) else None
+    data = to_data(replace(target, mcp=None)) if isinstance(target, Agent) else None
     spec = RunSpec(
         target=target.name,
         is_workflow=isinstance(target, Workflow),
@@ -113,7 +114,8 @@ def new_run(target: Target, arguments: Sequence[object], options: Options) -> Ne
         reuses_latest=reuse is True,
         agent=data,
     )
-    name = INLINE if target.name == DEFAULT_NAME and data is None else target.name
+    has_code = data is None or (isinstance(target, Agent) and target.mcp)
+    name = INLINE if target.name == DEFAULT_NAME and has_code else target.name
     caps: Any = {key: value for key, value in options.items() if key in Caps.__annotations__}
     omitted = [name for name in ("allow", "allow_hosts", "memory") if options.get(name) is None]
     new = NewRun(id, name, spec, stored_caps(caps), {}, tenant, files, omitted)
@@ -225,6 +227,7 @@ def _access(options: Options, uploaded: str) -> Access:
     access = Access(dir, allow, hosts, memory, uploaded)
     check_permissions(access)
     check_lists(access, "allow_hosts")
+    check_hosts(hosts)
     if is_bucket(dir) and "shell" in allow:
         raise UsageError(
             "The shell needs files on a disk, and a bucket's are not. Leave out the permission "

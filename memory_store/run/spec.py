@@ -82,7 +82,7 @@ class RunSpec:
     deps: Any = None
     reuse: str | None = None
     agent: dict[str, Any] | None = None
-    """The agent's settings, if they hold no code, so that any worker can rebuild it."""
+    """The agent's settings but for its MCP servers, if they hold no code."""
     has_files: bool = False
     """The workspace was not empty where the run was started."""
     hooks: Sequence[str] = ()
@@ -90,6 +90,7 @@ class RunSpec:
     reuses_latest: bool = False
     """The run to reuse was found by jitney, so this one can do without it."""
     terms: Terms = field(default_factory=Terms)
+    needs_deps_factory: bool = False
     is_settled: bool = False
     """A process has taken the run, and has filled in the terms that were open."""
     request: Mapping[str, str] = field(default_factory=dict)

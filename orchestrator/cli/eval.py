@@ -62,7 +62,7 @@ def evaluate(
     access = Options(dir=given.pop("dir"), allow=given.pop("allow"))
     agents, judge = agents_for(base, given.pop("compare")), _judge(given.pop("judge"), base)
     id, concurrency = new_id() if id is None else id, given.pop("concurrency")
-    with open_host(store, embeddings=embeddings) as host:
+    with open_host(store, model=base.model, embeddings=embeddings) as host:
         _check_reach(file, host.store.folder, str(access["dir"]), [*base.preload, *base.skills])
         evaluation = Evaluation(host, id, questions, agents, judge, access, concurrency)
         host.signals = signals = Signals("stopped")

@@ -13,12 +13,13 @@ from jitney.agents.checks import PERMISSIONS
 from jitney.agents.models.model import ModelLike, as_model
 from jitney.agents.settings import Compression
 from jitney.agents.terms import Unserved, honoured
+from jitney.errors import UsageError
 from jitney.memory_store.run.first_answer import first_answer
 from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import attend
 from jitney.orchestrator.cli.terminal import say
-from jitney.orchestrator.options import Options, new_id, new_run
+from jitney.orchestrator.options import INLINE, Options, new_id, new_run
 from jitney.orchestrator.runtime import open_host
 
 _MODEL_SETTINGS = ("base_url", "key_env", "price", "effort")
@@ -124,6 +125,11 @@ def run(
         names_a_model = any(given[flag] is not None for flag in _MODEL_FLAGS)
         kept = first = None
         if known and given["tenant"] in (None, known.tenant):
+            if known.name == INLINE and known.status != "done" and not given["mcp"]:
+                raise UsageError(
+                    f"Run {id} has tools that are not stored. Give --mcp again, or resume it "
+                    "from the program that started it."
+                )
             kept = _kept_agent(known)
             given |= _kept_flags(known, kept)
             if known.status == "done" or not names_a_model:

@@ -10,12 +10,14 @@ from functools import cached_property
 
 from jitney.agents.agent import Agent
 from jitney.agents.models.model import as_model, settings_digest
+from jitney.agents.terms import model_terms
 from jitney.errors import UsageError
 from jitney.graphs.faults import Halt
 from jitney.graphs.workflows.context import Context, workflow
 from jitney.log import log
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.budgets import Budget
+from jitney.memory_store.run.record import RunState
 from jitney.orchestrator.evaluation.grading import case_for_judge, is_exact
 from jitney.orchestrator.evaluation.questions import Question
 from jitney.orchestrator.evaluation.scores import Mark, Result
@@ -114,7 +116,7 @@ class Evaluation:
         """Raise UsageError, with nothing spent, for what would spoil the eval part-way."""
         resources = self.host.resources
         known = resources.store.find(self.id)
-        if known and known.spec.arguments != [self._plan]:
+        if known and (known.spec.arguments != [self._plan] or self._has_moved(known)):
             raise UsageError(
                 f"Run {self.id} exists, with other questions, models or settings. "
                 "Give the same to resume it, or use a new id."
@@ -133,6 +135,12 @@ class Evaluation:
                 resources.check(agent, new_run(agent, [longest.input], options))
             except UsageError as error:
                 raise UsageError(f"Line {longest.line}, under {agent.name}: {error}") from error
+
+    def _has_moved(self, known: RunState) -> bool:
+        """The model has the same name, but is on another server."""
+        kept = known.spec.terms.models.get("model")
+        model = self.agents[0].model
+        return bool(kept and model and not kept.is_same(model_terms(model)))
 
     @cached_property
     def _plan(self) -> str:

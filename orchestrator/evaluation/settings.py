@@ -17,7 +17,14 @@ def agents_for(base: Agent, others: Sequence[str]) -> list[Agent]:
     """The base agent, then each other setting of it. An agent's name is its setting's."""
     base = replace(base, name="default", instructions=prompt("question"))
     agents = [base, *(_changed(base, setting) for setting in others)]
-    return list({agent.name: agent for agent in agents}.values())
+    distinct = list({agent.name: agent for agent in agents}.values())
+    if len(distinct) == 1:
+        return distinct
+    # With the same prompt, a setting would seem cheaper for reading what another had cached.
+    return [
+        replace(agent, instructions=f"{agent.instructions}\n\n(Series {number}.)")
+        for number, agent in enumerate(distinct, 1)
+    ]
 
 
 def _changed(base: Agent, setting: str) -> Agent:

@@ -39,7 +39,7 @@ class Resources:
         hooks: Sequence[Hook] = (),
     ) -> None:
         check_hooks(hooks)
-        self.defaults = Defaults(model, Hooks(hooks).names)
+        self.defaults = Defaults(model, Hooks(hooks).names, has_deps_factory=deps is not None)
         self._hooks = list(hooks)
         self.store, self.model, self.deps = Store(location), model, deps
         self.searcher = Searcher(cache_folder(location), embeddings)

@@ -30,11 +30,14 @@ TO_CHANGE = "To change its terms, give its id again with new_terms=True."
 
 
 class Defaults:
-    """The model and the hooks that a runtime gives to every run."""
+    """What a runtime gives to every run: a model, hooks, and perhaps a factory for its deps."""
 
-    def __init__(self, model: ModelLike | None, hooks: Sequence[str]) -> None:
+    def __init__(
+        self, model: ModelLike | None, hooks: Sequence[str], *, has_deps_factory: bool
+    ) -> None:
         self._model = model
         self._hooks = hooks
+        self._has_deps_factory = has_deps_factory
         self._usable: list[Model] = []  # a model need not be hashable
 
     def with_terms(self, target: Target, new: NewRun) -> NewRun:
@@ -44,6 +47,7 @@ class Defaults:
             new.spec,
             terms=terms_of(lead, is_open=lead.model is None),
             hooks=self._hooks,
+            needs_deps_factory=self._needs_deps_factory(new.spec),
             request=request_of(_with_a_model(lead), self._hooks),
         )
         return new._replace(spec=spec)
@@ -52,7 +56,13 @@ class Defaults:
         """The run as this process begins it. Raises Unserved."""
         ours = terms_of(self._honoured(target, spec))
         terms = amended(spec.terms, ours, replaces=lambda *_: False)
-        return replace(spec, terms=terms, hooks=union(spec.hooks, self._hooks), is_settled=True)
+        return replace(
+            spec,
+            terms=terms,
+            hooks=union(spec.hooks, self._hooks),
+            needs_deps_factory=self._needs_deps_factory(spec),
+            is_settled=True,
+        )
 
     def honoured(self, target: Target, spec: RunSpec) -> Target:
         """The target under the run's terms. Raises Unserved."""
@@ -78,6 +88,10 @@ class Defaults:
         except UsageError as error:
             raise Unserved(str(error)) from error
 
+    def _needs_deps_factory(self, spec: RunSpec) -> bool:
+        """Only code can read deps."""
+        return spec.needs_deps_factory or (self._has_deps_factory and spec.agent is None)
+
     def _lead(self, target: Target) -> Agent:
         agent = target if isinstance(target, Agent) else Agent()
         return replace(agent, model=agent.model or self._model)
@@ -87,6 +101,8 @@ class Defaults:
         spare = [*filter(None, [self._model]), *models_of(lead)]
         try:
             check_has_hooks(spec.hooks, self._hooks)
+            if spec.needs_deps_factory and not self._has_deps_factory:
+                raise Unserved("It was started with a deps factory, which this process lacks.")
             return honoured(lead, spec.terms, self._hooks, spare)
         except Unserved as error:
             raise Unserved(f"{error} Serve it from one that has the same. {TO_CHANGE}") from None
@@ -104,8 +120,13 @@ def resumed(new: NewRun, run: RunState) -> NewRun:
 
         terms = amended(kept.terms, spec.terms, replaces)
         _say_if_ignored(new.id, spec.terms, terms)
-        hooks = amended_hooks(kept.hooks, spec.hooks)
-        spec = replace(spec, terms=terms, hooks=hooks, is_settled=kept.is_settled)
+        spec = replace(
+            spec,
+            terms=terms,
+            hooks=amended_hooks(kept.hooks, spec.hooks),
+            needs_deps_factory=kept.needs_deps_factory or spec.needs_deps_factory,
+            is_settled=kept.is_settled,
+        )
     return new._replace(spec=spec, is_resumed=True)
 
 

@@ -281,3 +281,39 @@ def test_a_deploy_strands_no_waiting_run(runtime, asked):
     runtime.work(new, until_idle=True)
 
     assert [run.answer for run in runs] == ["Done.", "Done."]
+
+
+def test_a_worker_without_the_deps_factory_does_not_hand_out_the_raw_deps(store, runtime):
+    @workflow
+    async def greet(ctx):
+        return ctx.deps
+
+    with Runtime(store, deps=str.upper) as capable:
+        run = capable.submit(greet, deps="hello")
+        runtime.work(greet, until_idle=True)
+        assert (run.status, "deps factory" in run.reason) == ("queued", True)
+
+        capable.work(greet, until_idle=True)
+        assert run.answer == "HELLO"
+
+
+def test_the_command_does_not_go_on_without_a_runs_tools(store, runtime, cli):
+    def tickets() -> str:
+        """Lists the tickets."""
+        return "Two."
+
+    agent = Agent(model="offline", tools=[tickets])
+    run = runtime.run(agent, "Go.", id="r", dir=store.parent, max_tokens=10)
+    done = cli("run", "Go.", "--id", "r", "--max-tokens", 1_000_000, "--store", store)
+
+    assert (done.returncode, "Give --mcp again" in done.stderr, run.status) == (2, True, "stopped")
+
+
+def test_an_import_shows_where_each_key_would_be_sent(store, cli):
+    spare = Model(OURS, base_url="http://127.0.0.1:9", key_env="SPARE_KEY")
+    with Runtime(store, model=Model("offline", fallback=[spare])) as submitter:
+        submitter.submit(ask, id="r")
+    cli("export", "r", "--store", store)
+
+    shown = json.loads(cli("import", "r", "--store", "other", "--json").stdout)["permissions"]
+    assert (shown["base_url"], shown["key_env"]) == (["http://127.0.0.1:9"], ["SPARE_KEY"])
