@@ -132,7 +132,7 @@ def run(
                 )
             kept = _kept_agent(known)
             given |= _kept_flags(known, kept)
-            if known.status == "done" or not names_a_model:
+            if known.status == "done":
                 first = first_answer(host.store.record(id))
         agent = agent_from(given, kept)
         del given["temporal"]

@@ -41,7 +41,7 @@ class Host:
     async def run(self, target: Target, new: NewRun) -> Row | None:
         """Start the run or resume it, and see it as far as it goes.
 
-        Gives the first answer, if a follow-up had been sent before this call.
+        Gives the first answer, if the run is done and has answered a follow-up since.
         """
         known = await self.store.off_loop(self.store.find, new.id)
         new, first = await asyncio.to_thread(self._prepared, target, new, known, resumes=True)
@@ -50,7 +50,7 @@ class Host:
         return first
 
     def enqueue(self, target: Target, new: NewRun) -> Row | None:
-        """Queue the run for a worker, unless it exists. Gives what `run` gives."""
+        """Queue the run for a worker, unless it exists. Gives any first answer."""
         known = self.store.find(new.id)
         resumes = new.replaces != "nothing" and not (known and known.status == "done")
         new, first = self._prepared(target, new, known, resumes=resumes)
@@ -135,22 +135,19 @@ class Host:
         check_same_work(new, known)
         record = self.store.record(new.id)
         first = first_answer(record)
-        is_done = known.status == "done"
-        is_deliberate = new.replaces != "nothing" and not is_done
-        if is_done or not resumes or (first and not is_deliberate):
-            check_same_request(new, known)
-        elif new.replaces != "terms":
-            check_same_findings(new, known, record)
-        if is_done and not first and was_followed_up(record):
+        if resumes and known.status != "done":
+            if new.replaces != "terms":
+                check_same_findings(new, known, record)
+            if first:  # the request stays the one that this answer was given to
+                new = new._replace(spec=replace(new.spec, request=known.spec.request))
+            return resumed(new, known), None
+        check_same_request(new, known)
+        if not first and was_followed_up(record):
             raise UsageError(
-                f"Run {new.id} has answered a follow-up since, and its first answer was not kept. "
-                "For the latest, use runtime.get or `jitney show`. To ask again, use a new id."
+                f"Run {new.id} has had a follow-up, and its first answer was not kept. For the "
+                "latest, use runtime.get or `jitney show`. To ask again, use a new id."
             )
-        if first:  # the request stays the one that this answer was given to
-            new = new._replace(spec=replace(new.spec, request=known.spec.request))
-        if resumes and not is_done:
-            new = resumed(new, known)
-        return new, None if is_deliberate else first
+        return new, first
 
     def _with_reuse(self, new: NewRun) -> NewRun:
         """A run that has begun keeps the run that it reuses, and can do without it."""

@@ -38,7 +38,9 @@ def test_the_official_client_drives_the_command(tmp_path, caplog):
     (tmp_path / "retry.py").write_text("def backoff(attempt):\n    return 2 ** attempt\n")
     (tmp_path / "cache.py").write_text("def evict(cache):\n    cache.popitem()\n")
     jitney = str(Path(sys.executable).with_name("jitney"))
-    command = StdioServerParameters(command=jitney, args=["mcp", "--verbose"], cwd=tmp_path)
+    command = StdioServerParameters(
+        command=jitney, args=["mcp", "--model", "offline", "--verbose"], cwd=tmp_path
+    )
 
     async def session(stderr):
         async with Client(stdio_client(command, errlog=stderr)) as client:

@@ -97,12 +97,13 @@ def test_the_same_call_after_follow_ups_gives_the_first_answer(runtime, agent):
     assert runtime.run(agent, "France?", id="r").answer == "Paris."
 
 
-def test_the_same_call_works_on_a_queued_follow_up_and_gives_its_own_typed_answer(runtime):
+def test_only_the_call_that_works_on_a_follow_up_gives_its_answer(runtime):
     agent = Agent(model=ScriptedModel(['{"name": "Paris"}', '{"name": "Madrid"}']), output=City)
-    run = runtime.run(agent, "France?", id="r").send("Spain?")
+    runtime.run(agent, "France?", id="r").send("Spain?")
 
+    assert runtime.submit(agent, "France?", id="r").answer == City(name="Paris")
+    assert runtime.run(agent, "France?", id="r").answer == City(name="Madrid")
     assert runtime.run(agent, "France?", id="r").answer == City(name="Paris")
-    assert run.answer == City(name="Madrid")
 
 
 def test_the_same_command_after_a_follow_up_prints_the_first_answer(cli, workspace):
