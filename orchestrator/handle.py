@@ -3,17 +3,15 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Generic, Self, Unpack
 
 from jitney.agents.agent import Agent, T_co
 from jitney.agents.checks import check_duration
 from jitney.agents.evidence.citations import Citation
-from jitney.agents.tools.function import type_hints
 from jitney.errors import JitneyError
 from jitney.graphs.finding import Finding, citations_of, finding_of, read_findings, value_of
-from jitney.graphs.workflows.values import from_stored
+from jitney.graphs.workflows.run_values import restored_answer
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.first_answer import keep_first_answer, with_first_answer
@@ -87,9 +85,8 @@ class _Handle(Generic[T_co]):
         if isinstance(target, Agent):
             lead = self._as_asked(self._record.agents.get(LEAD))
             return value_of(lead, target.output) if target.output else state.answer
-        with suppress(ValueError, TypeError):  # an annotation that does not fit leaves it as JSON
-            if target:
-                return from_stored(state.answer, type_hints(target.function).get("return", Any))
+        if target:
+            return restored_answer(target.function, self._record, state.answer)
         return state.answer
 
     def _as_asked(self, agent: AgentState) -> AgentState:

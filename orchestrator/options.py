@@ -1,7 +1,6 @@
 """What a caller may ask of a run, checked and turned into what is stored."""
 
 import inspect
-import json
 import os
 import secrets
 import time
@@ -18,17 +17,18 @@ from jitney.agents.files import uploads
 from jitney.agents.files.bucket import checked_url, is_bucket
 from jitney.agents.files.hosts import check_hosts
 from jitney.errors import UsageError
-from jitney.graphs.workflows.context import Workflow, restored_arguments
+from jitney.graphs.workflows.context import Workflow
+from jitney.graphs.workflows.run_values import stored_arguments
 from jitney.graphs.workflows.values import fingerprint
 from jitney.memory_store.run.record import RunState
 from jitney.memory_store.run.spec import Access, RunSpec
 from jitney.memory_store.store import check_id
 from jitney.memory_store.tenants import check_tenant
+from jitney.orchestrator.outside_values import stored_json
 
 Target: TypeAlias = Agent | Workflow[..., Any]
 INLINE = "(inline)"
 """The name of a run whose agent holds code but has no name, so that no worker can find it."""
-MAX_ARGUMENT_BYTES = 10_000_000
 _LIVE_OBJECTS = " For live objects, give the Runtime a deps factory."
 
 
@@ -190,25 +190,10 @@ def _arguments(target: Target, arguments: Sequence[object]) -> Any:
         return stored
     try:
         inspect.signature(target.function).bind(None, *arguments)
-        for argument, back in zip(arguments, restored_arguments(target, stored), strict=True):
-            if type(argument) is type(back) and hasattr(back, "model_dump") and argument != back:
-                raise ValueError(f"a {type(back).__name__} would not come back from JSON as it is")
+        return stored_arguments(target.function, arguments, stored)
     except (TypeError, ValueError) as error:
         cause = " ".join(str(error).split())[:200]
         raise UsageError(f"The arguments do not fit {target.name}: {cause}.") from error
-    return stored
-
-
-def stored_json(value: object, what: str, advice: str = "") -> Any:
-    from pydantic_core import to_jsonable_python
-
-    try:
-        text = json.dumps(value, default=to_jsonable_python)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise UsageError(f"{what} must be JSON, to be stored: {error}.{advice}") from error
-    if len(text) > MAX_ARGUMENT_BYTES:
-        raise UsageError(f"{what} may take up to 10 MB. Put the rest in the workspace.")
-    return json.loads(text)
 
 
 def checked_workspace(dir: str | os.PathLike[str] | None) -> str | None:

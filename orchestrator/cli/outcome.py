@@ -11,6 +11,7 @@ import click
 from jitney.agents.terms import Unserved
 from jitney.errors import StoreError
 from jitney.graphs.finding import tally
+from jitney.graphs.workflows import values
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.run.agents import LEAD
@@ -148,7 +149,7 @@ def brief(state: RunState) -> dict[str, Any]:
         "id": state.id,
         "name": state.spec.target,
         "tenant": state.tenant,
-        "arguments": state.spec.arguments,
+        "arguments": [*map(values.as_json, state.spec.arguments)],
         "status": state.status,
         "reason": state.reason,
         "cost": state.cost,
