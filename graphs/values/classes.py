@@ -67,7 +67,8 @@ def loaded_classes(base: type = object) -> Iterator[type]:
     kinds: list[type] = [base]
     for kind in kinds:
         yield kind
-        new = [each for each in type.__subclasses__(kind) if id(each) not in seen]
+        below: list[type] = type.__subclasses__(kind)
+        new = [each for each in below if id(each) not in seen]
         seen.update(map(id, new))
         kinds += new
 

@@ -128,6 +128,7 @@ def _has_code(kind: Any) -> bool:
         marks = ("__pydantic_custom_init__", "__pydantic_post_init__")
         return any(getattr(kind, mark, True) for mark in marks)
     if is_dataclass(kind):
-        source = getattr(getattr(kind.__init__, "__code__", None), "co_filename", "")
+        maker = getattr(kind, "__init__", None)
+        source = getattr(getattr(maker, "__code__", None), "co_filename", "")
         return hasattr(kind, "__post_init__") or source != "<string>"
     return not issubclass(kind, tuple)

@@ -7,8 +7,10 @@ from functools import partial
 
 from jitney.agents.agent import Agent
 from jitney.agents.context.events import Ended
-from jitney.agents.preflight import check_agent
+from jitney.agents.hooks import Hooks
+from jitney.agents.preflight import check_approvals, check_can_start
 from jitney.errors import UsageError
+from jitney.graphs.faults import Halt
 from jitney.graphs.finding import Finding, finding_of, read_findings, value_of
 from jitney.graphs.runner import Runner
 from jitney.graphs.waiting import Batch, Siblings, Wait, side_by_side
@@ -18,7 +20,12 @@ from jitney.graphs.workflows.agent_tasks import (
     label_of,
     origin_of,
     tasks_of,
-    told,
+)
+from jitney.graphs.workflows.definitions import (
+    Definition,
+    definition_for,
+    definition_key,
+    note_if_changed,
 )
 from jitney.graphs.workflows.fingerprints import fingerprint
 from jitney.graphs.workflows.history import History
@@ -41,7 +48,7 @@ class _Enrolment:
     new: list[KeyedAgent]
     notes: Mapping[str, str]
     redone: list[AgentTask]
-    instructions: Step | None
+    definition: Definition
 
 
 class AgentSteps:
@@ -63,34 +70,20 @@ class AgentSteps:
         known = {task: found for task in tasks if (found := self._known(task, call.agent))}
         ending = history.ending(key, arguments)
         ending = ending or history.format_1_ending(key, fingerprint(call.briefs))
-        is_cut_short = ending is not None and ending.outcome != "value"
         has_work = len(known) < len(tasks) or any(call.has_work(s) for _, s in known.values())
-        instructions = Step(fingerprint(told(call.agent)), history.generation)
-        if not is_cut_short and self._must_begin_again(key, instructions, known, has_work):
-            known = {task: (row, state) for task, (row, state) in known.items() if not state.ended}
+        is_cut_short = ending is not None and ending.outcome != "value"
+        if has_work and not is_cut_short:
+            return self._new_work(call, tasks, known, arguments)
         self._execution.roots.update((state.id, call.agent) for _, state in known.values())
-        generation = max((row.generation for row, _ in known.values()), default=0)
-        noted = history.step(_instructions_key(key))
-
         if ending and is_cut_short:
             return Work(key, arguments, ending.generation, ending)
-        if not has_work:
-            if not (ending and ending.generation >= generation):  # they ended while no pass ran
-                on_failure = call.on_failure if noted else None
-                ending = Ending(arguments, generation, "value", on_failure, is_loose=True)
-            ended = max((state.ended or 0 for _, state in known.values()), default=None)
-            return Work(key, arguments, generation, ending, ended=ended)
-        new = [task for task in tasks if task not in known]
-        redone = [
-            task
-            for task, (row, state) in known.items()
-            if call.has_work(state) and row.generation < history.generation
-        ]
-        unnoted = None if noted == instructions else instructions
-        do = partial(self._do, call, tasks, self._enrolment(call, new, redone, unnoted))
-        generation = history.generation if new or redone else generation
-        withdraw = partial(self._record.agents.withdraw_approvals, [task.origin for task in tasks])
-        return Work(key, arguments, generation, None, do, withdraw=withdraw)
+        note_if_changed(history, key, call.agent)
+        generation = max((row.generation for row, _ in known.values()), default=0)
+        if not (ending and ending.generation >= generation):  # they ended while no pass ran
+            on_failure = call.on_failure if history.step(definition_key(key)) else None
+            ending = Ending(arguments, generation, "value", on_failure, is_loose=True)
+        ended = max((state.ended or 0 for _, state in known.values()), default=None)
+        return Work(key, arguments, generation, ending, ended=ended)
 
     def finding(self, key: str, name: str | None, agent: Agent) -> Finding:
         state = self._states[digest(origin_of(key, name))]
@@ -99,6 +92,32 @@ class AgentSteps:
             return finding_of(self._record, state, self._texts[state.id], agent.output)
         except ValueError as error:
             raise stale_result(label_of(key, name), error) from error
+
+    def _new_work(
+        self,
+        call: AgentCall,
+        tasks: list[AgentTask],
+        known: dict[AgentTask, tuple[Step, AgentState]],
+        arguments: str,
+    ) -> Work:
+        history = self._history
+        done = sum(state.status == "done" for _, state in known.values())
+        hooks = list(Hooks(self._execution.equipment.runtime_hooks).names)
+        definition = definition_for(history, call.key, call.agent, done, hooks)
+        if definition.redoes_all:
+            known = {task: (row, state) for task, (row, state) in known.items() if not state.ended}
+        self._execution.roots.update((state.id, definition.agent) for _, state in known.values())
+        new = [task for task in tasks if task not in known]
+        redone = [
+            task
+            for task, (row, state) in known.items()
+            if call.has_work(state) and row.generation < history.generation
+        ]
+        latest = max((row.generation for row, _ in known.values()), default=0)
+        generation = history.generation if new or redone else latest
+        do = partial(self._do, call, tasks, self._enrolment(call, new, redone, definition))
+        withdraw = partial(self._record.agents.withdraw_approvals, [task.origin for task in tasks])
+        return Work(call.key, arguments, generation, None, do, withdraw=withdraw)
 
     def _known(self, task: AgentTask, agent: Agent) -> tuple[Step, AgentState] | None:
         """A task's row and its agent, unless the task is to be begun afresh."""
@@ -109,38 +128,12 @@ class AgentSteps:
         is_retried = row.generation < self._history.generation
         return None if is_retried and _misfits(state, agent) else (row, state)
 
-    def _must_begin_again(
-        self,
-        key: str,
-        instructions: Step,
-        known: Mapping[AgentTask, tuple[Step, AgentState]],
-        has_work: bool,
-    ) -> bool:
-        """Whether a retry is to redo the agents that were done under other instructions.
-
-        With no retry, a map that would mix the results of both raises UsageError.
-        """
-        history = self._history
-        noted = history.step(_instructions_key(key))
-        if not noted or noted.arguments == instructions.arguments:
-            return False
-        done = sum(state.status == "done" for _, state in known.values())
-        if done and (history.keeps or not has_work):
-            history.note_kept(key, instructions.arguments)
-        elif done and noted.generation == history.generation:
-            raise UsageError(
-                f"The instructions of {key!r} have changed, and {done:,} of its agents worked by "
-                "the old ones. Put them back, or retry the run to have those agents work again. "
-                '@workflow(on_change="keep") keeps what was done.'
-            )
-        return bool(done) and has_work and not history.keeps
-
     def _enrolment(
         self,
         call: AgentCall,
         new: list[AgentTask],
         redone: list[AgentTask],
-        instructions: Step | None,
+        definition: Definition,
     ) -> _Enrolment:
         try:
             index, notes = as_references(call.inputs if new else None)
@@ -157,19 +150,18 @@ class AgentSteps:
             )
             for task in new
         ]
-        return _Enrolment(keyed, notes, redone, instructions)
+        return _Enrolment(keyed, notes, redone, definition)
 
     async def _do(
         self, call: AgentCall, tasks: list[AgentTask], enrolment: _Enrolment
     ) -> Done | Wait:
         execution = self._execution
         record = self._record
-        has_cap = execution.run.max_tokens is not None
-        check = partial(check_agent, execution.equipment, call.agent, "", has_token_cap=has_cap)
-        await asyncio.to_thread(check)
+        agent = enrolment.definition.agent
+        await asyncio.to_thread(self._check, call.agent, agent)
         await self._enrol(call, enrolment)
         states = await record.off_loop(self._restart_failed, call, tasks)
-        execution.roots.update(dict.fromkeys((state.id for state in states), call.agent))
+        execution.roots.update(dict.fromkeys((state.id for state in states), agent))
         ids = [state.id for state in states if call.has_work(state)]
         at_once = min(call.concurrency or len(ids), len(ids))
         if ids and execution.is_spread:  # the whole of a map is named, so that one pass serves it
@@ -183,6 +175,15 @@ class AgentSteps:
             return Wait.merge(waits)
         await record.off_loop(lambda: self._remember(self._read(tasks)))
         return Done(call.on_failure)
+
+    def _check(self, given: Agent, kept: Agent) -> None:
+        """What this process lacks, such as a key, stops the run: no `except` may record it."""
+        has_cap = self._execution.run.max_tokens is not None
+        check_approvals(given)
+        try:
+            check_can_start(self._execution.equipment, kept, "", has_token_cap=has_cap)
+        except UsageError as error:
+            raise Halt(str(error)) from error
 
     async def _advance(self, call: AgentCall, id: str, slots: asyncio.Semaphore) -> Ended | Wait:
         """One that waits leaves its slot to the others."""
@@ -205,10 +206,9 @@ class AgentSteps:
             rows = {task.label: Step(task.arguments, generation) for task in enrolment.redone}
             await record.off_loop(record.steps.record, rows)
             enrolment.redone = []
-        if enrolment.instructions:
-            key = _instructions_key(call.key)
-            await record.off_loop(record.steps.note, key, enrolment.instructions)
-            enrolment.instructions = None
+        if row := enrolment.definition.row:
+            await record.off_loop(record.steps.note, definition_key(call.key), row)
+            enrolment.definition = enrolment.definition._replace(row=None)
 
     def _restart_failed(self, call: AgentCall, tasks: list[AgentTask]) -> list[AgentState]:
         """The agents of these tasks, once those with an attempt left have been restarted."""
@@ -230,11 +230,6 @@ class AgentSteps:
     def _remember(self, states: Sequence[AgentState]) -> None:
         self._texts.update(read_findings(self._record, [s for s in states if s.ended]))
         self._states.update({state.origin: state for state in states})
-
-
-def _instructions_key(key: str) -> str:
-    """The key of the row that says which instructions the agents of `key` work by."""
-    return f"{key}\0instructions"
 
 
 def _check_has_value(state: AgentState, agent: Agent) -> None:

@@ -89,11 +89,6 @@ def tasks_of(call: AgentCall, history: History) -> list[AgentTask]:
     return [task(name, brief) for name, brief in call.briefs.items()]
 
 
-def told(agent: Agent) -> list[object]:
-    """What an agent and those below it are told beside their briefs."""
-    return [agent.instructions, [*map(str, agent.preload)], [*map(told, agent.sub_agents)]]
-
-
 def label_of(key: str, name: str | None) -> str:
     return key if name is None else f"{key}[{name}]"
 

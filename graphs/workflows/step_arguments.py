@@ -19,8 +19,9 @@ class StepArguments:
 
     def check_unchanged(self, key: str, result: object) -> None:
         """Raise UsageError for an argument that was changed, and is not in the result."""
-        parts = result.values() if isinstance(result, dict) else result
-        returned = [result, *parts] if isinstance(result, dict | list | tuple) else [result]
+        returned = [result]
+        if isinstance(result, dict | list | tuple):
+            returned += result.values() if isinstance(result, dict) else result
         for name, value, before in self._before:
             if all(value is not each for each in returned) and fingerprint(value) != before:
                 raise UsageError(

@@ -1,12 +1,13 @@
 """Agents that end as failed or partial, and maps whose instructions change half way."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 from support import call, reply
 
-from jitney import Agent, AgentFailed, Limits, ScriptedModel, tool, workflow
+from jitney import Agent, AgentFailed, Hook, Limits, ScriptedModel, tool, workflow
 from jitney.memory_store.codec import digest
 
 BRIEFS = dict.fromkeys(["good", "refused", "endless"], "Go.")
@@ -78,7 +79,7 @@ def test_a_run_that_went_on_with_unfinished_agents_keeps_its_path(runtime):
 def test_a_run_of_an_earlier_format_keeps_its_path(runtime, format, options, path):
     run = runtime.run(audit_with(reviewer(), on_failure="keep"), id="r").signal("go")
     steps = run._record.steps
-    steps.forget("m\0instructions")
+    steps.forget("m\0definition")
     steps.record({}, {"m": replace(steps.history()[digest("m")], detail=None)})
     if format == 1:
         steps.loosen(1, ["m"])
@@ -145,3 +146,43 @@ def test_a_map_that_has_ended_keeps_its_results_and_says_so(runtime):
     runtime.run(translating("French", waiting="none"), id="r").signal("go")
     run = runtime.run(translating("German", waiting="none"), id="r")
     assert (run.answer, kept(run)) == (["French", "French"], ["each"])
+
+
+def looking(**settings):
+    model = ScriptedModel({"each/a": ["Done."], "*": [call("check"), call("ls"), "Done."]})
+    agent = Agent(model=model, **{"tools": [check], **settings})
+
+    @workflow
+    async def translate(ctx):
+        return len(await ctx.map("each", agent, dict.fromkeys("ab", "Look.")))
+
+    return translate
+
+
+def test_agents_that_have_begun_keep_their_approvals(runtime):
+    half_way(runtime, looking(approve=["ls"]))
+    assert [each.tool for each in runtime.run(looking(), id="r").approvals] == ["ls"]
+
+
+@pytest.mark.parametrize(
+    ("before", "says"),
+    [
+        ({"hooks": [Hook()]}, "the hook"),
+        ({"builtin_tools": ["ls"]}, "tools of 'each' have changed"),
+    ],
+)
+def test_a_lost_hook_or_other_tools_fail_the_run_until_it_is_retried(runtime, before, says):
+    half_way(runtime, looking(**before))
+    run = runtime.run(looking(), id="r")
+    assert run.status == "failed" and says in run.reason
+    assert run.retry().wait().answer == 2
+
+
+def test_an_agent_with_no_key_stops_the_run_whatever_the_workflow_catches(runtime):
+    @workflow
+    async def job(ctx):
+        with suppress(Exception):
+            await ctx.run("ask", Agent(), "Go.")
+
+    run = runtime.run(job)
+    assert run.status == "stopped" and "ANTHROPIC_API_KEY" in run.reason
