@@ -19,7 +19,7 @@ from jitney.agents.prompts import notice
 from jitney.agents.redaction import without_secrets
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.arguments import checked
-from jitney.agents.tools.tool import Tool, ToolContext
+from jitney.agents.tools.tool import Tool, ToolContext, ToolUnavailable
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.errors import StoreError, ToolError
 from jitney.graphs import telemetry, traces
@@ -215,7 +215,7 @@ async def _run(caller: Caller, call: ToolCall, tool: Tool) -> Output:
         with screen.applied():
             async with asyncio.timeout(seconds) as timeout:
                 output = await tool.run(call.arguments, context)
-    except (ToolError, StoreError, HookFailed):
+    except (ToolError, StoreError, HookFailed, ToolUnavailable):
         raise
     except Exception as error:
         if timeout.expired():
