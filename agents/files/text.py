@@ -52,10 +52,7 @@ def too_large(path: str, size: int, limit: int = MAX_BYTES) -> ToolError:
 def not_text(path: str, size: int, head: bytes = b"") -> NotText:
     named = (name for signature, name in _SIGNATURES.items() if head.startswith(signature))
     kind = next(named, suffix(path)[1:] or "unknown type")
-    message = f"{path} is a binary file ({kind}, {human_size(size)}), with no text to show."
-    if 0 < head.count(0) * 20 < len(head) and not head.startswith(tuple(_SIGNATURES)):
-        message += " If it is text with a stray NUL, read it with encoding=utf-8."
-    return NotText(message)
+    return NotText(f"{path} is a binary file ({kind}, {human_size(size)}), with no text to show.")
 
 
 class Decoded(str):
