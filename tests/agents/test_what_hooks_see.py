@@ -163,3 +163,17 @@ def test_rules_and_skills_are_not_cut_within_a_secret(runtime, root):
     runtime.run(Agent(model=model, hooks=[Redact()]), "Go", dir=root)
     told = str(model.requests[1].system) + model.requests[1].text
     assert "[secret]\nBe kind." in told and "a a a …" in told and "a1b2" not in told
+
+
+def test_no_part_of_a_file_shows_a_secret_that_spans_lines(results, root):
+    (root / "b.md").write_text("Login\n<private>\n# login a1b2\n</private>\nEnd\n")
+    parts = [
+        call("read", path="b.md", offset=3, limit=1),
+        call("grep", pattern="login"),
+        call("outline", path="b.md"),
+        call("search", query="login"),
+        call("read", path="b.md", offset=5),
+    ]
+    said = results(Redact(), *parts)
+    assert "a1b2" not in str(said)
+    assert (said[1], said[4]) == (f"b.md:3:{TAKEN_OUT}", "5\tEnd")
