@@ -22,8 +22,6 @@ class Endpoint:
     """As listed, or as an overflow has shown it to be."""
     can_warm: bool = False
     """It takes a request for no tokens, which only renews the cache."""
-    address: str = ""
-    """A fingerprint of its server's address."""
     service: str = ""
     """A fingerprint of its model, address and account, which share rate limits and outages."""
     requests_per_minute: float | None = None
@@ -80,7 +78,6 @@ def _connect(model: Model) -> Endpoint:
         raise UsageError("A base URL begins with http:// or https://.")
     provider, described = _provider(model)
     listed = None if described.is_free else prices.look_up(described.name)
-    address = digest(described.address.rstrip("/"))
     return Endpoint(
         described.name,
         provider,
@@ -88,8 +85,7 @@ def _connect(model: Model) -> Endpoint:
         model.max_output,
         model.window or described.window or (listed.window if listed else None),
         can_warm=described.can_warm,
-        address=address,
-        service=digest([described.name, address, described.account]),
+        service=digest([described.name, described.address.rstrip("/"), described.account]),
         requests_per_minute=model.requests_per_minute,
         tokens_per_minute=model.tokens_per_minute,
         settings=settings_digest(model),

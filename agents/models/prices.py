@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from jitney.agents.models.protocol import Usage
@@ -67,27 +67,16 @@ class Listing:
     def dearest_at(self, prompt: int) -> Price:
         """The highest price that a reply can turn out to have."""
         chosen = self.asked.over(self.account_choice)
-        return _highest([self.price_at(prompt), self.rates(prompt, chosen)])
+        return _higher(self.price_at(prompt), self.rates(prompt, chosen))
 
 
 def look_up(name: str, asked: Tariff = UNSTATED) -> Listing | None:
     """The listing of `provider:model`. None if its price, or that of `asked`, is not known."""
-    import genai_prices
-
-    provider, _, model = name.partition(":")
-    if "anthropic." in model:  # an id of Bedrock's, whichever client sends it
-        provider = "aws"
-    try:
-        found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider)
-    except LookupError:
+    table = _table(name, hour=int(time.time() // 3600))
+    if not (table and table.covers(asked)):
         return None
-    if "us-gov." in model and "gov" not in found.model.id:  # it only resembles a cheaper id
-        return None
-    table = _Table(found.model, found.provider.id)
-    if not table.covers(asked):
-        return None
-    account_choice = _ACCOUNT_CHOICES.get(found.provider.id, UNSTATED)
-    return Listing(table.price, found.model.context_window, asked, account_choice)
+    account_choice = _ACCOUNT_CHOICES.get(table.provider, UNSTATED)
+    return Listing(table.price, table.window, asked, account_choice)
 
 
 def flat(price: Price, asked: Tariff = UNSTATED) -> Listing:
@@ -111,10 +100,11 @@ def worst_case(prompt: int, output: int, price: Price) -> float:
 class _Table:
     """The rates that genai-prices lists for one model."""
 
-    def __init__(self, model: Any, provider: str) -> None:
+    def __init__(self, model: Any, provider: str, start: datetime) -> None:
         self._model = model
-        self._provider = provider
-        self._now = datetime.fromtimestamp(time.time(), UTC)
+        self.provider = provider
+        self.window: int | None = model.context_window
+        self._start = start
         self._variants = [variant.when for variant in model.price_variants or ()]
         self._day = cache(self._rates_of_a_day)
 
@@ -131,9 +121,9 @@ class _Table:
             long_rate = self._rate("cache_write_1h", prompt, tariff)
             price = _with_long_writes(price, tariff.long_cache, long_rate)
         is_unlisted = tariff.tier == "priority" and not self._lists_tier("priority")
-        if is_unlisted and self._provider != "anthropic":  # its priority tier is paid in advance
+        if is_unlisted and self.provider != "anthropic":  # its priority tier is paid in advance
             price = _times(price, PRIORITY_PREMIUM)
-        if tariff.is_regional and self._provider != "aws":  # its ids are listed by region
+        if tariff.is_regional and self.provider != "aws":  # its ids are listed by region
             price = _times(price, REGIONAL_PREMIUM)
         return price
 
@@ -155,9 +145,26 @@ class _Table:
 
     def _rates_of_a_day(self, tier: str | None, speed: str | None) -> list[Any]:
         context = {"processing" if tier == "batch" else "service_tier": tier, "speed": speed}
-        moments = (self._now + timedelta(minutes=n) for n in range(0, 24 * 60, 30))
+        moments = (self._start + timedelta(minutes=n) for n in range(0, 24 * 60, 30))
         day = (self._model.get_prices(moment, context) for moment in moments)
         return list({repr(listed): listed for listed in day}.values())
+
+
+@lru_cache(maxsize=64)
+def _table(name: str, hour: int) -> _Table | None:
+    """The model's rates for the day from `hour` on. They take milliseconds to work out."""
+    import genai_prices
+
+    provider, _, model = name.partition(":")
+    if "anthropic." in model:  # an id of Bedrock's, whichever client sends it
+        provider = "aws"
+    try:
+        found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider)
+    except LookupError:
+        return None
+    if "us-gov." in model and "gov" not in found.model.id:  # it only resembles a cheaper id
+        return None
+    return _Table(found.model, found.provider.id, datetime.fromtimestamp(hour * 3600, UTC))
 
 
 def _write_rate(price: Price) -> float:
@@ -177,9 +184,9 @@ def _with_long_writes(price: Price, share: float | None, rate: float | None) -> 
     return replace(price, cache_write=share * rate + (1 - share) * _write_rate(price))
 
 
-def _highest(prices: Iterable[Price]) -> Price:
-    return Price(*map(max, *(vars(_in_full(price)).values() for price in prices)))
+def _higher(one: Price, other: Price) -> Price:
+    return Price(*map(max, vars(_in_full(one)).values(), vars(_in_full(other)).values()))
 
 
 def _times(price: Price, factor: float) -> Price:
-    return Price(*(rate and round(rate * factor, 9) for rate in astuple(price)))
+    return Price(*(rate and round(rate * factor, 9) for rate in vars(price).values()))

@@ -187,6 +187,3 @@ def _estimate(value: object) -> int:
         case list():
             return 1 + sum(map(_estimate, value))
     return -(-len(str(value).encode(errors="replace")) // BYTES_PER_TOKEN)
-
-
-_stop = early_stop

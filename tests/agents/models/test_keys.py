@@ -136,5 +136,4 @@ def test_each_key_is_an_account_with_limits_of_its_own(canned, monkeypatch, prov
     first = connect(model)
     assert connect(model).service == first.service
     monkeypatch.setenv(key, "another-key")
-    second = connect(model)
-    assert second.service != first.service and second.address == first.address
+    assert connect(model).service != first.service

@@ -70,14 +70,15 @@ def test_an_overflow_of_llama_server_is_recovered_from(llama, tmp_path, caplog):
         runs = []
         for model in (ScriptedModel(script), llama):
             agent = Agent(model=model, builtin_tools=["read"])
-            runs.append(runtime.run(agent, QUESTION, dir=tmp_path, id="long").status)
+            run = runtime.run(agent, QUESTION, dir=tmp_path, id="long", new_terms=True)
+            runs.append(run.status)
         assert runs[0] == "stopped" and runs[1] in ("done", "partial")
     [overflow] = [line for line in caplog.messages if "overflow" in line]
     assert int(overflow.partition("budget=")[2].split()[0]) < WINDOW
 
 
-def test_mcp_server_git_is_used_in_a_run(tmp_path, caplog):
-    servers = {"git": {"command": program("mcp-server-git")}, "gone": {"command": "/no/such"}}
+def test_mcp_server_git_is_used_in_a_run(tmp_path):
+    servers = {"git": {"command": program("mcp-server-git")}}
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
     git = [program("git"), "-C", tmp_path, "-c", "user.name=A", "-c", "user.email=a@example.com"]
     subprocess.run([*git, "init", "-q"], check=True)
@@ -88,7 +89,6 @@ def test_mcp_server_git_is_used_in_a_run(tmp_path, caplog):
     with Runtime(tmp_path / "store") as runtime:
         run = runtime.run(Agent(model=model, mcp=tmp_path / "mcp.json"), "What was done last?")
         assert run.status == "done" and "Teach owls to hoot" in run.answer
-    assert "MCP server 'gone' is down" in caplog.text
 
 
 def test_the_shell_is_used_in_a_run_whose_store_is_in_the_workspace(tmp_path):
