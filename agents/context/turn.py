@@ -193,15 +193,21 @@ def _placeholder(call: Json, result: Result) -> Result:
 def _shorten_block(block: Json, limit: int, path: str) -> Json:
     if block["type"] == "text":
         return block | {"text": sizes.shorten(block["text"], limit, path)}
-    if block["type"] != "tool_use" or sizes.json_tokens(block["input"]) <= limit:
+    if block["type"] != "tool_use" or _fits(block["input"], limit):
         return block
     kept = {name: _argument(value, limit // 2, path) for name, value in block["input"].items()}
     fits = sizes.json_tokens(kept) <= 2 * limit
     return block | {"input": kept if fits else {"arguments": _argument(block["input"], 0, path)}}
 
 
+def _fits(value: object, limit: int) -> bool:
+    """What is too long for any estimate is not estimated, as that takes a while."""
+    text = json.dumps(value, ensure_ascii=False)
+    return len(text) <= limit * sizes.BYTES_PER_TOKEN and sizes.tokens(text) <= limit
+
+
 def _argument(value: object, limit: int, path: str) -> object:
-    if sizes.json_tokens(value) <= limit:
+    if _fits(value, limit):
         return value
     size = len(encode(json.dumps(value, ensure_ascii=False)))
     return f"[cleared: {sizes.human_size(size)}, {path}]"
