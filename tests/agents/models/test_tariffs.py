@@ -94,8 +94,10 @@ def test_openais_cache_writes(runtime, gpt, tier, ttl, rate, output):
 
 
 def test_the_cap_holds_when_a_project_has_priority_as_its_default(runtime, gpt, canned):
-    run = runtime.run(gpt("priority"), "Go.", max_cost=0.15)  # the reply would cost $0.16
+    run = runtime.run(gpt("priority"), "Go.", max_cost=0.1)  # the reply would cost $0.16
     assert (run.status, canned.requests) == ("stopped", [])
+    run = runtime.run(gpt("default", service_tier="default"), "Go.", max_cost=0.1)
+    assert (run.status, run.cost) == ("done", pytest.approx(0.08))
 
 
 @pytest.mark.parametrize(
