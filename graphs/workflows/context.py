@@ -16,7 +16,6 @@ from jitney.agents.tools.function import context_arguments, type_hints
 from jitney.agents.tools.invoke import invoke
 from jitney.errors import Rejected, UsageError
 from jitney.graphs.finding import Finding
-from jitney.graphs.workflows import run_values
 from jitney.graphs.workflows.agent_tasks import AgentCall
 from jitney.graphs.workflows.approval_steps import approval_work
 from jitney.graphs.workflows.fingerprints import fingerprint
@@ -280,10 +279,6 @@ class Context:
         inner = copy(self)
         inner._prefix = f"{self._prefix}{name}/"
         return inner
-
-
-def restored_arguments(target: Workflow[..., Any], stored: list[Any]) -> list[Any]:
-    return run_values.restored_arguments(target.function, stored)
 
 
 def _storable(key: str, result: object, hint: Any) -> Any:

@@ -179,7 +179,7 @@ def test_a_value_that_json_would_change_is_refused_and_a_strict_one_is_kept(runt
         await ctx.step("login", log_in)
 
     assert "step 'login' cannot be stored" in runtime.run(job).reason
-    with pytest.raises(UsageError, match="would not come back"):
+    with pytest.raises(UsageError, match="holds a SecretStr"):
         runtime.run(job, log_in())
 
 
