@@ -98,7 +98,8 @@ def test_the_same_call_after_follow_ups_gives_the_first_answer(runtime, agent):
 
 
 def test_only_the_call_that_works_on_a_follow_up_gives_its_answer(runtime):
-    agent = Agent(model=ScriptedModel(['{"name": "Paris"}', '{"name": "Madrid"}']), output=City)
+    model = ScriptedModel(['{"name": "Paris"}', '{"name": "Madrid"}'])
+    agent = Agent("guide", model=model, output=City)
     runtime.run(agent, "France?", id="r").send("Spain?")
 
     assert runtime.submit(agent, "France?", id="r").answer == City(name="Paris")

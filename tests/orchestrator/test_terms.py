@@ -317,3 +317,11 @@ def test_an_import_shows_where_each_key_would_be_sent(store, cli):
 
     shown = json.loads(cli("import", "r", "--store", "other", "--json").stdout)["permissions"]
     assert (shown["base_url"], shown["key_env"]) == (["http://127.0.0.1:9"], ["SPARE_KEY"])
+
+
+def test_with_no_key_neither_an_agent_nor_a_workflow_answers(runtime):
+    with pytest.raises(UsageError, match="--model offline"):
+        runtime.run(Agent(), "Go.")
+
+    run = runtime.run(ask)
+    assert (run.status, "--model offline" in run.reason) == ("stopped", True)
