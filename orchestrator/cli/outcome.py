@@ -26,6 +26,7 @@ from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.targets import target_of
 from jitney.orchestrator.options import INLINE, Target
 from jitney.orchestrator.sync import run_sync
+from jitney.orchestrator.temporal.host import TemporalHost
 
 _CAPS = {
     "--max-cost": ("--max-cost", "DOLLARS"),
@@ -121,10 +122,13 @@ def next_steps(host: Host, state: RunState) -> list[str]:
 def built_in_target(host: Host, state: RunState) -> Target | None:
     """The run's agent, unless it needs code of the user's, such as a tool, hook or client."""
     target = target_of(state, {})
+    if target is None or isinstance(host, TemporalHost):  # its workers have the code
+        return target
     try:
-        return target if target and host.resources.defaults.honoured(target, state.spec) else None
+        host.resources.defaults.honoured(target, state.spec)
     except Unserved:
         return None
+    return target
 
 
 def _ways_to_answer(host: Host, id: str) -> Iterator[str]:
