@@ -12,6 +12,8 @@ from jitney.agents.documents.formats import PdfText
 from jitney.errors import ToolError
 
 MAX_PATTERN = 4000
+_WRAP = r"\n(?:(?:.{0,100}\n){0,3}?# Page \d+\n(?:.{0,100}\n){0,2}?)??"
+"""Where a phrase may wrap in a PDF: at a line, or at a page with its footer and header."""
 
 
 class LineMatch(NamedTuple):
@@ -72,7 +74,7 @@ def _wrapping(pattern: "regex.Pattern[str]") -> "regex.Pattern[str]":
 
 
 def _or_newline(found: "regex.Match[str]") -> str:
-    return rf"(?:{found[1]}|\n)" if found[1] else found[0]
+    return f"(?:{found[1]}|{_WRAP})" if found[1] else found[0]
 
 
 @lru_cache(maxsize=64)

@@ -133,10 +133,11 @@ def _is_row_of_table(lines: list[Line], x: float, rules: Rules) -> bool:
     size = lines[0].size
     top = lines[0].middle
     bottom = lines[-1].middle
+    reach = size * (8 if rules.down(x - 2 * size, x + size, top) else 2)  # a box has room to spare
     return (
         len(lines) <= 20
-        and _is_crossed(rules, top - 2 * size, top, x, size)
-        and _is_crossed(rules, bottom, bottom + 2 * size, x, size)
+        and _is_crossed(rules, top - reach, top, x, size)
+        and _is_crossed(rules, bottom, bottom + reach, x, size)
     )
 
 

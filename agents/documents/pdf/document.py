@@ -13,7 +13,7 @@ from jitney.agents.documents.pdf import columns, prose, tables
 from jitney.agents.documents.pdf.annotations import Annotations
 from jitney.agents.documents.pdf.drawing import Drawing
 from jitney.agents.documents.pdf.geometry import Rules, Word
-from jitney.agents.documents.pdf.lines import spelled
+from jitney.agents.documents.pdf.lines import Line, spelled
 from jitney.agents.documents.pdf.words import PageWords
 
 _STAMP = 200
@@ -83,12 +83,21 @@ def _page(page: Any, number: int, drawing: Drawing) -> Iterator[str | Scan]:
         yield left_out(f"images or figures; read with page={number} to see them")
 
 
-def _lines(words: list[Word], rules: Rules) -> Iterator[str]:
+def _lines(words: list[Word], rules: Rules) -> list[str]:
+    found: list[str] = []
     for lines in columns.regions(words, rules):
-        done = 0
-        for start, end in tables.find(lines):
-            yield from prose.paragraphs(lines[done:start])
-            rows = tables.rows(lines[start:end], rules)
-            yield from markdown_table([[prose.joined(map(spelled, c)) for c in r] for r in rows])
-            done = end
-        yield from prose.paragraphs(lines[done:])
+        region = list(_region(lines, rules))
+        if found and region and prose.runs_on(found[-1], region[0]):
+            region[0] = prose.joined([found.pop(), region[0]])
+        found += region
+    return found
+
+
+def _region(lines: list[Line], rules: Rules) -> Iterator[str]:
+    done = 0
+    for start, end in tables.find(lines):
+        yield from prose.paragraphs(lines[done:start])
+        rows = tables.rows(lines[start:end], rules)
+        yield from markdown_table([[prose.joined(map(spelled, c)) for c in row] for row in rows])
+        done = end
+    yield from prose.paragraphs(lines[done:])

@@ -192,9 +192,7 @@ def _phrases(row: list[Word], rules: Rules) -> list[Phrase]:
     groups = [[row[0]]]
     for at, (before, word) in enumerate(pairwise(row)):
         beside = gaps[max(at - 1, 0) : at] + gaps[at + 1 : at + 2]
-        is_ruled = gaps[at] > 0.1 * word.size and rules.down(
-            before.right - 0.5, word.left + 0.5, word.baseline - 0.3 * word.size
-        )
+        is_ruled = gaps[at] > 0.1 * word.size and _is_ruled(before, word, rules)
         is_sign = len(groups[-1]) == 1 and before.text in _CURRENCIES and is_number(word.text)
         is_joined = (
             is_sign or _is_near(before, word, beside) or _fill_a_box(groups[-1], word, rules)
@@ -206,6 +204,12 @@ def _phrases(row: list[Word], rules: Rules) -> list[Phrase]:
     if len(groups) == 2 and len(groups[0]) == 1 and _is_list_item(groups[0][0], groups[1], rules):
         groups = [row]
     return [Phrase(group) for group in groups]
+
+
+def _is_ruled(before: Word, word: Word, rules: Rules) -> bool:
+    """A line stands between two words, and is longer than the edge of a highlight."""
+    between = rules.down(before.right - 0.5, word.left + 0.5, word.baseline - 0.3 * word.size)
+    return any(rule.end - rule.start > 1.5 * word.size for rule in between)
 
 
 def _is_justified(row: list[Word], gaps: list[float], rules: Rules) -> bool:

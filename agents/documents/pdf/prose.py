@@ -27,6 +27,11 @@ def paragraphs(lines: list[Line]) -> Iterator[str]:
         yield joined(parts)
 
 
+def runs_on(paragraph: str, following: str) -> bool:
+    """A paragraph at the foot of a column goes on at the head of the next."""
+    return len(paragraph) > 80 and paragraph[-1] not in ".:;?!|" and following[0].islower()
+
+
 def joined(lines: Iterable[str]) -> str:
     """The lines of a paragraph or a cell, as one."""
     parts = []
@@ -66,7 +71,7 @@ def _wraps(lines: list[Line], at: int) -> bool:
     ):
         return False
     last = above.phrases[0].text
-    if last.endswith("-") and word.text[0].islower():
+    if re.search(r"[^\W\d][-‐]$", last[-2:]) and word.text[0].isalpha():
         return True
     if above.right - above.left < 10 * size or phrase.is_number:
         return False

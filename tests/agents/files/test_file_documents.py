@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import time
-import zipfile
 from pathlib import Path
 
 import docx
@@ -19,6 +18,7 @@ import xlwt
 from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pypdf.generic import ArrayObject, DictionaryObject, NameObject, StreamObject
+from samples import e_book, open_document, saved, zipped
 
 from jitney.agents.documents import package, process
 from jitney.agents.documents.common import Unconvertible
@@ -29,18 +29,6 @@ from jitney.agents.files import documents
 def shown(make):
     """The lines that the tools see in a file."""
     return lambda name, data: make({name: data}).tree.text(name).split("\n")
-
-
-def zipped(parts):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as z:
-        for name, content in parts.items():
-            z.writestr(name, content)
-    return buffer.getvalue()
-
-
-def saved(save):
-    save(buffer := io.BytesIO())
-    return buffer.getvalue()
 
 
 def names(**entries):
@@ -212,35 +200,16 @@ def test_xls_says_what_it_cannot_show(shown):
     assert row == "| 1 | 7.5% |" and note.startswith("[left out: any charts")
 
 
-def open_document(kind, body):
-    spaces = ("office", "style", "table", "text")
-    urn = "urn:oasis:names:tc:opendocument:xmlns"
-    declared = " ".join(f'xmlns:{s}="{urn}:{s}:1.0"' for s in spaces)
-    content = f"""<office:document-content {declared}><office:automatic-styles>
-        <style:style style:name="up" style:family="text">
-        <style:text-properties style:text-position="super 58%"/></style:style>
-        </office:automatic-styles><office:body><office:{kind}>{body}</office:{kind}></office:body>
-        </office:document-content>"""
-    return zipped(
-        {"mimetype": f"application/vnd.oasis.opendocument.{kind}", "content.xml": content}
-    )
-
-
 def test_other_formats_keep_raised_numbers(shown):
     load = '<text:p>Müller 10<text:span text:style-name="up">6</text:span></text:p>'
     sheet = f"""<table:table><table:table-row table:visibility="collapse"><table:table-cell>{load}
         </table:table-cell></table:table-row></table:table>"""
-    book = {
-        "mimetype": "application/epub+zip",
-        "META-INF/container.xml": '<container><rootfile full-path="a.opf"/></container>',
-        "a.opf": '<package><manifest><item id="a" href="a.xhtml"'
-        ' media-type="application/xhtml+xml"/></manifest>'
-        '<spine><itemref idref="a"/></spine></package>',
-        "a.xhtml": "<html><body><p>Müller 10<sup>6</sup></p></body></html>",
-    }
-    assert shown("a.odt", open_document("text", load)) == ["Müller 10⁶"]
-    assert shown("a.ods", open_document("spreadsheet", sheet))[-1] == "| 1 (hidden) | Müller 10⁶ |"
-    assert shown("a.epub", zipped(book)) == ["Müller 10⁶"]
+    up = """<style:style style:name="up" style:family="text">
+        <style:text-properties style:text-position="super 58%"/></style:style>"""
+    book = e_book("<html><body><p>Müller 10<sup>6</sup></p></body></html>")
+    assert shown("a.odt", open_document("text", load, up)) == ["Müller 10⁶"]
+    assert shown("a.ods", open_document("spreadsheet", sheet, up))[-1] == "| 1 (hidden) | Müller 10⁶ |"
+    assert shown("a.epub", book) == ["Müller 10⁶"]
     for name in ("a.rtf", "renamed.doc"):
         assert shown(name, r"{\rtf1\ansi M\'fcller 10{\super\f0 6}\par}") == ["Müller 10⁶"]
 
