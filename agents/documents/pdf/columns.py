@@ -52,6 +52,8 @@ def _longest_gutter(lines: list[Line], rules: Rules) -> tuple[float, int, int] |
     found = []
     for x, _ in edges.most_common(_MAX_GUTTERS):
         for start, end in _clear_stretches(lines, x, rules):
+            if end - start < 2:
+                continue
             start, end = _trimmed(lines, x, start, end)
             if _parts_prose(lines[start:end], x, rules):
                 found.append((x, start, end))
@@ -82,6 +84,8 @@ def _trimmed(lines: list[Line], x: float, start: int, end: int) -> tuple[int, in
         for at in range(start + 1, end)
         if lines[at].baseline - lines[at - 1].baseline > 1.9 * lines[at].size
     ]
+    if not cuts:
+        return start, end
     blocks = list(pairwise([start, *cuts, end]))
     sides = [_sides(lines[first:last], x) for first, last in blocks]
     prose = [at for at, both in enumerate(sides) if any(map(_is_prose, both))]

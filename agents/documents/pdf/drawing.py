@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import sys
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import islice, pairwise
@@ -83,7 +84,7 @@ class Drawing:
 
 
 def address(pointer: Any) -> int:
-    return ctypes.addressof(pointer.contents) if pointer else 0
+    return int.from_bytes(bytes(pointer), sys.byteorder)
 
 
 def colour(getter: Any, *arguments: object) -> tuple[int, ...]:

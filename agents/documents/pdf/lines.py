@@ -17,6 +17,8 @@ LIST_MARKER = re.compile(
 _NUMBER = re.compile(r"[^\w]*\d[\d\W]*")
 _LEADER = re.compile(r"[.·…]{4,}$|^[.·…]{4,}")
 _TYPED_RULE = re.compile(r"[-=]{5,}")
+_FLUSH = 0.03
+"""How far apart, in points, two edges may be that were set in line."""
 _CURRENCIES = frozenset("$€£¥")
 
 
@@ -87,9 +89,7 @@ def lines_of(words: list[Word], rules: Rules) -> list[Line]:
             usual = sizes[len(sizes) // 2]
             lines.append(Line(_phrases(row, rules), usual.baseline, usual.size))
     lines.sort(key=attrgetter("baseline"))
-    return [
-        _parted_at_columns(line, lines[max(at - 4, 0) : at + 5]) for at, line in enumerate(lines)
-    ]
+    return list(_parted_at_columns(lines))
 
 
 def spelled(phrase: Phrase) -> str:
@@ -106,24 +106,33 @@ def spelled(phrase: Phrase) -> str:
     return "".join(_in_reading_order(parts))
 
 
-def _parted_at_columns(line: Line, near: list[Line]) -> Line:
+def _parted_at_columns(lines: list[Line]) -> Iterator[Line]:
     """The widest cell of a tight table is only a space from the next. But that one is in line."""
-    if all(len(other.phrases) == 1 for other in near):
-        return line
-    others = [pair for other in near if _is_terse(other) for pair in pairwise(other.words)]
-    phrases = []
-    for phrase in line.phrases:
-        start = 0
-        for at, pair in enumerate(pairwise(phrase.words), 1) if _is_terse(line) else ():
-            # Words before a number, as in "2010 to 2020", are a cell only as the row's label.
-            is_heading = phrase is not line.phrases[0] and pair[0].text.isalpha()
-            if not (is_heading and is_number(pair[1].text)) and any(
-                _are_in_line(pair, other) for other in others
-            ):
-                phrases.append(Phrase(phrase.words[start:at]))
-                start = at
-        phrases.append(Phrase(phrase.words[start:]) if start else phrase)
-    return replace(line, phrases=phrases)
+    pairs = [list(pairwise(line.words)) if _is_terse(line) else [] for line in lines]
+    for at, line in enumerate(lines):
+        near = range(max(at - 4, 0), min(at + 5, len(lines)))
+        if pairs[at] and any(len(lines[other].phrases) > 1 for other in near):
+            others = [pair for other in near if other != at for pair in pairs[other]]
+            parts = (_parted(phrase, others, phrase is line.phrases[0]) for phrase in line.phrases)
+            line = replace(line, phrases=list(chain.from_iterable(parts)))
+        yield line
+
+
+def _parted(phrase: Phrase, others: list[tuple[Word, Word]], is_label: bool) -> Iterator[Phrase]:
+    start = 0
+    for at, (before, word) in enumerate(pairwise(phrase.words), 1):
+        # Words before a number, as in "2010 to 2020", are a cell only as the row's label.
+        if not is_label and before.text.isalpha() and is_number(word.text):
+            continue
+        flush = (
+            pair
+            for pair in others
+            if abs(pair[1].left - word.left) < _FLUSH or abs(pair[1].right - word.right) < _FLUSH
+        )
+        if any(_are_in_line((before, word), pair) for pair in flush):
+            yield Phrase(phrase.words[start:at])
+            start = at
+    yield Phrase(phrase.words[start:]) if start else phrase
 
 
 def _is_terse(line: Line) -> bool:
@@ -143,7 +152,9 @@ def _are_in_line(pair: tuple[Word, Word], other: tuple[Word, Word]) -> bool:
     else:
         offset = abs(word.left - theirs.left)
     their_gap = theirs.left - their_before.right
-    return offset < 0.03 and 0.2 * word.size < word.left - before.right < their_gap - word.size / 10
+    return (
+        offset < _FLUSH and 0.2 * word.size < word.left - before.right < their_gap - word.size / 10
+    )
 
 
 def _rows(words: Iterable[Word]) -> Iterator[list[Word]]:

@@ -2,24 +2,23 @@
 
 import ctypes
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import pairwise
+from functools import cache
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 from pypdfium2 import raw  # type: ignore[import-untyped]
 
 from jitney.agents.documents.common import HIDDEN, STRUCK
-from jitney.agents.documents.pdf.drawing import Box, Drawing, Point, address, colour, turned
+from jitney.agents.documents.pdf.drawing import Box, Drawing, address, colour, turned
 from jitney.agents.documents.pdf.geometry import Rule, Word
+from jitney.agents.documents.pdf.picture import Picture
 
+_DIGIT = re.compile(r"\d")
 _SMALLEST = 1.2
 """The size in points below which nobody is meant to read a text."""
-_FAINTEST = 6
-"""The least difference of grey, of 255, at which letters stand out."""
-_MAX_PIXELS = 2000
 
 
 class _Look(NamedTuple):
@@ -56,87 +55,108 @@ class PageWords:
         """How many letters have a font that does not say which character they are."""
         self._drawing = drawing
         self._text = page.get_textpage()
+        self._raw = self._text.raw
+        self._looks: dict[int, _Look] = {}
+        self._fonts: dict[int, tuple[bool, bool]] = {}
+        self._rectangle = raw.FS_RECTF()
+        self._origin = ctypes.c_double(), ctypes.c_double()
         self._strokes = cache(drawing.strokes)
         pieces = self._pieces()
         _check_spaces([piece.word for piece in pieces])
-        picture = _Picture(page)
+        picture = Picture(page)
         for piece in pieces:
             word = piece.word
             word.marks += HIDDEN * _is_hidden(piece, picture)
             self.by_angle[piece.look.angle].append(word)
             self.letters += len(word.text)
-            if "\ufffd" in word.text or raw.FPDFText_HasUnicodeMapError(self._text, word.order) > 0:
+            if "\ufffd" in word.text or raw.FPDFText_HasUnicodeMapError(self._raw, word.order) > 0:
                 self.unknown += len(word.text)
 
     def _pieces(self) -> list[_Piece]:
-        text = self._text.raw
-        rectangle = raw.FS_RECTF()
-        x = ctypes.c_double()
-        y = ctypes.c_double()
         pieces: list[_Piece] = []
-        looks: dict[int, _Look] = {}
-        spaces: list[int] = []
-        for index, letter in self._letters():
-            if letter.isspace():
-                spaces.append(index)
-                continue
-            item = raw.FPDFText_GetTextObject(text, index)
-            if not (look := looks.get(key := address(item))):
-                look = looks[key] = self._look(item, index)
-            raw.FPDFText_GetLooseCharBox(text, index, rectangle)
-            raw.FPDFText_GetCharOrigin(text, index, x, y)
-            box = rectangle.left, rectangle.bottom, rectangle.right, rectangle.top
-            new = self._placed(letter, index, look, box, (x.value, y.value))
-            if pieces and not spaces and _goes_on(piece := pieces[-1], new, look):
-                piece.word.text += letter
-                piece.word.left = min(piece.word.left, new.left)
-                piece.word.right = max(piece.word.right, new.right)
-                piece.last = box
-                continue
-            if spaces:
-                new.follows_space = True
-                new.is_set_apart = all(raw.FPDFText_IsGenerated(text, at) > 0 for at in spaces)
-                spaces = []
-            pieces.append(_Piece(new, look, box, box))
+        done = 0
+        for found in re.finditer(r"\S+", letters := self._letters()):
+            start, end = found.span()
+            parts = self._whole(letters, start, end) or self._by_letter(letters, start, end)
+            first = parts[0].word
+            first.follows_space = start > done
+            gap = range(done, start)
+            first.is_set_apart = all(raw.FPDFText_IsGenerated(self._raw, at) > 0 for at in gap)
+            pieces += parts
+            done = end
+        for piece in pieces:
+            if not piece.word.text.isascii():  # PDFium gives some letters as two halves
+                halves = piece.word.text.encode("utf-16", "surrogatepass")
+                piece.word.text = halves.decode("utf-16", "replace")
         return pieces
 
-    def _placed(self, letter: str, index: int, look: _Look, box: Box, origin: Point) -> Word:
+    def _whole(self, letters: str, start: int, end: int) -> list[_Piece]:
+        """Letters as one piece, if their first and last show that they are. Most words are.
+
+        Digits are never taken on trust: PDFium does not put a space in every gap.
+        """
+        if end - start < 3 or _DIGIT.search(letters, start, end):
+            return []
+        piece = self._letter(letters, start)
+        last = self._letter(letters, end - 1)
+        word = piece.word
+        is_one = last.look is piece.look and last.word.baseline == word.baseline
+        is_close = 0 < last.word.left - word.right < 0.75 * word.size * (end - start - 2)
+        if not (is_one and is_close) or piece.look.strokes.get(word.baseline, True):
+            return []
+        word.text = letters[start:end]
+        _extend(piece, last)
+        return [piece]
+
+    def _by_letter(self, letters: str, start: int, end: int) -> list[_Piece]:
+        pieces = [self._letter(letters, start)]
+        for index in range(start + 1, end):
+            if _goes_on(pieces[-1], new := self._letter(letters, index)):
+                pieces[-1].word.text += new.word.text
+                _extend(pieces[-1], new)
+            else:
+                pieces.append(new)
+        return pieces
+
+    def _letter(self, letters: str, index: int) -> _Piece:
+        item = raw.FPDFText_GetTextObject(self._raw, index)
+        if not (look := self._looks.get(key := address(item))):
+            look = self._looks[key] = self._look(item, index)
+        rectangle = self._rectangle
+        x, y = self._origin
+        raw.FPDFText_GetLooseCharBox(self._raw, index, rectangle)
+        raw.FPDFText_GetCharOrigin(self._raw, index, x, y)
+        box = rectangle.left, rectangle.bottom, rectangle.right, rectangle.top
         left, right = _extent(box, look.angle)
-        baseline = turned(*origin, look.angle)[1]
-        word = Word(letter, left, right, baseline, look.size, index, look.is_monospaced)
+        baseline = turned(x.value, y.value, look.angle)[1]
+        word = Word(letters[index], left, right, baseline, look.size, index, look.is_monospaced)
         if baseline not in look.strokes:
             band = baseline - 0.5 * look.size, baseline - 0.15 * look.size
             look.strokes[baseline] = self._strokes(look.angle).all_across(*band)
         for stroke in look.strokes[baseline]:
             if stroke.start <= (left + right) / 2 <= stroke.end:
                 word.marks = STRUCK
-        if "0" <= letter <= "9" and look.is_embedded and not look.angle:
+        if "0" <= word.text <= "9" and look.is_embedded and not look.angle:
             # A font may have raised digits of its own, which are set like any others.
-            rise = self._text.get_charbox(index)[1] - origin[1]
+            rise = self._text.get_charbox(index)[1] - y.value
             if 0.25 < rise / look.size < 0.6:
                 word.baseline -= rise
                 word.size *= 0.65
-        return word
+        return _Piece(word, look, box, box)
 
-    def _letters(self) -> Iterator[tuple[int, str]]:
-        """Each letter, with its index. PDFium gives some as two halves, as UTF-16 has them."""
-        text = self._text.raw
-        half = 0
-        for index in range(self._text.count_chars()):
-            code = raw.FPDFText_GetUnicode(text, index)
-            if 0xD800 <= code < 0xDC00:
-                half = code
-            elif 0xDC00 <= code < 0xE000 and half:
-                yield index, chr(0x10000 + ((half - 0xD800) << 10) + code - 0xDC00)
-            elif code == 0xAD or (code < 32 and raw.FPDFText_IsHyphen(text, index) > 0):
-                yield index, "-"
-            elif code in (9, 10, 13) or 32 <= code < 0xFDD0 or 0xFDF0 <= code < 0x110000:
-                yield index, chr(code)
-            else:
-                yield index, "\ufffd"
+    def _letters(self) -> str:
+        """The page's letters, each at the index that PDFium knows it by."""
+        codes = map(raw.FPDFText_GetUnicode, repeat(self._raw), range(self._text.count_chars()))
+        letters = "".join([chr(code) if code < 0x110000 else "\ufffd" for code in codes])
+
+        def mended(found: re.Match[str]) -> str:
+            is_hyphen = found[0] == "\xad" or raw.FPDFText_IsHyphen(self._raw, found.start()) > 0
+            return "-" if is_hyphen else "\ufffd"
+
+        return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\xad\ufdd0-\ufdef]", mended, letters)
 
     def _look(self, item: Any, index: int) -> _Look:
-        text = self._text.raw
+        text = self._raw
         matrix = raw.FS_MATRIX()
         raw.FPDFText_GetMatrix(text, index, matrix)
         nominal = raw.FPDFText_GetFontSize(text, index)
@@ -147,6 +167,9 @@ class PageWords:
         if not size / 4 < max(top - bottom, right - left) < size * 4:
             size = max(top - bottom, right - left, 0.1)
         font = raw.FPDFTextObj_GetFont(item)
+        if address(font) not in self._fonts:
+            self._fonts[address(font)] = _is_monospaced(font), raw.FPDFFont_GetIsEmbedded(font) > 0
+        is_monospaced, is_embedded = self._fonts[address(font)]
         mode = raw.FPDFTextObj_GetTextRenderMode(item)
         is_clear = mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE or (
             mode == raw.FPDF_TEXTRENDERMODE_FILL
@@ -156,44 +179,19 @@ class PageWords:
         is_recognised = is_clear and any(
             _holds(image, (left, bottom, left, bottom)) for image in self._drawing.images
         )
+        covers = self._drawing.covers_over(address(item))
         return _Look(
             size=size,
             angle=round(degrees / 15) * 15 % 360,
-            is_monospaced=0.45 < _width(font, "i") == _width(font, "m") == _width(font, "0") < 0.65,
-            is_embedded=raw.FPDFFont_GetIsEmbedded(font) > 0,
+            is_monospaced=is_monospaced,
+            is_embedded=is_embedded,
             is_unseen=size < _SMALLEST or (is_clear and not is_recognised),
-            covers=self._drawing.covers_over(address(item)),
+            covers=[box for box in covers if box[1] <= top and bottom <= box[3]],
             strokes={},
         )
 
 
-class _Picture:
-    """A page as it is drawn. Text that leaves no trace in it is hidden, by whatever means."""
-
-    def __init__(self, page: Any) -> None:
-        self._page = page
-
-    @cached_property
-    def _drawn(self) -> tuple[Any, Any]:
-        scale = min(1, _MAX_PIXELS / max(self._page.get_size()))
-        bitmap = self._page.render(scale=scale, grayscale=True, draw_annots=False)
-        return bitmap.to_pil(), bitmap.get_posconv(self._page)
-
-    def is_blank(self, box: Box) -> bool:
-        image, positions = self._drawn
-        x1, y1 = positions.to_bitmap(*box[:2])
-        x2, y2 = positions.to_bitmap(*box[2:])
-        left = max(min(x1, x2), 0)
-        top = max(min(y1, y2), 0)
-        right = min(max(x1, x2) + 1, image.width)
-        bottom = min(max(y1, y2) + 1, image.height)
-        if left >= right or top >= bottom:
-            return True
-        darkest, lightest = image.crop((left, top, right, bottom)).getextrema()
-        return bool(lightest - darkest < _FAINTEST)
-
-
-def _is_hidden(piece: _Piece, picture: _Picture) -> bool:
+def _is_hidden(piece: _Piece, picture: Picture) -> bool:
     look = piece.look
     box = _around(piece.first, piece.last)
     core = _core(box) if any(map(str.isalnum, piece.word.text)) else box
@@ -223,8 +221,16 @@ def _extent(box: Box, angle: int) -> tuple[float, float]:
     return min(along), max(along)
 
 
-def _goes_on(piece: _Piece, letter: Word, look: _Look) -> bool:
+def _extend(piece: _Piece, last: _Piece) -> None:
+    piece.word.left = min(piece.word.left, last.word.left)
+    piece.word.right = max(piece.word.right, last.word.right)
+    piece.last = last.last
+
+
+def _goes_on(piece: _Piece, following: _Piece) -> bool:
     word = piece.word
+    letter = following.word
+    look = following.look
     return (
         letter.marks == word.marks
         and look.angle == piece.look.angle
@@ -248,6 +254,10 @@ def _core(box: Box) -> Box:
 
 def _holds(outer: Box, inner: Box) -> bool:
     return _around(outer, inner) == outer
+
+
+def _is_monospaced(font: Any) -> bool:
+    return 0.45 < _width(font, "i") == _width(font, "m") == _width(font, "0") < 0.65
 
 
 def _width(font: Any, letter: str) -> float:

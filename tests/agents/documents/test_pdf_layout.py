@@ -114,6 +114,17 @@ def test_long_labels_are_no_column_of_prose():
     assert page(*cells(rows, (72, 320, 400)))[-1] == f"| {' | '.join(rows[-1])} |"
 
 
+def test_digits_that_one_command_spreads_over_the_columns_stay_apart():
+    assert page("BT /F 10 Tf 40 Tc 72 700 Td (123) Tj 0 -14 Td (456) Tj ET")[::2] == [
+        *("| 1 | 2 | 3 |", "| 4 | 5 | 6 |")
+    ]
+
+
+def test_the_widest_cell_of_a_tight_table_keeps_to_its_column():
+    rows = [["Year", "Name", "Tax"], ["20", "Al", "no"], ["Total", "Bo", "yes"]]
+    assert page(*cells(rows, (72, 97.5, 140)))[-1] == "| Total | Bo | yes |"
+
+
 def test_a_list_is_no_table():
     items = [["1.", "Pay the rent."], ["2.", "Keep the peace."]]
     assert page(*cells(items, (72, 90))) == ["1. Pay the rent.", "2. Keep the peace."]
