@@ -1,5 +1,6 @@
 """What a tool call gives."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -46,11 +47,13 @@ class Output:
     is_json: bool = field(default=False, compare=False)
     """`text` is meant as the JSON of a value. If it parses, a program gets it as data."""
     types: Any = field(default=None, kw_only=True, compare=False)
-    """The types that the JSON has lost, such as Decimal, for `results.with_types` to restore."""
+    """The types that the JSON has lost, such as Decimal, for `value_types.restore` to restore."""
     masked: bool = field(default=False, kw_only=True, compare=False)
     """A hook changed the text, so it is not what the tool gave."""
     content: Content | None = field(default=None, kw_only=True, compare=False)
     """The file that a program opened. `text` is only what hooks are shown of it."""
+    notes: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
+    """What the model must know of a call that its program made, such as pages with no text."""
 
 
 def output_digest(output: Output) -> str:
@@ -61,3 +64,11 @@ def output_digest(output: Output) -> str:
 def version_of(text: str) -> str:
     """Tells one text of a file from another. A program's read of it has this digest."""
     return output_digest(Output(text))
+
+
+def stable_text(data: bytes) -> str:
+    """Stands for a file's bytes in a digest. For a file in plain UTF-8, it is the file's text."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return f"sha256:{hashlib.sha256(data).hexdigest()}"

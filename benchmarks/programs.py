@@ -1,20 +1,25 @@
-"""What the python tool costs: a wide fan-out, a sum over a large folder, and many exits.
+"""What the python tool costs: its start, a wide fan-out, a sum over a large file, and many exits.
 
-The model is scripted, and tokens are the referee's count. CPU includes ended child processes.
+The model is scripted, and tokens are the referee's count. CPU includes the programs' processes.
 """
 
 import argparse
+import itertools
 import os
 import random
 import shutil
+import statistics
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
 import jitney.graphs.entry  # noqa: F401  (so that no measurement pays for the imports)
 from jitney import Agent, Runtime, ScriptedModel
 from jitney.agents.models.protocol import Request
+from jitney.agents.programs.sandbox import end_idle_runners
 
 sys.path.insert(0, str(Path(__file__).with_name("referee")))
 import wire
@@ -26,11 +31,7 @@ print(dict(Counter(finding["text"] for finding in found)))
 """
 SUM = """
 import csv
-total = 0
-for path in ls("*.csv"):
-    for row in csv.DictReader(open(path)):
-        total += int(row["cents"])
-print(total)
+print(sum(int(row["cents"]) for row in csv.DictReader(open("orders.csv"))))
 """
 
 
@@ -57,6 +58,7 @@ def measure(program: str, workspace: Path) -> Measured:
     with tempfile.TemporaryDirectory() as store:
         with Runtime(store) as runtime:
             answer = runtime.run(Agent(model=model), "Go.", dir=workspace).answer
+        end_idle_runners()  # a process's CPU is counted once it has ended
         cpu = sum(os.times()[:4]) - before
         size = sum(file.stat().st_size for file in Path(store).rglob("*") if file.is_file())
     return Measured(answer, tokens, cpu, size)
@@ -74,19 +76,49 @@ def fan_out(folder: Path) -> None:
 
 
 def csv_sum(folder: Path) -> None:
-    dice, total = random.Random(0), 0
-    for number in range(100):
-        cents = [dice.randrange(10_000, 99_999) for _ in range(20_000)]
-        rows = (f"{n:08},2026-03-01,{dice.getrandbits(92):023x},{c}\n" for n, c in enumerate(cents))
-        (folder / f"{number}.csv").write_text("id,date,customer,cents\n" + "".join(rows))
-        total += sum(cents)
-    megabytes = sum(file.stat().st_size for file in folder.iterdir()) / 1e6
+    dice = random.Random(0)
+    with open(folder / "orders.csv", "w") as file:
+        file.write("id,date,customer,cents\n")
+        for n in range(2_000_000):
+            cents = dice.randrange(10_000, 99_999)
+            file.write(f"{n:08},2026-03-01,{dice.getrandbits(92):023x},{cents}\n")
+    megabytes = (folder / "orders.csv").stat().st_size / 1e6
     idle, result = measure("0", folder), measure(SUM, folder)
-    assert result.answer == str(total), result.answer
+    before = sum(os.times()[:4])
+    total = subprocess.check_output([sys.executable, "-I", "-c", SUM], cwd=folder, text=True)
+    native = sum(os.times()[:4]) - before
+    assert result.answer == total.strip(), result.answer
     print(
-        f"{megabytes:.0f} MB: {result.tokens[1] - result.tokens[0]} tokens added to a first "
-        f"request of {result.tokens[0]:,}, CPU {result.cpu:.1f} s, store {result.store_bytes:,} "
-        f"bytes, of which {idle.store_bytes:,} are there with an idle program"
+        f"{megabytes:.0f} MB: CPU {result.cpu:.1f} s, {result.cpu / native:.1f} times the host's "
+        f"Python; {result.tokens[1] - result.tokens[0]} tokens added to the context, and "
+        f"{result.store_bytes - idle.store_bytes:,} bytes to the store"
+    )
+
+
+def start(folder: Path) -> None:
+    """With an empty cache, then in a later process."""
+    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
+    for case in ("A fresh machine", "A later process"):
+        print(f"{case}:", flush=True)
+        before = sum(os.times()[:4])
+        subprocess.run([sys.executable, __file__, "in-turn"], check=True)
+        print(f"  the whole process: CPU {sum(os.times()[:4]) - before:.1f} s")
+
+
+def in_turn(folder: Path) -> None:
+    """The time from each reply that holds a program to the request that holds its result."""
+    times = []
+
+    def play(request: Request) -> object:
+        assert len(times) == 0 or request.results == [str(len(times))], request.results
+        times.append(time.perf_counter())
+        return ScriptedModel.call("python", code=str(len(times))) if len(times) < 22 else "Done."
+
+    with Runtime(folder / "store") as runtime:
+        assert runtime.run(Agent(model=ScriptedModel(play)), "Go.").answer == "Done."
+    first, *later = (end - begin for begin, end in itertools.pairwise(times))
+    print(
+        f"  first program {first:.2f} s, each further one {statistics.median(later) * 1e3:.0f} ms"
     )
 
 
@@ -102,7 +134,7 @@ def exits(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {"fan-out": fan_out, "sum": csv_sum, "exits": exits}
+    parts = {"start": start, "in-turn": in_turn, "fan-out": fan_out, "sum": csv_sum, "exits": exits}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     part, owner, folder = parts[parser.parse_args().part], os.getpid(), tempfile.mkdtemp()

@@ -56,7 +56,8 @@ wire, or a step that had not yet been stored. The next process takes the run's l
 service may have billed it | {graphs/model_calls/gateway.py async def _pay}, \
 {memory_store/run/ledger.py def lose_open} |
 | A program | It runs again from the top, and the journal answers the calls that it had already \
-made | {graphs/programs/caller.py async def _effect}, {graphs/programs/records.py def copy_of} |
+made | {graphs/programs/caller.py async def _have_effect}, \
+{graphs/programs/records.py def copy_of} |
 | A workflow's step | The function runs again. Keys that had ended are given back in their first \
 order | {graphs/workflows/history.py class History} |
 | A timer | It keeps the time that it was first set for | \

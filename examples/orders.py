@@ -9,6 +9,7 @@ Without ANTHROPIC_API_KEY, a scripted model plays the agent's part.
 import argparse
 import os
 import random
+import sys
 import tempfile
 from pathlib import Path
 
@@ -44,7 +45,10 @@ def main() -> None:
     rows = parser.parse_args().rows
 
     script = [ScriptedModel.call("python", code=PROGRAM), lambda request: request.results[0]]
-    agent = Agent(model=None if os.environ.get("ANTHROPIC_API_KEY") else ScriptedModel(script))
+    model = None if os.environ.get("ANTHROPIC_API_KEY") else ScriptedModel(script)
+    if model:
+        print("ANTHROPIC_API_KEY is not set, so a scripted model plays the agent.", file=sys.stderr)
+    agent = Agent(model=model)
     with tempfile.TemporaryDirectory() as folder, Runtime() as runtime:
         write_orders(Path(folder, "orders.csv"), rows)
         run = runtime.run(agent, QUESTION, dir=folder, max_cost=1)

@@ -72,9 +72,10 @@ class ActiveAgent:
         self.is_lead, self.left_unfinished = self.id == LEAD, stored.children
         self.endpoint = equipment.endpoints.of(definition.model)
         self.tree = equipment.files.tree(definition.skills, self._mounts(), definition.allow)
-        editor = Editor(self.tree, SeenFiles(self.record.journals, self.id), self.record.changes)
+        seen = SeenFiles(self.record.journals, self.id)
+        self.editor = Editor(self.tree, seen, self.record.changes)
         self.toolbox = equipment.toolboxes.of(
-            definition, self.tree, mcp_tools, is_lead=self.is_lead, editor=editor
+            definition, self.tree, mcp_tools, is_lead=self.is_lead, editor=self.editor
         )
         if execution.run.spec.reuse and self.is_lead and self.toolbox.delegate:
             allow_names_alone(self.toolbox.delegate)

@@ -184,6 +184,8 @@ class Called:
     digest: str = ""
     version: str = ""
     """Of the file that it wrote."""
+    details: Json = field(default_factory=dict)
+    """What a program needs of the result besides its text, such as the types of its values."""
 
 
 @dataclass(frozen=True)
@@ -193,7 +195,10 @@ class Fetched:
     kind: ClassVar[str] = "reads"
     program: str
     reads: list[Json]
-    """Each has a `key`, `tool`, `arguments`, `digest`, `error` and `hooked`. Some have a `text`."""
+    """Each has a `key`, `tool`, `arguments`, `digest`, `error` and `hooked`.
+
+    One that a replay could not make again also has the `text` and the details of its result.
+    """
 
 
 @dataclass(frozen=True)

@@ -37,10 +37,16 @@ class Files(FlatSource):
         return ((by_path[path], encode(text)) for path, text in self.folder.scan([*by_path]))
 
     def update(self, path: str, change: Change) -> None:
-        def checked(old: str | None) -> str:
-            new = (change(None if old is None else encode(old)) or b"").decode(
-                errors="surrogatepass"
-            )
+        def checked(old: str | None) -> str | None:
+            if (data := change(None if old is None else encode(old))) is None:
+                self.check(path, "")
+                return None
+            try:
+                new = data.decode(errors="surrogatepass")
+            except UnicodeDecodeError:
+                raise ToolError(
+                    f"{path} is in a folder that holds only text in UTF-8. Save JSON or base64."
+                ) from None
             if len(new) > MAX_FILE_CHARACTERS:
                 raise ToolError(f"A file holds up to {MAX_FILE_CHARACTERS:,} characters. Split it.")
             self.check(path, new)

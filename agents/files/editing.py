@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Protocol
 from unicodedata import normalize
 
@@ -12,10 +13,10 @@ from jitney.agents.files.diff import unified_diff
 from jitney.agents.files.encoding import Encoding, byte_size, split_lines, unix_newlines
 from jitney.agents.files.mount import Mount
 from jitney.agents.files.paths import printable
-from jitney.agents.files.source import File
+from jitney.agents.files.source import File, Other
 from jitney.agents.files.text import SOURCE, human_size, suffix
 from jitney.agents.files.tree import UPLOADS, Tree
-from jitney.agents.tool_output import Output, version_of
+from jitney.agents.tool_output import Output, stable_text, version_of
 from jitney.errors import ToolError
 from jitney.memory_store.run.changes import Changes
 
@@ -34,10 +35,12 @@ class _Update:
     mount: Mount
     real: str
     prefix: str
-    content: Callable[["_Update", bytes | None], bytes]
+    content: Callable[["_Update", bytes | None], bytes | None]
     message: str = ""
     is_known: bool = True
     """The agent knows all of the new text."""
+    is_raw: bool = False
+    """It gives the file's very bytes, which may not be text."""
 
     @property
     def name(self) -> str:
@@ -61,15 +64,26 @@ class Editor:
     def edit(self, path: str, old: str, new: str) -> Output:
         return self._apply(self._editing(path, old, new))
 
+    def write_bytes(self, path: str, data: bytes | None) -> Output:
+        """Give a file exactly these bytes. None removes a file, or a folder that is empty."""
+        if data is None and (folder := self._folder(path)):
+            return self._remove_folder(*folder)
+        return self._apply(self._writing_bytes(path, data))
+
     def preview(self, path: str, **arguments: str) -> str:
         """The diff that a write or an edit would make, or nothing if it would fail."""
-        with suppress(ToolError):
-            plain = Editor(self._tree)  # the agent may yet read the file, earlier in this turn
-            update = (plain._writing if "text" in arguments else plain._editing)(path, **arguments)
-            source = update.mount.source
-            old = source.read(update.real) if type(source.stat(update.real)) is File else None
-            return unified_diff(update.name, old, update.content(update, old))
-        return ""
+        plain = Editor(self._tree)  # the agent may yet read the file, earlier in this turn
+        plan = plain._writing if "text" in arguments else plain._editing
+        return _diff(lambda: plan(path, **arguments))
+
+    def preview_bytes(self, path: str, data: bytes | None) -> str:
+        return _diff(lambda: Editor(self._tree)._writing_bytes(path, data))
+
+    def is_through_link(self, path: str) -> bool:
+        """The path, or a folder on the way to it, is a link to somewhere else."""
+        mount, inner, _ = self._tree.route(path)
+        parts = [str(part) for part in (PurePosixPath(inner), *PurePosixPath(inner).parents)]
+        return any(mount.source.stat(part) == Other(part, "link") for part in parts)
 
     def is_private(self, path: str) -> bool:
         """It is in the agent's own folders."""
@@ -83,8 +97,7 @@ class Editor:
             encoding = update.mount.encoding(update.real, old or b"")
             if not old:
                 return _encode(path, text, encoding)
-            was = update.text(old)
-            if was != unix_newlines(text) and not self._knows(update, was):
+            if update.text(old) != unix_newlines(text) and not self._knows(update, old):
                 raise _unseen(update.name)
             new = _with_newlines(text, encoding.decode(old)) if "\r" not in text else text
             with suppress(UnicodeEncodeError):
@@ -95,6 +108,45 @@ class Editor:
             raise ToolError(f"{path} is a folder. Name a file.")
         return _Update(*self._destination(path), content)
 
+    def _writing_bytes(self, path: str, data: bytes | None) -> _Update:
+        def content(update: _Update, old: bytes | None) -> bytes | None:
+            if old:
+                update.mount.real_bytes(update.real)  # what is withheld may not be replaced either
+            if data is None:
+                update.message = f"Removed {update.name}."
+                return None
+            if old and old != data and not self._knows(update, old):
+                raise ToolError(
+                    f"{update.name} exists, and you have not read it as it is now. To replace it, "
+                    "open it for reading first, or remove it."
+                )
+            update.message = f"Wrote {update.name} ({human_size(len(data))})."
+            return data
+
+        if data is None:
+            self._check_no_link(path)
+        return _Update(*self._destination(path), content, is_raw=True)
+
+    def _folder(self, path: str) -> tuple[Mount, str, str] | None:
+        mount, inner, _ = self._tree.route(path)
+        if not (mount.has(inner) and mount.is_folder(real := mount.resolve(inner))):
+            return None
+        self._check_no_link(path)
+        prefix = self._destination(f"{path.rstrip('/')}/file")[2]  # it raises if that is read-only
+        return mount, real, prefix
+
+    def _remove_folder(self, mount: Mount, real: str, prefix: str) -> Output:
+        if not real:
+            raise ToolError("The top folder cannot be removed.")
+        mount.source.remove_folder(real)
+        return Output(f"Removed {printable(prefix + real)}/.")
+
+    def _check_no_link(self, path: str) -> None:
+        if self.is_through_link(path):
+            raise ToolError(
+                f"{path} leads through a link, so it is not removed. Use its real path."
+            )
+
     def _editing(self, path: str, old: str, new: str) -> _Update:
         def content(update: _Update, data: bytes | None) -> bytes:
             if data is None or suffix(update.real) == ".ipynb":
@@ -102,7 +154,7 @@ class Editor:
             encoding = update.mount.encoding(update.real, data)
             edited, line = _splice(path, data, encoding, old, new)
             update.message = f"Edited {update.name} at line {line}."
-            update.is_known = self._knows(update, unix_newlines(encoding.decode(data)))
+            update.is_known = self._knows(update, data)
             return edited
 
         if not old:
@@ -118,16 +170,22 @@ class Editor:
             raise ToolError(f"Name a file in {prefix}, without '..'.")
         return mount, mount.destination(inner.removesuffix(SOURCE)), prefix
 
-    def _knows(self, update: _Update, text: str) -> bool:
-        return not (update.mount.is_shared and self._seen) or self._seen.knows(text)
+    def _knows(self, update: _Update, data: bytes) -> bool:
+        """The agent has seen the text of these bytes, or a program of its own has had them."""
+        if not (update.mount.is_shared and self._seen):
+            return True
+        with suppress(ToolError):
+            if self._seen.knows(update.text(data)):
+                return True
+        return self._seen.knows(stable_text(data))
 
     def _apply(self, update: _Update) -> Output:
         path = update.prefix + update.real
         changes = self._changes if update.prefix in ("", f"{UPLOADS}/") else None
         found: list[bytes | None] = []
-        made: list[bytes] = []
+        made: list[bytes | None] = []
 
-        def change(old: bytes | None) -> bytes:
+        def change(old: bytes | None) -> bytes | None:
             found.append(old)
             made.append(update.content(update, old))
             if changes:  # first, so that no crash leaves a change that cannot be undone
@@ -141,10 +199,19 @@ class Editor:
                 changes.record(path, found[-1], found[-1])
             raise
         version = ""
-        if update.is_known and update.mount.is_shared:
+        if update.is_known and update.mount.is_shared and (new := made[-1]) is not None:
             with suppress(ToolError):  # it may have written what tools do not show
-                version = version_of(update.text(made[-1]))
+                version = version_of(stable_text(new) if update.is_raw else update.text(new))
         return Output(update.message, version=version)
+
+
+def _diff(plan: Callable[[], _Update]) -> str:
+    with suppress(ToolError):
+        update = plan()
+        source = update.mount.source
+        old = source.read(update.real) if type(source.stat(update.real)) is File else None
+        return unified_diff(update.name, old, update.content(update, old))
+    return ""
 
 
 def _unseen(name: str) -> ToolError:

@@ -45,23 +45,12 @@ def ls(tree: Tree, path: str = "", pattern: str = "") -> Output:
     )
 
 
-def all_files(tree: Tree, path: str, pattern: str, *, relative: bool = False) -> Iterator[str]:
-    """Every file under `path` that matches. If `relative`, its path starts from there."""
-    path, pattern = (path, pattern) if relative else split_glob(path, pattern)
+def all_files(tree: Tree, path: str, pattern: str) -> Iterator[str]:
+    """Every file under `path` that matches."""
+    path, pattern = split_glob(path, pattern)
     for mount, inner, prefix in tree.scope(path):
         wanted = glob_matcher(pattern, inner) if pattern else lambda _: True
-        for file in mount.walk(inner):
-            if relative and file.path != inner:
-                yield file.path.removeprefix(f"{inner}/")
-            elif not relative and wanted(file.path):
-                yield prefix + file.path
-
-
-def file_size(tree: Tree, path: str) -> int | None:
-    """In bytes. A folder has none."""
-    mount, inner, _ = tree.locate(path)
-    first = next(mount.walk(inner), None)
-    return first.size if first and first.path == inner else None
+        yield from (prefix + file.path for file in mount.walk(inner) if wanted(file.path))
 
 
 def workspace_map(workspace: Mount, max_bytes: int = 600) -> str:

@@ -1,6 +1,6 @@
 """A source of files as tools see it. Every access goes through here, so all tools agree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from operator import itemgetter
@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from jitney.agents.files.encoding import Encoding
 from jitney.agents.files.paths import check_new_path, check_path, missing, spelling
-from jitney.agents.files.source import Entry, File, Folder, Other, Source
+from jitney.agents.files.source import Change, Entry, File, Folder, Other, Source
 from jitney.agents.files.text import MAX_BYTES, SOURCE, too_large
 from jitney.errors import ToolError
 
@@ -117,11 +117,11 @@ class Mount:
             raise ToolError(f"{real or '.'} is a folder. Name a file.")
         return real
 
-    def update(self, real: str, change: Callable[[bytes | None], bytes]) -> None:
-        """Replace a file with `change(old bytes)`, with no other writer in between."""
+    def update(self, real: str, change: Change) -> None:
+        """Replace or remove a file as `change(old bytes)` says, with no other writer in between."""
 
-        def bounded(old: bytes | None) -> bytes:
-            if len(new := change(old)) > MAX_BYTES:
+        def bounded(old: bytes | None) -> bytes | None:
+            if (new := change(old)) and len(new) > MAX_BYTES:
                 raise too_large(real, len(new))
             return new
 

@@ -1,218 +1,289 @@
-"""The sandbox: one program in a process of its own, which stops each time that it needs its host.
+"""The sandbox: one program in a runner process, which stops each time that it needs its host.
 
 The host gives the answer, and so decides whether the program goes on. No `except` can outlast that.
 """
 
 import asyncio
+import atexit
+import base64
+import json
 import os
-import re
+import pickle
+import shutil
 import signal
-import sys
+import socket
+import subprocess
+import tempfile
 import threading
-from collections.abc import Callable, Collection
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import pydantic_monty as monty
+from typing import NamedTuple
 
 from jitney.agents.blocks import Json
-from jitney.agents.programs.dialect import translate
-from jitney.agents.programs.hints import hint
+from jitney.agents.programs import cache, runner
+from jitney.errors import UsageError
 
-MAX_OUTPUT = 1_000_000
 MAX_CALLS = 100_000
-ROOT = "/workspace"
-"""The program's working folder."""
-
-_LIBRARY = Path(__file__).with_name("library")
-_PRELUDE = """\
-import _jitney
-from _jitney import exit, exit as quit, is_callable as callable, open_file as open
-from _jitney import filter_all as filter, map_all as map
-"""
-_PROGRAM = "<python-input-1>"
-"""The sandbox's name for the second piece of code that it is given. The first is the prelude."""
-
-
-class HostCall(NamedTuple):
-    """A call of a function that the program was promised, or of the operating system."""
-
-    name: str
-    args: tuple[Any, ...]
-    kwargs: Json
-    is_os: bool
+MAX_IDLE = 4
+"""Runners that are kept for later programs. To start one takes a quarter of a second."""
 
 
 class Exit(NamedTuple):
     error: str = ""
 
 
+class OpenedFile(NamedTuple):
+    """An answer that the program gets as the path of a file, which is quicker than as a value."""
+
+    data: bytes
+
+
 @dataclass(frozen=True)
 class Program:
     code: str
-    functions: Collection[str]
+    functions: Sequence[str]
     seconds: float
     megabytes: int
     seed: str
     clock: float
     """The time that it sees, which stands still. With `seed`, it makes each run of it the same."""
+    root: str
+    """The workspace's path on this machine, if it has one."""
+    is_writable: bool
+
+
+class _Runner:
+    """A process of `runner.py`, its socket and its folder."""
+
+    def __init__(self, guest: cache.Guest) -> None:
+        self.guest = guest
+        self.home = Path(tempfile.mkdtemp(prefix="jitney-program-"))
+        (self.home / "inbox").mkdir()
+        self.socket, theirs = socket.socketpair()
+        self.socket.setblocking(False)
+        with theirs, open(self.home / "log", "wb") as log:
+            self.process = subprocess.Popen(
+                cache.script_command("serve", guest.folder, self.home),
+                env=cache.script_environment(),
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for the parent, which stops its runs in order
+            )
+
+    async def send(self, kind: bytes, data: bytes = b"") -> None:
+        frame = runner.HEADER.pack(kind, len(data)) + data
+        await asyncio.get_running_loop().sock_sendall(self.socket, frame)
+
+    async def receive(self) -> tuple[bytes, bytearray]:
+        kind, length = runner.HEADER.unpack(await self._read(runner.HEADER.size))
+        return kind, await self._read(length)
+
+    def take_output(self) -> str:
+        texts = []
+        for name in runner.STREAMS:
+            with suppress(FileNotFoundError), open(self.home / name, "rb") as file:
+                data = file.read(runner.MAX_OUTPUT)
+                if file.read(1):  # a hook might not know half of a line for what it is
+                    data = data[: data.rfind(b"\n") + 1]
+                texts.append(data.decode(errors="replace"))
+                os.unlink(file.name)
+        return "\n".join(text.removesuffix("\n") for text in texts if text)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.socket.close()
+        shutil.rmtree(self.home, ignore_errors=True)
+
+    async def _read(self, length: int) -> bytearray:
+        loop, data = asyncio.get_running_loop(), bytearray(length)
+        rest = memoryview(data)
+        while rest:
+            if not (count := await loop.sock_recv_into(self.socket, rest)):
+                raise ConnectionResetError
+            rest = rest[count:]
+        return data
+
+
+_idle: list[_Runner] = []
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+@atexit.register
+def end_idle_runners() -> None:
+    while _idle:
+        _idle.pop().kill()
+
+
+def _idle_runner(guest: cache.Guest) -> _Runner | None:
+    with suppress(IndexError):
+        while (found := _idle.pop()).guest != guest or found.process.poll() is not None:
+            found.kill()
+        return found
+    return None
+
+
+async def _prepared_guest() -> cache.Guest:
+    """A build has a thread of its own, so that neither a cancel nor an exit waits for it."""
+    if guest := cache.checked_guest():
+        return guest
+    result: Future[cache.Guest] = Future()
+    result.set_running_or_notify_cancel()
+
+    def prepare() -> None:
+        try:
+            result.set_result(cache.prepare())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=prepare, name="jitney-prepare", daemon=True).start()
+    return await asyncio.wrap_future(result)
 
 
 class Sandbox:
-    """Use it as a context manager, which ends the process however far the program has come."""
+    """Use it as a context manager, which ends the program however far it has come."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        # A thread of its own: a step may take seconds, and tools need the event loop's threads.
-        self._thread = ThreadPoolExecutor(1, "jitney-program")
-        self._step: Future[HostCall | Exit] = Future()
-        self._resources = ExitStack()
-        self._printed = monty.CollectString(MAX_OUTPUT)
-        self._lines: dict[int, int] = {}
-        self._pid: int | None = None
-        self._closed, self._is_finishing = threading.Event(), False
+        self._runner: _Runner | None = None
+        self.printed = ""
+        """Its standard output and then its standard error, once the context has been left."""
+        self._calls = 0
+        self._slept = 0.0
+        self._is_asking = False
+        self._has_ended = False
+        """The runner is whole, and ready for another program."""
 
-    def __enter__(self) -> "Sandbox":
+    async def __aenter__(self) -> "Sandbox":
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self._closed.set()
-        if self._pid and not self._step.done():
-            with suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
-        self._thread.submit(self._resources.close)
-        self._thread.shutdown(wait=False)
+    async def __aexit__(self, kind: object, *error: object) -> None:
+        if not (used := self._runner):
+            return
+        try:
+            if self._is_asking and kind is None:
+                await self._step(runner.STOP)
+        finally:
+            self.printed = used.take_output()
+            if self._has_ended and len(_idle) < MAX_IDLE:
+                self._inbox.unlink(missing_ok=True)
+                _idle.append(used)
+            else:
+                used.kill()
+
+    async def start(self) -> Json | Exit:
+        """The program's first request, or its end."""
+        guest = await _prepared_guest()
+        self._runner = _idle_runner(guest)
+        if not self._runner:
+            await self._start_runner(guest)
+        return await self._advance(runner.PROGRAM, json.dumps(asdict(self._program)).encode())
+
+    async def resume(self, answer: object) -> Json | Exit:
+        """Answer the last request. An exception is raised in the program."""
+        if isinstance(answer, OpenedFile):
+            answer = await asyncio.to_thread(self._deliver, answer.data)
+        return await self._advance(runner.ANSWER, _packed(answer))
 
     @property
-    def printed(self) -> str:
-        return self._printed.output
+    def _inbox(self) -> Path:
+        assert self._runner
+        return self._runner.home / "inbox" / "file"
 
-    def start(self) -> "asyncio.Future[HostCall | Exit]":
-        return self._submit(self._start)
-
-    def resume(self, answer: object) -> "asyncio.Future[HostCall | Exit]":
-        """Answer the last call. An exception is raised in the program."""
-        result: Any = {"exception" if isinstance(answer, Exception) else "return_value": answer}
-        return self._submit(lambda: self._paused.resume(result))
-
-    def _submit(self, step: Callable[[], Any]) -> "asyncio.Future[HostCall | Exit]":
-        self._step = self._thread.submit(self._advance, step)
-        return asyncio.wrap_future(self._step)
-
-    def _start(self) -> Any:
-        program, enter = self._program, self._resources.enter_context
-        pool = monty.Monty(
-            min_processes=0,
-            max_processes=1,
-            # Only Linux can count a program's own time, which a busy machine does not stretch.
-            execution_clock="cpu" if sys.platform == "linux" else "wall",
-            request_timeout=20 * program.seconds + 60,
-        )
-        limits = monty.ResourceLimits(
-            max_feed_duration_secs=program.seconds,
-            max_total_sleep_secs=program.seconds,
-            max_memory=program.megabytes * 2**20,
-            max_suspensions=MAX_CALLS,
-        )
-        policy = monty.OSPolicy(
-            datetime=datetime.fromtimestamp(program.clock, UTC), random_start={"seed": program.seed}
-        )
-        self._session = session = enter(enter(pool).checkout(limits=limits, os_policy=policy))
-        # Only the prelude can load a module from a file, so it imports those that the code names.
-        modules = {file.stem for file in _LIBRARY.glob("*.py")}
-        named = sorted(modules.intersection(re.findall(r"\b[a-z]+\b", program.code)))
-        prelude = _PRELUDE + "".join(f"import {name} as _\n" for name in named)
-        session.feed_run(prelude, os=_read_library, cwd=ROOT)
-        code, self._lines = translate(program.code)
-        self._pid = session.worker_pid
-        return self._feed("" if self._closed.is_set() else code)
-
-    def _feed(self, code: str) -> Any:
-        # A function that is named before it is called must be there. The call comes back here.
-        functions = {name: _placeholder(name) for name in self._program.functions}
-        return self._session.feed_start(
-            code, external_lookup=functions, print_callback=self._printed, os=self._sleep
-        )
-
-    def _sleep(self, *, name: str, args: tuple[Any, ...], **_: Any) -> Any:
-        if not name.endswith("sleep"):
-            return monty.NOT_HANDLED
-        self._closed.wait(args[0])
-        return None
-
-    def _advance(self, step: Callable[[], Any]) -> HostCall | Exit:
+    def _deliver(self, data: bytes) -> str | OSError:
         try:
-            state = step()
-            while True:
-                if isinstance(state, monty.MontyComplete):
-                    if self._is_finishing:
-                        return Exit()
-                    self._is_finishing = True
-                    state = self._feed(f"_jitney.flush_files(); _jitney.show({_last(state)})")
-                elif isinstance(state, monty.FunctionSnapshot) and self._is_for_host(state):
-                    self._paused = state
-                    name = state.function_name
-                    return HostCall(name, state.args, state.kwargs, state.is_os_function)
-                else:
-                    state = state.resume_auto()
-        except monty.MontyError as error:
-            return Exit(self._explain(error))
+            self._inbox.unlink(missing_ok=True)  # a program that has it open keeps what it had
+            self._inbox.write_bytes(data)
+        except OSError as error:
+            return OSError(f"The file could not be copied for the program: {error.strerror}.")
+        return "/inbox/file"
 
-    def _is_for_host(self, call: monty.FunctionSnapshot) -> bool:
-        if call.is_os_function:
-            return call.function_name.startswith(("Path.", "open", "os.getenv", "os.environ"))
-        return call.function_name in self._program.functions
+    async def _start_runner(self, guest: cache.Guest) -> None:
+        try:
+            self._runner = _Runner(guest)
+            await self._runner.receive()
+        except OSError as error:
+            said = (self._runner.home / "log").read_text()[-1_000:] if self._runner else error
+            raise UsageError(
+                "The python tool cannot start its sandbox. It needs a temporary folder (TMPDIR), "
+                f"and leave to run the code in {guest.folder} (XDG_CACHE_HOME).\n{said}"
+            ) from error
 
-    def _explain(self, error: monty.MontyError) -> str:
-        """The error, the program's lines that led to it, and what to do about it."""
-        program, message = self._program, str(error)
-        if isinstance(error, monty.MontySyntaxError | monty.MontyRuntimeError):
-            message, frames = error.display("type-msg"), error.traceback()
-        else:
-            frames = []
-        if message.rstrip(": ") == "SystemExit":
-            return ""
-        if "time limit exceeded" in message or getattr(error, "timed_out", False):
-            message = f"The program used up its {program.seconds:g} s. Do less in one program."
-        elif re.match(rf"MemoryError: .* > {MAX_OUTPUT} bytes", message):
-            message = f"The program printed over {MAX_OUTPUT:,} bytes. Print only the result."
-        elif message.startswith("MemoryError"):
-            message = (
-                f"The program used up its {program.megabytes:,} MB. Take one file at a time, and "
-                "keep only totals. A generator runs to its end at once, so it must have one."
+    async def _advance(self, kind: bytes, data: bytes) -> Json | Exit:
+        seconds = self._program.seconds
+        while not isinstance(request := await self._step(kind, data), Exit):
+            self._calls += 1
+            if self._calls > MAX_CALLS:
+                return Exit(f"The program made over {MAX_CALLS:,} calls. Do less in one program.")
+            match request:
+                case {"kind": "stop", "reason": str(reason)}:
+                    return Exit(reason)
+                case {"kind": "sleep", "seconds": float(more)} if more >= 0:
+                    self._slept += more
+                    if self._slept > seconds:
+                        return Exit(f"The program slept for over {seconds:g} s. Sleep less.")
+                    await asyncio.sleep(more)
+                    kind, data = runner.ANSWER, _packed(None)
+                case _:
+                    break
+        return request
+
+    async def _step(self, kind: bytes, data: bytes = b"") -> Json | Exit:
+        """Send a frame, and wait until the program asks for something or ends."""
+        assert self._runner
+        self._is_asking = False
+        try:
+            # The runner counts CPU time. This is for a program that blocks, and so uses none.
+            async with asyncio.timeout(20 * self._program.seconds + 60):
+                await self._runner.send(kind, data)
+                kind, said = await self._runner.receive()
+        except TimeoutError:
+            return self._death(-signal.SIGPROF)
+        except OSError:
+            return self._death(await asyncio.to_thread(self._runner.process.wait))
+        if runner.is_output_full(self._runner.home):
+            return self._death(runner.OUTPUT_FULL)
+        if kind == runner.REQUEST:
+            self._is_asking = True
+            return _request(said)
+        self._has_ended = True
+        return Exit(said.decode() if kind == runner.ENDED else self._trap(said.decode()))
+
+    def _death(self, status: int) -> Exit:
+        if status == -signal.SIGPROF:
+            seconds = self._program.seconds
+            return Exit(f"The program used up its {seconds:g} s. Do less in one program.")
+        if status == runner.OUTPUT_FULL:
+            limit = f"{runner.MAX_OUTPUT:,} bytes"
+            return Exit(f"The program printed over {limit}. Print only the result.")
+        if status == runner.SCRATCH_FULL:
+            return Exit(
+                f"The program's temporary files came to over {runner.MAX_SCRATCH_BYTES >> 20:,} MB "
+                f"or {runner.MAX_SCRATCH_FILES:,} files. Keep less."
             )
-        elif "sleep limit" in message:
-            message = f"The program slept for over {program.seconds:g} s. Sleep less."
-        elif "suspension limit" in message:
-            message = f"The program made over {MAX_CALLS:,} calls. Do less in one program."
-        elif isinstance(error, monty.MontyCrashedError):
-            message = f"The program's process died ({message}). Try again, with less at a time."
-        source = program.code.split("\n")
-        numbers = [self._original(frame.line) for frame in frames if frame.filename == _PROGRAM]
-        lines = [f"line {n}: {source[n - 1].strip():.200}" for n in numbers if 0 < n <= len(source)]
-        return "\n".join([*dict.fromkeys(lines[-5:]), message[:10_000], hint(message)]).strip()
+        return Exit(
+            f"The program's process died (status {status}). Try again, with less at a time."
+        )
 
-    def _original(self, line: int) -> int:
-        return self._lines.get(max((n for n in self._lines if n <= line), default=0), line)
+    def _trap(self, cause: str) -> str:
+        return (
+            f"The interpreter crashed ({cause}). Most likely calls or data were nested too deeply, "
+            f"the program used up its {self._program.megabytes:,} MB, or it waited for a thread. "
+            "Use plain loops, and keep less."
+        )
 
 
-def _last(state: monty.MontyComplete) -> str:
-    """The last expression, as a literal. Only code that was not translated leaves one."""
-    return repr(None if state.output is None else str(state.output)[:MAX_OUTPUT])
+def _packed(answer: object) -> bytes:
+    """Only the guest ever unpickles. What it sends back is JSON."""
+    return base64.b64encode(pickle.dumps(answer, 5))
 
 
-def _placeholder(name: str) -> Callable[[], None]:
-    def function() -> None:
-        raise AssertionError("The sandbox's host answers this call.")
-
-    function.__name__ = name
-    return function
-
-
-def _read_library(*, name: str, args: tuple[Any, ...], **_: Any) -> Any:
-    file = _LIBRARY / str(args[0]).removeprefix(f"{ROOT}/")
-    return file.read_text(encoding="utf-8") if file.is_file() else monty.NOT_HANDLED
+def _request(data: bytearray) -> Json | Exit:
+    with suppress(ValueError, RecursionError):
+        if isinstance(request := json.loads(data), dict):
+            return request
+    return Exit("The program's request was nested too deeply, or was not JSON.")

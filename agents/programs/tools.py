@@ -1,50 +1,75 @@
 """The tools as a program has them: `read`, `ls` and `grep` give all there is, and give data.
 
 Their results pass the executor as plain text, so that hooks treat them as they do the model's.
+`open` and `os` use the same tools with further arguments, so the same approvals and hooks apply.
 """
 
-import asyncio
 import copy
 import json
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from jitney.agents.blocks import Json, clean
+from jitney.agents.files.editing import Editor
 from jitney.agents.files.encoding import split_lines
 from jitney.agents.files.grep import all_matches
-from jitney.agents.files.listing import all_files, file_size
+from jitney.agents.files.listing import all_files
 from jitney.agents.files.paths import printable
 from jitney.agents.files.patterns import split_glob
 from jitney.agents.files.reading import whole_text
+from jitney.agents.files.scans import note_on
+from jitney.agents.files.screening import screened
 from jitney.agents.files.tree import Tree
+from jitney.agents.programs import raw_files
 from jitney.agents.tool_output import Output
+from jitney.agents.tools import value_types
 from jitney.agents.tools.control import FOLD, PYTHON
+from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import STRING, Toolbox, schema
 from jitney.errors import ToolError
+from jitney.memory_store.codec import encode
 
 MAX_LISTING = 64 * 2**20
 """Characters of one result of `ls` or `grep`."""
-_INTEGER, _BOOLEAN = {"type": "integer"}, {"type": "boolean"}
+RAW = "raw"
+"""The argument of `read` and `write` that means a file's very bytes."""
+
+_INTEGER = {"type": "integer"}
+_BOOLEAN = {"type": "boolean"}
+_CODEC = {"type": "string", "enum": ["utf-8", "latin-1"]}
+_SCHEMAS = {
+    "read": schema(["path"], path=STRING, offset=_INTEGER, limit=_INTEGER, raw=_BOOLEAN),
+    "ls": schema([], path=STRING, pattern=STRING, relative=_BOOLEAN, stat=_BOOLEAN, dated=_BOOLEAN),
+    "grep": schema(["pattern"], pattern=STRING, path=STRING, glob=STRING),
+    "write": schema(["path", "text"], path=STRING, text=STRING, raw=_CODEC, remove=_BOOLEAN),
+}
 
 
-def program_toolbox(toolbox: Toolbox, tree: Tree) -> Toolbox:
-    """The agent's own tools with the agent's own marks, but for those that steer its context."""
+def program_toolbox(
+    toolbox: Toolbox, tree: Tree, editor: Editor | None = None, *, for_hooks: bool = False
+) -> Toolbox:
+    """The agent's own tools with the agent's own marks, but for those that steer its context.
 
-    def whole(name: str, function: Callable[..., str], arguments: Json) -> Tool:
-        async def run(given: Json, _: ToolContext) -> Output:
-            return Output(await asyncio.to_thread(function, tree, **given))
-
-        return replace(toolbox.tools[name], schema=arguments, run=run)
-
+    `for_hooks` says that hooks will look at the results. A second look needs no `editor`.
+    """
+    functions: dict[str, Callable[..., Output]] = {
+        "read": partial(_read, tree, for_hooks),
+        "ls": partial(_ls, tree),
+        "grep": partial(_grep, tree),
+    }
     theirs = copy.copy(toolbox)
     theirs.tools = dict(toolbox.tools)
     for name in toolbox.builtin:
-        if name in _WHOLE:
-            theirs.tools[name] = whole(name, *_WHOLE[name])
+        if name in functions:
+            theirs.tools[name] = _running(toolbox.tools[name], functions[name])
+        elif name == "write" and editor:
+            theirs.tools[name] = _write_tool(toolbox.tools[name], editor)
         elif name in (FOLD, PYTHON):
             del theirs.tools[name]
     return theirs
@@ -55,57 +80,112 @@ def as_data(builtin: str | None, arguments: Json, output: Output) -> Any:
 
     A hook may have masked a number. That must not lose a match, or make a folder of a file.
     """
+    if builtin == "read" and arguments.get(RAW):
+        return output.content.data if output.content else encode(output.text)
     text = clean(output.text)
     if builtin == "grep":
         rows = (row.split("\t", 2) for row in split_lines(text))
         return [(row[0], _number(row[1]), row[2]) for row in rows if row[2:]]
+    if builtin == "ls" and arguments.get("dated"):
+        return _number(text)
     if builtin == "ls" and arguments.get("stat"):
         size = re.search(r"a file of (.*?) bytes", text)
-        return {"is_file": bool(size), "size": size and _number(size[1])}
+        return {"is_file": bool(size), "size": _number(size[1]) if size else 0}
     if builtin == "ls":
         return split_lines(text)
     if output.is_json:
         with suppress(ValueError, RecursionError):
-            return clean(json.loads(text))
-    return text
+            return value_types.restore(clean(json.loads(text)), output.types)
+    return str(text)
 
 
 def _number(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
-def _read(tree: Tree, path: str, offset: int = 1, limit: int | None = None) -> str:
+def _running(tool: Tool, function: Callable[..., Output]) -> Tool:
+    async def run(given: Json, _: ToolContext) -> Output:
+        output: Output = await invoke(partial(function, **given), uuid4().hex)
+        return output
+
+    return replace(tool, schema=_SCHEMAS[tool.name], run=run)
+
+
+def _write_tool(tool: Tool, editor: Editor) -> Tool:
+    def write(path: str, text: str, raw: str = "", remove: bool = False) -> Output:
+        if raw or remove:
+            return editor.write_bytes(path, _bytes(text, raw, remove))
+        return editor.write(path, text)
+
+    def preview(arguments: Json) -> str:
+        path, text = arguments["path"], arguments["text"]
+        raw, remove = arguments.get(RAW, ""), arguments.get("remove", False)
+        if raw or remove:
+            return editor.preview_bytes(path, _bytes(text, raw, remove))
+        return editor.preview(path, text=text)
+
+    def normalise(arguments: Json) -> Json:
+        """The normal path of a link is its target's, which a removal must not reach."""
+        with suppress(ToolError):
+            if arguments.get("remove") and editor.is_through_link(arguments["path"]):
+                return arguments
+        return tool.normalise(arguments) if tool.normalise else arguments
+
+    return replace(_running(tool, write), preview=preview, normalise=normalise)
+
+
+def _bytes(text: str, codec: str, remove: bool) -> bytes | None:
+    try:
+        return None if remove else text.encode(codec)
+    except UnicodeEncodeError as error:
+        raise ToolError(f"{text[error.start]!r} cannot be written in {codec}.") from None
+
+
+def _read(
+    tree: Tree,
+    for_hooks: bool,
+    path: str,
+    offset: int = 1,
+    limit: int | None = None,
+    raw: bool = False,
+) -> Output:
+    if raw:
+        return raw_files.opened(tree, path, for_hooks=for_hooks)
     text = whole_text(tree, path)
-    if offset == 1 and limit is None:
-        return text
-    return "\n".join(split_lines(text)[offset - (offset > 0) :][:limit])
+    note = note_on(path, text)
+    if offset != 1 or limit is not None:
+        text = "\n".join(split_lines(screened(text, path))[offset - (offset > 0) :][:limit])
+    return Output(text, notes=(note,) if note else ())
 
 
 def _ls(
-    tree: Tree, path: str = "", pattern: str = "", relative: bool = False, stat: bool = False
-) -> str:
-    """`relative` and `stat` serve `os` and `pathlib`."""
-    if stat:
-        return "a folder" if (size := file_size(tree, path)) is None else f"a file of {size} bytes"
-    return _lines(map(printable, all_files(tree, path, pattern, relative=relative)))
+    tree: Tree,
+    path: str = "",
+    pattern: str = "",
+    relative: bool = False,
+    stat: bool = False,
+    dated: bool = False,
+) -> Output:
+    """`relative` serves `os.listdir`, and `stat` and `dated` serve `os.stat`."""
+    if stat or dated:
+        return Output(raw_files.status(tree, path, dated=dated))
+    if relative:
+        return Output(_lines(raw_files.names(tree, path)))
+    return Output(_lines(map(printable, all_files(tree, path, pattern))))
 
 
-def _grep(tree: Tree, pattern: str, path: str = "", glob: str = "") -> str:
-    matches = all_matches(tree, pattern, *split_glob(path, glob))
-    return _lines(f"{printable(file)}\t{number}\t{line}" for file, number, line in matches)
+def _grep(tree: Tree, pattern: str, path: str = "", glob: str = "") -> Output:
+    notes: list[str] = []
+    matches = all_matches(tree, pattern, *split_glob(path, glob), notes)
+    text = _lines(f"{printable(file)}\t{number}\t{line}" for file, number, line in matches)
+    return Output(text, notes=tuple(notes))
 
 
 def _lines(rows: Iterable[str]) -> str:
-    kept, room = [], MAX_LISTING
+    kept = []
+    room = MAX_LISTING
     for row in rows:
         kept.append(row)
         if (room := room - len(row)) < 0:
             raise ToolError(f"That is over {MAX_LISTING:,} characters. Narrow the path or pattern.")
     return "\n".join(kept)
-
-
-_WHOLE: dict[str, tuple[Callable[..., str], Json]] = {
-    "read": (_read, schema(["path"], path=STRING, offset=_INTEGER, limit=_INTEGER)),
-    "ls": (_ls, schema([], path=STRING, pattern=STRING, relative=_BOOLEAN, stat=_BOOLEAN)),
-    "grep": (_grep, schema(["pattern"], pattern=STRING, path=STRING, glob=STRING)),
-}

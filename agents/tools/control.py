@@ -26,15 +26,15 @@ def allow_names_alone(delegate: Tool) -> None:
 def python_tool(builtin: Sequence[str]) -> Tool:
     """`builtin` are the agent's other built-in tools. Only those are described."""
     gives = {
-        "read": "read(path) or open() gives the whole text",
+        "read": "read(path) gives any file's whole text",
         "ls": "ls(glob) all paths",
         "grep": "grep(regex, path) all (path, line, text)",
         DELEGATE: "delegate(tasks) dicts of name, status, path, text, value",
     }
     functions = "".join(f"; {text}" for name, text in gives.items() if name in builtin)
     description = (
-        "Run a fresh program; you see only what it prints. Plain Python with the common standard "
-        f"modules: no packages, network or subclasses. Your tools are its functions{functions}."
+        "Run a fresh program; you see only what it prints. CPython with its standard library, "
+        f"openpyxl, yaml, dateutil; no network. Your tools are its functions{functions}."
     )
     code = schema(["code"], code=STRING)
     return Tool(PYTHON, description, code, _noted, idempotent=True, control="python")

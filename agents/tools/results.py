@@ -1,10 +1,15 @@
 """What a user's function returns, as the text that the model gets: data, and never a cut repr."""
 
+from collections import deque
 from collections.abc import AsyncIterable, Iterable, Iterator
+from dataclasses import fields as dataclass_fields
+from dataclasses import is_dataclass
 from itertools import islice
 from typing import Any
 
 from jitney.agents.tool_output import Output
+from jitney.agents.tools import value_types
+from jitney.agents.tools.value_types import Types
 from jitney.errors import ToolError
 
 MAX_ITEMS = 1_000_000
@@ -19,11 +24,10 @@ def as_output(result: object) -> Output:
 
     if isinstance(result, str):
         return Output(result)
-    if isinstance(result, Iterator):
-        result = _items(result)
     try:
-        return Output(to_json(result, fallback=_plain).decode(), is_json=True)
-    except PydanticSerializationError as error:
+        plain, types = _split(result)
+        return Output(to_json(plain).decode(), is_json=True, types=types)
+    except (PydanticSerializationError, RecursionError, UnicodeError) as error:
         raise ToolError(
             f"The tool ran, but its result cannot be sent ({error}). "
             "It should return text, or lists and dicts of plain values."
@@ -44,6 +48,55 @@ def _items(source: Iterable[object]) -> list[object]:
     if len(items) > MAX_ITEMS:
         raise ToolError(f"The tool gave over {MAX_ITEMS:,} items. Ask it for fewer.")
     return items
+
+
+def _split(value: Any) -> tuple[Any, Types]:
+    """A value that JSON can hold, and the types that it will lose there."""
+    if value is None or isinstance(value, str | int | float):
+        return value, None
+    if isinstance(value, bytes | bytearray | memoryview):
+        return value_types.of_bytes(bytes(value))
+    if name := value_types.name_of(value):
+        return value, name
+    if isinstance(value, dict):
+        keys = [value_types.name_of(key) for key in value]
+        items, types = _split(list(value.values()))
+        has_types = types or any(keys)
+        return dict(zip(value, items, strict=True)), {
+            "keys": keys,
+            "values": types,
+        } if has_types else None
+    if isinstance(value, list | tuple | set | frozenset | deque | Iterator):
+        pairs = [_split(item) for item in (_items(value) if isinstance(value, Iterator) else value)]
+        types = [pair[1] for pair in pairs]
+        return [pair[0] for pair in pairs], types if any(types) else None
+    return _split_object(value)
+
+
+def _split_object(value: Any) -> tuple[Any, Types]:
+    """A model is written by pydantic, which knows its serializers and its secrets."""
+    from pydantic import BaseModel, TypeAdapter
+    from pydantic.dataclasses import is_pydantic_dataclass
+    from pydantic_core import to_jsonable_python
+
+    types = None
+
+    def unknown(other: object) -> object:
+        nonlocal types
+        plain, found = _split(_plain(other))
+        types = found if other is value else types
+        return plain
+
+    if isinstance(value, BaseModel) or is_pydantic_dataclass(type(value)):
+        fields = TypeAdapter(type(value)).dump_python(value, by_alias=True)
+        try:
+            return to_jsonable_python(value, fallback=unknown), _split(fields)[1]
+        except ValueError:  # it holds bytes that are not text
+            return _split(fields)
+    if is_dataclass(value) and not isinstance(value, type):
+        return _split({field.name: getattr(value, field.name) for field in dataclass_fields(value)})
+    plain = to_jsonable_python(value, fallback=unknown)
+    return plain, types
 
 
 def _plain(value: Any) -> object:

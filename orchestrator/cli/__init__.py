@@ -35,6 +35,7 @@ _MODULES = {
     "tenants": ["budget", "purge"],
     "eval": ["eval"],
     "mcp": ["mcp"],
+    "prepare": ["prepare"],
 }
 _COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 

@@ -13,12 +13,16 @@ import temporal_server
 from support import eventually
 
 from jitney import Runtime
+from jitney.agents.programs import cache
 
 APP = Path(__file__).with_name("dying_app.py")
 
 
 @pytest.fixture
 def start_app(spawn, tmp_path, monkeypatch):
+    guest = cache.prepare().folder
+    (tmp_path / "cache/jitney").mkdir(parents=True)
+    (tmp_path / "cache/jitney" / guest.name).symlink_to(guest)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     groups = []
 
@@ -45,6 +49,14 @@ def test_on_a_folder(start_app, tmp_path):
     start_app("store").wait(150)
 
     with Runtime(tmp_path / "store") as runtime:
+        check(runtime.get("mortal"), tmp_path)
+
+
+def test_on_postgres(start_app, tmp_path):
+    url = postgres_server.shared().new_database()
+    start_app(url).wait(150)
+
+    with Runtime(url) as runtime:
         check(runtime.get("mortal"), tmp_path)
 
 

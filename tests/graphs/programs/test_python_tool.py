@@ -14,7 +14,6 @@ from support import call, eventually, journal, size_of
 
 from jitney import Agent, Hook, Limits, Model, Price, ScriptedModel, ToolError, UsageError, tool
 from jitney.agents.programs import sandbox
-from jitney.agents.programs.hints import MODULES
 
 
 def tool_names(runtime, **agent):
@@ -45,7 +44,8 @@ def test_a_run_with_no_program_does_not_load_the_sandbox(tmp_path):
     code = (
         "import sys; from jitney import Agent, Runtime, ScriptedModel\n"
         "model = ScriptedModel([ScriptedModel.call('ls'), 'Done.'])\n"
-        "print(Runtime().run(Agent(model=model), 'Go.').answer, 'pydantic_monty' in sys.modules)"
+        "answer = Runtime().run(Agent(model=model), 'Go.').answer\n"
+        "print(answer, 'jitney.agents.programs.sandbox' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"Done. False\n"
 
@@ -78,8 +78,13 @@ def test_a_star_in_a_path_does_not_reach_into_folders(python, workspace):
         ("import pathlib; pathlib.Path('link').read_text()", "outside the workspace"),
         ("write('new.txt', 'x')", "read-only"),
         ("open('new.txt', 'w').write('x')", "read-only"),
-        ("import os; os.remove('Makefile')", "only list, read and write"),
-        ("import socket", "no network"),
+        ("import os; os.remove('Makefile')", "read-only"),
+        ("import os; os.rmdir('src')", "not empty"),
+        ("import os; '.env' in os.listdir(), 'link' in os.listdir()", "(False, False)"),
+        ("import sqlite3; sqlite3.connect('.env')", "secrets"),
+        ("import shutil; shutil.copy('link', '/tmp')", "outside the workspace"),
+        ("import posix; posix.open('/etc/passwd', 0)", "FileNotFoundError"),
+        ("open('/python/os.py', 'w')", "Error"),
         ("import os; print(dict(os.environ), os.getenv('PATH'), grep('hidden'))", "{} None []"),
     ],
 )
@@ -158,7 +163,7 @@ def test_a_hook_that_masks_numbers_loses_no_match_and_no_file(python):
 
     code = "import os; grep('POOL'), os.path.isfile('Makefile')"
 
-    assert python(code, hooks=[Mask()]) == "([('src/db.py', '#', 'POOL = #')], True)"
+    assert python(code, hooks=[Mask()]).startswith("([('src/db.py', '#', 'POOL = #')], True)\n")
     assert "Use len(read" in python("import os; os.path.getsize('Makefile')", hooks=[Mask()])
 
 
@@ -205,6 +210,16 @@ def test_the_error_of_a_program_holds_no_text_of_its_sub_agents(runtime):
         ("import csv, sys; csv.writer(sys.stdout).writerow('ab'); sys.exit(0); 1 / 0", "a,b\r"),
         ("import json; json.dump([1], open('/notes/a', 'w')); read('/notes/a')", "[1]"),
         ("for n in 1, 2: print(n, file=open('/notes/a', 'a'))\nread('/notes/a')", "1\n2\n"),
+        (
+            "f = open('/notes/a', 'a+'); f.write('ab'); f.seek(0); f.read(1); f.write('c'); "
+            "f.seek(0); f.read()",
+            "abc",
+        ),
+        (
+            "import gc; k = [open('/notes/a', 'w')]; k += [k]; k[0].write('x'); "
+            "del k; gc.collect(); read('/notes/a')",
+            "x",
+        ),
         ("for type in ' a', : print(*map(str.strip, [type]))", "a"),
         ("list = [2]; iter = 1; list.append(3); sum(n for n in list)", "5"),
         ("max(ls('src'), key=lambda path: len(read(path)))", "src/app.py"),
@@ -216,7 +231,8 @@ def test_the_error_of_a_program_holds_no_text_of_its_sub_agents(runtime):
         ("sorted(open('src/db.py')), ''.join(open('Makefile'))", r"(['POOL = 5\n'], 'all:\n')"),
         ("import csv; csv.field_size_limit(10**9); next(csv.reader(['a,b']))", "['a', 'b']"),
         ("from datetime import date; tuple(date(2027, 1, 1).isocalendar())", "(2026, 53, 5)"),
-        (f"import {MODULES}", "[It printed nothing.]"),
+        ("import string, sys; print('aside', file=sys.stderr); string.digits", "0123456789\naside"),
+        ("import os; open(os.path.realpath('Makefile')).read()", "all:\n"),
     ],
 )
 def test_common_idioms_work(python, workspace, code, printed):
@@ -228,40 +244,37 @@ def test_common_idioms_work(python, workspace, code, printed):
 @pytest.mark.parametrize(
     "code, fix",
     [
-        ("import pandas", "csv.DictReader"),
-        ("import enum", "these modules: base64"),
-        ("class Bad(Exception): pass", "Raise ValueError"),
-        ("class A:\n    @property\n    def x(self): pass", "without the decorator"),
-        ("import re; re.VERBOSE", "(?x)"),
-        ("from urllib.parse import urlparse", "take a URL apart with re"),
-        ("import xml.etree.ElementTree", "Take the text apart with re"),
-        ("from functools import cmp_to_key", "Sort by a tuple"),
-        ("from dataclasses import asdict", "Name the fields"),
-        ("import csv; csv.Sniffer", "give delimiter="),
-        ("import csv; list(csv.reader(['x' * 200_000]))", "Split such lines"),
-        ("import json\ntry: json.loads('{')\nexcept ValueError as e: e.msg", "str(error)"),
-        ("raise SystemExit(1)", "call exit()"),
-        ("add = [].append", "lambda"),
-        ("['Makefile'].sort(key=lambda path: read(path))", "for loop"),
-        ("open('Makefile', 'rb')", "mode 'r'"),
-        ("import os; os.path.getmtime('Makefile')", "no dates"),
+        ("import pandas", "openpyxl, yaml, dateutil"),
+        ("open('src/ap.py')", "Near names: src/app.py"),
+        ("b'\\xe9'.decode()", "read(path) gives the text"),
+        ("import pickle; pickle.dump(1, open('/notes/a', 'wb'))", "only text in UTF-8"),
+        ("1 +", "SyntaxError"),
+        ("raise SystemExit(2)", "SystemExit: 2"),
+        ("def f(): f()\nf()", "RecursionError"),
+        ("import json; json.loads('[' * 10**6)", "nested too deeply"),
+        ("bytearray(2**30)", "used up its 512 MB"),
+        ("import os; os._exit(3)", "ended itself with status 3"),
+        ("import socket; socket.socket()", "no network"),
+        ("import threading; threading.Thread(target=print).start()", "cannot start threads"),
+        ("import queue; queue.Queue().get()", "waited for a thread"),
+        ("import subprocess; subprocess.run(['true'])", "cannot start processes"),
     ],
 )
-def test_an_error_of_the_dialect_names_the_fix(python, code, fix):
+def test_an_error_names_its_cause_and_the_next_program_runs(python, code, fix):
     assert fix in python(code)
+    assert python("6 * 7") == "42"
 
 
 def test_an_error_names_the_lines_as_they_were_written(python):
-    code = "print('so far')\n\n# a comment\ndef f():\n    yield {}['k']\n\nf()"
+    code = "print('so far')\n\n# a comment\ndef f():\n    yield {}['k']\n\nlist(f())"
 
-    assert python(code) == "so far\nline 7: f()\nline 5: yield {}['k']\nKeyError: k"
+    assert python(code) == "so far\nline 7: list(f())\nline 5: yield {}['k']\nKeyError: 'k'"
 
 
 @pytest.mark.parametrize(
     "body, told",
     [
         ("pass", "used up its 0.3 s"),
-        ("kept.append('x' * 10**6)", "used up its 32 MB"),
         ("print('x' * 10**5)", "printed over 1,000,000 bytes"),
         ("ls('/notes')", "made over 50 calls"),
         ("write('/notes/a', 'x' * 10**4)", "came to over 50,000 characters"),
@@ -274,6 +287,26 @@ def test_a_program_cannot_catch_a_limit(python, monkeypatch, body, told):
     code = f"kept = []\nwhile True:\n    try: {body}\n    except BaseException: pass"
 
     assert told in python(code, limits=Limits(python_seconds=0.3, python_megabytes=32))
+
+
+def test_a_program_that_catches_a_memory_error_gets_no_more_memory(python):
+    code = (
+        "kept = []\nfor _ in range(500):\n"
+        "    try: kept.append(bytearray(2**20))\n    except MemoryError: pass\nlen(kept)"
+    )
+    assert 32 <= int(python(code, limits=Limits(python_megabytes=32))) < 64
+
+
+def test_a_program_cannot_fill_the_disk(python):
+    code = "with open('/tmp/a', 'wb') as file: file.truncate(2**31)\nwhile True: pass"
+
+    assert "temporary files came to over 1,024 MB" in python(code)
+
+
+def test_what_was_printed_outlasts_a_limit(python):
+    told = python("print('so far')\nwhile True: pass", limits=Limits(python_seconds=0.3))
+
+    assert told.startswith("so far\nThe program used up")
 
 
 def test_the_copies_that_a_replay_needs_count_against_the_limit(python, monkeypatch):
@@ -310,8 +343,8 @@ def test_time_spent_in_a_tool_is_not_the_programs(python):
 
 @pytest.fixture
 def sandboxes(monkeypatch):
-    made, enter = [], sandbox.Sandbox.__enter__
-    monkeypatch.setattr(sandbox.Sandbox, "__enter__", lambda self: made.append(self) or enter(self))
+    made, start = [], sandbox.Sandbox.start
+    monkeypatch.setattr(sandbox.Sandbox, "start", lambda self: made.append(self) or start(self))
     return made
 
 
@@ -325,7 +358,7 @@ def is_gone(pid):
 
 def test_a_program_whose_process_dies_is_an_error_result(python, sandboxes):
     def kill() -> None:
-        os.kill(sandboxes[0]._pid, 9)
+        os.kill(sandboxes[0]._runner.process.pid, 9)
 
     assert "process died" in python("kill(); print(1)", tools=[kill])
 
@@ -341,7 +374,7 @@ def test_a_cancel_stops_a_program_that_catches_everything(runtime, sandboxes, bo
     agent = Agent(model=model, tools=[cancel_soon], limits=Limits(python_seconds=600))
 
     assert runtime.run(agent, "Go.", id="run").status == "cancelled"
-    eventually(lambda: is_gone(sandboxes[0]._pid), 5)
+    eventually(lambda: is_gone(sandboxes[0]._runner.process.pid), 5)
 
 
 def test_the_cost_cap_stops_a_program_that_catches_everything(runtime):

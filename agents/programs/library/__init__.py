@@ -1,1 +1,0 @@
-"""Source that runs inside the sandbox, to supply what it lacks. jitney only reads these files."""
