@@ -37,11 +37,11 @@ def own_copy(value: Any, deps: object) -> Any:
     codec = _LiveObjects()
     try:
         codec.encode(value)
-    except (ValueError, RecursionError):
-        return value
-    if codec.found and not isinstance(value, dict | list | tuple | set):
-        return value  # a model or a dataclass that holds a client is a client itself
-    return deepcopy(value, {**codec.found, id(deps): deps})
+        if codec.found and not isinstance(value, dict | list | tuple | set):
+            return value  # a model or a dataclass that holds a client is a client itself
+        return deepcopy(value, {**codec.found, id(deps): deps})
+    except (ValueError, TypeError, RecursionError):
+        return value  # it has no copy, and a change to it is still refused
 
 
 class _LiveObjects(Codec):
