@@ -12,11 +12,18 @@ from messages_api import MessagesApi
 from server import Referee
 
 from jitney import Runtime
+from jitney.agents.programs.cache import prepare
 
 JITNEY = str(Path(sys.executable).with_name("jitney"))
 SETTINGS = ("ANTHROPIC_", "AWS_", "OPENAI_", "JITNEY_", "LANGSMITH_", "LANGCHAIN_")
 # The sandbox's Python is built there once, also for the tests that change HOME.
 os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+
+
+def pytest_sessionstart(session):
+    """No test's time limit should have to pay for building the programs' interpreter."""
+    if not (session.config.option.collectonly or hasattr(session.config, "workerinput")):
+        prepare()
 
 
 def pytest_collection_finish(session):

@@ -12,6 +12,7 @@ from jitney.agents.files.mount import Mount
 from jitney.agents.files.source import File, FlatSource, no_file
 from jitney.agents.files.stored import stored_key
 from jitney.agents.models.protocol import ModelError, Overflow, Reply, StaleThinking, Usage
+from jitney.agents.programs.cache import prepare
 from jitney.memory_store.run.spec import RunSpec
 
 call = ScriptedModel.call
@@ -82,6 +83,14 @@ def journal(run, agent="lead", kind=None):
 def filler(label, size):
     """Text of about `size` bytes, in lines that can each be told apart."""
     return "\n".join(f"{label} line {n} of plain words and more" for n in range(size // 38))
+
+
+def own_cache(monkeypatch, folder):
+    """Gives the test a cache of its own, which shares only the programs' interpreter."""
+    guest = prepare().folder
+    (folder / "jitney").mkdir(parents=True, exist_ok=True)
+    (folder / "jitney" / guest.name).symlink_to(guest)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
 
 
 def eventually(condition, seconds=60):

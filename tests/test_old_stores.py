@@ -19,7 +19,7 @@ import postgres_server
 import psycopg
 import pytest
 from pydantic import BaseModel
-from support import store_of
+from support import own_cache, store_of
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
@@ -127,7 +127,7 @@ def write_dump(url, path):
 def restore(request, tmp_path, monkeypatch):
     """Gives the location of a copy of a sample. One dump holds the runs of two folders."""
     format, kind = request.param
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
 
     def restore(name):
         if kind == "folder":

@@ -11,6 +11,7 @@ from jitney.memory_store.run.journals import NewEvent, StoredEvent
 
 _READS_THE_CLOCK = re.compile(
     r"\b(now|utcnow|today|time|time_ns|gmtime|localtime|ctime|asctime|time\.strftime)\("
+    r"""|['"]now['"]|(?i:current_(date|time))"""  # in SQL
 )
 
 
