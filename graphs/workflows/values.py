@@ -17,7 +17,6 @@ from jitney.errors import UsageError
 from jitney.graphs.values import objects
 from jitney.graphs.values.classes import Classes, MissingClass
 from jitney.graphs.values.codec import Codec
-from jitney.graphs.workflows.fingerprints import fingerprint as fingerprint
 
 _EXACT = "\0exact"
 """The key of the tree, in a value that is stored as one."""
