@@ -64,7 +64,16 @@ def lines(blocks: "Iterable[anydoc.Block] | None") -> Iterator[str]:
 def cells(table: "anydoc.Table") -> Iterator[list[str]]:
     """Each row's texts. A merged cell has its text in its first place, and none in the rest."""
     for row in table.grid:
-        yield [" ".join(lines(cell.blocks)) if (cell := slot.cell) else "" for slot in row]
+        yield [_cell(cell.blocks) if (cell := slot.cell) else "" for slot in row]
+
+
+def _cell(blocks: "list[anydoc.Block]") -> str:
+    """Nearly every cell of a large sheet is one plain run, so that is tried first."""
+    if len(blocks) == 1 and blocks[0].kind == "paragraph":
+        inlines = blocks[0].content or []
+        if len(inlines) == 1 and (run := inlines[0]).kind == "text":
+            return marked((run.text or "").strip(), STRUCK * bool(run.style and run.style.strike))
+    return " ".join(lines(blocks))
 
 
 def _table_lines(rows: Iterable[list[str]]) -> Iterator[str]:

@@ -168,7 +168,7 @@ def all_matches(
             hits = find(compiled, text, len(text), max(deadline - time.monotonic(), 0))
         except (TimeoutError, MemoryError):
             raise ToolError(f"grep ran out of time on {printable(name)}. Narrow it.") from None
-        lines = split_lines(text) if hits else []
+        lines = split_lines(screened(text, name)) if hits else []
         yield from ((name, number, lines[number - 1]) for number in hits)
     if notes is not None:
         notes += [scans.note(unsearched)] if unsearched else []

@@ -127,6 +127,8 @@ def _parts_prose(lines: list[Line], x: float, rules: Rules) -> bool:
     if _is_prose(left) and _is_prose(right):
         is_drawn_by_line = changes >= min(len(left), len(right), len(lines))
         return is_drawn_apart or is_drawn_by_line
+    if is_drawn_apart and len(right) > 1 and all(map(_is_long, left[:-1] + right[:-1])):
+        return True  # such as verse, or two addresses
     return is_drawn_apart and any(
         len(side) >= 4 and _is_prose(side) and _runs_on(side) for side in (left, right)
     )

@@ -2,9 +2,10 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
+import pypdf
 import pypdfium2  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
@@ -16,6 +17,7 @@ from jitney.agents.documents.pdf.geometry import Rules, Word
 from jitney.agents.documents.pdf.lines import Line, spelled
 from jitney.agents.documents.pdf.words import PageWords
 
+MAX_PAGE = 8 * 2**20
 _STAMP = 200
 """A scan may have this many letters of real text, such as a stamp or a page number."""
 
@@ -23,8 +25,13 @@ _STAMP = 200
 def text(data: bytes) -> Iterator[str | Scan]:
     fields: list[str] = []
     with closing(_open(data)) as document:
+        oversized = _oversized(data)
         for number in range(1, len(document) + 1):
             yield f"# Page {number}"
+            if number in oversized:
+                yield Scan(number)
+                yield f"[The page unpacks past the limit of {MAX_PAGE >> 20} MB. {_advice(number)}]"
+                continue
             try:
                 page = document[number - 1]
             except pypdfium2.PdfiumError:
@@ -66,13 +73,30 @@ def _open(data: bytes) -> Any:
     return document
 
 
+def _oversized(data: bytes) -> set[int]:
+    """The pages whose commands unpack past the limit. PDFium has none, and would try them all."""
+    numbers = set()
+    with suppress(Exception):  # PDFium reads some files that pypdf cannot
+        for number, page in enumerate(pypdf.PdfReader(io.BytesIO(data)).pages, 1):
+            try:
+                if (contents := page.get_contents()) and len(contents.get_data()) > MAX_PAGE:
+                    numbers.add(number)
+            except pypdf.errors.LimitReachedError:
+                numbers.add(number)
+    return numbers
+
+
+def _advice(number: int) -> str:
+    return f"To look at it, read with page={number}."
+
+
 def _page(page: Any, number: int, drawing: Drawing) -> Iterator[str | Scan]:
     words = PageWords(page, drawing)
     for angle, found in sorted(words.by_angle.items(), key=lambda pair: -len(pair[1])):
         yield from _lines(found, drawing.rules(angle))
     width, height = page.get_size()
     pictured = sum((right - left) * (top - bottom) for left, bottom, right, top in drawing.images)
-    advice = f"To look at it, read with page={number}."
+    advice = _advice(number)
     if not words.letters:
         yield from (Scan(number), f"[No text. The page may be a scan. {advice}]")
     elif words.letters < _STAMP and pictured > width * height / 2:

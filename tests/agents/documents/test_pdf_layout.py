@@ -99,6 +99,13 @@ def test_two_columns_of_prose_are_not_taken_for_a_table(is_by_line):
     assert page(title, *lines) == ["A lease of the ground floor", LEFT, RIGHT]
 
 
+def test_columns_of_short_sentences_are_no_table_either():
+    left = ["The rent is due monthly.", "It is paid in advance, by transfer.", "No cash."]
+    right = ["The landlord insures the building.", "He mends the roof too.", "That is all."]
+    rows = list(zip(left, right, strict=True))
+    assert page(*sorted(cells(rows, (100, 320)), key=lambda c: c.split()[4])) == left + right
+
+
 def test_a_table_below_two_columns_is_not_cut_at_their_gutter():
     assert page(*column(LEFT, 72), *column(RIGHT, 300), *cells(LEDGER, top=620)) == [
         *(LEFT, RIGHT, *TABLE)
@@ -182,6 +189,12 @@ def test_a_file_that_was_cut_short_is_refused():
     data = drawn(put(72, 700, "One"), put(72, 700, "Two"))
     with pytest.raises(Unconvertible, match="cut short"):
         shown("pdf", data[: data.index(b"(Two)")])
+
+
+def test_a_page_that_is_too_large_costs_only_itself():
+    lines = shown("pdf", drawn(" " * (8 * 2**20 + 1), put(72, 700, "Two")))
+    assert "unpacks past the limit of 8 MB" in lines[1]
+    assert lines[-1] == "Two"
 
 
 def test_a_password_is_asked_for():
