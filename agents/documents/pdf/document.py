@@ -79,7 +79,8 @@ def _oversized(data: bytes) -> set[int]:
     with suppress(Exception):  # PDFium reads some files that pypdf cannot
         for number, page in enumerate(pypdf.PdfReader(io.BytesIO(data)).pages, 1):
             try:
-                if (contents := page.get_contents()) and len(contents.get_data()) > MAX_PAGE:
+                contents = page.get_contents()
+                if contents is not None and len(contents.get_data()) > MAX_PAGE:
                     numbers.add(number)
             except pypdf.errors.LimitReachedError:
                 numbers.add(number)
