@@ -60,7 +60,7 @@ def find(
 
 @lru_cache(maxsize=64)
 def _wrapping(pattern: "regex.Pattern[str]") -> "regex.Pattern[str]":
-    """`pattern`, in which a space between words also matches the end of a printed line.
+    """`pattern`, in which a space between words also matches a wide gap or the end of a line.
 
     One with a part such as `[^,]*` stays as it is, as that would then run through many lines.
     """
@@ -74,7 +74,7 @@ def _wrapping(pattern: "regex.Pattern[str]") -> "regex.Pattern[str]":
 
 
 def _or_newline(found: "regex.Match[str]") -> str:
-    return f"(?:{found[1]}|{_WRAP})" if found[1] else found[0]
+    return f"(?:{found[1]}|  |{_WRAP})" if found[1] else found[0]
 
 
 @lru_cache(maxsize=64)

@@ -231,6 +231,8 @@ def _is_justified(row: list[Word], gaps: list[float], rules: Rules) -> bool:
     spaces = [gap for gap in gaps if gap > 0.15 * size] or [0]
     return (
         max(spaces) < min(2.6 * median(spaces), 2 * size)
+        and median(spaces) < 1.2 * size
+        and sum(word.is_set_apart for word in row) < len(row) / 2
         and sum(word.text[0].islower() or word.text[-1] == "," for word in row) >= 0.25 * len(row)
         and sum(is_number(word.text) for word in row) < 0.5 * len(row)
         and not rules.down(row[0].right, row[-1].left, row[0].baseline - 0.3 * size)

@@ -5,7 +5,7 @@ from jitney import Agent, ScriptedModel
 
 @pytest.fixture
 def told(runtime, tmp_path):
-    """What a model is told for one call of a tool over these files, and the request that says it."""
+    """What a model is told for one call of a tool over these files. It keeps the `request`."""
 
     def told(files, tool, hooks=(), **arguments):
         (folder := tmp_path / "files").mkdir(exist_ok=True)

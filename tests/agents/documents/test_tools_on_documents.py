@@ -113,3 +113,8 @@ LONG_LINES = "".join(f"login {'.' * gap} {TOKEN} {'.' * 500}\n" for gap in range
 def test_a_hook_sees_a_file_whole_before_a_tool_cuts_it(told, text, tool, arguments):
     assert "a1b2" in told({"a.md": text}, tool, **arguments)
     assert "a1b2" not in told({"a.md": text}, tool, [Redact()], **arguments)
+
+
+@pytest.mark.parametrize("code", ["len(read('a.pdf'))", "len(grep('penalty'))"])
+def test_a_program_is_told_of_the_pages_that_have_no_text(told, code):
+    assert "a.pdf pages 2-3. To look at a page" in told({"a.pdf": MIXED}, "python", code=code)

@@ -208,7 +208,9 @@ def test_other_formats_keep_raised_numbers(shown):
         <style:text-properties style:text-position="super 58%"/></style:style>"""
     book = e_book("<html><body><p>Müller 10<sup>6</sup></p></body></html>")
     assert shown("a.odt", open_document("text", load, up)) == ["Müller 10⁶"]
-    assert shown("a.ods", open_document("spreadsheet", sheet, up))[-1] == "| 1 (hidden) | Müller 10⁶ |"
+    assert (
+        shown("a.ods", open_document("spreadsheet", sheet, up))[-1] == "| 1 (hidden) | Müller 10⁶ |"
+    )
     assert shown("a.epub", book) == ["Müller 10⁶"]
     for name in ("a.rtf", "renamed.doc"):
         assert shown(name, r"{\rtf1\ansi M\'fcller 10{\super\f0 6}\par}") == ["Müller 10⁶"]
