@@ -1,6 +1,7 @@
 """What a tool call gives."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -67,8 +68,8 @@ def version_of(text: str) -> str:
 
 
 def stable_text(data: bytes) -> str:
-    """Stands for a file's bytes in a digest. For a file in plain UTF-8, it is the file's text."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return f"sha256:{hashlib.sha256(data).hexdigest()}"
+    """Stands for a file's bytes in a digest: its text if it is UTF-8, unless it is very large."""
+    if len(data) <= 2**24:
+        with suppress(UnicodeDecodeError):
+            return data.decode()
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"

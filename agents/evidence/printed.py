@@ -3,10 +3,13 @@
 import ast
 import posixpath
 import re
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 
 _FILE_NAME = re.compile(r"[\w-]\.[A-Za-z]\w{0,4}\b")
+_parsing = threading.Lock()
+"""Python 3.11's parser fails if another thread parses meanwhile."""
 
 
 def printed_rows(text: str) -> Iterator[str]:
@@ -22,7 +25,7 @@ def _items(row: str) -> list[object]:
     if not row.startswith(("[", "(")):
         return []
     try:
-        with warnings.catch_warnings(action="ignore"):  # of escapes such as "\d"
+        with _parsing, warnings.catch_warnings(action="ignore"):  # of bad escapes
             value = ast.literal_eval(row)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return []

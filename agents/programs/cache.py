@@ -31,10 +31,11 @@ _PACKAGES = {
     "et_xmlfile": "et-xmlfile",
     "yaml": "pyyaml",
     "dateutil": "python-dateutil",
-    "six": "six",
     "tzdata": "tzdata",
 }
 """The distribution of each module that is copied into the guest."""
+if find_spec("six"):  # older releases of dateutil need it, and bring it
+    _PACKAGES["six"] = "six"
 _CHECKSUM = "checksum"
 _WITHOUT = "Or leave python out of the agent's builtin_tools."
 

@@ -17,7 +17,7 @@ from jitney.errors import ToolError
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.executor import EDITED, Caller, ToolCall, execute
 from jitney.graphs.programs.delegation import Delegation
-from jitney.graphs.programs.records import ProgramRecords, ended, measure, result_of
+from jitney.graphs.programs.records import ProgramRecords, call_id, ended, measure, result_of
 from jitney.graphs.waiting import Wait
 from jitney.memory_store.run.waits import Decision, approval_id
 
@@ -60,7 +60,7 @@ class ProgramCaller:
             agent.toolbox, agent.tree, agent.editor, for_hooks=self.hooks.has("after_tool")
         )
         self.records = ProgramRecords(agent.journal, program.id)
-        self._delegation = Delegation(agent, model, self.records)
+        self._delegation = Delegation(agent, model)
         self._notes: dict[str, None] = {}
         self._masked: Counter[str] = Counter()
         """How many results of each tool the hooks have changed."""
@@ -116,7 +116,7 @@ class ProgramCaller:
         record = self._agent.record
         for effect in self.records.effects.values():
             if effect.stage != "ended":
-                origin = self._agent.origin(_call_id(effect))
+                origin = self._agent.origin(call_id(effect))
                 for id in (approval_id(origin), approval_id(f"{origin}:question")):  # or of `ask`
                     await record.off_loop(record.approvals.withdraw, id)
 
@@ -178,7 +178,7 @@ class ProgramCaller:
             raise ProgramStopped(f"In {tool.name}: {notice('outcome_unknown')}")
         if effect.stage != "ended":
             self._effect = effect
-            if wait := await execute(self, [ToolCall(_call_id(effect), tool.name, arguments)]):
+            if wait := await execute(self, [ToolCall(call_id(effect), tool.name, arguments)]):
                 raise ProgramStopped(wait)
         return result_of(self.records.effects[effect.number])
 
@@ -197,11 +197,6 @@ class ProgramCaller:
     def _stage(self, call: ToolCall, stage: str) -> events.Called:
         assert self._effect
         return self.records.stage(self._effect, call, stage)
-
-
-def _call_id(effect: events.Called) -> str:
-    """The same in each run of the program, and different for any other call."""
-    return f"{effect.program}/{effect.number}.{effect.fingerprint}"
 
 
 def _given(call: ToolCall, output: Output) -> Output:

@@ -12,7 +12,7 @@ from jitney.agents.tools.tool import Tool
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.executor import Caller, ToolCall
 from jitney.graphs.nodes.delegate import findings_as_data
-from jitney.graphs.programs.records import ProgramRecords
+from jitney.graphs.programs.records import call_id
 from jitney.graphs.waiting import Wait
 
 _KINDS = [kind.kind for kind in (events.Replied, events.Returned, events.Called, events.Messaged)]
@@ -21,10 +21,9 @@ _KINDS = [kind.kind for kind in (events.Replied, events.Returned, events.Called,
 class Delegation:
     """The sub-agents of one run of a program."""
 
-    def __init__(self, agent: ActiveAgent, model: Caller, records: ProgramRecords) -> None:
+    def __init__(self, agent: ActiveAgent, model: Caller) -> None:
         self._agent = agent
         self._model = model
-        self._records = records
 
     async def carry_out(self, call: ToolCall, tool: Tool) -> Output | Wait:
         agent, tasks = self._agent, call.arguments["tasks"]
@@ -41,7 +40,7 @@ class Delegation:
 
     def _paid_for(self, call: ToolCall, tasks: list[Json]) -> list[Json | None]:
         """The finding that each task already has. It is the same before and after a wait."""
-        agents, spare = self._agent.record.agents, self._spare_findings()
+        agents, spare = self._agent.record.agents, self._spare_findings(call)
         # A call that enrolled every task goes on with those, as its origins count them all.
         if not spare or all(
             agents.from_origins([f"{self._agent.origin(call.id)}:{len(tasks) - 1}"])
@@ -56,8 +55,8 @@ class Delegation:
         same = (by_task[task["name"], task.get("brief"), task.get("agent")] for task in tasks)
         return [findings.pop() if findings else None for findings in same]
 
-    def _spare_findings(self) -> dict[str, Json]:
-        """By path, those that only failed programs were given, while nothing else has changed."""
+    def _spare_findings(self, call: ToolCall) -> dict[str, Json]:
+        """By path, those that only failed programs had been given when this call began."""
         agent = self._agent
         spare: dict[str, Json] = {}
         calls: dict[str, Json] = {}
@@ -71,6 +70,9 @@ class Delegation:
                     calls = {b["id"]: b for b in event.content if b["type"] == "tool_use"}
                 case events.Messaged():
                     spare.clear()
+                case events.Called(stage="began") if call_id(event) == call.id:
+                    if stored.seq > agent.view.turns[-1].seq:  # a model may repeat an id
+                        return _without(spare, _findings(effects[event.program]))
                 case events.Called(stage="ended", tool=name):
                     effects[event.program].append(event)
                     is_new = event.fingerprint not in repeated and name != DELEGATE
@@ -86,7 +88,7 @@ class Delegation:
                 case events.Returned(call=id, error=False):
                     if self._may_change_files(calls[id]["name"], calls[id]["input"]):
                         spare.clear()
-        return _without(spare, _findings(list(self._records.effects.values())))
+        raise AssertionError("A call is journaled before it is carried out.")
 
     def _may_change_files(self, name: str, arguments: Json) -> bool:
         """After such a call, the same brief may have another answer."""

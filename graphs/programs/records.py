@@ -165,6 +165,11 @@ def measure(name: str, arguments: Json) -> tuple[str, int]:
     return digest(text)[:16], len(text)
 
 
+def call_id(effect: events.Called) -> str:
+    """The same in each run of the program, and different for any other call of it."""
+    return f"{effect.program}/{effect.number}.{effect.fingerprint}"
+
+
 def ended(effect: events.Called, output: Output) -> events.Called:
     text, details = _stored(output)
     result = replace(effect, stage="ended", result=text, error=output.error, details=details)

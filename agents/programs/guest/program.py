@@ -56,6 +56,7 @@ def _prepare(given: dict[str, Any]) -> None:
     setting.is_writable = given["is_writable"]
     if in_tree("/tmp"):
         tempfile.tempdir = f"{SCRATCH}/tmp"
+    sys.argv = ["program.py"]
     random.seed(given["seed"])
     linecache.cache[FILE] = (0, None, given["code"].splitlines(keepends=True), FILE)
     for name in given["functions"]:
@@ -147,7 +148,6 @@ def _note_unraisable(event: Any) -> None:
 
 
 def install() -> None:
-    sys.argv[:] = ["program.py"]
     sys.unraisablehook = _note_unraisable
     warnings.simplefilter("ignore", DeprecationWarning)
     tempfile.tempdir = "/tmp"

@@ -74,8 +74,7 @@ def install() -> None:
     vars(import_module("select")).update(select=_select)
 
     process = _lacking(OSError, "A program cannot start processes. Call your tools instead.")
-    vars(os).update(_exit=_exit, abort=_exit, system=process, popen=process, fork=process)
-    vars(os).update(register_at_fork=lambda **_: None)  # modules that find `fork` call it
+    vars(os).update(_exit=_exit, abort=_exit, system=process, popen=process, pipe=process)
     import_module("subprocess").Popen.__init__ = process
 
     network = _lacking(OSError, "A program has no network. Call your tools instead.")

@@ -131,6 +131,12 @@ def test_equal_tasks_of_one_program_each_have_a_sub_agent(bought):
     assert bought(fan_out("a1", then="1 / 0"), fan_out("a1", "a1")) == "['1', '2']"
 
 
+def test_a_loop_of_equal_calls_gets_each_earlier_finding_once(bought):
+    loop = "print([delegate([{'name': 'a', 'brief': 'a1'}])[0]['text'] for _ in range(3)])"
+
+    assert bought(fan_out("a1", "a1", then="1 / 0"), call("python", code=loop)) == "['1', '2', '3']"
+
+
 def test_a_task_is_bought_again_after_a_success_or_a_change_of_the_files(bought):
     assert bought(fan_out("a1", then="1 / 0"), fan_out("a1"), fan_out("a1", then="pass")) == "['2']"
     change = call("write", path="new.txt", text="New.")
