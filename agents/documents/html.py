@@ -64,6 +64,8 @@ def marked_tree(markup: str, more_css: str = "") -> Any:
         )
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     root = etree.fromstring(markup.encode(), parser)
+    if root is not None:
+        _show_fields(root)
     pending: list[tuple[Any, str, Style]] = [] if root is None else [(root, "", {})]
     lists = []
     while pending:
@@ -84,6 +86,25 @@ def marked_tree(markup: str, more_css: str = "") -> Any:
     for element, style in lists:
         _letter(element, style)
     return root
+
+
+def _show_fields(root: Any) -> None:
+    """Write out what a form holds. The converter drops values, and lists options as if chosen."""
+    for field in list(root.iter("input", "select")):
+        kind = field.get("type", "").lower()
+        if field.tag == "select":
+            options = list(field.iter("option"))
+            chosen = [one for one in options if one.get("selected") is not None]
+            if not chosen and field.get("multiple") is None:
+                chosen = options[:1]
+            text = ", ".join("".join(one.itertext()).strip() for one in chosen)
+        elif kind in ("checkbox", "radio"):
+            text = "☐" if field.get("checked") is None else "☒"
+        else:
+            text = "" if kind in ("hidden", "password") else field.get("value", "")
+        del field[:]
+        field.tag = "span"
+        field.text = text and f" {text} "
 
 
 def _style(element: Any) -> Style:
@@ -140,18 +161,20 @@ def _amount(style: Style, name: str) -> float | None:
 
 
 def _letter(items: Any, style: Style) -> None:
-    """Write into each item of a list the letter or numeral that a browser shows."""
+    """Write into each item of a list the label that a browser shows, unless it just counts."""
     named = style.get("list-style-type", style.get("list-style", "")).replace("latin", "alpha")
     found = re.search(r"(lower|upper)-(alpha|roman)", named)
-    if not (kind := found[0] if found else _LIST_TYPES.get(items.get("type"))):
+    kind = found[0] if found else _LIST_TYPES.get(items.get("type"), "")
+    step = 1 if items.get("reversed") is None else -1
+    if not kind and step == 1 and items.find("li[@value]") is None:
         return
     items.tag = "ul"
     start = items.get("start", "")
-    number = int(start) if start.isdecimal() else 1
+    number = int(start) if start.isdecimal() else 1 if step == 1 else len(items.findall("li"))
     for item in items.iterchildren("li"):
         number = int(value) if (value := item.get("value", "")).isdecimal() else number
         first = item
         while not (first.text or "").strip() and len(first) and first[0].tag in ("p", "div"):
             first = first[0]
         first.text = f"{_ITEM}{list_marker(kind, number)} {(first.text or '').lstrip()}"
-        number += 1
+        number += step

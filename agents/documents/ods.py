@@ -1,13 +1,14 @@
 """OpenDocument spreadsheets."""
 
 import copy
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from jitney.agents.documents import odf
 from jitney.agents.documents.common import HIDDEN, Unconvertible, left_out
 from jitney.agents.documents.package import Package, attribute, like, local_name
-from jitney.agents.documents.sheets import Sheet, grids, letters
+from jitney.agents.documents.sheets import Sheet, grids, letters, with_value
 
 MAX_CELLS = 2_000_000
 """In one sheet. A few bytes can ask for a cell to be repeated a billion times."""
@@ -98,6 +99,20 @@ def _is_unseen(cell: Any) -> bool:
     return is_blank or local_name(cell) == "covered-table-cell"
 
 
+def _add_value(cell: Any) -> None:
+    """Write a number's value after it, if its format changes it."""
+    if len(cell) == 1 and (shown := "".join(cell[0].itertext()).strip()):
+        value = cell.get(f"{_OFFICE}value", shown)
+        # The file has the text in its author's locale, which may have a decimal comma.
+        swapped = shown.translate(str.maketrans(",.", ".,"))
+        is_ambiguous = re.fullmatch(r"\D*[1-9]\d{0,2}[,.]\d{3}\D*", shown)
+        if not is_ambiguous and with_value(swapped, value) == swapped:
+            return
+        if (text := with_value(shown, value)) != shown:
+            cell[0].clear()
+            cell[0].text = text
+
+
 def _repack(table: Any, cells: dict[tuple[int, int], Any], columns: list[int]) -> None:
     """Move the cells together, behind their labels."""
     tag = like(table, "table-cell")
@@ -114,6 +129,7 @@ def _repack(table: Any, cells: dict[tuple[int, int], Any], columns: list[int]) -
         kept = {key: value for key, value in cell.items() if key.startswith(_OFFICE)}
         new = table.makeelement(tag, kept)
         new.extend(copy.deepcopy(one) for one in cell.iterchildren("{*}p", "{*}h", "{*}list"))
+        _add_value(new)
         return new
 
     def add_row(contents: list[Any]) -> None:

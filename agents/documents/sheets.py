@@ -4,11 +4,15 @@ anydoc formats the values, but drops hidden and empty rows and columns without s
 converter packs a sheet's cells together, behind a first row and a first column of labels.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from jitney.agents.documents import blocks
 from jitney.agents.documents.common import HIDDEN, marked, table_row
+
+_NUMBER = re.compile(r"(?i)-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 
 Place = tuple[int, int]
 """A cell's row and column, from 1."""
@@ -56,6 +60,23 @@ def grids(data: bytes) -> Iterator[Grid]:
     for block in blocks.parse(data).blocks:
         if block.table:
             yield list(blocks.cells(block.table))[1:]
+
+
+def with_value(shown: str, value: str) -> str:
+    """A cell as formatted, with its value if the format rounds it, scales it or drops its sign."""
+    if shown == value or not _NUMBER.fullmatch(value):
+        return shown
+    if not shown:
+        return marked(value, HIDDEN)
+    figures = re.sub(r"(?i)(e[+-]\d+)|[^\d.]", r"\1", shown).rstrip(".")
+    if not figures and "-" in shown:  # an accountant's zero
+        figures = "0"
+    if _NUMBER.fullmatch(figures):
+        sign = -1 if re.search(r"(?i)(?<!e)[-−(]", shown) else 1
+        scale = Decimal("0.01") if "%" in shown else 1
+        if Decimal(figures) * sign * scale == Decimal(value):
+            return shown
+    return f"{shown} ({value})"
 
 
 def letters(column: int) -> str:

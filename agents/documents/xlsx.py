@@ -1,4 +1,4 @@
-"""Excel's xlsx. Numbers read as formatted, and one that its format rounds has its value too."""
+"""Excel's xlsx. Numbers read as formatted, and one that its format changes has its value too."""
 
 import copy
 import re
@@ -10,7 +10,7 @@ from typing import Any
 from jitney.agents.documents import runs
 from jitney.agents.documents.common import HIDDEN, left_out
 from jitney.agents.documents.package import Package, like
-from jitney.agents.documents.sheets import Grid, Place, Sheet, grids, letters
+from jitney.agents.documents.sheets import Grid, Place, Sheet, grids, letters, with_value
 
 _ROUNDING_FORMATS = {*range(1, 14), *range(37, 45), 48}
 _MAX_COLUMN = 16_384
@@ -209,11 +209,4 @@ def _show_if_uncomputed(formula: Any) -> None:
 
 
 def _with_values(shown: Grid, exact: Grid) -> Grid:
-    return [list(map(_with_value, *rows)) for rows in zip(shown, exact, strict=True)]
-
-
-def _with_value(shown: str, value: str) -> str:
-    def digits(number: str) -> str:
-        return re.sub(r"(?i)e[+-]?\d+|\D", "", number).strip("0")
-
-    return shown if shown == value or digits(value) in digits(shown) else f"{shown} ({value})"
+    return [list(map(with_value, *rows)) for rows in zip(shown, exact, strict=True)]

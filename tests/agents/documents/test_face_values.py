@@ -1,0 +1,57 @@
+"""What a format, a form or a colour makes of a value."""
+
+import openpyxl
+import pytest
+from samples import open_document, saved, shown
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "expected"),
+    [
+        (1_000_000, "#,##0,", "1,000 (1000000)"),
+        (2_500_000, "0.0,,", "2.5 (2500000)"),
+        (-5, "0;[Red]0", "5 (-5)"),
+        (-7, "0;;0", "[hidden: -7]"),
+        (0, '"Yes";"Yes";"No"', "No (0)"),
+        (-1234.5, "#,##0.00;(#,##0.00)", "(1,234.50)"),
+        (0, '0;-0;"-"', "-"),
+        (0.125, "0.0%", "12.5%"),
+        (0.00012, "0.0E+00", "1.2E-04"),
+    ],
+)
+def test_a_format_does_not_change_a_number_silently(value, form, expected):
+    book = openpyxl.Workbook()
+    book.active.cell(1, 1, value).number_format = form
+    assert shown("xlsx", saved(book.save))[-1] == f"| 1 | {expected} |"
+
+
+def test_a_filled_form_has_its_values():
+    page = """<p><input type=checkbox checked>Accept <input type=radio>Decline <input value=4711>
+        <select><option>One<option selected>Two</select><input type=password value=x>"""
+    assert shown("html", page.encode())[0].split() == ["☒", "Accept", "☐", "Decline", "4711", "Two"]
+
+
+@pytest.mark.parametrize(
+    ("items", "expected"),
+    [
+        ("<ol start=4><li>a<li value=9>b<li>c", ["4. a", "9. b", "10. c"]),
+        ("<ol reversed><li>a<li>b", ["2. a", "1. b"]),
+    ],
+)
+def test_a_list_has_the_numbers_that_a_browser_shows(items, expected):
+    assert shown("html", items.encode()) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "expected"),
+    [
+        ("99.6", "100", "100 (99.6)"),
+        ("1234.5", "1.234,50 €", "1.234,50 €"),
+        ("1234", "1.234", "1.234 (1234)"),
+    ],
+)
+def test_an_ods_has_the_exact_value_too(value, text, expected):
+    body = f"""<table:table table:name="A"><table:table-row>
+        <table:table-cell office:value-type="float" office:value="{value}"><text:p>{text}</text:p>
+        </table:table-cell></table:table-row></table:table>"""
+    assert shown("ods", open_document("spreadsheet", body))[-1] == f"| 1 | {expected} |"
