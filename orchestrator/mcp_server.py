@@ -126,7 +126,7 @@ class Explorations:
             options["allow"] = [each for each in access.allow if each in options.get("allow", ())]
             hosts = options.get("allow_hosts", ())
             options["allow_hosts"] = [each for each in access.allow_hosts if each in hosts]
-        new = new_run(self._agent, [task], options)
+        new = new_run(self._agent, [task], options)._replace(insists_on_models=False)
         self._live[id] = asyncio.create_task(self._host.run(self._agent, new))
 
     async def _follow(self, id: str, context: Context, first: Row | None = None) -> Json:

@@ -85,6 +85,8 @@ class NewRun(NamedTuple):
     """The fields of its Access that the call did not give, and that a run which exists keeps."""
     replaces: Literal["nothing", "models", "terms"] = "nothing"
     """What the call is meant to change of a run that exists."""
+    insists_on_models: bool = True
+    """False if its agent's models are only defaults, which give way to a run's own."""
     is_resumed: bool = False
     """Its spec has all that the run with this id keeps, so it may take the place of that one's."""
 
@@ -113,6 +115,7 @@ def new_run(target: Target, arguments: Sequence[object], options: Options) -> Ne
         reuse=None if isinstance(reuse, bool) else reuse,
         reuses_latest=reuse is True,
         agent=data,
+        has_max_cost=options.get("max_cost") is not None,
     )
     has_code = data is None or (isinstance(target, Agent) and target.mcp)
     name = INLINE if target.name == DEFAULT_NAME and has_code else target.name

@@ -1,7 +1,7 @@
 """Whether a call with the id of a run asks for what that run was asked."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from jitney.agents.agent import Agent
@@ -67,6 +67,12 @@ def check_same_request(new: NewRun, run: RunState) -> None:
         raise _differs(new, run, differing[0], advice if run.status == "done" else _OR_NEW_TERMS)
 
 
+def check_same_models(new: NewRun, run: RunState, agent: Agent) -> None:
+    """The answer of the model that the run keeps would pass for that of the one that is named."""
+    for what in _other_models(run.spec.terms, terms_of(agent)):
+        raise _differs(new, run, what, _OR_NEW_TERMS)
+
+
 def check_same_findings(new: NewRun, run: RunState, record: Record) -> None:
     """Findings that were made under other instructions would pass for answers to the new ones."""
     kept = _instructions(run.spec.terms)
@@ -97,6 +103,17 @@ def _parts(agent: Agent) -> dict[str, Any]:
 
 def _models(terms: Terms) -> str:
     return digest([str(model) for model in terms.all_models()])
+
+
+def _other_models(kept: Terms, given: Terms) -> Iterator[str]:
+    """The roles for which the caller names a model that is not the run's, as errors say them."""
+    for role, model in given.models.items():
+        old = kept.models.get(role, model)
+        if model and not (old and old.is_same(model)):
+            yield f"{role}: {old or 'the inherited one'}, not {model}"
+    for name, each in given.sub_agents.items():
+        for what in _other_models(kept.sub_agents.get(name, Terms()), each):
+            yield f"{what}, for {name!r}"
 
 
 def _instructions(terms: Terms) -> dict[str, str]:

@@ -306,9 +306,14 @@ class Record:
         One that sleeps has a pass at once, with the new settings and code, and then sleeps on.
         """
         with self.scope.write_durably("*") as run:
-            if spec:  # the task is the same, and hooks may have taken something out of it
+            if spec or "max_cost" in columns:
                 old = RunState.of(run).spec
-                spec = replace(spec, arguments=old.arguments, fingerprint=old.fingerprint)
+                spec = replace(
+                    spec or old,
+                    arguments=old.arguments,  # hooks may have taken something out of the task
+                    fingerprint=old.fingerprint,
+                    has_max_cost=old.has_max_cost or "max_cost" in columns,
+                )
             if changes := columns | ({"spec": pack(spec.to_json())} if spec else {}):
                 self.scope.update_run(**changes)
             if run["status"] in RESUMABLE or run["wake_at"]:

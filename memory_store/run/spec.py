@@ -91,6 +91,8 @@ class RunSpec:
     """The run to reuse was found by jitney, so this one can do without it."""
     terms: Terms = field(default_factory=Terms)
     needs_deps_factory: bool = False
+    has_max_cost: bool = False
+    """A caller has given its cap in dollars, which may equal the default."""
     is_settled: bool = False
     """A process has taken the run, and has filled in the terms that were open."""
     request: Mapping[str, str] = field(default_factory=dict)

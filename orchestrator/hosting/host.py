@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
+from jitney.agents.agent import Agent
 from jitney.agents.equipment import Equipment
 from jitney.errors import StoreError, UsageError
 from jitney.graphs.reuse.previous_run import check_reusable
@@ -22,6 +23,7 @@ from jitney.orchestrator.hosting.worker import Worker
 from jitney.orchestrator.options import INLINE, NewRun, Target
 from jitney.orchestrator.same_request import (
     check_same_findings,
+    check_same_models,
     check_same_request,
     check_same_work,
 )
@@ -136,6 +138,8 @@ class Host:
         record = self.store.record(new.id)
         first = first_answer(record)
         if resumes and known.status != "done":
+            if new.replaces == "nothing" and new.insists_on_models and isinstance(target, Agent):
+                check_same_models(new, known, target)
             if new.replaces != "terms":
                 check_same_findings(new, known, record)
             if first:  # the request stays the one that this answer was given to

@@ -105,15 +105,40 @@ def test_sub_agents_keep_their_models(runtime, asked):
     assert asked() == [OURS, OURS]
 
 
-def test_another_model_is_ignored_aloud_unless_the_move_is_explicit(store, runtime, asked, caplog):
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"model": THEIRS},
+        {"model": THEIRS, "sub_model": OURS},
+        {"sub_model": OURS},
+        {"compression": Compression(summary_model=THEIRS)},
+        {"sub_agents": [Agent("reader", model=THEIRS)]},
+    ],
+    ids=["lead", "swapped", "sub_model", "summary_model", "sub-agent"],
+)
+def test_another_model_is_refused_with_nothing_changed(store, runtime, asked, change):
+    agent = Agent(model=OURS, sub_model=THEIRS, sub_agents=[Agent("reader", model=OURS)])
+    stopped(store, agent)
+
+    with pytest.raises(UsageError, match=r"another \w*model.*new_terms=True"):
+        runtime.run(replace(agent, **change), "Go.", id="r", max_cost=5)
+    assert (runtime.get("r").status, asked()) == ("stopped", [])
+
+
+def test_a_runtimes_default_gives_way_to_the_runs_model(store, asked):
     stopped(store, Agent(model=OURS))
-    run = runtime.run(Agent(model=THEIRS), "Go.", id="r", max_cost=5).send("Again.")
-    assert "new_terms=True" in caplog.text
+    with Runtime(store, model=THEIRS) as other:
+        other.run(Agent(), "Go.", id="r", max_cost=5)
 
-    runtime.run(Agent(model=THEIRS), "Go.", id="r", new_terms=True)
-    run.send("Once more.").wait()
+    assert asked() == [OURS]
 
-    assert asked() == [OURS, THEIRS, THEIRS]
+
+def test_a_run_that_is_moved_stays_on_its_new_model(store, runtime, asked):
+    stopped(store, Agent(model=OURS))
+    run = runtime.run(Agent(model=THEIRS), "Go.", id="r", max_cost=5, new_terms=True)
+    run.send("Again.").wait()
+
+    assert asked() == [THEIRS, THEIRS]
 
 
 def test_a_run_in_the_queue_can_be_moved(store, runtime, asked):
@@ -277,7 +302,7 @@ def test_a_deploy_strands_no_waiting_run(runtime, asked):
     for run in runs:
         run.approve(run.approvals[0].id)
 
-    runtime.run(new, "Go.", id="by-run")
+    runtime.run(new, "Go.", id="by-run", new_terms=True)
     runtime.work(new, until_idle=True)
 
     assert [run.answer for run in runs] == ["Done.", "Done."]

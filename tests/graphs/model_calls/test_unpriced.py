@@ -45,6 +45,19 @@ def test_a_token_cap_does_not_void_a_cap_in_dollars(runtime, unpriced):
     assert (run.status, calls()) == ("stopped", 0) and "max_cost of $0.5" in run.reason
 
 
+@pytest.mark.parametrize("given_to", ["the first run", "a later run", "resume"])
+def test_a_cap_that_equals_the_default_is_still_a_cap(runtime, unpriced, given_to):
+    target, calls = unpriced
+    first = {"max_cost": 10} if given_to == "the first run" else {}
+    run = runtime.run(*target, id="r", max_tokens=1, **first)
+    if given_to == "resume":
+        run.resume(max_cost=10)
+    later = {"max_cost": 10} if given_to == "a later run" else {}
+    run = runtime.run(*target, id="r", **later, **TOKENS)
+
+    assert (run.status, calls()) == ("stopped", 0) and "max_cost of $10" in run.reason
+
+
 def test_a_token_cap_alone_bounds_it(runtime, unpriced):
     target, calls = unpriced
     assert (runtime.run(*target, tenant="acme", **TOKENS).status, calls()) == ("done", 1)
