@@ -5,6 +5,7 @@ import math
 import sys
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice, pairwise
 from typing import Any
 
@@ -29,8 +30,10 @@ class Drawing:
         self._curved = 0
         self._lines: list[tuple[Point, Point]] = []
         self._strokes: list[tuple[Point, Point]] = []
+        self._stroke_order: list[int] = []
         self._covers: list[tuple[int, Box]] = []
         self._order: dict[int, int] = {}
+        self._pieces = cache(self._ordered_pieces)
         for order, (item, matrix) in enumerate(islice(_objects(page), MAX_OBJECTS)):
             if item.type == raw.FPDF_PAGEOBJ_TEXT:
                 self._order[address(item.raw)] = order
@@ -45,8 +48,9 @@ class Drawing:
         slanted = sum(abs(a[0] - b[0]) > 1 < abs(a[1] - b[1]) for a, b in self._lines)
         return slanted + self._curved > 100
 
-    def add_stroke(self, start: Point, end: Point) -> None:
+    def add_stroke(self, start: Point, end: Point, order: int = MAX_OBJECTS) -> None:
         self._strokes.append((start, end))
+        self._stroke_order.append(order)
 
     def rules(self, angle: int) -> Rules:
         """All lines and edges, as text that runs at `angle` meets them."""
@@ -55,6 +59,17 @@ class Drawing:
     def strokes(self, angle: int) -> Rules:
         """The lines that are no edge of a box, and so may strike text."""
         return _rules(self._strokes, angle)
+
+    def lies_under(self, stroke: Rule, angle: int, text: int) -> bool:
+        """A stroke was drawn in one piece, before the text object with this address."""
+        return self._pieces(angle).get(stroke, MAX_OBJECTS) < self._order.get(text, 0)
+
+    def _ordered_pieces(self, angle: int) -> dict[Rule, int]:
+        return {
+            rule: order
+            for stroke, order in zip(self._strokes, self._stroke_order, strict=True)
+            for rule in _rules([stroke], angle).all_across(-math.inf, math.inf)
+        }
 
     def covers_over(self, text: int) -> list[Box]:
         """The opaque boxes that are drawn after the text object with this address."""
@@ -71,9 +86,9 @@ class Drawing:
             xs, ys = zip(*points, strict=True)
             left, bottom, right, top = box = min(xs), min(ys), max(xs), max(ys)
             if top - bottom <= _THIN < right - left:
-                self.add_stroke((left, (bottom + top) / 2), (right, (bottom + top) / 2))
+                self.add_stroke((left, (bottom + top) / 2), (right, (bottom + top) / 2), order)
             elif right - left <= _THIN < top - bottom:
-                self.add_stroke(((left + right) / 2, bottom), ((left + right) / 2, top))
+                self.add_stroke(((left + right) / 2, bottom), ((left + right) / 2, top), order)
             elif stroke.value:
                 self._lines += pairwise(points)
             elif len(set(points)) == 4 and len(set(xs)) == len(set(ys)) == 2:

@@ -316,7 +316,7 @@ def _in_reading_order(parts: list[str]) -> list[str]:
         return parts
     kinds = [set(map(unicodedata.bidirectional, part)) for part in parts]
     if sum(bool(kind & {"R", "AL"}) for kind in kinds) <= sum("L" in kind for kind in kinds):
-        return parts
+        return _with_quotations_turned(parts, kinds)
     runs: list[str] = []
     latin = ""
     for part, kind in zip(parts, kinds, strict=True):
@@ -326,3 +326,16 @@ def _in_reading_order(parts: list[str]) -> list[str]:
             runs += [latin.rstrip(), " " * latin.endswith(" "), part]
             latin = ""
     return [latin, *reversed(runs)]
+
+
+def _with_quotations_turned(parts: list[str], kinds: list[set[str]]) -> list[str]:
+    """Pieces that run from left to right, but for each stretch of Arabic or Hebrew."""
+    turned: list[str] = []
+    for _, group in groupby(zip(parts, kinds, strict=True), lambda pair: "L" in pair[1]):
+        stretch = list(group)
+        pieces = [part for part, _ in stretch]
+        if places := [at for at, (_, kind) in enumerate(stretch) if kind & {"R", "AL"}]:
+            inner = slice(places[0], places[-1] + 1)
+            pieces[inner] = pieces[inner][::-1]
+        turned += pieces
+    return turned

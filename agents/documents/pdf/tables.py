@@ -32,7 +32,9 @@ def rows(lines: list[Line], rules: Rules) -> list[Row]:
     grid = [_placed(line, borders) for line in lines]
     _join_strays(grid, lines[0].size)
     _join_columns(grid, lines, rules)
-    return _join_lines(grid, lines, rules)
+    joined = _join_lines(grid, lines, rules)
+    _raise_merged_cells(joined, rules)
+    return joined
 
 
 def _end(lines: list[Line], start: int) -> int:
@@ -241,6 +243,31 @@ def _join_lines(grid: list[Row], lines: list[Line], rules: Rules) -> list[Row]:
             else:
                 joined.append(row)
     return joined
+
+
+def _raise_merged_cells(rows: list[Row], rules: Rules) -> None:
+    """A ruled cell that spans rows stands in the first, wherever its text is set."""
+    baselines = [[phrase.words[0].baseline for cell in row for phrase in cell] for row in rows]
+    for at in reversed(range(1, len(rows))):
+        for column, cell in enumerate(rows[at]):
+            if cell and not rows[at - 1][column]:
+                bottom = min(baselines[at]) - 0.6 * cell[0].words[0].size
+                if _spans(cell[0], max(baselines[at - 1]), bottom, rules):
+                    rows[at - 1][column] = cell
+                    rows[at][column] = []
+
+
+def _spans(phrase: Phrase, top: float, bottom: float, rules: Rules) -> bool:
+    """The rule between two heights stops at a side of the phrase's box."""
+    if rules.across(top, bottom, (phrase.left + phrase.right) / 2):
+        return False
+    y = phrase.words[0].baseline
+    sides = rules.down(-math.inf, phrase.left, y)[-1:] + rules.down(phrase.right, math.inf, y)[:1]
+    return any(
+        side.start < top and min(abs(rule.start - side.at), abs(rule.end - side.at)) < 2
+        for rule in rules.all_across(top, bottom)
+        for side in sides
+    )
 
 
 def _stacked(rows: list[Row]) -> Row:

@@ -132,7 +132,13 @@ class PageWords:
         word = Word(letters[index], left, right, baseline, look.size, index, look.is_monospaced)
         if baseline not in look.strokes:
             band = baseline - 0.5 * look.size, baseline - 0.15 * look.size
-            look.strokes[baseline] = self._strokes(look.angle).all_across(*band)
+            # A line that lies under the text, and begins well before it, is a chart's gridline.
+            look.strokes[baseline] = [
+                stroke
+                for stroke in self._strokes(look.angle).all_across(*band)
+                if stroke.start > left - look.size
+                or not self._drawing.lies_under(stroke, look.angle, key)
+            ]
         for stroke in look.strokes[baseline]:
             if stroke.start <= (left + right) / 2 <= stroke.end:
                 word.marks = STRUCK

@@ -6,6 +6,8 @@ import pytest
 from samples import drawn, put, saved, shown
 
 from jitney.agents.documents.common import Unconvertible
+from jitney.agents.documents.pdf.geometry import Word
+from jitney.agents.documents.pdf.lines import Phrase, spelled
 
 LEFT = (
     "The tenant shall pay the rent on the first working day of each month, and shall keep the"
@@ -202,3 +204,28 @@ def test_a_password_is_asked_for():
     writer.encrypt("secret")
     with pytest.raises(Unconvertible, match="is encrypted"):
         shown("pdf", saved(writer.write))
+
+
+def test_a_gridline_strikes_no_label_but_a_line_through_a_row_does():
+    rule = line(72, 703, 400, 703)
+    assert page(rule, put(200, 700, "350")) == ["350"]
+    assert page(put(200, 700, "350"), rule) == ["~~350~~"]
+    assert page(line(200, 703, 217, 703), put(200, 700, "350")) == ["~~350~~"]
+
+
+def test_a_cell_that_spans_rows_stands_in_the_first():
+    rows = [["North", "York", "1"], ["", "Bath", "2"], ["South", "Kent", "3"], ["", "Hove", "4"]]
+    rules = [line(x, 710, x, 654) for x in (70, 190, 290, 340)]
+    rules += [line(70, y, 340, y) for y in (710, 696, 654)]
+    rules += [line(190, y, 340, y) for y in (682, 668)]
+    assert page(*rules, *cells(rows))[2:] == [
+        *("| South | Bath | 2 |", "|  | Kent | 3 |", "|  | Hove | 4 |")
+    ]
+
+
+def test_hebrew_words_in_an_english_line_keep_their_order():
+    from_the_left = ["It", "says", "עולם", "שלום", "on", "top"]
+    words = [
+        Word(text, 30 * at, 30 * at + 27, 0, 10, at, False) for at, text in enumerate(from_the_left)
+    ]
+    assert spelled(Phrase(words)) == "It says שלום עולם on top"
