@@ -12,7 +12,7 @@ def settle_terms(record: Record, settled: RunSpec) -> RunState:
     with record.scope.write():
         spec = record.state().spec
         if not spec.is_settled:
-            terms = ("terms", "hooks", "needs_deps_factory", "is_settled")
+            terms = ("terms", "hooks", "needs_deps_factory", "embeddings", "is_settled")
             spec = replace(spec, **{name: getattr(settled, name) for name in terms})
             record.scope.update_run(spec=pack(spec.to_json()))
     return record.state()

@@ -91,6 +91,8 @@ class RunSpec:
     """The run to reuse was found by jitney, so this one can do without it."""
     terms: Terms = field(default_factory=Terms)
     needs_deps_factory: bool = False
+    embeddings: str | None = None
+    """The name of the model that its searches rank with, in a process that has none of its own."""
     has_max_cost: bool = False
     """A caller has given its cap in dollars, which may equal the default."""
     is_settled: bool = False

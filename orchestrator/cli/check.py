@@ -48,7 +48,8 @@ def check(id: str, dir: str | None, embeddings: str | None, store: str, as_json:
                 f"The workspace of run {id}, {dir}, has moved or gone. Give --dir where it is now."
             )
         allow = [permission for permission in access.allow if permission != "shell"]
-        equipment = host.resources.equip(id, replace(access, dir=dir, allow=allow))
+        access = replace(access, dir=dir, allow=allow)
+        equipment = host.resources.equip(id, access, embeddings=run.spec.embeddings)
         found = run_sync(standings(host.store.record(id), equipment), instead="")
     rows = list(map(_row, found))
     doubtful = [row for row in rows if row["status"] != FRESH]

@@ -90,6 +90,8 @@ def _permissions(run: RunState) -> dict[str, list[str]]:
     """All that the run's settings let it reach, by the names of the options that grant it."""
     access, agent = run.spec.access, run.spec.agent
     found: dict[str, Any] = vars(access) | {"reuse": run.spec.reuse, "tenant": run.tenant}
+    if run.spec.embeddings:
+        found["embeddings"] = run.spec.embeddings
     models = [model.settings for model in run.spec.terms.all_models()]
     if agent:
         models += [agent["model"], agent["sub_model"], agent["compression"]["summary_model"]]

@@ -15,6 +15,7 @@ from jitney.agents.models.model import ModelLike
 from jitney.agents.preflight import check_can_start
 from jitney.agents.redaction import without_secrets
 from jitney.agents.search.searcher import Searcher
+from jitney.agents.terms import Unserved
 from jitney.agents.toolboxes import Toolboxes
 from jitney.errors import UsageError
 from jitney.graphs.model_calls.gateway import Gateway
@@ -39,10 +40,15 @@ class Resources:
         hooks: Sequence[Hook] = (),
     ) -> None:
         check_hooks(hooks)
-        self.defaults = Defaults(model, Hooks(hooks).names, has_deps_factory=deps is not None)
+        self.defaults = Defaults(
+            model, Hooks(hooks).names, embeddings, has_deps_factory=deps is not None
+        )
         self._hooks = list(hooks)
         self.store, self.model, self.deps = Store(location), model, deps
-        self.searcher = Searcher(cache_folder(location), embeddings)
+        self._cache = cache_folder(location)
+        self._has_embeddings = embeddings is not None
+        self._searchers_by_embeddings: dict[str, Searcher] = {}
+        self.searcher = Searcher(self._cache, embeddings)
         self.gateway, self.watcher = Gateway(), Watcher(self.store)
 
     def accept(self, run: RunState, target: Target) -> tuple[RunState, Target]:
@@ -51,6 +57,7 @@ class Resources:
         Raises Unserved, with nothing written, if this process cannot keep the run's terms.
         """
         self.defaults.check_usable(target, run.spec)
+        self._searcher_for(run.spec.embeddings)
         if not run.spec.is_settled:
             run = settle_terms(self.store.record(run.id), self.defaults.settled(target, run.spec))
         return run, self.defaults.honoured(target, run.spec)
@@ -61,9 +68,11 @@ class Resources:
         access: Access,
         new_uploads: Mapping[str, bytes] = {},
         model: ModelLike | None = None,
+        embeddings: str | None = None,
     ) -> Equipment:
         files = RunFiles(self.store, id, access, new_uploads)
-        toolboxes = Toolboxes(files, self.searcher, self.store.run_folder(id), self.store.folder)
+        searcher = self._searcher_for(embeddings)
+        toolboxes = Toolboxes(files, searcher, self.store.run_folder(id), self.store.folder)
         return Equipment(access, files, Endpoints(model or self.model), toolboxes, self._hooks)
 
     def checked_equipment(
@@ -75,7 +84,8 @@ class Resources:
         new_uploads: Mapping[str, bytes] = {},
     ) -> Equipment:
         """Raise UsageError, with nothing written or spent, if the run cannot start. It blocks."""
-        equipment = self.equip(id, spec.access, new_uploads, self.defaults.model_for(target, spec))
+        model = self.defaults.model_for(target, spec)
+        equipment = self.equip(id, spec.access, new_uploads, model, spec.embeddings)
         if isinstance(target, Agent):
             task = spec.arguments[0]
             check_can_start(equipment, target, task, has_token_cap=max_tokens is not None)
@@ -88,7 +98,8 @@ class Resources:
         return self.checked_equipment(target, new.id, new.spec, max_tokens, new.uploads)
 
     def close(self) -> None:
-        self.searcher.close()
+        for searcher in (self.searcher, *self._searchers_by_embeddings.values()):
+            searcher.close()
         self.store.close()
 
     @asynccontextmanager
@@ -109,6 +120,18 @@ class Resources:
             except Exception as error:
                 log_traceback()
                 log.warning("cleaning up failed", cause=str(error))
+
+    def _searcher_for(self, embeddings: str | None) -> Searcher:
+        """For a run that has kept these. Raises Unserved if their package is missing."""
+        if embeddings is None or self._has_embeddings:
+            return self.searcher
+        if known := self._searchers_by_embeddings.get(embeddings):
+            return known
+        try:
+            searcher = Searcher(self._cache, embeddings)
+        except UsageError as error:
+            raise Unserved(f"It was started with the embeddings {embeddings}. {error}") from error
+        return self._searchers_by_embeddings.setdefault(embeddings, searcher)
 
     async def _make_deps(self, data: Any, stack: AsyncExitStack) -> Any:
         """A factory that yields is resumed, to clean up, when this process is done with the run."""

@@ -30,13 +30,19 @@ TO_CHANGE = "To change its terms, give its id again with new_terms=True."
 
 
 class Defaults:
-    """What a runtime gives to every run: a model, hooks, and perhaps a factory for its deps."""
+    """What a runtime gives to every run: a model, hooks, and perhaps embeddings and deps."""
 
     def __init__(
-        self, model: ModelLike | None, hooks: Sequence[str], *, has_deps_factory: bool
+        self,
+        model: ModelLike | None,
+        hooks: Sequence[str],
+        embeddings: object | None,
+        *,
+        has_deps_factory: bool,
     ) -> None:
         self._model = model
         self._hooks = hooks
+        self._embeddings = embeddings if isinstance(embeddings, str) else None  # code is not kept
         self._has_deps_factory = has_deps_factory
         self._usable: list[Model] = []  # a model need not be hashable
 
@@ -48,6 +54,7 @@ class Defaults:
             terms=terms_of(lead, is_open=lead.model is None),
             hooks=self._hooks,
             needs_deps_factory=self._needs_deps_factory(new.spec),
+            embeddings=self._embeddings,
             request=request_of(_with_a_model(lead), self._hooks),
         )
         return new._replace(spec=spec)
@@ -61,6 +68,7 @@ class Defaults:
             terms=terms,
             hooks=union(spec.hooks, self._hooks),
             needs_deps_factory=self._needs_deps_factory(spec),
+            embeddings=spec.embeddings or self._embeddings,
             is_settled=True,
         )
 
@@ -125,6 +133,7 @@ def resumed(new: NewRun, run: RunState) -> NewRun:
             terms=terms,
             hooks=amended_hooks(kept.hooks, spec.hooks),
             needs_deps_factory=kept.needs_deps_factory or spec.needs_deps_factory,
+            embeddings=spec.embeddings or kept.embeddings,
             is_settled=kept.is_settled,
         )
     return new._replace(spec=spec, is_resumed=True)

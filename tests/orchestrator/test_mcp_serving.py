@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, MCPError
 from mcp.client.stdio import StdioServerParameters, stdio_client
+from messages_api import says
 
 from jitney import Agent, ScriptedModel, tool
 from jitney.orchestrator import mcp_server
@@ -162,3 +163,40 @@ def test_wrong_flags_are_refused_before_serving(cli):
     for flags, cause in [("--dir nowhere", "not a folder"), ("--model x:y", "Unknown model")]:
         refused = cli("mcp", *flags.split())
         assert (refused.returncode, refused.stdout, cause in refused.stderr) == (2, "", True)
+
+
+@pytest.mark.parametrize("verb", ["explore", "wait"])
+@pytest.mark.parametrize("granted_by", [["run"], ["server"], ["run", "server"]], ids="+".join)
+def test_an_id_has_only_what_both_its_run_and_the_server_allow(
+    runtime, workspace, verb, granted_by
+):
+    def options(of):
+        grants = {"allow": ["write"], "allow_hosts": ["docs.example"]}
+        return {"dir": workspace} | (grants if of in granted_by else {})
+
+    agent = Agent(model=ScriptedModel([call("edit", path="src/db.py", old="5", new="0"), "Done."]))
+    assert runtime.run(agent, "Go.", id="r", max_tokens=1, **options("run")).status == "stopped"
+    served = options("server") | {"max_tokens": 1_000_000}
+    server = mcp_server.server_of(mcp_server.Explorations(runtime._host, agent, served, 10))
+
+    async def session():
+        async with Client(server) as client:
+            return await use(client, verb, id="r", **({"task": "Go."} if verb == "explore" else {}))
+
+    assert asyncio.run(session())["answer"] == "Done."
+    is_allowed = len(granted_by) == 2
+    assert ((workspace / "src/db.py").read_text() == "POOL = 0\n") == is_allowed
+    assert bool(runtime._host.store.get("r").spec.access.allow_hosts) == is_allowed
+
+
+def test_a_server_with_another_model_goes_on_with_the_runs(runtime, connect, serve, tmp_path):
+    api = serve(lambda *_: says("Done."))
+    first = Agent(model="anthropic:claude-opus-5-6")
+    runtime.submit(first, "Go.", id="r", dir=tmp_path)
+
+    async def session():
+        async with connect("anthropic:claude-sonnet-5-6", patience=60) as client:
+            return await use(client, "wait", id="r")
+
+    assert asyncio.run(session())["answer"] == "Done."
+    assert [body["model"] for body in api.bodies] == ["claude-opus-5-6"]

@@ -3,6 +3,7 @@ import json
 import re
 
 import pytest
+from messages_api import says
 
 from jitney import Model, Price, Runtime, ScriptedModel, UsageError
 from jitney.agents.models import endpoint
@@ -198,3 +199,35 @@ def test_the_interval_has_the_textbook_values():
     assert wilson(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
     assert wilson(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
     assert wilson(20, 20)[1] == 1
+
+
+def test_no_setting_can_read_the_prompt_cache_of_another(evaluate):
+    model = ScriptedModel(lambda _: "T1")
+    evaluate(model, 1, "--compare", "no-compression", "--compare", "budget-10000")
+
+    assert len({str(request.system) for request in model.requests}) == len(model.requests) == 3
+
+
+def test_an_eval_does_not_resume_on_another_server(cli, serve, tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "q.jsonl").write_text(GOOD)
+    apis = [serve(lambda *_: says("Zoë")) for _ in range(2)]
+    words = [
+        "eval",
+        "q.jsonl",
+        "--dir",
+        "work",
+        "--id",
+        "e",
+        "--model",
+        "anthropic:own",
+        "--price",
+        "1,1",
+        "--base-url",
+    ]
+    cli(*words, apis[0].url, "--max-cost", 1e-9)
+    moved = cli(*words, apis[1].url, "--max-cost", 5)
+
+    assert (moved.returncode, "other questions, models" in moved.stderr) == (2, True)
+    assert cli(*words, apis[0].url, "--max-cost", 5).returncode == 0
+    assert [len(api.bodies) for api in apis] == [1, 0]
