@@ -22,16 +22,23 @@ _FORMS = [
         r"://[^\s/:@]{0,200}:(?!\d+(?:[/?#]|\s|$))(?P<secret>[^\s'\"]{1,500})@(?=[\w\[/])",
         r"://(?P<secret>[\w-]{20,500})@",
         r"(?i)[?&](?:key|sig|auth|code)=(?P<secret>[^&\s'\"]+)",
+        # Addresses whose path is the secret.
+        r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]+)",
+        r"/bot(?P<secret>\d+:[\w-]{20,})",
         # A setting, as in a query, a connection string or a command line.
         rf"(?i)(?:{_WORDS})=(?:\\?['\"])?(?P<secret>{_VALUE}|[^\s&;'\"]+)",
         rf"(?i)--(?:{_WORDS})(?:', '| )(?P<secret>[^\s'\"-][^\s'\"]{{5,}})",
+        rf"(?i)(?:{_WORDS}) = ['\"](?P<secret>{_VALUE})",
+        r"(?<![\w-])(?:-u|--user)(?:', '| )[\w.@-]{1,200}:(?!\d+\b)(?P<secret>[^\s'\"]+)",
         # An item of a dict or of JSON, and a header.
         rf"(?i)(?:{_WORDS}|cookie)['\"] ?: ?b?['\"](?P<secret>{_VALUE})",
         rf"(?i)(?:{_WORDS}): (?P<secret>(?=[\w+/.-]{{0,200}}\d)[\w+/=.-]{{12,}})",
-        r"(?i)authorization['\"]? ?[:=] ?b?['\"]?(?:basic|bearer|token) (?P<secret>[^\s'\"]+)",
+        r"(?i)authorization(?:['\"]? ?[:=]|['\"],) ?b?['\"]?(?:basic|bearer|token) "
+        r"(?P<secret>[^\s'\"]+)",
+        r"(?i)\(b?'[\w-]{0,30}(?:api-key|-token)', b?'(?P<secret>[^'\n]+)",
         r"\bBearer (?P<secret>[\w.~+/=-]{16,})",
         # Keys that their issuers make easy to recognise.
-        r"\b(?P<secret>sk-[\w*-]{8,}|(?:gh[opsur]|github_pat|[sr]k_live|hf)_\w{20,}"
+        r"\b(?P<secret>sk-[\w*-]{8,}|(?:gh[opsur]|github_pat|[sr]k_(?:live|test)|hf)_\w{20,}"
         r"|(?:xox[abprs]|glpat)-[\w-]{16,}|AIza[\w-]{35}|eyJ[\w-]{8,400}\.eyJ[\w-]+\.[\w-]+)",
     )
 ]

@@ -55,8 +55,10 @@ def tokens(text: str) -> int:
     """
     plain = text.encode("ascii", "ignore")
     count = _as_words(plain)
-    if _as_pieces(plain) > count:  # repeats are slow to find, so look only where they matter
-        count = max(count, _as_pieces(_REPEATS.sub(b"", plain)))
+    pieces = _as_pieces(plain)
+    if pieces > count:  # repeats are slow to find, so look only where they matter
+        rest, repeats = _REPEATS.subn(b"", plain)
+        count = max(count, _as_pieces(rest) if repeats else pieces)
     if len(plain) < len(text):
         rare = _rare_bytes(text)
         count += rare + (len(encode(text)) - len(plain) - rare) / BYTES_PER_WIDE_TOKEN

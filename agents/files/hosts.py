@@ -20,7 +20,7 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 def check_hosts(hosts: Sequence[str]) -> None:
     """Raise UsageError for an entry that could match no host."""
     for host in hosts:
-        if not (_ENTRY.fullmatch(host) or _BARE_IPV6.fullmatch(host)):
+        if not (isinstance(host, str) and (_ENTRY.fullmatch(host) or _BARE_IPV6.fullmatch(host))):
             raise UsageError(
                 f"{host!r:.80} is not a host. allow_hosts takes names with no scheme or path, such "
                 "as 'docs.python.org', 'localhost:8000', '*.python.org', or '*' for public hosts."

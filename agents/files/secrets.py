@@ -13,15 +13,17 @@ _NAME = re.compile(
     rf"""(
     # Histories of files, and of commands
     .*\.git | \.(hg|svn|jj|bzr) | \.(bash|zsh|python|psql|mysql|rediscli)_history
+    | \.(sqlite|node_repl)_history
     # Folders of keys and logins
     | \.(ssh|gnupg|aws|kube|oci|password-store)
     # Variables
     | .*\.env | \.envrc | \.dev\.vars | \.env[._-](?!(.*\.)?(example|sample|template|dist)$).*
+    | \.(flaskenv|Renviron|secrets) | local\.settings\.json
     # The logins of tools
     | [._]netrc | \.(pgpass|pg_service\.conf|my\.cnf|mylogin\.cnf|htpasswd|authinfo)
     | \.(pypirc|npmrc|git-credentials|dockercfg|dockerconfigjson|sentryclirc)
     | \.(vault-token|s3cfg|boto|passwd-s3fs|databrickscfg|terraformrc) | \.?vault[_-]pass(word)?
-    | (.*\.)?kubeconfig(\.ya?ml)? | rclone\.conf | credentials\.tfrc\.json
+    | (.*\.)?kubeconfig(\.ya?ml)? | rclone\.conf | \.modal\.toml | credentials\.tfrc\.json
     | \.?(secrets|credentials)\.(json|toml|ya?ml) | client_secret.*\.json
     | application_default_credentials\.json | .*accessKeys\.csv
     # Terraform keeps passwords in the clear
@@ -40,6 +42,8 @@ _IN_FOLDER = re.compile(
     | (\.gem|\.cargo|git)/credentials | \.m2/settings(-security)?\.xml
     | \.?huggingface/(token|stored_tokens) | \.?kaggle/kaggle\.json | \.dbt/profiles\.yml
     | pypoetry/auth\.toml | credentials/\w+\.key | age/keys\.txt
+    | github-copilot/(hosts|apps)\.json | \.fly/config\.yml
+    | \.snowflake/(connections|config)\.toml | \.gradle/gradle\.properties
     ){_BACKUP}""",
     _FLAGS,
 )

@@ -14,6 +14,13 @@ SECRET = "dummy4b1d9e7c20a6f3d85e1c"
     [
         "cannot reach postgresql://shop:%s@db.test/shop",
         "redis://:p@ss/%s@db.test:6379 refused",
+        "404 for url 'https://hooks.slack.com/services/T01/B02/%s'",
+        "https://chat.test/bot123456:%s/getMe",
+        "Command '['curl', '-u', 'ann:%s']' returned 7",
+        "ALTER USER ann PASSWORD = '%s'",
+        "[(b'authorization', b'Basic %s')]",
+        "[('x-api-key', '%s')]",
+        "No such key sk_test_%s",
         "https://%s@git.test/a.git",
         "403 for url 'https://a.test/v1?q=1&api_key=%s&n=2'",
         "https://a.test/b?X-Amz-Signature=%s",
@@ -47,6 +54,8 @@ def test_a_secret_is_known_as_the_value_of_a_variable(monkeypatch):
     [
         "Unexpected token: comma",
         "KeyError: 'password'",
+        "Command 'docker run -u 1000:1000 app' returned 1",
+        "Missing columns ('password', 'email')",
         "max_tokens=4096, key='price'",
         "http://a.test:8000/users/ann@b.test is gone",
         "ssh://git@a.test/b.git",

@@ -96,7 +96,9 @@ def test_which_addresses_are_public():
     assert all(map(hosts.is_public, ["11.0.0.1", "2a00::1", "::ffff:11.0.0.1", "64:ff9b::b00:1"]))
 
 
-@pytest.mark.parametrize("entry", ["https://a.test", "a.test/docs", "py*.test", "a.*", "a, b", ""])
+@pytest.mark.parametrize(
+    "entry", ["https://a.test", "a.test/docs", "py*.test", "a.*", "a, b", "", None]
+)
 def test_an_entry_that_could_match_nothing_is_refused(entry):
     hosts.check_hosts(["*", "*:443", "*.a.test", "a.test:80", "[::1]:80", "::1", "bücher.test"])
     with pytest.raises(UsageError, match="is not a host"):
