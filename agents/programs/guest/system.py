@@ -1,9 +1,10 @@
-"""Time that passes only in sleep, and clear errors for what a sandbox lacks.
+"""Time that passes only in sleep, dates as Linux spells them, and errors for what is lacking.
 
 The date and the random source are fixed below Python, by the runner.
 """
 
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from typing import Any, NoReturn
 from . import bridge
 
 _slept = 0.0
+_real_strftime = time.strftime
+_PADDED_WITH_SPACES = {"k": "H", "l": "I"}
 
 
 def sleep(seconds: float) -> None:
@@ -21,6 +24,23 @@ def sleep(seconds: float) -> None:
         raise ValueError("sleep length must be non-negative")
     bridge.ask("sleep", seconds=float(seconds))
     _slept += seconds
+
+
+def strftime(form: str, *moment: Any) -> str:
+    """As on Linux. WASI's own gives "" for the whole text if it does not know one code."""
+
+    def spelled(found: re.Match[str]) -> str:
+        flag, code = found.groups()
+        if code == "P":
+            return _real_strftime("%p", *moment).lower()
+        if code in _PADDED_WITH_SPACES:
+            return _real_strftime(f"%{flag or '_'}{_PADDED_WITH_SPACES[code]}", *moment)
+        text = _real_strftime(f"%{flag.strip('^#')}{code}", *moment)
+        if not text and code not in ("z", "Z"):
+            return found[0]
+        return text.upper() if flag == "^" or (flag == "#" and code in "aAbB") else text
+
+    return re.sub(r"%([-_0^#]?)(\d*[EO]?.?)", spelled, form)
 
 
 def _select(readers: Any, writers: Any, errors: Any, timeout: float | None = None) -> Any:
@@ -70,7 +90,7 @@ def _install_event_loop() -> None:
 def install() -> None:
     for name in ("monotonic", "perf_counter", "process_time"):
         vars(time).update({name: lambda: _slept, f"{name}_ns": lambda: int(_slept * 1e9)})
-    vars(time).update(sleep=sleep)
+    vars(time).update(sleep=sleep, strftime=strftime)
     vars(import_module("select")).update(select=_select)
 
     process = _lacking(OSError, "A program cannot start processes. Call your tools instead.")
