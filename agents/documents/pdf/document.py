@@ -2,10 +2,9 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
-import pypdf
 import pypdfium2  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
@@ -17,7 +16,6 @@ from jitney.agents.documents.pdf.geometry import Rules, Word
 from jitney.agents.documents.pdf.lines import Line, spelled
 from jitney.agents.documents.pdf.words import PageWords
 
-MAX_PAGE = 8 * 2**20
 _STAMP = 200
 """A scan may have this many letters of real text, such as a stamp or a page number."""
 
@@ -25,13 +23,8 @@ _STAMP = 200
 def text(data: bytes) -> Iterator[str | Scan]:
     fields: list[str] = []
     with closing(_open(data)) as document:
-        oversized = _oversized(data)
         for number in range(1, len(document) + 1):
             yield f"# Page {number}"
-            if number in oversized:
-                yield Scan(number)
-                yield f"[The page unpacks past the limit of {MAX_PAGE >> 20} MB. {_advice(number)}]"
-                continue
             try:
                 page = document[number - 1]
             except pypdfium2.PdfiumError:
@@ -71,20 +64,6 @@ def _open(data: bytes) -> Any:
         raise
     document.init_forms()
     return document
-
-
-def _oversized(data: bytes) -> set[int]:
-    """The pages whose commands unpack past the limit. PDFium has none, and would try them all."""
-    numbers = set()
-    with suppress(Exception):  # PDFium reads some files that pypdf cannot
-        for number, page in enumerate(pypdf.PdfReader(io.BytesIO(data)).pages, 1):
-            try:
-                contents = page.get_contents()
-                if contents is not None and len(contents.get_data()) > MAX_PAGE:
-                    numbers.add(number)
-            except pypdf.errors.LimitReachedError:
-                numbers.add(number)
-    return numbers
 
 
 def _advice(number: int) -> str:

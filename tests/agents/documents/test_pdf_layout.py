@@ -193,10 +193,8 @@ def test_a_file_that_was_cut_short_is_refused():
         shown("pdf", data[: data.index(b"(Two)")])
 
 
-def test_a_page_that_is_too_large_costs_only_itself():
-    lines = shown("pdf", drawn(" " * (8 * 2**20 + 1), put(72, 700, "Two")))
-    assert "unpacks past the limit of 8 MB" in lines[1]
-    assert lines[-1] == "Two"
+def test_a_page_with_many_megabytes_of_commands_is_read():
+    assert page(" " * 9 * 2**20, put(72, 700, "Plan")) == ["Plan"]
 
 
 def test_a_password_is_asked_for():
