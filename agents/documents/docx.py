@@ -6,20 +6,23 @@ from functools import cache
 from typing import Any
 
 from jitney.agents.documents import blocks, runs
-from jitney.agents.documents.common import DELETED, LOWERED, RAISED
+from jitney.agents.documents.common import DELETED, HIDDEN, LOWERED, RAISED
 from jitney.agents.documents.package import Package, attribute, like
 
 _MAX_STYLE_DEPTH = 20
+_WHITE = "FFFFFF"
 
 
 def docx(package: Package) -> Iterator[str]:
     styles = _Styles(package)
     notes = package.relations(package.main, "footnotes", "endnotes")
     asides = package.relations(package.main, "comments", "header", "footer")
-    for part in {package.main, *(one.part for one in notes + asides)}:
+    parts = {package.main, *(one.part for one in notes + asides)}
+    is_paper_white = not any(_has_backdrop(package.xml(part)) for part in parts)
+    for part in parts:
         _show_deletions(root := package.xml(part))
         for paragraph in root.iter("{*}p"):
-            _mark(paragraph, styles)
+            _mark(paragraph, styles, is_paper_white)
     yield from blocks.document_lines(package.save())
     for _, kind, part in asides:
         if paragraphs := list(_paragraphs(package.xml(part))):
@@ -41,6 +44,19 @@ class _Styles:
         """That of the style which an element names, if there is such an element."""
         return {} if reference is None else self._look(attribute(reference, "val"))
 
+    def is_shaded(self, element: Any) -> bool:
+        """The properties in an element, or the styles that they name, put a colour behind text."""
+        for _ in range(_MAX_STYLE_DEPTH):
+            if element is None:
+                break
+            for shade in element.iter("{*}shd", "{*}highlight"):
+                is_clear = attribute(shade, "val") in ("clear", "nil", "none")
+                if not is_clear or attribute(shade, "fill").upper() not in ("", "AUTO", _WHITE):
+                    return True
+            name = next(element.iter("{*}pStyle", "{*}rStyle", "{*}tblStyle", "{*}basedOn"), None)
+            element = None if name is None else self._styles.get(attribute(name, "val"))
+        return False
+
     def _inherited(self, name: str) -> runs.Look:
         look: dict[str, str] = {}
         for _ in range(_MAX_STYLE_DEPTH):
@@ -50,6 +66,13 @@ class _Styles:
             base = style.find("{*}basedOn")
             name = "" if base is None else attribute(base, "val")
         return look
+
+
+def _has_backdrop(root: Any) -> bool:
+    """A part has a page colour, or a floating shape that may lie behind any text."""
+    return (
+        next(root.iter("{*}background", "{*}anchor", "{*}pict", "{*}txbxContent"), None) is not None
+    )
 
 
 def _show_deletions(root: Any) -> None:
@@ -63,7 +86,7 @@ def _show_deletions(root: Any) -> None:
         change.tag = like(change, "ins")
 
 
-def _mark(paragraph: Any, styles: _Styles) -> None:
+def _mark(paragraph: Any, styles: _Styles, is_paper_white: bool) -> None:
     common = styles.look(paragraph.find("{*}pPr/{*}pStyle"))
     looks = []
     for run in paragraph.iter(like(paragraph, "r")):
@@ -78,6 +101,10 @@ def _mark(paragraph: Any, styles: _Styles) -> None:
         marks = runs.marks_of(look)
         if RAISED not in marks and LOWERED not in marks:
             marks += RAISED * (rise >= 2) + LOWERED * (rise <= -2)
+        if is_paper_white and look.get("color", "").upper() == _WHITE:
+            around = (run, *run.iterancestors("{*}p", "{*}tc", "{*}tr", "{*}tbl"))
+            properties = (one.find(f"{one.tag}Pr") for one in around)
+            marks += HIDDEN * (not any(map(styles.is_shaded, properties)))
         runs.mark_text(run, marks)
 
 

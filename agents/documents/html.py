@@ -25,6 +25,7 @@ _INLINE = ("span", "a", "small", "font", "b", "i", "em", "strong")
 _INHERITED = ("color", "font-size", "visibility")
 """An inner element can undo these, as it cannot undo `display: none`."""
 _LIST_TYPES = {"a": "lower_alpha", "A": "upper_alpha", "i": "lower_roman", "I": "upper_roman"}
+_WHITE = re.compile(r"white|#fff|#ffffff|rgb\(255,\s*255,\s*255\)")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 Style = dict[str, str]
@@ -64,15 +65,20 @@ def marked_tree(markup: str, more_css: str = "") -> Any:
         )
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     root = etree.fromstring(markup.encode(), parser)
+    pending: list[tuple[Any, str, Style]] = []
     if root is not None:
         _show_fields(root)
-    pending: list[tuple[Any, str, Style]] = [] if root is None else [(root, "", {})]
+        # A style sheet that is not in the page may put a colour behind anything.
+        is_linked = root.find(".//link[@rel='stylesheet']") is not None
+        pending.append((root, "", {"backdrop": "yes"} if is_linked else {}))
     lists = []
     while pending:
         element, marks, inherited = pending.pop()
         style = _style(element)
         marks += _marks(element, style)
         inherited = inherited | {name: style[name] for name in _INHERITED if name in style}
+        if _has_backdrop(element, style):
+            inherited["backdrop"] = "yes"
         shown = marks + HIDDEN * _is_invisible(inherited)
         element.text = element.text and marked(element.text, shown)
         if element.tag == "ol":
@@ -137,7 +143,16 @@ def _is_invisible(style: Style) -> bool:
         style.get("visibility") in ("hidden", "collapse")
         or style.get("color") == "transparent"
         or _amount(style, "font-size") == 0
+        or (bool(_WHITE.fullmatch(style.get("color", ""))) and "backdrop" not in style)
     )
+
+
+def _has_backdrop(element: Any, style: Style) -> bool:
+    """Something other than white may lie behind an element."""
+    fills = [value for name, value in style.items() if name.startswith("background")]
+    fills += [element.get(name, "white").lower() for name in ("bgcolor", "background")]
+    is_placed = style.get("position") in ("absolute", "fixed", "relative")
+    return is_placed or not all(map(_WHITE.fullmatch, fills))
 
 
 def _shift(style: Style) -> str:

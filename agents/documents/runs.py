@@ -6,7 +6,7 @@ from typing import Any
 from jitney.agents.documents.common import HIDDEN, LOWERED, RAISED, STRUCK, marked
 from jitney.agents.documents.package import attribute, local_name
 
-_PROPERTIES = ("baseline", "dstrike", "position", "strike", "vanish", "vertAlign")
+_PROPERTIES = ("baseline", "color", "dstrike", "position", "strike", "vanish", "vertAlign")
 _OFF = ("0", "false", "off", "noStrike")
 
 Look = Mapping[str, str]

@@ -53,6 +53,8 @@ class _Book:
         self._rounding: list[Any] = []
         self._marks: dict[str, str] = {}
         """Those that a style gives its cells, by its number."""
+        self._white: set[str] = set()
+        """The styles that have white letters and no fill."""
         for related in package.relations(package.main, "sharedStrings"):
             runs.mark_runs(root := package.xml(related.part))
             self._strings = root.findall("{*}si")
@@ -85,6 +87,7 @@ class _Book:
 
     def _read_styles(self, root: Any) -> None:
         fonts = [runs.marks_of(runs.look_of(font)) for font in root.iterfind("{*}fonts/{*}font")]
+        is_white = list(map(_is_white, root.iterfind("{*}fonts/{*}font")))
         rounding = set(map(str, _ROUNDING_FORMATS))
         blank = set()
         for custom in root.iterfind("{*}numFmts/{*}numFmt"):
@@ -97,6 +100,8 @@ class _Book:
             font = int(style.get("fontId", 0))
             is_blank = style.get("numFmtId") in blank
             self._marks[str(number)] = "".join(fonts[font : font + 1]) + HIDDEN * is_blank
+            if any(is_white[font : font + 1]) and style.get("fillId", "0") == "0":
+                self._white.add(str(number))
             if is_blank:
                 style.set("numFmtId", "0")
             elif style.get("numFmtId") in rounding:
@@ -105,6 +110,9 @@ class _Book:
     def _cells(self, root: Any, sheet: Sheet) -> Cells:
         cells: Cells = {}
         number = 0
+        # Each of these may put a colour behind a cell that has none of its own.
+        backdrop = root.iterchildren("{*}conditionalFormatting", "{*}tableParts", "{*}picture")
+        white = self._white if next(backdrop, None) is None else set()
         for row in root.iterfind("{*}sheetData/{*}row"):
             number = int(row.get("r", number + 1))
             if _is_hidden(row, "ht"):
@@ -115,9 +123,9 @@ class _Book:
                 column = _column(name.rstrip("0123456789")) if name else column + 1
                 if len(cell):
                     cells.setdefault(number, {})[column] = cell
-                    if (marks := self._marks.get(cell.get("s", "0"))) and (
-                        marks := self._mark_plain_runs(cell, marks)
-                    ):
+                    style = cell.get("s", "0")
+                    marks = self._marks.get(style, "") + HIDDEN * (style in white)
+                    if marks and (marks := self._mark_plain_runs(cell, marks)):
                         sheet.marks[number, column] = marks
         return cells
 
@@ -136,6 +144,13 @@ class _Book:
         for run in own.iterfind("{*}r"):
             runs.mark_text(run, marks * (run.find("{*}rPr") is None))
         return HIDDEN * (HIDDEN in marks)
+
+
+def _is_white(font: Any) -> bool:
+    colour = font.find("{*}color")
+    if colour is None or float(colour.get("tint", 0)) < 0:
+        return False
+    return colour.get("theme") == "0" or colour.get("rgb", "").upper().endswith("FFFFFF")
 
 
 def _is_hidden(line: Any, size: str) -> bool:

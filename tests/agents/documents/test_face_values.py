@@ -1,7 +1,9 @@
 """What a format, a form or a colour makes of a value."""
 
+import docx
 import openpyxl
 import pytest
+from openpyxl.styles import Font, PatternFill
 from samples import open_document, saved, shown
 
 
@@ -55,3 +57,28 @@ def test_an_ods_has_the_exact_value_too(value, text, expected):
         <table:table-cell office:value-type="float" office:value="{value}"><text:p>{text}</text:p>
         </table:table-cell></table:table-row></table:table>"""
     assert shown("ods", open_document("spreadsheet", body))[-1] == f"| 1 | {expected} |"
+
+
+def test_white_on_white_in_a_sheet():
+    book = openpyxl.Workbook()
+    for column in (1, 2):
+        book.active.cell(1, column, 42).font = Font(color="FFFFFF")
+    book.active["B1"].fill = PatternFill("solid", fgColor="000080")
+    assert shown("xlsx", saved(book.save))[-1] == "| 1 | [hidden: 42] | 42 |"
+
+
+def test_white_on_white_in_a_docx():
+    document = docx.Document()
+    cell = document.add_table(1, 1, "Dark List").cell(0, 0)
+    lit = document.add_paragraph().add_run("Lit")
+    lit.font.highlight_color = docx.enum.text.WD_COLOR_INDEX.BLACK
+    for run in (cell.paragraphs[0].add_run("Head"), lit, document.add_paragraph().add_run("Pay")):
+        run.font.color.rgb = docx.shared.RGBColor(255, 255, 255)
+    lines = shown("docx", saved(document.save))
+    assert (lines[0], lines[-2:]) == ("| Head |", ["Lit", "[hidden: Pay]"])
+
+
+def test_white_on_white_in_a_page():
+    page = b"""<style>b {color: #FFF} div {background: navy}</style>
+        <p><b>Pay</b></p><div><b>Head</b></div>"""
+    assert shown("html", page) == ["[hidden: Pay]", "", "Head"]
