@@ -13,7 +13,7 @@ def snippet(lines: list[str], start: int, query: Query) -> dict[int, str]:
     """The chosen lines of a chunk that starts at line `start`, by number, in order."""
     wanted = {*query.terms, *query.guesses}
     found = {
-        number: wanted.intersection(terms(line).split())
+        number: wanted.intersection(terms(f"{line} {line.replace('-', '')}").split())
         for number, line in enumerate(lines, start)
         if line.strip()
     }
