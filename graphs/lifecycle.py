@@ -34,6 +34,8 @@ class Verdict(NamedTuple):
     """The JSON of a typed result."""
     is_whole: bool = False
     """`text` takes the place of what the agent has written to its finding."""
+    marked_value: str | None = None
+    """`value` with its bad citations marked, which is what the user's code gets."""
 
     @property
     def causes(self) -> dict[str, str]:
@@ -105,7 +107,7 @@ def _end(record: Record, agent: AgentState, verdict: Verdict, checker: Checker |
     result = {
         "cause": verdict.cause,
         "detail": verdict.detail,
-        "value": verdict.value,
+        "value": verdict.marked_value or verdict.value,
         "citations": [{k: v for k, v in vars(c).items() if k != "agent"} for c in citations],
     }
     if agent.id == LEAD:

@@ -127,7 +127,7 @@ def test_an_agent_with_no_turn_left_is_only_marked(runtime, workspace):
 
 
 def test_a_message_after_the_end_gets_its_own_answer_and_chance(runtime, workspace):
-    run, _ = play(runtime, workspace, [READ, DRAFT, "No.", "Try src/db.py:9", "See src/app.py:1"])
+    run, _ = play(runtime, workspace, [READ, DRAFT, "No.", "See src/db.py:9", "See src/app.py:1"])
     assert run.send("And then?").wait().answer == "See src/app.py:1"
 
 
