@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, field, replace
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
 
 from typing_extensions import TypeForm, TypeVar
@@ -112,7 +112,7 @@ class Agent(Generic[T_co]):
         def __init__(
             self: "Agent[Any]", name: str = ..., *, output: object, **rest: Unpack[AgentKeywords]
         ) -> None: ...
-        def __init__(self, name: str = DEFAULT_NAME, **fields: Any) -> None: ...
+        def __init__(self, name: str = DEFAULT_NAME, **rest: Any) -> None: ...
 
     def __post_init__(self) -> None:
         _check_name(self.name)
@@ -139,6 +139,14 @@ class GraphAgent(Agent):
     graph: Any = None
 
 
+@dataclass(frozen=True)
+class DefaultSubAgent(Agent):
+    """A sub-agent that its task does not name, which has its parent's tools."""
+
+    inherited: str = ""
+    """The instructions under which its parent uses those tools."""
+
+
 def _check_name(name: object) -> None:
     """Other frameworks take the instructions first. Here the model would never see them."""
     is_short = isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= 64
@@ -161,8 +169,10 @@ def _as_agent(given: object) -> Agent:
 def sub_agent_of(parent: Agent, name: str | None) -> Agent:
     """The named sub-agent, or else one with the parent's tools. Either inherits its bounds."""
     limits = parent.limits
+    inherited = parent.inherited if isinstance(parent, DefaultSubAgent) else parent.instructions
+    parts = {each.name: getattr(parent, each.name) for each in fields(Agent)}
     general = replace(
-        parent,
+        DefaultSubAgent(**parts, inherited=inherited),
         instructions="",
         output=None,
         model=None,
@@ -212,8 +222,8 @@ def to_data(agent: Agent) -> dict[str, Any] | None:
 
 
 def from_data(data: dict[str, Any]) -> Agent:
-    def with_models(fields: dict[str, Any], *names: str) -> dict[str, Any]:
-        return fields | {n: stored_model(fields[n]) for n in names if isinstance(fields[n], dict)}
+    def with_models(given: dict[str, Any], *names: str) -> dict[str, Any]:
+        return given | {n: stored_model(given[n]) for n in names if isinstance(given[n], dict)}
 
     compression = Compression(**with_models(data["compression"], "summary_model"))
     settings: dict[str, Any] = {"compression": compression, "limits": Limits(**data["limits"])}

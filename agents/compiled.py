@@ -1,6 +1,7 @@
 """Telling a compiled LangGraph graph from other things, without importing LangGraph."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 from jitney.errors import UsageError
@@ -20,6 +21,16 @@ def is_graph(value: object) -> bool:
     if isinstance(value, getattr(sys.modules.get("langgraph.graph"), "StateGraph", ())):
         raise UsageError("This StateGraph is not compiled. Give what its compile() returns.")
     return isinstance(value, getattr(sys.modules.get("langgraph.pregel"), "Pregel", ()))
+
+
+def tools_in(graph: Any) -> Iterator[Any]:
+    """The tools of the ToolNodes in a graph and its subgraphs."""
+    for each in (graph, *(below for _, below in graph.get_subgraphs(recurse=True))):
+        for node in each.nodes.values():
+            # A retry, a configuration or a fallback wraps the node.
+            while node is not None and not hasattr(node, "tools_by_name"):
+                node = getattr(node, "runnable", None) or getattr(node, "bound", None)
+            yield from node.tools_by_name.values() if node else ()
 
 
 def name_and_description(graph: Any) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jitney.agents.agent import Agent, GraphAgent
+from jitney.agents.agent import Agent, DefaultSubAgent, GraphAgent
 from jitney.agents.context import events
 from jitney.agents.evidence.older_tools import TOOLS_VERSION
 from jitney.agents.files.run_files import RunFiles
@@ -47,6 +47,7 @@ class Equipment:
             schema=agent.output and output_type(agent.output).schema,
             tool_index=toolbox.index,
             instructions=agent.instructions,
+            inherited=self._inherited(agent, toolbox),
         )
         rules = prompt(
             "rules",
@@ -66,6 +67,17 @@ class Equipment:
             tools_version=TOOLS_VERSION,
             allow=None if agent.allow is None else list(agent.allow),
         )
+
+    def _inherited(self, agent: Agent, toolbox: Toolbox) -> str:
+        """The parent's instructions, for a sub-agent that can change something with its tools."""
+        if not isinstance(agent, DefaultSubAgent):
+            return ""
+        builtin = set(toolbox.builtin)
+        added = (tool for name, tool in toolbox.tools.items() if name not in builtin)
+        may_write = "write" in self.files.allowed(agent.allow) or self.access.memory is not None
+        writes = may_write and not builtin.isdisjoint(("write", "edit"))
+        has_effects = writes or "shell" in builtin or not all(tool.read_only for tool in added)
+        return agent.inherited if has_effects else ""
 
     async def aclose(self) -> None:
         await self.toolboxes.aclose()

@@ -2,11 +2,12 @@
 
 import fnmatch
 
-from jitney.agents.agent import BUILTIN_TOOLS, Agent, family
+from jitney.agents.agent import BUILTIN_TOOLS, Agent, GraphAgent, family
+from jitney.agents.compiled import tools_in
 from jitney.agents.context import events, policy
 from jitney.agents.context.view import View
 from jitney.agents.equipment import Equipment
-from jitney.agents.tools.function import as_tool
+from jitney.agents.tools.function import as_tool, name_and_approval
 from jitney.agents.tools.mcp import load_servers
 from jitney.errors import UsageError
 from jitney.extras import require
@@ -47,6 +48,9 @@ def check_can_start(equipment: Equipment, agent: Agent, task: str, *, has_token_
 def check_approvals(agent: Agent) -> None:
     """A name that is mistyped would let the tool run with nobody asked."""
     members = list(family(agent))
+    for member in members:
+        if isinstance(member, GraphAgent):
+            _check_graph_needs_no_approval(member)
     if not any(member.approve for member in members):
         return
     added = (as_tool(source) for member in members for source in member.tools)
@@ -58,4 +62,17 @@ def check_approvals(agent: Agent) -> None:
             raise UsageError(
                 f"No tool matches {glob!r}, which is to need approval. There are: "
                 f"{', '.join(dict.fromkeys(names))}; and an MCP tool is SERVER__TOOL."
+            )
+
+
+def _check_graph_needs_no_approval(agent: GraphAgent) -> None:
+    """A graph runs its tools itself, so nobody would be asked."""
+    for tool in tools_in(agent.graph):
+        function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+        _, is_marked = name_and_approval(function or tool)
+        if is_marked or any(fnmatch.fnmatchcase(tool.name, glob) for glob in agent.approve):
+            raise UsageError(
+                f"The tool {tool.name} needs approval, but the graph {agent.name!r} would run it "
+                "with nobody asked. Give the tool to an Agent instead. Or give the graph a tool "
+                "of its own that calls interrupt() first, with a name that approve does not match."
             )
