@@ -25,6 +25,7 @@ from jitney.errors import StoreError, ToolError
 from jitney.graphs import telemetry, traces
 from jitney.graphs.execution import leave_graph
 from jitney.graphs.faults import halt_if_exhausted
+from jitney.graphs.overruns import note_overrun, wait_for_overrun
 from jitney.graphs.waiting import Wait, side_by_side
 from jitney.log import log_traceback
 from jitney.memory_store.run.waits import Decision
@@ -184,6 +185,8 @@ async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
         traces.tool_call(tool, call.arguments, caller.hooks) as traced,
     ):
         try:
+            if _has_effects(call, tool):
+                await wait_for_overrun(context, caller.timeout or tool.timeout)
             await caller.begin(call, tool)
             output = await (caller.control if tool.control else partial(_run, caller))(call, tool)
         except ToolError as error:
@@ -205,6 +208,12 @@ async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
     return None
 
 
+def _has_effects(call: ToolCall, tool: Tool) -> bool:
+    """A program has none of its own: each of its calls is judged here."""
+    is_private = tool.is_private and tool.is_private(call.arguments)
+    return not (tool.read_only or is_private or tool.control in ("python", "ask"))
+
+
 async def _run(caller: Caller, call: ToolCall, tool: Tool) -> Output:
     leave_graph()
     await _check_path_is_unmoved(caller, call, tool)
@@ -219,6 +228,8 @@ async def _run(caller: Caller, call: ToolCall, tool: Tool) -> Output:
         raise
     except Exception as error:
         if timeout.expired():
+            if not tool.read_only:
+                note_overrun(tool.name, context)
             effect = "" if tool.read_only else " It may still take effect."
             raise ToolError(f"{tool.name} timed out after {seconds:g} s.{effect}") from error
         log_traceback()

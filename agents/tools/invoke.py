@@ -26,6 +26,11 @@ async def invoke(function: Callable[[], Any], key: str) -> Any:
         raise RuntimeError(repr(error)) from error
 
 
+def running_thread(key: str) -> Future[Any] | None:
+    """The result to come of the call with this key, if its thread has not ended."""
+    return _in_threads.get(key)
+
+
 def _in_thread(function: Callable[[], Any], key: str) -> Future[Any]:
     """A thread cannot be stopped. So one that outlived a cancel is joined, not started twice."""
     future: Future[Any] = Future()

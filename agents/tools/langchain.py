@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from jitney.agents.blocks import Json
 from jitney.agents.files.images import with_images
 from jitney.agents.redaction import without_secrets
 from jitney.agents.tool_output import Output
+from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.schema import repair, tool_name
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError, UsageError
@@ -33,6 +35,16 @@ def _apart() -> Any:
     return {"callbacks": [], "configurable": {}}
 
 
+def _is_sync(tool: Any) -> bool:
+    """Such a tool runs in a thread of jitney's, which is waited for if it outlives its timeout."""
+    from langchain_core.tools import BaseTool
+
+    if hasattr(tool, "coroutine"):
+        return tool.coroutine is None
+    kind = type(tool)
+    return kind._arun is BaseTool._arun and kind.ainvoke is BaseTool.ainvoke
+
+
 def _tool(tool: Any) -> Tool:
     from langchain_core.tools import ToolException
     from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -40,7 +52,9 @@ def _tool(tool: Any) -> Tool:
     async def run(arguments: Json, context: ToolContext) -> Output:
         call = {"type": "tool_call", "name": tool.name, "id": context.idempotency_key}
         try:
-            message = await tool.ainvoke({**call, "args": repaired.for_tool(arguments)}, _apart())
+            given = {**call, "args": repaired.for_tool(arguments)}
+            function = tool.invoke if _is_sync(tool) else tool.ainvoke
+            message = await invoke(partial(function, given, _apart()), context.idempotency_key)
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise ToolError(f"Invalid arguments. {'; '.join(faults)}") from error
