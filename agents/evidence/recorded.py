@@ -42,6 +42,8 @@ class Evidence:
     calls: list[RecordedCall] = field(default_factory=list)
     rules: dict[str, str] = field(default_factory=dict)
     """Those of subfolders, by path, as they were shown."""
+    last_message: str = ""
+    """As the model gave it, before any hook."""
 
     @classmethod
     def of(cls, journal: Iterable[StoredEvent | NewEvent]) -> "Evidence":
@@ -58,6 +60,8 @@ class Evidence:
                 case events.Replied():
                     calls = {b["id"]: b for b in event.content if b["type"] == "tool_use"}
                     begun = set()
+                    texts = (b["text"] for b in event.content if b["type"] == "text")
+                    evidence.last_message = "\n".join(texts)
                 case events.Began():
                     begun.add(event.call)
                 case events.Returned(call=id):
@@ -82,6 +86,12 @@ class Evidence:
                 case events.Briefed():
                     evidence.rules[event.path] = event.text
         return evidence
+
+    def delegated(self) -> list[Json]:
+        """The tasks that it gave to sub-agents, as it wrote them."""
+        given = (call.arguments.get("tasks") for call in self.calls if call.tool == "delegate")
+        lists = (tasks for tasks in given if isinstance(tasks, list))
+        return [task for tasks in lists for task in tasks if isinstance(task, dict)]
 
     def went_by_the_map(self) -> bool:
         """Whether the map of the workspace may have decided what the agent looked at.

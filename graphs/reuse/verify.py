@@ -9,17 +9,19 @@ from jitney.agents.context import events
 from jitney.agents.context.journal import to_store
 from jitney.agents.evidence.changes import changed_rules
 from jitney.agents.evidence.recorded import Evidence, without_finding
+from jitney.agents.hooks import Hooks
 from jitney.agents.output import Misfit, output_type
 from jitney.agents.programs.tools import program_toolbox
 from jitney.agents.prompts import notice
 from jitney.agents.tools.control import DELEGATE
-from jitney.errors import UsageError
+from jitney.agents.tools.tool import ToolContext
+from jitney.errors import ToolError, UsageError
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.reuse.previous_run import PreviousRun
 from jitney.graphs.reuse.recheck import PRIVATE, WRITING, difference, stored_path
 from jitney.graphs.workflows.inputs import INDEX
 from jitney.log import log
-from jitney.memory_store.run.agents import LEAD, AgentState, AgentWork, NoRoom
+from jitney.memory_store.run.agents import LEAD, AgentState, AgentWork, NoRoom, slug
 
 BRIEFS = "earlier-briefs.md"
 LIST_TOKENS = 600
@@ -125,6 +127,7 @@ async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: A
             raise _RunAgain("its result no longer fits its type") from None
     if rules := await asyncio.to_thread(next, changed_rules(evidence, tree), None):
         raise _RunAgain(f"{rules} has changed")
+    await _verify_hooks(hooks, context, work, evidence)
     finding = evidence.finding or f"/findings/{work.state.finding}"
     own = [*PRIVATE, f"{finding}/"]
     if top.children:  # their findings are checked here too, and are not in this run yet
@@ -144,7 +147,39 @@ async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: A
             named = sub_agent_of(definition, child.state.task.get("agent"))
         except UsageError as error:
             raise _RunAgain(str(error)) from None
+        await _verify_brief(equipment.hooks(named), context, child, evidence)
         await _verify(agent, named, child, top)
+
+
+async def _verify_hooks(
+    hooks: Hooks, context: ToolContext, work: AgentWork, evidence: Evidence
+) -> None:
+    """A hook's name says nothing of what it does today, so it is asked again."""
+    for text in (*evidence.rules, *evidence.rules.values()):
+        if await hooks.on_input(text, context) != text:
+            raise _RunAgain("a hook changes the rules that it was shown")
+    if hooks.has("on_output"):
+        try:
+            passed = await hooks.on_output(evidence.last_message.strip("\n"), context)
+        except ToolError:
+            raise _RunAgain("a hook refuses its result") from None
+        if passed.strip() != work.finding.strip():
+            raise _RunAgain("the hooks do not make its finding of its last message")
+
+
+async def _verify_brief(
+    hooks: Hooks, context: ToolContext, child: AgentWork, of_parent: Evidence
+) -> None:
+    """Only the parent's calls have the brief as it was before the hooks."""
+    if not hooks.has("on_input"):
+        return
+    stored = child.state.task["brief"]
+    # The likeliest come first, so that a hook is seldom asked twice for one sub-agent.
+    name = child.state.id.rpartition("/")[2]
+    for task in sorted(of_parent.delegated(), key=lambda task: slug(str(task.get("name"))) != name):
+        if await hooks.on_input(str(task.get("brief", "")), context) == stored:
+            return
+    raise _RunAgain(f"a hook changes the brief of {child.state.id}")
 
 
 async def _verify_references(agent: ActiveAgent, work: AgentWork) -> None:
