@@ -53,6 +53,8 @@ class Known(NamedTuple):
     digest: str
     scans: tuple[int, ...] = ()
     """Its pages that have no text to search."""
+    is_cut: bool = False
+    """Only its start is in the index."""
 
 
 class Document(NamedTuple):
@@ -70,21 +72,27 @@ class Index:
         self._db = db
 
     def files(self) -> dict[str, Known]:
-        rows = self._db.execute("select path, id, stamp, digest, scans from files")
+        rows = self._db.execute("select path, id, stamp, digest, scans, is_cut from files")
         return {
             path.decode(errors="surrogateescape"): Known(
-                id, stamp, digest, tuple(map(int, scans.split()))
+                id, stamp, digest, tuple(map(int, scans.split())), bool(is_cut)
             )
-            for path, id, stamp, digest, scans in rows
+            for path, id, stamp, digest, scans, is_cut in rows
         }
 
     def add(
-        self, path: str, stamp: str, digest: str, document: Document, scans: tuple[int, ...] = ()
+        self,
+        path: str,
+        stamp: str,
+        digest: str,
+        document: Document,
+        scans: tuple[int, ...] = (),
+        is_cut: bool = False,
     ) -> Known:
         run = self._db.execute
-        sql = "insert into files (path, stamp, digest, scans) values (?, ?, ?, ?)"
+        sql = "insert into files (path, stamp, digest, scans, is_cut) values (?, ?, ?, ?, ?)"
         name = path.encode(errors="surrogateescape")
-        file = run(sql, (name, stamp, digest, " ".join(map(str, scans)))).lastrowid or 0
+        file = run(sql, (name, stamp, digest, " ".join(map(str, scans)), is_cut)).lastrowid or 0
         if document.chunks:
             top = Passage(file, 0, 0).pack()
             title = " ".join([document.path] * 3 + [terms for _, terms, _ in document.names])
@@ -102,7 +110,7 @@ class Index:
                 "insert into names (rowid, title, name) values (?, ?, ?)",
                 [(Passage(file, line, line).pack(), *rest) for line, *rest in document.names],
             )
-        return Known(file, stamp, digest, scans)
+        return Known(file, stamp, digest, scans, is_cut)
 
     def restamp(self, file: int, stamp: str) -> None:
         self._db.execute("update files set stamp = ? where id = ?", (stamp, file))
@@ -224,7 +232,7 @@ def _create(db: sqlite3.Connection) -> None:
 
     schema = Database(db, execute_plugins=False)
     columns = {"id": int, "path": bytes, "stamp": str, "digest": str, "scans": str}
-    schema.create_table("files", columns, pk="id")
+    schema.create_table("files", columns | {"is_cut": int}, pk="id")
     columns = {"chunk": int, "model": str, "vector": bytes}
     schema.create_table("vectors", columns, pk=("chunk", "model"))
     for table, names in COLUMNS.items():

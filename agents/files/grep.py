@@ -16,7 +16,7 @@ from jitney.agents.files.patterns import glob_matcher, split_glob
 from jitney.agents.files.screening import screened
 from jitney.agents.files.secrets import Withheld
 from jitney.agents.files.source import File
-from jitney.agents.files.text import IMAGES, NotText, suffix
+from jitney.agents.files.text import IMAGES, Decoded, NotText, suffix
 from jitney.agents.files.tree import Place, Tree
 from jitney.agents.tool_output import Output, Span
 from jitney.errors import ToolError
@@ -116,6 +116,7 @@ def grep(
     results = _GrepOutput(before, after)
     skipped: dict[str, list[str]] = {}
     unsearched = {}
+    guesses = {}
     deadline = time.monotonic() + TOTAL_SECONDS
     for name, text in _searched(tree, path, glob, compiled.pattern, skipped):
         if pages := scans.scans_in(text):
@@ -127,18 +128,38 @@ def grep(
             raise ToolError(
                 f"The pattern timed out on {printable(name)}. Simplify it: avoid nested repeats."
             ) from None
+        if isinstance(text, Decoded) and (hits or not pattern.isascii()):
+            guesses[name] = text.guess
         if time.monotonic() > deadline:
             notes.append(f"[out of time after {printable(name)}; narrow the path or glob]")
             break
     if unsearched:
         notes.append(scans.note(unsearched))
     rows = [*(results.rows or ["No matches."]), *results.counts(), *notes]
-    notable = {
-        why: [p for p in paths if not _GENERATED.search(p)] for why, paths in skipped.items()
-    }
     # Stored digests are of a text that names all that was skipped.
-    text, stable = ("\n".join([*rows, *_footer(s, bool(results.rows))]) for s in (notable, skipped))
+    stable = "\n".join([*rows, *_footer(skipped, bool(results.rows))])
+    text = "\n".join([*rows, *guess_note(guesses), *_footer(_notable(skipped), bool(results.rows))])
     return Output(text, shown=tuple(results.shown), stable=stable)
+
+
+def guess_note(guesses: dict[str, str]) -> list[str]:
+    """A line that names the files whose encoding was guessed, if there are any."""
+    named = [f"{printable(path)} as {guess}" for path, guess in guesses.items()]
+    note = f"[read {_some(named)}, a guess; the read tool takes encoding to overrule it]"
+    return [note] if named else []
+
+
+def skipped_note(skipped: dict[str, list[str]]) -> list[str]:
+    """A line for each kind of thing that was passed by, and could hide more results."""
+    return list(_footer(_notable(skipped), has_matches=True))
+
+
+def _notable(skipped: dict[str, list[str]]) -> dict[str, list[str]]:
+    return {why: [p for p in paths if not _GENERATED.search(p)] for why, paths in skipped.items()}
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (", …" if len(names) > 5 else "")
 
 
 def _footer(skipped: dict[str, list[str]], has_matches: bool) -> Iterator[str]:
@@ -146,8 +167,7 @@ def _footer(skipped: dict[str, list[str]], has_matches: bool) -> Iterator[str]:
         # Beside matches, only what could hide more of them is worth its tokens.
         if (paths := skipped.get(why)) and (not has_matches or why in ("ignored", "unreadable")):
             paths.sort(key=lambda path: ("__pycache__" in path, path.rstrip("/").count("/")))
-            some = ", ".join(map(printable, paths[:5])) + (", …" if len(paths) > 5 else "")
-            yield f"[{message}: {some}]"
+            yield f"[{message}: {_some([*map(printable, paths)])}]"
 
 
 def all_matches(
@@ -161,6 +181,7 @@ def all_matches(
     deadline = time.monotonic() + TOTAL_SECONDS
     skipped: dict[str, list[str]] = {}
     unsearched = {}
+    guesses = {}
     for name, text in _searched(tree, path, glob, compiled.pattern, skipped):
         if pages := scans.scans_in(text):
             unsearched[name] = pages
@@ -168,11 +189,13 @@ def all_matches(
             hits = find(compiled, text, len(text), max(deadline - time.monotonic(), 0))
         except (TimeoutError, MemoryError):
             raise ToolError(f"grep ran out of time on {printable(name)}. Narrow it.") from None
+        if isinstance(text, Decoded) and (hits or not pattern.isascii()):
+            guesses[name] = text.guess
         lines = split_lines(screened(text, name)) if hits else []
         yield from ((name, number, lines[number - 1]) for number in hits)
     if notes is not None:
         notes += [scans.note(unsearched)] if unsearched else []
-        notes += _footer({"unreadable": skipped.get("unreadable", [])}, has_matches=True)
+        notes += [*guess_note(guesses), *skipped_note(skipped)]
 
 
 def _searched(

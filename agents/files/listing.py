@@ -45,12 +45,17 @@ def ls(tree: Tree, path: str = "", pattern: str = "") -> Output:
     )
 
 
-def all_files(tree: Tree, path: str, pattern: str) -> Iterator[str]:
-    """Every file under `path` that matches."""
+def all_files(tree: Tree, path: str, pattern: str, skipped: dict[str, list[str]]) -> Iterator[str]:
+    """Every file under `path` that matches. What was passed by goes in `skipped`, by its reason."""
     path, pattern = split_glob(path, pattern)
     for mount, inner, prefix in tree.scope(path):
         wanted = glob_matcher(pattern, inner) if pattern else lambda _: True
-        yield from (prefix + file.path for file in mount.walk(inner) if wanted(file.path))
+        for item in mount.survey(inner):
+            if isinstance(item, File):
+                if wanted(item.path):
+                    yield prefix + item.path
+            elif item.path.endswith("/") or wanted(item.path):
+                skipped.setdefault(item.why, []).append(prefix + item.path)
 
 
 def workspace_map(workspace: Mount, max_bytes: int = 600) -> str:

@@ -17,13 +17,14 @@ from uuid import uuid4
 from jitney.agents.blocks import Json, clean
 from jitney.agents.files.editing import Editor
 from jitney.agents.files.encoding import split_lines
-from jitney.agents.files.grep import all_matches
+from jitney.agents.files.grep import all_matches, guess_note, skipped_note
 from jitney.agents.files.listing import all_files
 from jitney.agents.files.paths import printable
 from jitney.agents.files.patterns import split_glob
 from jitney.agents.files.reading import whole_text
 from jitney.agents.files.scans import note_on
 from jitney.agents.files.screening import screened
+from jitney.agents.files.text import Decoded
 from jitney.agents.files.tree import Tree
 from jitney.agents.programs import raw_files
 from jitney.agents.tool_output import Output
@@ -152,10 +153,11 @@ def _read(
     if raw:
         return raw_files.opened(tree, path, for_hooks=for_hooks)
     text = whole_text(tree, path)
-    note = note_on(path, text)
+    notes = [note_on(path, text)]
+    notes += guess_note({path: text.guess}) if isinstance(text, Decoded) else []
     if offset != 1 or limit is not None:
         text = "\n".join(split_lines(screened(text, path))[offset - (offset > 0) :][:limit])
-    return Output(text, notes=(note,) if note else ())
+    return Output(text, notes=tuple(filter(None, notes)))
 
 
 def _ls(
@@ -171,7 +173,9 @@ def _ls(
         return Output(raw_files.status(tree, path, dated=dated))
     if relative:
         return Output(_lines(raw_files.names(tree, path)))
-    return Output(_lines(map(printable, all_files(tree, path, pattern))))
+    skipped: dict[str, list[str]] = {}
+    text = _lines(map(printable, all_files(tree, path, pattern, skipped)))
+    return Output(text, notes=tuple(skipped_note(skipped)))
 
 
 def _grep(tree: Tree, pattern: str, path: str = "", glob: str = "") -> Output:

@@ -86,7 +86,7 @@ class Fresh:
         text = (whole or "")[:MAX_CHARS]
         digest = ""
         if whole is not None:
-            digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+            digest = hashlib.sha256(whole.encode(errors="replace")).hexdigest()[:32]
         known = self.known.get(path)
         if known and known.digest == digest:
             if known.stamp != stamp:
@@ -96,7 +96,8 @@ class Fresh:
         if known:
             self.index.remove(known.id)
         terms = document(path, split_lines(text)) if text else Document("", [], [])
-        self.known[path] = self.index.add(path, stamp, digest, terms, scans_in(whole))
+        is_cut = len(whole or "") > MAX_CHARS
+        self.known[path] = self.index.add(path, stamp, digest, terms, scans_in(whole), is_cut)
 
 
 def _stamp(file: File) -> str:

@@ -8,19 +8,20 @@ from threading import Event
 from typing import NamedTuple
 
 from jitney.agents.files.encoding import split_lines
+from jitney.agents.files.paths import printable
 from jitney.agents.files.screening import screened
 from jitney.agents.files.stored import stored_key
 from jitney.agents.files.tree import Tree
 from jitney.agents.search.meaning import Meaning
 from jitney.agents.search.query import Query, parse
 from jitney.agents.search.ranking import Ranked, best_first, rank
-from jitney.agents.search.refresh import Fresh, Stale
+from jitney.agents.search.refresh import MAX_CHARS, Fresh, Stale
 from jitney.agents.search.scope import SearchArea
 from jitney.agents.search.snippet import snippet
 from jitney.extras import require
 from jitney.memory_store import search_index
 
-VERSION = 3
+VERSION = 4
 """Raise it when texts, terms, chunks or tables change: every index is then built again."""
 INDEXING_SECONDS = 14.0
 """How long somebody who waits for an answer is kept waiting for the index."""
@@ -44,6 +45,8 @@ class Hits(list[Hit]):
         """How many files there was no time to index."""
         self.scans: dict[str, tuple[int, ...]] = {}
         """The pages of each file that have no text to search."""
+        self.cut: list[str] = []
+        """The files that are too long to be searched to their end."""
         self.shown: dict[Hit, list[int]] = {}
         """The numbers of the lines in each hit's snippet."""
 
@@ -54,6 +57,15 @@ class Hits(list[Hit]):
             " Search again, or name a smaller folder."
         )
 
+    @property
+    def cut_note(self) -> str:
+        names = ", ".join(map(printable, sorted(self.cut)[:10]))
+        more = f" and {len(self.cut) - 10:,} more files" if len(self.cut) > 10 else ""
+        return (
+            f"Only the first {MAX_CHARS:,} characters were searched of {names}{more}."
+            " grep searches all."
+        )
+
 
 class _Found(NamedTuple):
     """What one index gave."""
@@ -62,6 +74,7 @@ class _Found(NamedTuple):
     """Each with the whole text of its file."""
     unindexed: int
     scans: dict[str, tuple[int, ...]]
+    cut: list[str]
 
 
 class Searcher:
@@ -96,6 +109,7 @@ class Searcher:
             chunks += [(chunk, scope.prefix + chunk.path, text) for chunk, text in found.chunks]
             hits.unindexed += found.unindexed
             hits.scans |= {scope.prefix + file: pages for file, pages in found.scans.items()}
+            hits.cut += [scope.prefix + file for file in found.cut]
         chunks.sort(key=lambda each: best_first(each[0]))
         hits.has_more = len(chunks) > limit
         # The hooks see each file whole, before a snippet is cut from it.
@@ -138,6 +152,7 @@ class Searcher:
                     ranked = self._meaning.blend(fresh, vector, ranked)
                 chunks = [(chunk, fresh.text(chunk.path)) for chunk in ranked[:limit]]
                 scans = {path: known.scans for path, known in fresh.known.items() if known.scans}
-                return _Found(chunks, unindexed, scans)
+                cut = [path for path, known in fresh.known.items() if known.is_cut]
+                return _Found(chunks, unindexed, scans, cut)
             except Stale:
                 continue

@@ -34,6 +34,7 @@ def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
             raise ToolError(f"{error} Meanwhile, use grep.") from error
         caveat = f"\n[{hits.caveat}]" if hits.unindexed else ""
         unsearched = f"\n{scans.note(hits.scans)}" if hits.scans else ""
+        unsearched += f"\n[{hits.cut_note}]" if hits.cut else ""
         if not hits:
             advice = " Try other words, or grep for exact text and ignored files."
             return Output(f"No matches.{caveat or advice}{unsearched}")

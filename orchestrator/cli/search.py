@@ -61,6 +61,8 @@ def search(
                 _print(hits)
             if hits.unindexed:
                 say(hits.caveat)
+            if hits.cut:
+                say(hits.cut_note)
             if hits.scans:
                 say(f"Not searched, as they have no text: {one_line(listed(hits.scans), 4000)}.")
 
