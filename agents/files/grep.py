@@ -144,7 +144,9 @@ def grep(
 
 def guess_note(guesses: dict[str, str]) -> list[str]:
     """A line that names the files whose encoding was guessed, if there are any."""
-    named = [f"{printable(path)} as {guess}" for path, guess in guesses.items()]
+    # A form of Unicode is known by its mark or its zeros, and is not in doubt.
+    doubtful = {path: guess for path, guess in guesses.items() if not guess.startswith("utf")}
+    named = [f"{printable(path)} as {guess}" for path, guess in doubtful.items()]
     note = f"[read {_some(named)}, a guess; the read tool takes encoding to overrule it]"
     return [note] if named else []
 
