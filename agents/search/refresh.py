@@ -4,6 +4,7 @@ import hashlib
 import time
 from threading import Event
 
+from jitney.agents.documents.formats import PdfText
 from jitney.agents.files.encoding import split_lines
 from jitney.agents.files.scans import scans_in
 from jitney.agents.files.source import File
@@ -95,9 +96,19 @@ class Fresh:
             return
         if known:
             self.index.remove(known.id)
-        terms = document(path, split_lines(text)) if text else Document("", [], [])
+        terms = document(path, _indexed(whole or "")) if text else Document("", [], [])
         is_cut = len(whole or "") > MAX_CHARS
         self.known[path] = self.index.add(path, stamp, digest, terms, scans_in(whole), is_cut)
+
+
+def _indexed(text: str) -> list[str]:
+    """The lines to index. A word that a PDF hyphenates follows its line once more, whole."""
+    lines = split_lines(text[:MAX_CHARS])
+    if isinstance(text, PdfText):
+        for at, (line, unbroken) in enumerate(zip(lines, split_lines(text.unbroken), strict=False)):
+            if line != unbroken:
+                lines[at] = " ".join([line, *sorted({*unbroken.split()} - {*line.split()})])
+    return lines
 
 
 def _stamp(file: File) -> str:
