@@ -150,7 +150,7 @@ def _is_white(font: Any) -> bool:
     colour = font.find("{*}color")
     if colour is None or float(colour.get("tint", 0)) < 0:
         return False
-    return colour.get("theme") == "0" or colour.get("rgb", "").upper().endswith("FFFFFF")
+    return colour.get("theme") == "0" or str(colour.get("rgb")).upper().endswith("FFFFFF")
 
 
 def _is_hidden(line: Any, size: str) -> bool:
