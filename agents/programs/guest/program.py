@@ -135,6 +135,8 @@ def _advice(error: BaseException, given: dict[str, Any]) -> str:
             "There are the standard library (but for ssl, bz2, lzma and ctypes), openpyxl, yaml, "
             "dateutil, and the workspace's .py files. Nothing can be installed."
         )
+    if getattr(error, "sqlite_errorname", "") == "SQLITE_CANTOPEN":
+        return "ATTACH and VACUUM INTO reach only /tmp. Use shutil.copy to and from there."
     if isinstance(error, UnicodeDecodeError) and "read" in given["functions"]:
         return (
             "open() gives a file as it is. read(path) gives the text of any encoding or document."
