@@ -61,7 +61,7 @@ class StoreSaver(BaseCheckpointSaver[int]):
         parent = _key(config)
         key = parent._replace(id=checkpoint["id"])
         described = dict(get_serializable_checkpoint_metadata(config, metadata))
-        stored = StoredCheckpoint(key, parent.id, self.dumps(checkpoint), described)
+        stored = StoredCheckpoint(key, parent.id, to_bytes(self.serde, checkpoint), described)
         if not self.frozen.is_set():
             self._checkpoints.put(stored)
         return _config(key)
@@ -74,7 +74,7 @@ class StoreSaver(BaseCheckpointSaver[int]):
         task_path: str = "",
     ) -> None:
         numbered = {
-            WRITES_IDX_MAP.get(channel, number): self.dumps([task_path, channel, value])
+            WRITES_IDX_MAP.get(channel, number): to_bytes(self.serde, [task_path, channel, value])
             for number, (channel, value) in enumerate(writes)
         }
         if not self.frozen.is_set():
@@ -101,23 +101,15 @@ class StoreSaver(BaseCheckpointSaver[int]):
     async def adelete_thread(self, thread_id: str) -> None:
         await self._off_loop(self.delete_thread, thread_id)
 
-    def dumps(self, value: object) -> bytes:
-        format, data = self.serde.dumps_typed(value)
-        return format.encode() + b":" + data
-
-    def loads(self, stored: bytes) -> Any:
-        format, _, data = stored.partition(b":")
-        return self.serde.loads_typed((format.decode(), data))
-
     def _load(self, stored: StoredCheckpoint) -> CheckpointTuple:
         key, parent, data, metadata = stored
         writes = {}
         for task, number, write in self._checkpoints.writes(key):
-            path, channel, value = self.loads(write)
+            path, channel, value = from_bytes(self.serde, write)
             writes[writes_sort_key(path, task, number)] = (task, channel, value)
         return CheckpointTuple(
             _config(key),
-            self.loads(data),
+            from_bytes(self.serde, data),
             cast(CheckpointMetadata, metadata),
             _config(key._replace(id=parent)) if parent else None,
             [writes[place] for place in sorted(writes)],
@@ -133,3 +125,13 @@ def _key(config: RunnableConfig) -> CheckpointKey:
 def _config(key: CheckpointKey) -> RunnableConfig:
     names = ("thread_id", "checkpoint_ns", "checkpoint_id")
     return {"configurable": dict(zip(names, key, strict=True))}
+
+
+def to_bytes(serializer: SerializerProtocol, value: object) -> bytes:
+    format, data = serializer.dumps_typed(value)
+    return format.encode() + b":" + data
+
+
+def from_bytes(serializer: SerializerProtocol, stored: bytes) -> Any:
+    format, _, data = stored.partition(b":")
+    return serializer.loads_typed((format.decode(), data))

@@ -4,31 +4,23 @@ import asyncio
 import sys
 import time
 import traceback
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from jitney.agents.agent import Agent
 from jitney.agents.redaction import without_secrets
 from jitney.errors import JitneyError, StoreError, UsageError
 from jitney.graphs import telemetry, traces
-from jitney.graphs.execution import Execution, leave_graph
+from jitney.graphs.execution import leave_graph
 from jitney.graphs.finding import cause_of, value_of
 from jitney.graphs.lifecycle import NOT_AWAITED, Verdict, end_agent
 from jitney.graphs.runner import Runner
 from jitney.graphs.waiting import Pause, Wait
-from jitney.graphs.workflows.agent_steps import AgentSteps
-from jitney.graphs.workflows.branches import outside_workflow
-from jitney.graphs.workflows.context import Context, Workflow
-from jitney.graphs.workflows.dry_run import DryRun
-from jitney.graphs.workflows.history import History
-from jitney.graphs.workflows.run_values import ANSWER_KEY, restored_arguments, stored_answer
-from jitney.graphs.workflows.scheduler import Scheduler
+from jitney.graphs.workflows.context import Workflow
+from jitney.graphs.workflows.kept_passes import KeptPasses
+from jitney.graphs.workflows.play import definitions, play
 from jitney.log import log_traceback
 from jitney.memory_store.run.agents import LEAD, NewAgent
 from jitney.memory_store.run.record import Record
-from jitney.memory_store.run.steps import Step
 
 
 class Outcome(NamedTuple):
@@ -50,10 +42,12 @@ def paused(record: Record, pause: Pause) -> Outcome:
     return Outcome("queued", f"It sleeps {until}.", None, pause.until)
 
 
-async def advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Outcome | Wait:
+async def advance_run(
+    runner: Runner, target: Agent | Workflow[..., Any], kept: KeptPasses
+) -> Outcome | Wait:
     """One pass. The run's owner decides what becomes of a Wait."""
     # A task of its own, as the caller may be a node of a graph, or another workflow.
-    return await asyncio.create_task(_advance_run(runner, target), context=outside_workflow())
+    return await asyncio.create_task(_advance_run(runner, target, kept))
 
 
 async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) -> None:
@@ -68,9 +62,9 @@ async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) ->
         id = state.parent
     if id in execution.roots:
         return
-    cause, apart = "", Runner(replace(execution), runner.gateway)  # so that only the copy drains
+    cause = ""
     try:
-        await _play(apart, target, partial(DryRun, wanted=id), is_read_only=True)
+        execution.roots.update(await definitions(runner, target, id))
     except StoreError:
         raise
     except Exception as error:
@@ -89,7 +83,9 @@ def close_workflow(record: Record) -> None:
         end_agent(record, agent, Verdict("partial", NOT_AWAITED))
 
 
-async def _advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Outcome | Wait:
+async def _advance_run(
+    runner: Runner, target: Agent | Workflow[..., Any], kept: KeptPasses
+) -> Outcome | Wait:
     execution, attributes = runner.execution, {"workflow.name": target.name}
     leave_graph()
     telemetry.run_tenant.set(execution.run.tenant)
@@ -99,7 +95,7 @@ async def _advance_run(runner: Runner, target: Agent | Workflow[..., Any]) -> Ou
         if isinstance(target, Agent):
             result = await _lead(runner, target)
         else:
-            result = await _traced_workflow(runner, target)
+            result = await _traced_workflow(runner, target, kept)
         if isinstance(result, Outcome) and result.status == "failed":
             telemetry.mark_failed(span, "RunFailed")
     if isinstance(result, Wait) and execution.halted:
@@ -121,9 +117,11 @@ async def _lead(runner: Runner, agent: Agent) -> Outcome | Wait:
     return Outcome("done", answer=value_of(lead, None) if agent.output else lead.result["text"])
 
 
-async def _traced_workflow(runner: Runner, target: Workflow[..., Any]) -> Outcome | Wait:
+async def _traced_workflow(
+    runner: Runner, target: Workflow[..., Any], kept: KeptPasses
+) -> Outcome | Wait:
     with traces.workflow(runner.execution, target.name) as traced:
-        result = await _workflow(runner, target)
+        result = await _workflow(runner, target, kept)
         if traced and isinstance(result, Wait):
             traced.end({"status": "paused"})
         elif traced and isinstance(result, Outcome):
@@ -132,43 +130,16 @@ async def _traced_workflow(runner: Runner, target: Workflow[..., Any]) -> Outcom
         return result
 
 
-async def _workflow(runner: Runner, target: Workflow[..., Any]) -> Outcome | Wait:
+async def _workflow(runner: Runner, target: Workflow[..., Any], kept: KeptPasses) -> Outcome | Wait:
     try:
-        answer = await _play(runner, target, Scheduler)
+        result = await play(runner, target, kept)
     except StoreError:
         raise
     except Exception as error:
         log_traceback()
         is_ours = isinstance(error, JitneyError)
         return Outcome("failed", without_secrets(str(error)) if is_ours else _describe(error))
-    if isinstance(answer, Wait):
-        return answer
-    plain, exact = answer
-    record = runner.execution.record
-    if exact != plain or runner.execution.run.generation:  # a retry may have left an older one
-        await record.off_loop(record.steps.note, ANSWER_KEY, Step("", 0, exact))
-    return Outcome("done", answer=plain)
-
-
-async def _play(
-    runner: Runner,
-    target: Workflow[..., Any],
-    make_scheduler: Callable[[Execution, History], Scheduler],
-    *,
-    is_read_only: bool = False,
-) -> Any:
-    execution, record, run = runner.execution, runner.execution.record, runner.execution.run
-    manner = {"is_read_only": is_read_only, "keeps": target.on_change == "keep"}
-    history = await record.off_loop(History, record, run.generation, **manner)
-    agents = await record.off_loop(AgentSteps, runner, history)
-    scheduler = make_scheduler(execution, history)
-
-    async def body() -> Any:
-        arguments = restored_arguments(target.function, run.spec.arguments)
-        answer = await target.function(Context(scheduler, agents), *arguments)
-        return stored_answer(target.function, answer)
-
-    return await scheduler.run(body())
+    return result if isinstance(result, Wait) else Outcome("done", answer=result.value)
 
 
 def _describe(error: BaseException) -> str:
@@ -180,4 +151,9 @@ def _describe(error: BaseException) -> str:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package != "jitney" and package not in sys.stdlib_module_names:
             where = f" ({frame.f_code.co_filename}:{line})"
-    return f"{type(error).__name__}: {without_secrets(str(error))}{where}"
+    advice = ""
+    if isinstance(error, RuntimeError) and "different event loop" in str(error):
+        advice = (
+            ". Each pass has an event loop of its own, so use a shared lock only inside a step."
+        )
+    return f"{type(error).__name__}: {without_secrets(str(error))}{where}{advice}"

@@ -10,6 +10,7 @@ from jitney.agents.agent import T_co
 from jitney.agents.evidence.citations import OK, Citation
 from jitney.agents.output import output_type
 from jitney.memory_store.run.agents import AgentState
+from jitney.memory_store.run.files import StoredFolder
 from jitney.memory_store.run.record import Record
 
 FindingStatus = Literal["done", "partial", "failed"]
@@ -44,7 +45,7 @@ def read_findings(record: Record, agents: Sequence[AgentState]) -> dict[str, str
     return {agent.id: texts.get(agent.finding, "") for agent in agents}
 
 
-def finding_of(record: Record, agent: AgentState, text: str, output: Any = None) -> Finding:
+def finding_of(files: StoredFolder, agent: AgentState, text: str, output: Any = None) -> Finding:
     return Finding(
         agent.id,
         f"/findings/{agent.finding}",
@@ -52,7 +53,7 @@ def finding_of(record: Record, agent: AgentState, text: str, output: Any = None)
         text,
         value_of(agent, output),
         cause_of(agent),
-        record.findings.real_file(agent.finding),
+        files.real_file(agent.finding),
         citations_of(agent),
         "reused" in agent.result,
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import BaseChannel
+from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.errors import GraphDrained
 from langgraph.pregel import Pregel
@@ -24,7 +25,6 @@ from jitney.graphs.values.classes import Classes
 from jitney.graphs.values.serializer import StateSerializer, ThroughOwnSerializer
 from jitney.graphs.waiting import Wait
 from jitney.memory_store.codec import digest
-from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.waits import approval_id
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -43,19 +43,16 @@ class Asker(NamedTuple):
     """After each failure, a question is put anew if the graph has not taken its reply."""
 
 
-def saver_for(graph: Graph, record: Record, owner: str) -> StoreSaver:
-    """The saver that takes the place of the graph's own checkpointer.
-
-    It keeps that one's serializer if the user chose it, as for encryption or pickle.
-    """
+def serializer_for(graph: Graph, owner: str) -> SerializerProtocol:
+    """The serializer of a graph's state. It goes through one that the user chose, as to encrypt."""
     graphs = [graph, *(subgraph for _, subgraph in graph.get_subgraphs(recurse=True))]
     channels = [channel for each in graphs for channel in getattr(each, "channels", {}).values()]
     hints = [channel.ValueType for channel in channels if isinstance(channel, BaseChannel)]
     exact = StateSerializer(owner, Classes(*hints))
     own = getattr(graph.checkpointer, "serde", None)
     if own and (type(own) is not JsonPlusSerializer or own.pickle_fallback):
-        return StoreSaver(record, ThroughOwnSerializer(exact, own))
-    return StoreSaver(record, exact)
+        return ThroughOwnSerializer(exact, own)
+    return exact
 
 
 @dataclass
@@ -70,7 +67,7 @@ class UserGraph:
 
     def __post_init__(self) -> None:
         owner = self.asker.key or self.asker.agent
-        self._saver = saver_for(self.graph, self.execution.record, owner)
+        self._saver = StoreSaver(self.execution.record, serializer_for(self.graph, owner))
         self.graph = copy.copy(self.graph)  # its own `copy` drops the types that may be loaded
         self.graph.checkpointer = self._saver
         # Nodes and LangSmith keep things by thread, so no two runs may have the same.

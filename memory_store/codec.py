@@ -12,6 +12,9 @@ class Damaged(StoreError):
     """A stored value cannot be read, and reading it again will not help."""
 
 
+_SORTED = json.JSONEncoder(sort_keys=True)
+
+
 def encode(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
@@ -39,4 +42,4 @@ def damaged(run: str, what: str, error: Exception) -> Damaged:
 
 def digest(value: object) -> str:
     """A short fingerprint of a JSON value."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_SORTED.encode(value).encode()).hexdigest()[:32]

@@ -122,7 +122,7 @@ class _Handle(Generic[T_co]):
         texts = read_findings(self._record, ended)
         return [
             finding_of(
-                self._record,
+                self._record.findings,
                 agent,
                 texts[agent.id],
                 outputs.get(agent.task["agent"]) if agent.depth == 1 else None,

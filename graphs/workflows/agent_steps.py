@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from jitney.agents.agent import Agent
 from jitney.agents.context.events import Ended
-from jitney.agents.hooks import Hooks
 from jitney.agents.preflight import check_approvals, check_can_start
 from jitney.errors import UsageError
+from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.graphs.finding import Finding, finding_of, read_findings, value_of
 from jitney.graphs.runner import Runner
@@ -27,15 +27,14 @@ from jitney.graphs.workflows.definitions import (
     definition_key,
     note_if_changed,
 )
-from jitney.graphs.workflows.fingerprints import fingerprint
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.inputs import as_references
 from jitney.graphs.workflows.values import stale_result
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.agents import AgentState, NewAgent
-from jitney.memory_store.run.record import KeyedAgent
-from jitney.memory_store.run.steps import Ending, Step
+from jitney.memory_store.run.history import Ending, KeyedAgent, Start
+from jitney.memory_store.run.record import Record
 
 ENROL_PAGE = 1_000
 """Agents stored in one transaction. A deadline or a cancel can act between two."""
@@ -54,12 +53,16 @@ class _Enrolment:
 class AgentSteps:
     """A workflow's agents, as one pass knows them. Making it reads the store, and blocks."""
 
-    def __init__(self, runner: Runner, history: History) -> None:
-        self._runner, self._history = runner, history
-        self._execution, self._record = runner.execution, runner.execution.record
+    def __init__(self, record: Record, history: History, hooks: list[str]) -> None:
+        """`hooks` names the runtime's."""
+        self._hooks = hooks
+        self.definitions: dict[str, Agent] = {}
+        """Of the agents that the function has come to and that the store has, by id."""
+        self._history = history
+        self._files = record.findings
         self._states: dict[str, AgentState] = {}  # by the digest of the origin
         self._texts: dict[str, str] = {}
-        self._remember(self._record.agents.children(""))
+        self._remember(record, record.agents.children(""))
 
     def work(self, call: AgentCall) -> Work:
         """The work of one brief, or of a map of them. Its ending holds the call's `on_failure`."""
@@ -68,28 +71,29 @@ class AgentSteps:
         tasks = tasks_of(call, history)
         arguments = digest(sorted((task.label, task.arguments) for task in tasks))
         known = {task: found for task in tasks if (found := self._known(task, call.agent))}
-        ending = history.ending(key, arguments)
-        ending = ending or history.format_1_ending(key, fingerprint(call.briefs))
+        ending = history.ending("agents", key, arguments)
         has_work = len(known) < len(tasks) or any(call.has_work(s) for _, s in known.values())
+        new_work = cache(partial(self._new_work, call, tasks, known, arguments))
         is_cut_short = ending is not None and ending.outcome != "value"
         if has_work and not is_cut_short:
-            return self._new_work(call, tasks, known, arguments)
-        self._execution.roots.update((state.id, call.agent) for _, state in known.values())
-        if ending and is_cut_short:
-            return Work(key, arguments, ending.generation, ending)
+            return new_work()
+        self.definitions.update((state.id, call.agent) for _, state in known.values())
+        if ending and is_cut_short:  # it is done after all if new code no longer cancels it
+            generation = ending.generation
+            return Work("agents", key, arguments, generation, ending, lambda r: new_work().do(r))
         note_if_changed(history, key, call.agent)
         generation = max((row.generation for row, _ in known.values()), default=0)
         if not (ending and ending.generation >= generation):  # they ended while no pass ran
-            on_failure = call.on_failure if history.step(definition_key(key)) else None
-            ending = Ending(arguments, generation, "value", on_failure, is_loose=True)
-        ended = max((state.ended or 0 for _, state in known.values()), default=None)
-        return Work(key, arguments, generation, ending, ended=ended)
+            on_failure = call.on_failure if history.start(definition_key(key)) else None
+            ended = max((state.ended or 0 for _, state in known.values()), default=0)
+            ending = Ending("agents", arguments, generation, "value", on_failure, ended)
+        return Work("agents", key, arguments, generation, ending)
 
     def finding(self, key: str, name: str | None, agent: Agent) -> Finding:
         state = self._states[digest(origin_of(key, name))]
         try:
             _check_has_value(state, agent)
-            return finding_of(self._record, state, self._texts[state.id], agent.output)
+            return finding_of(self._files, state, self._texts[state.id], agent.output)
         except ValueError as error:
             raise stale_result(label_of(key, name), error) from error
 
@@ -97,16 +101,15 @@ class AgentSteps:
         self,
         call: AgentCall,
         tasks: list[AgentTask],
-        known: dict[AgentTask, tuple[Step, AgentState]],
+        known: dict[AgentTask, tuple[Start, AgentState]],
         arguments: str,
     ) -> Work:
         history = self._history
         done = sum(state.status == "done" for _, state in known.values())
-        hooks = list(Hooks(self._execution.equipment.runtime_hooks).names)
-        definition = definition_for(history, call.key, call.agent, done, hooks)
+        definition = definition_for(history, call.key, call.agent, done, self._hooks)
         if definition.redoes_all:
             known = {task: (row, state) for task, (row, state) in known.items() if not state.ended}
-        self._execution.roots.update((state.id, definition.agent) for _, state in known.values())
+        self.definitions.update((state.id, definition.agent) for _, state in known.values())
         new = [task for task in tasks if task not in known]
         redone = [
             task
@@ -116,12 +119,15 @@ class AgentSteps:
         latest = max((row.generation for row, _ in known.values()), default=0)
         generation = history.generation if new or redone else latest
         do = partial(self._do, call, tasks, self._enrolment(call, new, redone, definition))
-        withdraw = partial(self._record.agents.withdraw_approvals, [task.origin for task in tasks])
-        return Work(call.key, arguments, generation, None, do, withdraw=withdraw)
 
-    def _known(self, task: AgentTask, agent: Agent) -> tuple[Step, AgentState] | None:
+        def withdraw(record: Record) -> None:
+            record.agents.withdraw_approvals([task.origin for task in tasks])
+
+        return Work("agents", call.key, arguments, generation, None, do, withdraw=withdraw)
+
+    def _known(self, task: AgentTask, agent: Agent) -> tuple[Start, AgentState] | None:
         """A task's row and its agent, unless the task is to be begun afresh."""
-        row = self._history.matching_step(task.label, task.arguments)
+        row = self._history.matching_start(task.label, task.arguments)
         state = self._states.get(digest(task.origin))
         if not (row and state):
             return None
@@ -145,7 +151,7 @@ class AgentSteps:
         keyed = [
             KeyedAgent(
                 task.label,
-                Step(task.arguments, self._history.generation),
+                self._history.new_start(task.arguments),
                 NewAgent(task.origin, task.name, {"brief": task.brief, **given}),
             )
             for task in new
@@ -153,14 +159,14 @@ class AgentSteps:
         return _Enrolment(keyed, notes, redone, definition)
 
     async def _do(
-        self, call: AgentCall, tasks: list[AgentTask], enrolment: _Enrolment
+        self, call: AgentCall, tasks: list[AgentTask], enrolment: _Enrolment, runner: Runner
     ) -> Done | Wait:
-        execution = self._execution
-        record = self._record
+        execution = runner.execution
+        record = execution.record
         agent = enrolment.definition.agent
-        await asyncio.to_thread(self._check, call.agent, agent)
-        await self._enrol(call, enrolment)
-        states = await record.off_loop(self._restart_failed, call, tasks)
+        await asyncio.to_thread(_check, execution, call.agent, agent)
+        await self._enrol(record, call, enrolment)
+        states = await record.off_loop(_restart_failed, record, call, tasks)
         execution.roots.update(dict.fromkeys((state.id for state in states), agent))
         ids = [state.id for state in states if call.has_work(state)]
         at_once = min(call.concurrency or len(ids), len(ids))
@@ -169,67 +175,72 @@ class AgentSteps:
         siblings = Siblings(execution.waiter, len(ids))
         slots = asyncio.Semaphore(at_once)
         results = await side_by_side(
-            siblings.see_through(partial(self._advance, call, id, slots)) for id in ids
+            siblings.see_through(partial(_advance, runner, call, id, slots)) for id in ids
         )
         if waits := [result for result in results if isinstance(result, Wait)]:
             return Wait.merge(waits)
-        await record.off_loop(lambda: self._remember(self._read(tasks)))
+        await record.off_loop(lambda: self._remember(record, _read(record, tasks)))
         return Done(call.on_failure)
 
-    def _check(self, given: Agent, kept: Agent) -> None:
-        """What this process lacks, such as a key, stops the run: no `except` may record it."""
-        has_cap = self._execution.run.max_tokens is not None
-        check_approvals(given)
-        try:
-            check_can_start(self._execution.equipment, kept, "", has_token_cap=has_cap)
-        except UsageError as error:
-            raise Halt(str(error)) from error
-
-    async def _advance(self, call: AgentCall, id: str, slots: asyncio.Semaphore) -> Ended | Wait:
-        """One that waits leaves its slot to the others."""
-        async with slots:
-            while True:
-                result = await self._runner.advance(id)
-                has_failed = isinstance(result, Ended) and result.status == "failed"
-                if not (has_failed and await self._record.off_loop(self._restart, call, id)):
-                    return result
-
-    async def _enrol(self, call: AgentCall, enrolment: _Enrolment) -> None:
+    async def _enrol(self, record: Record, call: AgentCall, enrolment: _Enrolment) -> None:
         """Store what is left of an enrolment, and take that out of it."""
-        record = self._record
         folder = "" if isinstance(call.briefs, str) else call.key
         while page := enrolment.new[:ENROL_PAGE]:
-            await record.off_loop(record.enrol_keyed, page, folder, enrolment.notes)
+            await record.off_loop(record.history.start_agents, page, folder, enrolment.notes)
             del enrolment.new[:ENROL_PAGE]
         if enrolment.redone:
-            generation = self._history.generation
-            rows = {task.label: Step(task.arguments, generation) for task in enrolment.redone}
-            await record.off_loop(record.steps.record, rows)
+            starts = {t.label: self._history.new_start(t.arguments) for t in enrolment.redone}
+            await record.off_loop(record.history.start, starts)
             enrolment.redone = []
         if row := enrolment.definition.row:
-            await record.off_loop(record.steps.note, definition_key(call.key), row)
+            await record.off_loop(record.history.note, definition_key(call.key), row)
             enrolment.definition = enrolment.definition._replace(row=None)
 
-    def _restart_failed(self, call: AgentCall, tasks: list[AgentTask]) -> list[AgentState]:
-        """The agents of these tasks, once those with an attempt left have been restarted."""
-        states = self._read(tasks)
-        failed = [state for state in states if state.ended and call.has_work(state)]
-        for state in failed:
-            self._record.agents.restart(state)
-        return self._read(tasks) if failed else states
-
-    def _restart(self, call: AgentCall, id: str) -> bool:
-        if has_work := call.has_work(state := self._record.agents.get(id)):
-            self._record.agents.restart(state)
-        return has_work
-
-    def _read(self, tasks: list[AgentTask]) -> list[AgentState]:
-        found = self._record.agents.from_origins([task.origin for task in tasks])
-        return [state for state in found if state]
-
-    def _remember(self, states: Sequence[AgentState]) -> None:
-        self._texts.update(read_findings(self._record, [s for s in states if s.ended]))
+    def _remember(self, record: Record, states: Sequence[AgentState]) -> None:
+        self._texts.update(read_findings(record, [state for state in states if state.ended]))
         self._states.update({state.origin: state for state in states})
+
+
+async def _advance(
+    runner: Runner, call: AgentCall, id: str, slots: asyncio.Semaphore
+) -> Ended | Wait:
+    """An agent that waits leaves its slot to the others."""
+    record = runner.execution.record
+    async with slots:
+        while True:
+            result = await runner.advance(id)
+            has_failed = isinstance(result, Ended) and result.status == "failed"
+            if not (has_failed and await record.off_loop(_restart, record, call, id)):
+                return result
+
+
+def _restart_failed(record: Record, call: AgentCall, tasks: list[AgentTask]) -> list[AgentState]:
+    """The agents of these tasks, once those with an attempt left have been restarted."""
+    states = _read(record, tasks)
+    failed = [state for state in states if state.ended and call.has_work(state)]
+    for state in failed:
+        record.agents.restart(state)
+    return _read(record, tasks) if failed else states
+
+
+def _restart(record: Record, call: AgentCall, id: str) -> bool:
+    if has_work := call.has_work(state := record.agents.get(id)):
+        record.agents.restart(state)
+    return has_work
+
+
+def _read(record: Record, tasks: list[AgentTask]) -> list[AgentState]:
+    return [state for state in record.agents.from_origins([t.origin for t in tasks]) if state]
+
+
+def _check(execution: Execution, given: Agent, kept: Agent) -> None:
+    """What this process lacks, such as a key, stops the run: no `except` may record it."""
+    has_cap = execution.run.max_tokens is not None
+    check_approvals(given)
+    try:
+        check_can_start(execution.equipment, kept, "", has_token_cap=has_cap)
+    except UsageError as error:
+        raise Halt(str(error)) from error
 
 
 def _check_has_value(state: AgentState, agent: Agent) -> None:

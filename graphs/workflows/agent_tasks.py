@@ -75,7 +75,7 @@ def tasks_of(call: AgentCall, history: History) -> list[AgentTask]:
 
     def task(name: str | None, brief: str) -> AgentTask:
         label = label_of(call.key, name)
-        row = history.step(label)
+        row = history.start(label)
         if shared and (not row or row.arguments.startswith(_WITH_INPUTS)):
             arguments = _WITH_INPUTS + fingerprint([call.agent.name, brief, shared])
         else:

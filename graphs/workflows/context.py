@@ -5,37 +5,31 @@ import inspect
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
-from contextvars import ContextVar
 from copy import copy
+from dataclasses import dataclass
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypeVar, overload
 
 from jitney.agents.agent import Agent
 from jitney.agents.compiled import CompiledGraph, is_graph
-from jitney.agents.tools.function import context_arguments, type_hints
-from jitney.agents.tools.invoke import invoke
 from jitney.errors import Rejected, UsageError
 from jitney.graphs.finding import Finding
 from jitney.graphs.workflows.agent_tasks import AgentCall
 from jitney.graphs.workflows.approval_steps import approval_work
+from jitney.graphs.workflows.claims import Claims
 from jitney.graphs.workflows.fingerprints import fingerprint
+from jitney.graphs.workflows.function_steps import function_step
 from jitney.graphs.workflows.signal_steps import signal_work
-from jitney.graphs.workflows.step_arguments import StepArguments
 from jitney.graphs.workflows.timers import When, time_limit, timer_work
-from jitney.graphs.workflows.unfinished import OnFailure, raise_if_unfinished
-from jitney.graphs.workflows.values import fits, from_stored, stale_result, to_stored
-from jitney.graphs.workflows.work import Done, Work
-from jitney.memory_store.run.steps import Ending, Step
+from jitney.graphs.workflows.unfinished import RAISE_BY_DEFAULT, OnFailure, raise_if_unfinished
 from jitney.memory_store.run.waits import Decision
 
 if TYPE_CHECKING:
     from jitney.graphs.workflows.agent_steps import AgentSteps
-    from jitney.graphs.workflows.scheduler import Scheduler
 
 P = ParamSpec("P")
 T = TypeVar("T")
 OnChange = Literal["fail", "keep"]
-_inside_step: "ContextVar[tuple[Scheduler, str] | None]" = ContextVar("step", default=None)
 
 
 class Workflow(Generic[P, T]):
@@ -55,7 +49,7 @@ class Workflow(Generic[P, T]):
 
     async def __call__(self, ctx: "Context", /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run inside another workflow, with keys of its own for these arguments."""
-        within = ctx._within(f"{self.name}-{fingerprint([args, kwargs])[:12]}")
+        within = ctx._within_call(self.name, fingerprint([args, kwargs])[:12])
         return await self.function(within, *args, **kwargs)
 
 
@@ -81,24 +75,38 @@ def workflow(function: Any = None, *, on_change: OnChange = "fail") -> Any:
     return Workflow(function, on_change)
 
 
+@dataclass
+class RunAccess:
+    """What a workflow's function may see of its run. Each owner gives it its own `deps`."""
+
+    run_id: str
+    deps: Any = None
+    has_lent_deps: bool = False
+    """The function has had `deps`, and may still hold them."""
+
+
 class Context:
     """What a workflow does its work through. A key may be used once in a run."""
 
-    def __init__(self, scheduler: "Scheduler", agents: "AgentSteps") -> None:
-        self._scheduler = scheduler
+    def __init__(self, claims: Claims, agents: "AgentSteps", run: RunAccess) -> None:
+        self._claims = claims
         self._agents = agents
+        self._run = run
         self._prefix = ""
         self._waits_given_up: Counter[str] = Counter()
         """How often the wait for each signal has been cancelled. Inner workflows share it."""
+        self._calls: Counter[str] = Counter()
+        """How often each inner workflow has been called with no key."""
 
     @property
     def run_id(self) -> str:
-        return self._scheduler.execution.run.id
+        return self._run.run_id
 
     @property
     def deps(self) -> Any:
         """What the runtime's `deps` factory made for this run."""
-        return self._scheduler.execution.deps
+        self._run.has_lent_deps |= self._run.deps is not None
+        return self._run.deps
 
     @overload
     async def step(
@@ -122,55 +130,14 @@ class Context:
 
         A compiled LangGraph graph is run on its input, and resumes at its last node.
         """
-        scheduler, history, full = self._scheduler, self._scheduler.history, self._claim(key)
+        full = self._claim(key)
         if isinstance(function, Workflow):
             return await function.function(self._within(key), *args, **kwargs)
         if is_graph(function):
             from jitney.graphs.workflows.graph_steps import graph_step  # it imports LangGraph
 
-            enter = partial(_inside_step.set, (scheduler, full))
-            return await graph_step(scheduler, full, function, args, kwargs, enter)
-        if not callable(function) and hasattr(function, "ainvoke"):
-            raise UsageError(
-                f"The step {full!r} takes a function or a compiled graph, not a "
-                f"{type(function).__name__}. Make it a graph's node, so that its calls are billed."
-            )
-        if not callable(function):
-            raise UsageError(
-                f"The step {full!r} takes a function, not {function!r:.60}. Do not call it: "
-                "write ctx.step(key, function, argument), not ctx.step(key, function(argument))."
-            )
-        hints = type_hints(function)
-        arguments = history.kept_arguments(full, fingerprint([args, kwargs]), or_ending=True)
-        hint = hints.pop("return", Any)
-        ending = history.ending(full, arguments)
-        if (step := history.matching_step(full, arguments)) and not ending:  # of format 1
-            ending = Ending(arguments, step.generation, "value", is_loose=True)
-        ending = ending or history.format_1_ending(full, arguments)
-        if step and step.generation < history.generation and not fits(step.value, hint):
-            ending = None
-        # Work that was cancelled is done after all if new code no longer cancels it.
-        may_run = not ending or ending.outcome == "cancelled"
-        given = StepArguments(args, kwargs, self.deps) if may_run else None
-
-        async def do() -> Done:
-            assert given
-            _inside_step.set((scheduler, full))
-            context = scheduler.execution.tool_context("", f"step:{full}:{arguments}")
-            call = partial(
-                function, *given.args, **given.kwargs, **context_arguments(hints, context)
-            )
-            result = await invoke(call, context.idempotency_key)
-            given.check_unchanged(full, result)
-            return Done(step=Step(arguments, history.generation, _storable(full, result, hint)))
-
-        generation = ending.generation if ending else history.generation
-        await scheduler.perform(Work(full, arguments, generation, ending, do))
-        step = history.step(full)
-        try:
-            return from_stored(step and step.value, hint)
-        except ValueError as error:
-            raise stale_result(full, error) from error
+            return await graph_step(self._claims, full, function, args, kwargs, self._run.deps)
+        return await function_step(self._claims, full, function, args, kwargs, self._run.deps)
 
     async def run(
         self,
@@ -190,7 +157,7 @@ class Context:
         if not isinstance(task, str):
             raise UsageError(f"The task of {full!r} is one string, not {task!r:.60}.")
         call = AgentCall(full, agent, task, inputs, retries, on_failure)
-        recorded = await self._scheduler.perform(self._agents.work(call))
+        recorded = await self._claims.perform(self._agents.work(call))
         finding = self._agents.finding(full, None, agent)
         raise_if_unfinished(full, [finding], on_failure, recorded)
         return finding
@@ -204,7 +171,7 @@ class Context:
         inputs: object = None,
         concurrency: int | None = None,
         retries: int = 0,
-        on_failure: OnFailure | None = None,
+        on_failure: OnFailure = RAISE_BY_DEFAULT,
     ) -> dict[str, Finding[T]]:
         """Run the agent on each brief, side by side. One's failure never stops the others.
 
@@ -215,9 +182,8 @@ class Context:
         if not isinstance(briefs, Mapping):
             raise UsageError(f"The briefs of {full!r} are a dict, from a name to its brief.")
         briefs = dict(briefs)
-        policy: OnFailure = "raise" if on_failure is None else on_failure
-        call = AgentCall(full, agent, briefs, inputs, retries, policy, concurrency)
-        recorded = await self._scheduler.perform(self._agents.work(call))
+        call = AgentCall(full, agent, briefs, inputs, retries, on_failure, concurrency)
+        recorded = await self._claims.perform(self._agents.work(call))
         findings = {name: self._agents.finding(full, name, agent) for name in briefs}
         raise_if_unfinished(full, list(findings.values()), on_failure, recorded)
         return findings
@@ -225,8 +191,8 @@ class Context:
     async def approve(self, key: str, question: str) -> Any:
         """Wait, with no process alive, for a person. Returns their edit, or raises Rejected."""
         full = self._claim(key)
-        work = approval_work(self._scheduler, full, question)
-        decision = Decision(**await self._scheduler.perform(work))
+        work = approval_work(self._claims.history, full, question)
+        decision = Decision(**await self._claims.perform(work))
         if not decision.approved:
             raise Rejected(
                 f"{full!r} was rejected" + (f": {decision.reason}" if decision.reason else ".")
@@ -235,27 +201,26 @@ class Context:
 
     async def sleep(self, key: str, when: When) -> None:
         """Wait, with no process alive, for some seconds or a timedelta, or until a datetime."""
-        await self._scheduler.perform(timer_work(self._scheduler.history, self._claim(key), when))
+        await self._claims.perform(timer_work(self._claims.history, self._claim(key), when))
 
     def timeout(self, key: str, when: When) -> AbstractAsyncContextManager[None]:
         """As `asyncio.timeout`, but its time runs on while the run is paused or no process lives.
 
         When the time is up, the block is cancelled and raises TimeoutError.
         """
-        return time_limit(self._scheduler, self._claim(key), when)
+        return time_limit(self._claims, self._claim(key), when)
 
     async def receive(self, key: str) -> Any:
         """Wait, with no process alive, for `run.signal(key, value)`. Returns the value, as JSON.
 
         If a timeout or a cancel ends the wait, the same key may be waited for again.
         """
-        scheduler = self._scheduler
         signal = self._full(key)
         earlier = self._waits_given_up[signal]
         claimed = self._claim(f"{key} (wait {earlier + 1})" if earlier else key)
-        work = signal_work(scheduler.execution.record, scheduler.history, signal, claimed)
+        work = signal_work(self._claims.history, signal, claimed)
         try:
-            return await scheduler.perform(work)
+            return await self._claims.perform(work)
         except asyncio.CancelledError:
             self._waits_given_up[signal] += 1
             raise
@@ -267,25 +232,28 @@ class Context:
 
     def _claim(self, key: str) -> str:
         full = self._full(key)
-        if (inside := _inside_step.get()) and inside[0] is self._scheduler:
-            raise UsageError(
-                f"{full!r} is used inside the step {inside[1]!r}. A function that takes ctx is a "
-                "workflow: mark it with @workflow."
-            )
-        self._scheduler.use_key(full)
+        self._claims.use_key(full)
         return full
+
+    def _within_call(self, name: str, arguments: str) -> "Context":
+        """Raises UsageError for new arguments in the place of others: all would be done again."""
+        history = self._claims.history
+        called = f"{self._prefix}{name}"
+        self._calls[called] += 1
+        place = f"{called}\0call {self._calls[called]}"
+        if not history.start(mark := f"{called}-{arguments}\0call"):
+            before = history.start(place)
+            if before and before.generation == history.generation and not history.keeps:
+                raise UsageError(
+                    f"The arguments of the workflow {called!r} differ from those of the last "
+                    "attempt, so all its steps would run again. Compute them in a step. For a call "
+                    f"that new code adds, give it a key: ctx.step(key, {name}, ...)."
+                )
+            history.add_note(mark, arguments)
+            history.add_note(place, arguments)
+        return self._within(f"{name}-{arguments}")
 
     def _within(self, name: str) -> "Context":
         inner = copy(self)
         inner._prefix = f"{self._prefix}{name}/"
         return inner
-
-
-def _storable(key: str, result: object, hint: Any) -> Any:
-    try:
-        return to_stored(result, hint)
-    except ValueError as error:
-        raise UsageError(
-            f"The result of step {key!r} cannot be stored: {error}. Return data, such as JSON, a "
-            "dataclass or a pydantic model, and name its type in the function's annotation."
-        ) from error

@@ -9,15 +9,15 @@ from jitney.agents.tools.function import name_and_approval
 from jitney.errors import UsageError
 from jitney.graphs.workflows.fingerprints import fingerprint
 from jitney.graphs.workflows.history import History
+from jitney.memory_store.run.history import Start
 from jitney.memory_store.run.spec import Terms
-from jitney.memory_store.run.steps import Step
 
 
 class Definition(NamedTuple):
     """What the unfinished agents of a key go on with."""
 
     agent: Agent
-    row: Step | None
+    row: Start | None
     """The row to store before they do, unless it is stored already."""
     redoes_all: bool
     """Whether the agents that have ended are to work again too."""
@@ -30,7 +30,7 @@ def definition_key(key: str) -> str:
 
 def note_if_changed(history: History, key: str, agent: Agent) -> None:
     """Have an event say that a key which has ended keeps what other instructions made."""
-    noted = history.step(definition_key(key))
+    noted = history.start(definition_key(key))
     if noted and noted.arguments != (instructions := fingerprint(_instructions(agent))):
         history.note_kept(key, instructions)
 
@@ -43,12 +43,12 @@ def definition_for(
     The key keeps its models, approvals, permissions and hooks until a retry. Raises UsageError if
     it would mix results of different instructions or tools. `hooks` names the runtime's.
     """
-    noted = history.step(definition_key(key))
+    noted = history.start(definition_key(key))
     instructions = fingerprint(_instructions(agent))
     tools = fingerprint(_tools(agent))
     is_retried = noted is not None and noted.generation < history.generation
     redoes_all = False
-    if noted and done and (noted.arguments, noted.value["tools"]) != (instructions, tools):
+    if noted and done and (noted.arguments, noted.detail["tools"]) != (instructions, tools):
         redoes_all = is_retried and noted.arguments != instructions and not history.keeps
         if not (is_retried or history.keeps):
             raise _changed(
@@ -58,9 +58,9 @@ def definition_for(
             history.note_kept(key, fingerprint([instructions, tools]))
     terms = _without_instructions(terms_of(agent))
     if noted and not is_retried:
-        terms = amended(Terms.from_json(noted.value["terms"]), terms, replaces=lambda *_: False)
+        terms = amended(Terms.from_json(noted.detail["terms"]), terms, replaces=lambda *_: False)
         agent = _honoured(key, agent, terms, hooks)
-    row = Step(instructions, history.generation, {"tools": tools, "terms": asdict(terms)})
+    row = history.new_start(instructions, {"tools": tools, "terms": asdict(terms)})
     return Definition(agent, None if row == noted else row, redoes_all)
 
 

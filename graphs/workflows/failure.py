@@ -3,12 +3,30 @@
 import asyncio
 from collections.abc import Sequence
 
+from jitney.graphs.workflows.claims import Claims
 from jitney.graphs.workflows.stored_errors import causes
 from jitney.graphs.workflows.work import Claim
+from jitney.memory_store.run.record import Record
 
 
-def to_try_again(failure: BaseException, claims: Sequence[Claim], passed: int) -> list[Claim]:
-    """Of the claims that ended, in their order, those whose endings are to be forgotten.
+async def forget_what_failed(
+    failure: Exception, claims: Claims, record: Record, recorded_before: int
+) -> None:
+    """Have the next pass try them again. The history had `recorded_before` endings at the start."""
+    history = claims.history
+    ended = claims.setbacks
+    if any(ending.position <= recorded_before for ending in history.unseen.values()):
+        passed = len(ended)  # an earlier pass did go on from here
+    else:
+        ended = ended + [claim for id in history.unseen if (claim := claims.open[id]).is_setback]
+        passed = claims.passed
+    if again := _to_try_again(failure, ended, passed):
+        first = min(claim.ending.position for claim in again if claim.ending)
+        await history.loosen(record, first, [claim.work.key for claim in again])
+
+
+def _to_try_again(failure: BaseException, claims: Sequence[Claim], passed: int) -> list[Claim]:
+    """Of the setbacks, in their order, those whose endings are to be forgotten.
 
     The workflow went on to new work after the first `passed` of them, so it caught those, unless
     they are among the causes of its failure. All that came after a cause is tried again too. If no
@@ -18,14 +36,10 @@ def to_try_again(failure: BaseException, claims: Sequence[Claim], passed: int) -
     blamed = {claim for claim in claims if any(claim.error is error for error in errors)}
     if any(isinstance(error, asyncio.CancelledError) for error in errors):  # a timeout
         cancellers = [claim.cancelled_by for claim in claims]
-        blamed.update([claim for claim in cancellers if claim and claim.is_timeout][-1:])
+        blamed.update([claim for claim in cancellers if claim and claim.work.is_timeout][-1:])
     first_cause = next((index for index, claim in enumerate(claims) if claim in blamed), 0)
     blamed.update(claims[max(passed, first_cause) :])
-    found = []
     for claim in claims:
         if claim.cancelled_by in blamed:
             blamed.add(claim)
-        has_value = claim.ending and claim.ending.outcome == "value" and not claim.is_timeout
-        if claim in blamed and not has_value:
-            found.append(claim)
-    return found
+    return [claim for claim in claims if claim in blamed]

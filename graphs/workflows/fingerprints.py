@@ -14,10 +14,10 @@ def fingerprint(value: object) -> str:
 
 
 def _canonical(value: object) -> Any:
-    from pydantic_core import to_jsonable_python
-
-    if isinstance(value, str | int | bool | None):
+    if value is None or isinstance(value, (str, int)):
         return value
+    if isinstance(value, (list, tuple)):
+        return [*map(_canonical, value)]
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
     if isinstance(value, Finding):
@@ -26,8 +26,6 @@ def _canonical(value: object) -> Any:
         return {json.dumps(_canonical(key)): _canonical(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(fingerprint, value))
-    if isinstance(value, list | tuple):
-        return [_canonical(item) for item in value]
     if hasattr(value, "model_dump") or hasattr(value, "__dataclass_fields__"):
         names = getattr(type(value), "model_fields", None) or getattr(
             value, "__dataclass_fields__", ()
@@ -38,5 +36,7 @@ def _canonical(value: object) -> Any:
         ]
     if hasattr(value, "__next__"):  # looking inside would use it up
         return type(value).__name__
+    from pydantic_core import to_jsonable_python
+
     plain = to_jsonable_python(value, bytes_mode="base64", fallback=lambda _: None)
     return [type(value).__name__, plain]

@@ -1,56 +1,57 @@
 """A compiled LangGraph graph as a step of a workflow."""
 
 import base64
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, is_dataclass
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
 from jitney.errors import StoreError, UsageError
+from jitney.graphs.checkpoints import from_bytes, to_bytes
 from jitney.graphs.faults import Halt, halt_if_exhausted
-from jitney.graphs.user_graph import Asker, Graph, UserGraph, saver_for
+from jitney.graphs.runner import Runner
+from jitney.graphs.user_graph import Asker, Graph, UserGraph, serializer_for
 from jitney.graphs.waiting import Wait
+from jitney.graphs.workflows.claims import Claims
 from jitney.graphs.workflows.fingerprints import fingerprint
-from jitney.graphs.workflows.scheduler import Scheduler
 from jitney.graphs.workflows.step_arguments import own_copy
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.run.agents import slug
-from jitney.memory_store.run.steps import Step
+from jitney.memory_store.run.history import Start
+from jitney.memory_store.run.record import Record
 
 
 async def graph_step(
-    scheduler: Scheduler,
+    claims: Claims,
     key: str,
     graph: Graph,
     args: Sequence[object],
     kwargs: Mapping[str, object],
-    on_start: Callable[[], object],
+    deps: object,
 ) -> Any:
-    """The graph's output. It is kept in the history, and the key's row counts its failures."""
+    """The graph's output. It is kept in the key's ending, and its start counts the failures."""
     if len(args) != 1 or args[0] is None or kwargs.keys() - {"context"}:
         raise UsageError(
             f"The graph of {key!r} takes one input, and perhaps a context: "
             "ctx.step(key, graph, input, context=...). Give it a config with graph.with_config."
         )
-    execution, history = scheduler.execution, scheduler.history
-    record = execution.record
-    saver = saver_for(graph, record, key)
-    input = own_copy(args[0], execution.deps)
+    history = claims.history
+    serializer = serializer_for(graph, key)
+    input = own_copy(args[0], deps)
     arguments = history.kept_arguments(key, fingerprint(["graph", _without_ids(args), kwargs]))
-    step = history.matching_step(key, arguments) or Step(arguments, history.generation, 0)
+    start = history.matching_start(key, arguments) or history.new_start(arguments, 0)
 
-    async def begin(step: Step) -> None:
-        await record.off_loop(record.begin_graph, key, step)
-        history.note_steps({key: step})
+    async def begin(record: Record, start: Start) -> None:
+        await record.off_loop(record.history.start_graph, key, start)
+        history.note_started(key, start)
 
-    async def do() -> Done | Wait:
-        on_start()
-        if history.step(key) != step:
-            await begin(step)
-        asker = Asker(key=key, failures=step.value)
+    async def do(runner: Runner) -> Done | Wait:
+        execution = runner.execution
+        if history.start(key) != start:
+            await begin(execution.record, start)
+        asker = Asker(key=key, failures=start.detail)
         running = UserGraph(execution, graph, f"step:{key}:{arguments}", f"step:{slug(key)}", asker)
         try:
             result = await running.advance(input, kwargs.get("context"))
@@ -58,16 +59,19 @@ async def graph_step(
             raise
         except Exception as error:
             halt_if_exhausted(error)
-            await begin(step._replace(value=step.value + 1))
+            await begin(execution.record, replace(start, detail=start.detail + 1))
             raise
         if isinstance(result, Wait):
             return result
-        return Done(base64.b64encode(saver.dumps(result.output)).decode())
+        return Done(base64.b64encode(to_bytes(serializer, result.output)).decode())
 
-    ending, withdraw = history.ending(key, arguments), partial(record.approvals.withdraw_keyed, key)
+    def withdraw(record: Record) -> None:
+        record.approvals.withdraw_keyed(key)
+
+    ending = history.ending("graph", key, arguments)
     generation = ending.generation if ending else history.generation
-    work = Work(key, arguments, generation, ending, do, withdraw=withdraw)
-    return saver.loads(base64.b64decode(await scheduler.perform(work)))
+    work = Work("graph", key, arguments, generation, ending, do, withdraw=withdraw)
+    return from_bytes(serializer, base64.b64decode(await claims.perform(work)))
 
 
 def _without_ids(value: object) -> object:

@@ -1,126 +1,161 @@
-"""A workflow's history: the order in which its keys ended, and how."""
+"""A workflow's history, as one pass knows it."""
 
-import asyncio
-import math
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any
 
 from jitney.errors import UsageError
+from jitney.graphs.workflows.work import Claim
 from jitney.memory_store.codec import digest
+from jitney.memory_store.run.history import Ending, Kind, Start
 from jitney.memory_store.run.record import Record
-from jitney.memory_store.run.steps import Ending, Step, format_1_error_id, kept_id
+from jitney.memory_store.run.waits import Arrival
+from jitney.memory_store.upgrades import keyless_id
+
+id_of = lru_cache(maxsize=64)(digest)
+"""The id of a key's entries. Each call of `ctx` asks for it several times in a row."""
 
 
 class History:
-    """The history as one pass knows it. Making one reads the store, and blocks.
+    """A working copy of the history. Making one reads the store, and blocks.
 
-    One that `is_read_only` changes in memory alone. One that `keeps` lets arguments change.
+    One that `keeps` lets the arguments of a key change.
     """
 
-    def __init__(
-        self, record: Record, generation: int, *, is_read_only: bool = False, keeps: bool = False
-    ) -> None:
-        self._record, self.generation, self._is_read_only = record, generation, is_read_only
-        self._steps, self._endings = record.steps.all(), record.steps.history()
-        self._times = record.steps.times() if self._steps.keys() - self._endings.keys() else {}
-        self._writing = asyncio.Lock()
+    def __init__(self, record: Record, generation: int, *, keeps: bool = False) -> None:
+        self.generation = generation
         self.keeps = keeps
-        self._unwritten: list[Callable[[], None]] = []
-        self.read_at = time.time()
-        self.arrivals = record.signals.arrivals() | record.approvals.arrivals()
+        self._starts, self._endings = record.history.read()
+        self._unwritten: list[Callable[[Record], None]] = []
+        self.arrivals: dict[str, Arrival] = {}
         """The signals and decisions that had come by `read_at`, by id."""
+        self.read_at = 0.0
+        self.catch_up(record)
         self.newest_generation = 0
         """The latest retry in which any key that this pass has used was done."""
         self.length = max((ending.position for ending in self._endings.values()), default=0)
         self.unseen = OrderedDict((id, e) for id, e in self._endings.items() if not e.is_loose)
-        """What this pass has yet to be given, in order, by the digest of each key."""
+        """What this pass has yet to be given, in order, by id."""
 
-    def step(self, key: str) -> Step | None:
-        return self._steps.get(digest(key))
+    def catch_up(self, record: Record) -> None:
+        """Read what has come from outside since the last look. It blocks."""
+        self.read_at = time.time()
+        known = self.arrivals.keys()
+        self.arrivals |= record.signals.arrivals(known) | record.approvals.arrivals(known)
 
-    def kept_arguments(self, key: str, arguments: str, *, or_ending: bool = False) -> str:
+    # What a call of `ctx` looks up.
+
+    def start(self, key: str) -> Start | None:
+        return self._starts.get(id_of(key))
+
+    def matching_start(self, key: str, arguments: str) -> Start | None:
+        """The key's start, if it is for these arguments. Only a retry lets them change."""
+        start = self.start(key)
+        self._check_unchanged(key, arguments, start)
+        return start if start and start.arguments == arguments else None
+
+    def ending(self, kind: Kind, key: str, arguments: str) -> Ending | None:
+        """How the key ended, if it had these arguments. A value is only for its kind of call."""
+        ending = self._endings.get(id_of(key))
+        if kind == "step" and ending and ending.outcome == "value":
+            self._check_unchanged(key, arguments, ending)
+        elif kind == "step" and not (ending and ending.arguments == arguments):
+            self._check_unchanged(key, arguments, self.start(key))
+            ending = self._endings.get(keyless_id(key))
+        if not (ending and ending.arguments == arguments):
+            return None
+        return ending if ending.kind == kind or ending.outcome != "value" else None
+
+    def kept_arguments(self, key: str, arguments: str) -> str:
         """Under `on_change="keep"`, those that the key had before. Else those that it has now.
 
         After a retry that has redone earlier work, a change comes of that work and is not kept.
         """
-        old = self.step(key) or (self._endings.get(digest(key)) if or_ending else None)
+        old: Start | Ending | None = self.start(key)
+        ending = self._endings.get(id_of(key))
+        if ending and (not old or (ending.kind, ending.outcome) == ("step", "value")):
+            old = ending
         if not (self.keeps and old and old.generation >= self.newest_generation):
             return arguments
         if arguments != old.arguments:
             self.note_kept(key, arguments)
         return old.arguments
 
-    def note_kept(self, key: str, arguments: str) -> None:
-        """Have an event say, once for these arguments, that a key kept what it did with others."""
-        noted = self._steps.get(kept_id(key))
-        if not (noted and noted.arguments == arguments):
-            self._unwritten.append(partial(self._record.steps.note_kept, key, arguments))
-
-    def matching_step(self, key: str, arguments: str) -> Step | None:
-        """The key's row, if it is for these arguments. Only a retry lets them change."""
-        step = self.step(key)
-        if step and step.arguments != arguments and step.generation == self.generation:
+    def _check_unchanged(self, key: str, arguments: str, old: Start | Ending | None) -> None:
+        if old and old.arguments != arguments and old.generation == self.generation:
             raise UsageError(
                 f"The arguments of {key!r} differ from those of the last attempt. Compute them "
                 "in a step, so that they are recorded, or use a new key or run id. If the code has "
                 'changed, @workflow(on_change="keep") keeps what was done.'
             )
-        return step if step and step.arguments == arguments else None
 
-    def ending(self, key: str, arguments: str) -> Ending | None:
-        ending = self._endings.get(digest(key))
-        return ending if ending and ending.arguments == arguments else None
+    # What it adds. These go with the next write.
 
-    def format_1_ending(self, key: str, arguments: str) -> Ending | None:
-        """A caught error or a cancel that was stored before there was a history."""
-        step = self._steps.get(format_1_error_id(key))
-        if not step or step.arguments != arguments:
-            return None
-        if "cancelled" in step.value:
-            return Ending(arguments, step.generation, "cancelled", is_loose=True)
-        return Ending(arguments, step.generation, "error", step.value, is_loose=True)
+    def new_start(self, arguments: str, detail: Any = None) -> Start:
+        return Start(arguments, self.generation, detail, self.length)
 
-    def rank(self, key: str, ending: Ending, ended: float | None) -> tuple[float, float]:
-        """Orders loose endings. Those that never had a position go last, by the time they ended."""
-        return ending.position or math.inf, ended or self._times.get(digest(key), 0)
+    def note_started(self, key: str, start: Start) -> None:
+        """Note a start that the caller has stored."""
+        self._starts[id_of(key)] = start
 
-    def note_steps(self, steps: Mapping[str, Step]) -> None:
-        """These rows have been stored."""
-        self._steps.update((digest(key), step) for key, step in steps.items())
+    def add_start(self, key: str, start: Start) -> None:
+        self.note_started(key, start)
+        self._unwritten.append(lambda record: record.history.start({key: start}))
 
-    def forget_step(self, key: str) -> None:
-        """Its row goes with the next write."""
-        self._unwritten.append(partial(self._record.steps.forget, key))
+    def add_note(self, key: str, arguments: str) -> None:
+        """Add a start with no event, for a key that is not the workflow's own."""
+        start = self.new_start(arguments)
+        self.note_started(key, start)
+        self._unwritten.append(lambda record: record.history.note(key, start))
 
-    async def flush(self) -> None:
-        if self._unwritten:
-            await self.append({}, {}, [])
+    def forget_start(self, key: str) -> None:
+        if self._starts.pop(id_of(key), None):
+            self._unwritten.append(lambda record: record.history.forget_start(key))
 
-    async def append(
-        self,
-        endings: Mapping[str, Ending],
-        steps: Mapping[str, Step],
-        withdrawals: Sequence[Callable[[], None]],
-    ) -> dict[str, Ending]:
-        """Store endings as the next in order, with the results of their steps."""
-        async with self._writing:
-            placed = {
-                key: replace(ending, position=position, is_loose=False)
-                for position, (key, ending) in enumerate(endings.items(), self.length + 1)
-            }
-            writes, self._unwritten = [*withdrawals, *self._unwritten], []
-            if not self._is_read_only:
-                await self._record.off_loop(self._record.record_endings, steps, placed, writes)
-            self.length += len(placed)
-            self.note_steps(steps)
-            self.unseen.update((digest(key), ending) for key, ending in placed.items())
-            return placed
+    def note_kept(self, key: str, arguments: str) -> None:
+        """Have an event say, once for these arguments, that a key kept what it did with others."""
+        mark = f"{key}\0kept"
+        if not ((noted := self.start(mark)) and noted.arguments == arguments):
+            self.add_note(mark, arguments)
+            self._unwritten.append(lambda r: r.history.announce(key, "kept"))
 
-    async def loosen(self, position: int, discarding: Sequence[str] = ()) -> None:
+    # What the scheduler writes. With no record, only this copy changes.
+
+    @property
+    def has_unwritten(self) -> bool:
+        return bool(self._unwritten)
+
+    async def append(self, record: Record | None, claims: Sequence[Claim]) -> None:
+        """Store the endings of these claims as the next in order."""
+        placed = {}
+        writes = []
+        for position, claim in enumerate(claims, self.length + 1):
+            assert claim.ending
+            placed[claim.work.key] = replace(claim.ending, position=position, is_loose=False)
+            if claim.is_cancelled and claim.work.withdraw:
+                writes.append(claim.work.withdraw)
+            if claim.task and (claim.work.kind, claim.ending.outcome) == ("step", "value"):
+                writes.append(partial(_announce, claim.work.key))
+        writes += self._unwritten
+        self._unwritten = []
+        if record:
+            bound = [partial(write, record) for write in writes]
+            await record.off_loop(record.history.append, placed, bound)
+        self.length += len(claims)
+        for claim in claims:
+            claim.ending = self.unseen[id_of(claim.work.key)] = placed[claim.work.key]
+
+    async def loosen(
+        self, record: Record | None, position: int, discarding: Sequence[str] = ()
+    ) -> None:
         """The workflow may take another path from here, so no pass is to wait for what followed."""
         self.unseen.clear()
-        if not self._is_read_only:
-            await self._record.off_loop(self._record.steps.loosen, position, discarding)
+        if record:
+            await record.off_loop(record.history.loosen, position, discarding)
+
+
+def _announce(key: str, record: Record) -> None:
+    record.history.announce(key)

@@ -8,9 +8,10 @@ from typing import Any
 from jitney.agents.tools.function import type_hints
 from jitney.errors import JitneyError
 from jitney.graphs.workflows.values import WrongType, from_stored, to_stored
-from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.history import Ending
+from jitney.memory_store.run.record import Record, RunState
 
-ANSWER_KEY = "\0answer"
+_ANSWER_KEY = "\0answer"
 """The key of the row that holds the answer exactly, if the run's own JSON does not."""
 
 Function = Callable[..., Any]
@@ -50,11 +51,19 @@ def stored_answer(function: Function, answer: object) -> tuple[Any, Any]:
     return plain, plain
 
 
+def store_exact_answer(record: Record, run: RunState, plain: Any, exact: Any) -> None:
+    """It blocks."""
+    if exact != plain or run.generation:  # a retry may have left an older one
+        record.history.append({_ANSWER_KEY: Ending("answer", "", run.generation, "value", exact)})
+
+
 def restored_answer(function: Function, record: Record, plain: Any) -> Any:
     """A done run's answer. A return type that does not fit leaves it as JSON. It blocks."""
-    row = record.steps.get(ANSWER_KEY)
+    exact = record.history.ending(_ANSWER_KEY)
     with suppress(ValueError, TypeError):
-        return from_stored(row.value if row else plain, type_hints(function).get("return", Any))
+        return from_stored(
+            exact.detail if exact else plain, type_hints(function).get("return", Any)
+        )
     return plain
 
 

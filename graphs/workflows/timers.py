@@ -7,7 +7,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from contextvars import copy_context
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -16,12 +15,13 @@ from typing import TYPE_CHECKING
 from jitney.agents.checks import check_duration
 from jitney.errors import UsageError
 from jitney.graphs.waiting import Wait
+from jitney.graphs.workflows.claims import Claims
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.work import Done, Work
-from jitney.memory_store.run.steps import Ending, Step
+from jitney.memory_store.run.history import Ending
 
 if TYPE_CHECKING:
-    from jitney.graphs.workflows.scheduler import Scheduler
+    from jitney.graphs.runner import Runner
 
 When = float | timedelta | datetime
 MAX_YEARS = 50
@@ -30,29 +30,31 @@ TIMER_ARGUMENTS = "timer"
 
 
 def timer_work(history: History, key: str, when: When) -> Work:
-    step = history.matching_step(key, TIMER_ARGUMENTS)
-    until: float = step.value if step else _unix_time(key, when)
+    start = history.matching_start(key, TIMER_ARGUMENTS)
+    until: float = start.detail if start else _unix_time(key, when)
 
-    async def do() -> Done | Wait:
-        if not history.matching_step(key, TIMER_ARGUMENTS):
-            await history.append({}, {key: Step(TIMER_ARGUMENTS, history.generation, until)}, [])
+    async def do(runner: "Runner") -> Done | Wait:
+        if not history.matching_start(key, TIMER_ARGUMENTS):
+            history.add_start(key, history.new_start(TIMER_ARGUMENTS, until))
         return Done() if time.time() >= until else Wait(until=until)
 
-    ending = history.ending(key, TIMER_ARGUMENTS)
-    if step and not ending and until <= history.read_at:  # it came due while no pass ran
-        ending = Ending(TIMER_ARGUMENTS, 0, "value", is_loose=True)
-    return Work(key, TIMER_ARGUMENTS, 0, ending, do, ended=until)
+    def arrived() -> Ending | None:
+        is_past = until <= history.read_at and history.start(key)
+        return Ending("timer", TIMER_ARGUMENTS, 0, "value", time=until) if is_past else None
+
+    return Work(
+        "timer", key, TIMER_ARGUMENTS, 0, history.ending("timer", key, TIMER_ARGUMENTS), do, arrived
+    )
 
 
 @asynccontextmanager
-async def time_limit(scheduler: "Scheduler", key: str, when: When) -> AsyncIterator[None]:
+async def time_limit(claims: Claims, key: str, when: When) -> AsyncIterator[None]:
     """An `asyncio.timeout` that expires when the workflow is given its timer's ending."""
-    work = replace(timer_work(scheduler.history, key, when), is_timeout=True)
+    work = replace(timer_work(claims.history, key, when), is_timeout=True)
     limit = asyncio.timeout(None)
     try:
         async with limit:
-            # In the branch's own context, so that the scheduler lets it react.
-            with scheduler.alarm(work, partial(copy_context().run, limit.reschedule, 0)):
+            with claims.alarm(work, partial(limit.reschedule, 0)):
                 yield
     except TimeoutError as error:
         if limit.expired() and not error.args:

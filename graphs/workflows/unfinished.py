@@ -1,11 +1,18 @@
 """What a workflow is told of agents that ended as failed or partial."""
 
-from typing import Literal
+from typing import Literal, cast
 
 from jitney.errors import JitneyError
 from jitney.graphs.finding import Finding
 
 OnFailure = Literal["raise", "keep"]
+
+
+class _Default(str):
+    """A default that can be told from the same word given by the caller."""
+
+
+RAISE_BY_DEFAULT = cast(OnFailure, _Default("raise"))
 
 
 class AgentFailed(JitneyError):
@@ -23,15 +30,16 @@ class AgentFailed(JitneyError):
 
 
 def raise_if_unfinished(
-    key: str, findings: list[Finding], asked: OnFailure | None, recorded: OnFailure | None
+    key: str, findings: list[Finding], asked: OnFailure, recorded: OnFailure | None
 ) -> None:
     """Raise AgentFailed, unless the workflow keeps these findings or once went on with them.
 
-    `asked` is None for a map that was given no `on_failure`. `recorded` is what held when the key
-    ended. Formats 1 and 2 lack it: there a map kept all by default, and `partial` never raised.
+    `recorded` is what held when the key ended. An ending that records nothing raised only for
+    failed agents, and in a map only if the code said so, which no migration can see.
     """
     if recorded is None:
-        unfinished = [each for each in findings if each.status == "failed" and asked == "raise"]
+        raises = asked == "raise" and asked is not RAISE_BY_DEFAULT
+        unfinished = [each for each in findings if raises and each.status == "failed"]
     elif "keep" in (asked, recorded):
         return
     else:

@@ -52,6 +52,8 @@ def to_stored(value: object, hint: Any) -> Any:
 
 def from_stored(stored: Any, hint: Any) -> Any:
     """The value that was stored. Raises ValueError if new code has a type that it does not fit."""
+    if type(stored) is hint and hint in (str, int, float, bool):
+        return stored
     adapter = _adapter(hint)
     if not _is_exact(stored):
         return _from_json(stored, adapter)

@@ -13,17 +13,17 @@ from typing import Any, Literal, NamedTuple, get_args
 from jitney.errors import UsageError
 from jitney.memory_store.codec import Damaged, damaged, digest, pack, unpack
 from jitney.memory_store.db.database import Row
-from jitney.memory_store.run.agents import LEAD, Agents, AgentState, NewAgent
+from jitney.memory_store.run.agents import LEAD, Agents, AgentState
 from jitney.memory_store.run.budgets import Budgets
 from jitney.memory_store.run.changes import Changes
 from jitney.memory_store.run.checkpoints import Checkpoints
 from jitney.memory_store.run.files import StoredFolder
+from jitney.memory_store.run.history import StoredHistory
 from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.ledger import Bill, Ledger
-from jitney.memory_store.run.notes import StoredNotes, give_notes
+from jitney.memory_store.run.notes import StoredNotes
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.spec import RunSpec
-from jitney.memory_store.run.steps import Ending, Step, Steps
 from jitney.memory_store.run.summary import SUMMARY_COLUMNS, RunSummary
 from jitney.memory_store.run.uploads import StoredUploads
 from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals, signal_id
@@ -98,14 +98,6 @@ class Progress(NamedTuple):
     context: int
 
 
-class KeyedAgent(NamedTuple):
-    """An agent that a workflow starts, or starts again on another task."""
-
-    key: str
-    step: Step
-    agent: NewAgent
-
-
 class Record:
     """A run in the store. Its methods block, so async code calls them through `off_loop`."""
 
@@ -114,13 +106,11 @@ class Record:
     ) -> None:
         self.id, self.scope, self.off_loop = scope.run, scope, off_loop
         self.findings = StoredFolder(scope, "findings", mirror=mirror)
-        self.journals, self.ledger, self.steps = (
-            Journals(scope),
-            Ledger(scope, budgets),
-            Steps(scope),
-        )
+        self.journals = Journals(scope)
+        self.ledger = Ledger(scope, budgets)
         self.approvals, self.messages = Approvals(scope), Messages(scope)
         self.agents, self.signals = Agents(scope, self.findings), WorkflowSignals(scope)
+        self.history = StoredHistory(scope, self.agents, self.approvals)
         self.checkpoints = Checkpoints(scope)
         self.uploads, self.changes = StoredUploads(scope), Changes(scope)
 
@@ -192,46 +182,6 @@ class Record:
         with self.scope.write():
             folder.write(path, text)
             self.journals.append(events)
-
-    def enrol_keyed(
-        self, keyed: Sequence[KeyedAgent], folder: str, notes: Mapping[str, str]
-    ) -> None:
-        """Enrol a workflow's agents, and give them all the same files in their /notes."""
-        with self.scope.write():
-            new = [each.agent for each in keyed]
-            known = self.agents.from_origins([agent.origin for agent in new])
-            states = self.agents.enrol(new, folder=folder)
-            for each, was_known, state in zip(keyed, known, states, strict=True):
-                if was_known:
-                    self.agents.restart(state, each.agent.task)
-            give_notes(self.scope, [state.id for state in states], notes)
-            self.steps.record({each.key: each.step for each in keyed})
-
-    def ask_keyed(self, key: str, step: Step, id: str, question: str, old_id: str | None) -> None:
-        """Put a workflow's question, in place of the one that its key had before."""
-        with self.scope.write():
-            if old_id:
-                self.approvals.withdraw(old_id)
-            self.steps.record({key: step})
-            self.approvals.ask(id, "", question, key=key)
-
-    def begin_graph(self, key: str, step: Step) -> None:
-        """Record an attempt at a workflow's graph, and withdraw the questions of the last."""
-        with self.scope.write():
-            self.approvals.withdraw_keyed(key)
-            self.steps.record({key: step})
-
-    def record_endings(
-        self,
-        steps: Mapping[str, Step],
-        endings: Mapping[str, Ending],
-        writes: Sequence[Callable[[], None]],
-    ) -> None:
-        """Add to a workflow's history. `writes` go with it, as do withdrawals of questions."""
-        with self.scope.write():
-            self.steps.record(steps, endings)
-            for write in writes:
-                write()
 
     def explain(self, reason: str, status: str) -> None:
         """Leave a reason ahead of the change that it goes with, if the run has this status."""

@@ -1,7 +1,7 @@
 """What a run is told from outside: messages, signals, and answers to what it asked."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
@@ -82,9 +82,10 @@ class Approvals:
     def waiting(self) -> list[Approval]:
         return [*map(self._approval, self._undecided())]
 
-    def arrivals(self) -> dict[str, Arrival]:
-        """The decisions on a workflow's own approvals. Format 1 did not keep their times."""
-        rows = self.scope.select("approvals", "agent = '' AND decided IS NOT NULL")
+    def arrivals(self, known: Set[str] = frozenset()) -> dict[str, Arrival]:
+        """The decisions on a workflow's own approvals, but for the `known` ids."""
+        new = self._ids("agent = '' AND decision IS NOT NULL") - known
+        rows = self.scope.select_among("approvals", "id", list(new))
         return {row["id"]: Arrival(row["decided"], self._unpack(row, "decision")) for row in rows}
 
     def asked_by(self, agent: str) -> set[str]:
@@ -118,11 +119,9 @@ class Approvals:
         return rows[0] if rows else self._refuse(name)
 
     def _undecided_of(self, key: str) -> list[Row]:
-        """The open questions of a key, oldest first. Rows of formats 1 and 2 lack its digest."""
-        rows = self.scope.select("approvals", "key = ? AND decision IS NULL", digest(key))
-        older = self.scope.select("approvals", "key IS NULL AND decision IS NULL")
-        rows += [row for row in older if self._approval(row).key == key]
-        return sorted(rows, key=lambda row: row["asked"])
+        """The open questions of a key, oldest first."""
+        where = "key = ? AND decision IS NULL ORDER BY asked"
+        return self.scope.select("approvals", where, digest(key))
 
     def _refuse(self, key: str) -> NoReturn:
         decided = map(self._approval, self.scope.select("approvals", "decision IS NOT NULL"))
@@ -199,8 +198,9 @@ class WorkflowSignals:
     def sent(self) -> set[str]:
         return {row["id"] for row in self.scope.select("signals", "sent IS NOT NULL", columns="id")}
 
-    def arrivals(self) -> dict[str, Arrival]:
-        rows = self.scope.select("signals", "sent IS NOT NULL")
+    def arrivals(self, known: Set[str] = frozenset()) -> dict[str, Arrival]:
+        """The signals that have been sent, but for the `known` ids."""
+        rows = self.scope.select_among("signals", "id", list(self.sent() - known))
         return {row["id"]: self._arrival(row) for row in rows}
 
     def _put(self, key: str, **columns: object) -> None:

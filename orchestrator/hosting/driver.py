@@ -132,7 +132,7 @@ async def _work(
         runner, is_settled = Runner(execution, resources.gateway), False
         while not is_settled:
             async with supervisor.supervising(execution):
-                result = await advance_run(runner, target)
+                result = await advance_run(runner, target, resources.passes)
             # Where a run pauses: all that it waits for is in the store, so the owner can leave.
             if isinstance(result, Wait):
                 result = await record.off_loop(paused, record, Pause.of(result, run.deadline))

@@ -19,6 +19,7 @@ from jitney.agents.terms import Unserved
 from jitney.agents.toolboxes import Toolboxes
 from jitney.errors import UsageError
 from jitney.graphs.model_calls.gateway import Gateway
+from jitney.graphs.workflows.kept_passes import KeptPasses
 from jitney.log import log, log_traceback
 from jitney.memory_store.location import cache_folder
 from jitney.memory_store.run.record import RunState
@@ -50,6 +51,7 @@ class Resources:
         self._searchers_by_embeddings: dict[str, Searcher] = {}
         self.searcher = Searcher(self._cache, embeddings)
         self.gateway, self.watcher = Gateway(), Watcher(self.store)
+        self.passes = KeptPasses()
 
     def accept(self, run: RunState, target: Target) -> tuple[RunState, Target]:
         """The run and its target, as this process is to work on them. It blocks.
@@ -98,6 +100,7 @@ class Resources:
         return self.checked_equipment(target, new.id, new.spec, max_tokens, new.uploads)
 
     def close(self) -> None:
+        self.passes.drop_old(leaving=0)
         for searcher in (self.searcher, *self._searchers_by_embeddings.values()):
             searcher.close()
         self.store.close()

@@ -2,6 +2,7 @@
 
 from jitney.agents.blocks import Json
 from jitney.graphs.workflows.timers import TIMER_ARGUMENTS
+from jitney.graphs.workflows.values import as_json
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.journals import StoredEvent
 from jitney.memory_store.run.record import Record, RunState
@@ -17,7 +18,7 @@ class Happenings:
         self.pauses: list[list[float | None]] = []
         """From when to when no process had the run. The last may have no end."""
         self._record, self._state, self._share = record, state, share
-        self._steps, self._endings = record.steps.all(), record.steps.history()
+        self._starts, self._endings = record.history.read()
         self._signals = record.signals.arrivals()
         self._undecided: dict[str, Json] = {}
         self._status, self._last_time = "", state.created
@@ -69,17 +70,21 @@ class Happenings:
         return self.pauses[-1][0] if self.pauses and self.pauses[-1][1] is None else None
 
     def _step(self, key: str, time: float) -> None:
-        step, ending = self._steps.get(digest(key)), self._endings.get(digest(key))
-        if not step:  # a timeout whose block ended in time leaves no trace
+        start = self._starts.get(digest(key))
+        ending = self._endings.get(digest(key))
+        has_value = ending is not None and ending.outcome == "value"
+        if ending and has_value and ending.kind == "step":
+            self._row("step", time, key, as_json(ending.detail))
+        elif not start:  # a timeout whose block ended in time leaves no trace
             return
-        if step.arguments != TIMER_ARGUMENTS:
-            self._row("step", time, key, step.value)
-        elif ending and ending.outcome == "value":
-            self._row("timer", time, key, since=time, until=step.value, outcome="ran out")
-        elif step.value == self._state.wake_at:
-            self._row("timer", time, key, since=time, due=step.value, outcome="waiting")
+        elif start.arguments != TIMER_ARGUMENTS:
+            self._row("step", time, key)
+        elif has_value:
+            self._row("timer", time, key, since=time, until=start.detail, outcome="ran out")
         else:
-            self._row("timer", time, key, due=step.value, outcome="set")
+            wait = {"since": time} if start.detail == self._state.wake_at else {}
+            outcome = "waiting" if wait else "set"
+            self._row("timer", time, key, due=start.detail, outcome=outcome, **wait)
 
     def _ask(self, event: StoredEvent) -> None:
         data = event.data

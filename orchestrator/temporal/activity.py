@@ -16,6 +16,7 @@ from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.graphs.runner import Runner
 from jitney.graphs.waiting import Batch, Pause, Wait
+from jitney.graphs.workflows.kept_passes import KeptPasses
 from jitney.log import log, log_traceback
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.record import Record, RunState
@@ -125,7 +126,7 @@ class Activities:
             )
             runner = Runner(execution, self._resources.gateway, cached.prefixes)
             async with supervisor.supervising(execution):
-                result = await _work(runner, job, target, cached)
+                result = await _work(runner, job, target, cached, self._resources.passes)
             return await record.off_loop(_report, execution, job, result)
         except StoreError:
             raise
@@ -137,10 +138,10 @@ class Activities:
 
 
 async def _work(
-    runner: Runner, job: Job, target: Target, cached: CachedRun
+    runner: Runner, job: Job, target: Target, cached: CachedRun, passes: KeptPasses
 ) -> Outcome | Ended | Wait:
     if job.agent == LEAD:
-        return await advance_run(runner, target)
+        return await advance_run(runner, target, passes)
     async with cached.defining:
         await define(runner, target, job.agent)
     return await runner.advance(job.agent)

@@ -18,9 +18,9 @@ from jitney.memory_store import upgrades
 from jitney.memory_store.db.connections import SCHEMA
 from jitney.memory_store.run import leases
 from jitney.memory_store.run.agents import LEAD, AgentEnd, NewAgent, NoRoom
+from jitney.memory_store.run.history import Ending, Start
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.ledger import Refusal, Reservation
-from jitney.memory_store.run.steps import Ending, Step
 from jitney.memory_store.run.waits import Decision
 from jitney.memory_store.store import Store
 
@@ -112,7 +112,7 @@ def test_a_former_owner_can_write_nothing(store, record, open_store):
         lambda: record.agents.end([AgentEnd(LEAD, "done", {}, None)], []),
         lambda: record.findings.write("a.md", "text"),
         lambda: record.memories("team").write("a.md", "text"),
-        lambda: record.steps.record({"key": Step("arguments", 0)}),
+        lambda: record.history.start({"key": Start("arguments", 0)}),
         lambda: record.approvals.ask("origin", LEAD, "May I?"),
         lambda: record.settle("done"),
         lambda: store.delete(record),
@@ -129,7 +129,8 @@ def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
     [member] = record.agents.enrol([NewAgent(ODD, ODD, {"brief": ODD})])
     record.agents.end([AgentEnd(member.id, "done", {"text": ODD}, None)], [])
     record.journals.append([NewEvent("result", {ODD: ODD}, member.id, 1, 1)])
-    record.steps.record({ODD: Step("arguments", 0, ODD)}, {ODD: Ending("", 0, "error", ODD)})
+    record.history.start({ODD: Start("arguments", 0, ODD)})
+    record.history.append({ODD: Ending("step", "", 0, "error", ODD)})
     record.messages.add(ODD)
     record.approvals.ask("id", member.id, ODD, tool="t", arguments={ODD: ODD})
     [approval] = record.approvals.waiting()
@@ -140,8 +141,8 @@ def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
     assert (run.spec.arguments, run.reason, run.answer) == ([ODD], ODD, [ODD])
     assert (member.task, member.result) == ({"brief": ODD}, {"text": ODD})
     assert record.journals.at(member.id, 1).data == {ODD: ODD}
-    assert record.steps.get(ODD).value == ODD
-    assert [ending.detail for ending in record.steps.history().values()] == [ODD]
+    assert [start.detail for start in record.history.read().starts.values()] == [ODD]
+    assert record.history.ending(ODD).detail == ODD
     assert record.messages.after(0) == [(1, ODD)]
     assert (approval.question, approval.arguments) == (ODD, {ODD: ODD})
     assert record.approvals.ask("id", member.id, ODD) == Decision(False, {ODD: ODD}, ODD)
@@ -236,10 +237,16 @@ def test_each_decision_reaches_its_own_question(record):
 
 
 def test_a_history_is_read_in_order_and_loosened_from_a_position(record):
-    endings = {key: Ending("", 0, "value", key, n) for n, key in ((3, "c"), (1, "a"), (2, "b"))}
-    record.steps.record({}, endings)
-    record.steps.loosen(2, discarding=["b"])
-    assert [(e.detail, e.is_loose) for e in record.steps.history().values()] == [("a", 0), ("c", 1)]
+    endings = {
+        key: Ending("step", "", 0, "value", key, position=position, is_loose=False)
+        for position, key in ((3, "c"), (1, "a"), (2, "b"))
+    }
+    record.history.append(endings)
+    record.history.loosen(2, discarding=["b"])
+    assert [(e.detail, e.is_loose) for e in record.history.read().endings.values()] == [
+        ("a", 0),
+        ("c", 1),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def test_the_secrets_of_an_error_are_masked_on_every_pass_and_in_the_store(runti
         raise RuntimeError("No answer from postgresql://app:hunter2-c@db/shop") from failure
 
     run, errors = on_each_pass(runtime, fetch)
-    assert "hunter2" not in repr(run._record.steps.history())
+    assert "hunter2" not in repr(run._record.history.read())
     for error in errors:
         assert str(error) == "No answer from postgresql://app:***@db/shop"
         assert (error.__cause__.cmd[2], error.__cause__.stdout) == ("***", b"token=***\n")

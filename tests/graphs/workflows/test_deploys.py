@@ -10,7 +10,6 @@ from support import after, approved, call
 
 from jitney import Agent, ScriptedModel, UsageError, tool, workflow
 from jitney.agents.models.protocol import ModelError
-from jitney.graphs.workflows import scheduler
 
 
 def kept(run):
@@ -166,8 +165,7 @@ def test_a_bad_deploy_that_is_rolled_back_loses_no_caught_error(runtime):
     assert (runtime.run(job, id="r").status, charges) == ("done", [1])
 
 
-def test_a_deploy_may_drop_add_and_reorder_keys(runtime, monkeypatch, caplog):
-    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
+def test_a_deploy_may_drop_add_and_reorder_keys(runtime, caplog):
     keys, ran = ["a", "b", "c"], []
 
     @workflow
@@ -183,8 +181,7 @@ def test_a_deploy_may_drop_add_and_reorder_keys(runtime, monkeypatch, caplog):
     assert caplog.text.count("has its code changed?") == 1
 
 
-def test_work_that_new_code_no_longer_cancels_is_done(runtime, monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
+def test_work_that_new_code_no_longer_cancels_is_done(runtime):
     limit = 0.1
 
     async def fetch():
@@ -202,8 +199,7 @@ def test_work_that_new_code_no_longer_cancels_is_done(runtime, monkeypatch):
     assert approved(run).answer == "fetched"
 
 
-def test_the_time_that_a_replay_takes_does_not_count_against_a_timeout(runtime, monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 1.0)
+def test_the_time_that_a_replay_takes_does_not_count_against_a_timeout(runtime):
     is_new = False
 
     @workflow
@@ -217,8 +213,7 @@ def test_the_time_that_a_replay_takes_does_not_count_against_a_timeout(runtime, 
     assert approved(run).answer == "in time"
 
 
-def test_dropping_an_inner_timeout_does_not_fire_the_outer(runtime, monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.05)
+def test_dropping_an_inner_timeout_does_not_fire_the_outer(runtime):
     limit = 0.1
 
     async def fetch():
@@ -234,3 +229,20 @@ def test_dropping_an_inner_timeout_does_not_fire_the_outer(runtime, monkeypatch)
 
     run, limit = runtime.run(job), None
     assert approved(run).answer == "fetched"
+
+
+def test_an_inner_workflow_whose_arguments_change_does_not_silently_run_again(runtime):
+    sent, stamps = [], [1, 2, 1]
+
+    @workflow
+    async def notify(ctx, stamp):
+        await ctx.step("send", sent.append, stamp)
+
+    @workflow
+    async def job(ctx):
+        await notify(ctx, stamps.pop(0))
+        await ctx.approve("go", "Go on?")
+
+    run = approved(runtime.run(job))
+    assert "arguments of the workflow 'notify' differ" in run.reason
+    assert (run.resume().wait().status, sent) == ("done", [1])

@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import logging
-import time
 
 import pytest
 import uvloop
@@ -117,10 +116,10 @@ def test_timeouts_keep_their_keys_though_as_completed_starts_them_in_any_order(r
     assert first == second and "1 was late" in first
 
 
-def test_a_branch_that_awaits_something_of_its_own_keeps_its_place(runtime):
+def test_a_branch_that_sleeps_keeps_its_place(runtime):
     async def body(ctx):
         async def late():
-            await asyncio.to_thread(time.sleep, 0.1)
+            await asyncio.sleep(0.1)
             names.append(await ctx.step("late", str, "late"))
             go_on.set()
 

@@ -130,7 +130,8 @@ def test_when_a_branch_raises_the_rest_of_a_map_is_not_bought(runtime):
     @workflow
     async def job(ctx):
         briefs = {f"m{n}": "Go" for n in range(40)}
-        await asyncio.gather(ctx.map("m", Agent(model=model), briefs, concurrency=2), fail())
+        mapping = ctx.map("m", Agent(model=model), briefs, concurrency=2)
+        await asyncio.gather(mapping, ctx.step("fail", fail))
 
     assert runtime.run(job).status == "failed"
     assert len(model.requests) <= 4

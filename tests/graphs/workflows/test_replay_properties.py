@@ -11,20 +11,27 @@ import json
 import os
 import random
 import signal
+import subprocess
+import sys
+import tempfile
 import time
 import traceback
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import uvloop
 from random_workflows import CONSTRUCTS, Receive, as_workflow, generate, model_for
 from sample_graphs import in_a_row
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
+from jitney.graphs.workflows import kept_passes
 
 USUAL_SEEDS = 40
 SEEDS = range(max(int(os.environ.get("REPLAY_SEEDS", 0)), USUAL_SEEDS))
+FEW_SEEDS = SEEDS[: len(SEEDS) // 10]
 MOST_KILLS, MOST_PROCESSES, STUCK_SECONDS = 3, 60, 60
 
 
@@ -70,7 +77,8 @@ class Log:
 class Trial:
     """A seed's program, driven until it neither waits nor was killed."""
 
-    def __init__(self, seed, folder):
+    def __init__(self, seed, folder, host=None):
+        self._host = host
         self.program = generate(seed)
         self.nodes = {node.key: node for node in self.program.walk()}
         self._store, self._log = folder / "store", folder / "log"
@@ -112,14 +120,14 @@ class Trial:
         witness = Witness(self._log, *kill)
         try:
             with Runtime(self._store, model=model_for(witness)) as runtime:
+                signals = [key for key, node in self.nodes.items() if type(node) is Receive]
                 if is_waiting:
-                    signals = [key for key, node in self.nodes.items() if type(node) is Receive]
                     decide_some(runtime.get("trial"), signals, dice, witness)
                 target = as_workflow(self.program, witness)
-                if dice.random() < 0.5:  # on a caller's loop, the store is reached through a thread
-                    run = asyncio.run(runtime.arun(target, id="trial"))
-                else:
-                    run = runtime.run(target, id="trial")
+                run = (self._host or dice.choice([on_own_loop, on_callers_loop]))(runtime, target)
+                while self._host is kept_in_memory and run.status == "waiting":
+                    decide_some(run, signals, dice, witness)
+                    run = kept_in_memory(runtime, target)
                 ending = run.status, run.reason or ""
         except BaseException:
             ending = "raised", traceback.format_exc()
@@ -129,6 +137,41 @@ class Trial:
         if code == 0:
             return [note.key for note in self.notes if note.kind == "ended"][-1]
         return {-signal.SIGKILL: "killed", -signal.SIGALRM: "stuck"}.get(code, f"exit {code}")
+
+
+def on_own_loop(runtime, target):
+    return runtime.run(target, id="trial")
+
+
+def on_callers_loop(runtime, target):
+    """There the store is reached through a thread."""
+    return asyncio.run(runtime.arun(target, id="trial"))
+
+
+def on_uvloop(runtime, target):
+    return uvloop.run(runtime.arun(target, id="trial"))
+
+
+def with_task_factory(runtime, target):
+    """An eager one, which Python has from 3.12."""
+
+    def plain(loop, coroutine, **options):
+        return asyncio.Task(coroutine, loop=loop, **options)
+
+    with asyncio.Runner() as runner:
+        runner.get_loop().set_task_factory(getattr(asyncio, "eager_task_factory", plain))
+        return runner.run(runtime.arun(target, id="trial"))
+
+
+def under_gevent(runtime, target):
+    import gevent
+
+    return gevent.spawn(runtime.run, target, id="trial").get()
+
+
+def kept_in_memory(runtime, target):
+    kept_passes.LEAST_ENDINGS = 0
+    return runtime.run(target, id="trial")
 
 
 def decide_some(run, signals, dice, witness):
@@ -164,19 +207,26 @@ def in_a_fork(function, *arguments):
         os._exit(1)  # a child must never return into pytest
 
 
-@pytest.fixture(scope="module")
-def trial_of(tmp_path_factory):
-    """Gives a seed's trial, which is played once for all the tests."""
+def warm_up(folder):
+    """Else each fork would make the first-use imports again."""
 
     @workflow
-    async def warm_up(ctx):
+    async def everything(ctx):
         await ctx.step("step", lambda: None)
         await ctx.step("graph", in_a_row(node=lambda state: None), {})
         await ctx.run("agent", Agent(model=ScriptedModel(["Done."])), "Go.")
 
-    with Runtime(tmp_path_factory.mktemp("warm")) as runtime:
-        runtime.run(warm_up)  # or each fork would make the first-use imports again
-    return functools.cache(lambda seed: Trial(seed, tmp_path_factory.mktemp(f"seed{seed}-")))
+    with Runtime(folder) as runtime:
+        runtime.run(everything)
+
+
+@pytest.fixture(scope="module")
+def trial_of(tmp_path_factory):
+    """Gives a seed's trial, which is played once for all the tests."""
+    warm_up(tmp_path_factory.mktemp("warm"))
+    return functools.cache(
+        lambda seed, host=None: Trial(seed, tmp_path_factory.mktemp(f"seed{seed}-"), host)
+    )
 
 
 def check_that_passes_agree(trial):
@@ -210,12 +260,28 @@ def check_that_no_work_is_repeated(trial):
                 answered.setdefault(key, log)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_every_pass_sees_what_the_first_saw(trial_of, seed):
-    trial = trial_of(seed)
+def check(trial):
     check_that_passes_agree(trial)
     check_that_no_work_is_repeated(trial)
     assert trial.ending == "done", trial.report(f"It ended {trial.ending}.", *trial.passes[-2:])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_pass_sees_what_the_first_saw(trial_of, seed):
+    check(trial_of(seed))
+
+
+@pytest.mark.parametrize("seed", FEW_SEEDS)
+@pytest.mark.parametrize("host", [on_uvloop, with_task_factory, kept_in_memory])
+def test_it_is_so_in_any_host(trial_of, host, seed):
+    check(trial_of(seed, host))
+
+
+def test_it_is_so_under_gevent():
+    """gevent has to patch a process before anything else is imported."""
+    tests = Path(__file__).parents[2]
+    command = [sys.executable, "-m", "gevent.monkey", __file__]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(tests)}, check=True)
 
 
 def happenings(trial):
@@ -243,3 +309,10 @@ def test_the_seeds_exercise_everything(trial_of):
         *("ValueError", "KeyError", "Declined", "group"),
     }
     assert expected - happened == set()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        warm_up(scratch)
+        for seed in FEW_SEEDS:
+            check(Trial(seed, Path(tempfile.mkdtemp(dir=scratch)), under_gevent))

@@ -8,7 +8,6 @@ import pytest
 from support import call, reply
 
 from jitney import Agent, AgentFailed, Hook, Limits, ScriptedModel, tool, workflow
-from jitney.memory_store.codec import digest
 
 BRIEFS = dict.fromkeys(["good", "refused", "endless"], "Go.")
 
@@ -78,11 +77,11 @@ def test_a_run_that_went_on_with_unfinished_agents_keeps_its_path(runtime):
 @pytest.mark.parametrize(("options", "path"), [({}, 3), ({"on_failure": "raise"}, ["failed"])])
 def test_a_run_of_an_earlier_format_keeps_its_path(runtime, format, options, path):
     run = runtime.run(audit_with(reviewer(), on_failure="keep"), id="r").signal("go")
-    steps = run._record.steps
-    steps.forget("m\0definition")
-    steps.record({}, {"m": replace(steps.history()[digest("m")], detail=None)})
+    history = run._record.history
+    history.forget_start("m\0definition")
+    history.append({"m": replace(history.ending("m"), detail=None)})
     if format == 1:
-        steps.loosen(1, ["m"])
+        history.loosen(1, ["m"])
     assert runtime.run(audit_with(reviewer(), **options), id="r").answer == path
 
 

@@ -1,0 +1,124 @@
+"""asyncio's own timers on a workflow's loop, and their keys.
+
+Whether `asyncio.timeout` fires before a step ends decides a workflow's path as much as the step's
+result does. So a timer that fires is in the history, under a key that it has in every pass.
+"""
+
+import heapq
+import itertools
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from jitney.graphs.workflows.branches import Branch
+
+if TYPE_CHECKING:
+    from jitney.graphs.workflows.event_loop import Callback
+
+
+@dataclass(eq=False)
+class Timer:
+    """A call that a branch has asked for after some seconds, as `asyncio.timeout` does."""
+
+    branch: Branch
+    seconds: float
+    callback: "Callback"
+    due: float
+    """By the loop's clock for timers."""
+    key: str = ""
+    follows_timer: bool = False
+    """It was set as another timer fired, as in a branch that polls."""
+
+    @property
+    def is_live(self) -> bool:
+        return not self.callback.cancelled()
+
+    @property
+    def is_sleep(self) -> bool:
+        """It is of `asyncio.sleep`, and puts no limit on other work."""
+        return getattr(self.callback.function, "__module__", "") == "asyncio.futures"
+
+
+class Timers:
+    """The timers of a loop. Their clock stands still during a replay and a pause."""
+
+    def __init__(self) -> None:
+        self.unnamed: list[Timer] = []
+        self._heap: list[tuple[float, int, Timer]] = []
+        self._numbers = itertools.count()
+        self._stopped_at: float | None = time.monotonic()
+        self._lost = 0.0
+
+    def now(self) -> float:
+        return (self._stopped_at or time.monotonic()) - self._lost
+
+    def stop_clock(self) -> None:
+        self._stopped_at = self._stopped_at or time.monotonic()
+
+    def start_clock(self) -> None:
+        if self._stopped_at:
+            self._lost += time.monotonic() - self._stopped_at
+            self._stopped_at = None
+
+    def add(self, timer: Timer) -> None:
+        self.unnamed.append(timer)
+        self.put_back([timer])
+
+    def put_back(self, timers: Sequence[Timer]) -> None:
+        for timer in timers:
+            heapq.heappush(self._heap, (timer.due, next(self._numbers), timer))
+
+    def live(self) -> list[Timer]:
+        self._heap = [entry for entry in self._heap if entry[-1].is_live]
+        heapq.heapify(self._heap)
+        return [entry[-1] for entry in self._heap]
+
+    def seconds_to_next(self) -> float | None:
+        while self._heap and not self._heap[0][-1].is_live:
+            heapq.heappop(self._heap)
+        return self._heap[0][0] - self.now() if self._heap else None
+
+    def pop_due(self) -> list[Timer]:
+        due = []
+        while (seconds := self.seconds_to_next()) is not None and seconds <= 0:
+            due.append(heapq.heappop(self._heap)[-1])
+        return due
+
+
+class TimerKeys:
+    """The namer of one pass's timers. A timer goes by the key that it guards, or else follows."""
+
+    def __init__(self) -> None:
+        self._using: list[Branch] = []
+        self._counts: Counter[str] = Counter()
+
+    def note_use(self, branch: Branch, key: str) -> None:
+        for each in branch.upwards():
+            if each.before is None:
+                self._using.append(each)
+            each.before = min(key, each.before or key)
+
+    def note_end(self, branch: Branch, key: str) -> None:
+        for each in branch.upwards():
+            each.after = key
+
+    def name(self, timers: list[Timer]) -> None:
+        """Name the timers of one run of the loop.
+
+        How many were set together counts too, so that new code which drops one does not give its
+        key to another.
+        """
+        together = Counter(map(_place, timers)) if timers else {}
+        for timer in sorted(timers, key=lambda timer: (_place(timer), timer.seconds)):
+            place = _place(timer)
+            self._counts[place] += 1
+            timer.key = f"\0timer {self._counts[place]}, one of {together[place]} {place}"
+        while self._using:
+            self._using.pop().before = None
+
+
+def _place(timer: Timer) -> str:
+    branch = timer.branch
+    return f"before {branch.before}" if branch.before else f"after {branch.after}"
