@@ -27,7 +27,8 @@ _SENTENCE = re.compile(
     (\S+\s+){4}                                      # five words
     | \s.*[.!?]$ | [\u3002\uff01\uff0c\uff1f]        # a sentence's punctuation, or that of CJK
     | ^(?i:you|be|do|don't|always|never|please)['\s]  # an order
-    | \s(a|an|the|in|to|as|is|are|with|only|this|all|every|you|your)\s
+    | ^(?i:act|answer|explain|reply|respond|speak|translate|use|write)\s+(as|in|into|to|with)\s
+    | \s(a|an|the|is|are|only|this|all|every|you|your)\s
     """,
     re.VERBOSE,
 )

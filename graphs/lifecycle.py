@@ -34,8 +34,6 @@ class Verdict(NamedTuple):
     """The JSON of a typed result."""
     is_whole: bool = False
     """`text` takes the place of what the agent has written to its finding."""
-    marked_value: str | None = None
-    """`value` with its bad citations marked, which is what the user's code gets."""
 
     @property
     def causes(self) -> dict[str, str]:
@@ -107,7 +105,7 @@ def _end(record: Record, agent: AgentState, verdict: Verdict, checker: Checker |
     result = {
         "cause": verdict.cause,
         "detail": verdict.detail,
-        "value": verdict.marked_value or verdict.value,
+        "value": verdict.value,
         "citations": [{k: v for k, v in vars(c).items() if k != "agent"} for c in citations],
     }
     if agent.id == LEAD:

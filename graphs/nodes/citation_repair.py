@@ -1,9 +1,6 @@
 """An agent's one turn to repair its citations. However it uses that, its result is not lost."""
 
 import asyncio
-import json
-import re
-from contextlib import suppress
 from functools import partial
 
 from jitney.agents import sizes
@@ -14,7 +11,6 @@ from jitney.agents.evidence.citations import NO_FILE, OK, Checker, Citation, Pro
 from jitney.agents.evidence.shown import REPAIR_NOTICE, lines_in
 from jitney.agents.files.paths import printable
 from jitney.agents.files.web import is_url
-from jitney.agents.output import output_type
 from jitney.agents.prompts import notice
 from jitney.graphs.active import ActiveAgent
 from jitney.graphs.executor import ToolCall
@@ -26,7 +22,6 @@ LIST_TOKENS = 1_000
 MAX_DESCRIBED, MAX_LINES, MAX_COLUMNS = 12, 4, 200
 _AFTER_CALLS = ("loop", "last turn", "program")
 """The notices that follow a turn's results and ask for no reply."""
-_STRING = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*")(?P<colon>\s*:)?')
 _BEGIN_ANEW = (events.Tasked, events.Messaged, events.SentBack, events.Ended)
 
 
@@ -124,19 +119,3 @@ def repaired(agent: ActiveAgent, draft: events.Drafted, reply: str, checker: Che
     cited_now = checker.mark(reply)[1]
     citations = [citation.text for citation in (*checker.mark(draft.text)[1], *cited_now)]
     return joined(draft.text, reply, citations, reply_cites=bool(cited_now))
-
-
-def marked_value(value: str, output: object, checker: Checker) -> str:
-    """The JSON of a typed result, with the bad citations in its prose marked where its type allows.
-
-    A key, or a string of one word, is data for the user's code, and a mark would spoil it.
-    """
-    for literal in reversed([*_STRING.finditer(value)]):
-        text = json.loads(literal["string"], strict=False)
-        if literal["colon"] or len(text.split()) < 2 or (marked := checker.mark(text)[0]) == text:
-            continue
-        changed = value[: literal.start()] + json.dumps(marked) + value[literal.end() :]
-        with suppress(Exception):  # the user's validators may raise anything
-            output_type(output).valid_json(changed)
-            value = changed
-    return value

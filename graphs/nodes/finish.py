@@ -17,7 +17,6 @@ from jitney.graphs.nodes.citation_repair import (
     ask_to_repair,
     has_had_its_turn,
     is_left_alone,
-    marked_value,
     open_draft,
     repaired,
 )
@@ -92,10 +91,6 @@ async def _final(
 
 
 async def _save(agent: ActiveAgent, final: Verdict, checker: Checker) -> events.Ended:
-    if final.value is not None:
-        output = agent.definition.output
-        marked = await asyncio.to_thread(marked_value, final.value, output, checker)
-        final = final._replace(marked_value=marked)
     saving = asyncio.to_thread(end_agent, agent.record, agent.state, final, checker)
     return await to_completion(saving)
 

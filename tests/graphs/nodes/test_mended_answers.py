@@ -1,7 +1,6 @@
 """What is left of an answer after its turn to mend citations."""
 
 import pytest
-from pydantic import BaseModel, Field
 
 from jitney import Agent, ScriptedModel
 
@@ -36,14 +35,3 @@ def answer(runtime, tmp_path, replies, **options):
 )
 def test_no_part_of_the_answer_is_lost_or_doubled(runtime, tmp_path, reply, expected):
     assert answer(runtime, tmp_path, [DRAFT, reply]) == expected
-
-
-def test_a_typed_answer_has_marks_in_its_prose_and_still_fits(runtime, tmp_path):
-    class Result(BaseModel):
-        why: str
-        where: str
-        short: str = Field(max_length=12)
-
-    given = Result(why="see a.py:99", where="a.py:99", short="see a.py:99")
-    result = answer(runtime, tmp_path, [given.model_dump_json()] * 2, output=Result)
-    assert result == given.model_copy(update={"why": "see a.py:99 [unverified: no such line]"})
