@@ -61,12 +61,12 @@ made | {graphs/programs/caller.py async def _have_effect}, \
 | A workflow's step | The function runs again. Keys that had ended are given back in their first \
 order | {graphs/workflows/history.py class History} |
 | A timer | It keeps the time that it was first set for | \
-{graphs/workflows/timers.py def timer_work} |
+{graphs/workflows/calls/timers.py def timer_work} |
 
 ## What to watch for
 
 1. A tool with side effects that was cut off is **not** run again. The model is told that its \
-outcome is unknown ({graphs/nodes/act.py outcome_unknown}), so mark a tool `idempotent` if it is.
+outcome is unknown ({graphs/agent/nodes/act.py outcome_unknown}), so mark a tool `idempotent` if it is.
 2. A process that was only frozen may wake up later. Each write first checks the lease \
 ({memory_store/run/scope.py raise LeaseLost}), so it can do no harm.
 """

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from jitney.agents.agent import Agent
 from jitney.agents.redaction import without_secrets
 from jitney.errors import JitneyError, StoreError, UsageError
-from jitney.graphs import telemetry, traces
+from jitney.graphs.agent.finding import cause_of, value_of
+from jitney.graphs.agent.lifecycle import NOT_AWAITED, Verdict, end_agent
+from jitney.graphs.agent.runner import Runner
 from jitney.graphs.execution import leave_graph
-from jitney.graphs.finding import cause_of, value_of
-from jitney.graphs.lifecycle import NOT_AWAITED, Verdict, end_agent
-from jitney.graphs.runner import Runner
+from jitney.graphs.tracing import telemetry, traces
 from jitney.graphs.waiting import Pause, Wait
 from jitney.graphs.workflows.context import Workflow
 from jitney.graphs.workflows.kept_passes import KeptPasses

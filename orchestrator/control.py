@@ -8,7 +8,7 @@ from dataclasses import replace
 from jitney.agents.blocks import Json
 from jitney.agents.tools.arguments import checked
 from jitney.errors import JitneyError, ToolError, UsageError
-from jitney.graphs.lifecycle import retry_failed
+from jitney.graphs.agent.lifecycle import retry_failed
 from jitney.memory_store.codec import encode
 from jitney.memory_store.run.record import CANCELLED, Record
 from jitney.memory_store.run.waits import Decision

@@ -10,7 +10,7 @@ from jitney.agents.agent import Agent, T_co
 from jitney.agents.checks import check_duration
 from jitney.agents.evidence.citations import Citation
 from jitney.errors import JitneyError
-from jitney.graphs.finding import Finding, citations_of, finding_of, read_findings, value_of
+from jitney.graphs.agent.finding import Finding, citations_of, finding_of, read_findings, value_of
 from jitney.graphs.workflows.run_values import restored_answer
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, AgentState

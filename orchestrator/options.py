@@ -17,8 +17,8 @@ from jitney.agents.files import uploads
 from jitney.agents.files.bucket import checked_url, is_bucket
 from jitney.agents.files.hosts import check_hosts
 from jitney.errors import UsageError
+from jitney.graphs.values.fingerprints import fingerprint
 from jitney.graphs.workflows.context import Workflow
-from jitney.graphs.workflows.fingerprints import fingerprint
 from jitney.graphs.workflows.run_values import stored_arguments
 from jitney.memory_store.run.record import RunState
 from jitney.memory_store.run.spec import Access, RunSpec

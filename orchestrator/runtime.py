@@ -226,7 +226,7 @@ class Runtime:
 
     def as_graph(self, target: Target, /, **options: Unpack[Options]) -> Any:
         """The agent or workflow as a compiled LangGraph graph, with `messages` in and out."""
-        from jitney.orchestrator.as_graph import as_graph
+        from jitney.orchestrator.serving.as_graph import as_graph
 
         return as_graph(self._host, target, options)
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from jitney.graphs.workflows.values import as_json
+from jitney.graphs.values.stored import as_json
 from jitney.memory_store.run.record import RunState
 
 # Control codes, the marks that reorder text, and what stands for bytes that are not UTF-8.

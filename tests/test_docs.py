@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from jitney.graphs.loop import agent_graph
+from jitney.graphs.agent.loop import agent_graph
 from jitney.orchestrator.cli import jitney
 
 ROOT = Path(__file__).parent.parent

@@ -7,7 +7,6 @@ from dataclasses import replace
 from jitney.agents.models import prices, retry
 from jitney.agents.models.protocol import Denied, ModelError, RateLimited, Reply, Transient
 from jitney.errors import StoreError
-from jitney.graphs import telemetry, traces
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import AgentError, halt_if_exhausted
 from jitney.graphs.model_calls.admission import Admission, Patience, sleep
@@ -15,6 +14,7 @@ from jitney.graphs.model_calls.call import ModelCall
 from jitney.graphs.model_calls.outage import Outage, give_up
 from jitney.graphs.model_calls.rate_limits import Blocked, Ticket
 from jitney.graphs.model_calls.service import Service
+from jitney.graphs.tracing import telemetry, traces
 from jitney.log import log
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.threads import to_completion

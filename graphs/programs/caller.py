@@ -14,8 +14,8 @@ from jitney.agents.prompts import notice
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError
-from jitney.graphs.active import ActiveAgent
-from jitney.graphs.executor import EDITED, Caller, ToolCall, execute
+from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.executor import EDITED, Caller, ToolCall, execute
 from jitney.graphs.programs.delegation import Delegation
 from jitney.graphs.programs.records import ProgramRecords, call_id, ended, measure, result_of
 from jitney.graphs.waiting import Wait

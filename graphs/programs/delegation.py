@@ -9,9 +9,9 @@ from jitney.agents.context import events
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.control import DELEGATE, PYTHON
 from jitney.agents.tools.tool import Tool
-from jitney.graphs.active import ActiveAgent
-from jitney.graphs.executor import Caller, ToolCall
-from jitney.graphs.nodes.delegate import findings_as_data
+from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.executor import Caller, ToolCall
+from jitney.graphs.agent.nodes.delegate import findings_as_data
 from jitney.graphs.programs.records import call_id
 from jitney.graphs.waiting import Wait
 

@@ -24,7 +24,7 @@ from jitney.agents.context.journal import Journal
 from jitney.agents.programs.tools import RAW
 from jitney.agents.tool_output import Content, Output, output_digest
 from jitney.agents.tools.control import DELEGATE
-from jitney.graphs.executor import ToolCall
+from jitney.graphs.agent.executor import ToolCall
 from jitney.memory_store.codec import digest
 
 HELD_CHARACTERS = 20_000_000

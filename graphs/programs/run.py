@@ -10,9 +10,9 @@ from typing import Any
 from jitney.agents.programs.host import ProgramHost
 from jitney.agents.programs.sandbox import Exit, Program, Sandbox
 from jitney.agents.tool_output import Output
-from jitney.graphs.active import ActiveAgent
+from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.executor import Caller, ToolCall
 from jitney.graphs.execution import Execution
-from jitney.graphs.executor import Caller, ToolCall
 from jitney.graphs.programs.caller import OutOfOrder, ProgramCaller, ProgramStopped
 from jitney.graphs.waiting import Wait
 

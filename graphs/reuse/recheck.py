@@ -11,7 +11,7 @@ from jitney.agents.tool_output import Output, output_digest
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.errors import ToolError
-from jitney.graphs.executor import ToolCall, execute
+from jitney.graphs.agent.executor import ToolCall, execute
 
 WRITING = ("write", "edit")
 PRIVATE = ("/notes/", "/history/")

@@ -16,10 +16,10 @@ from jitney.agents.prompts import notice
 from jitney.agents.tools.control import DELEGATE
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import ToolError, UsageError
-from jitney.graphs.active import ActiveAgent
+from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.reuse.previous_run import PreviousRun
 from jitney.graphs.reuse.recheck import PRIVATE, WRITING, difference, stored_path
-from jitney.graphs.workflows.inputs import INDEX
+from jitney.graphs.workflows.calls.agent_inputs import INDEX
 from jitney.log import log
 from jitney.memory_store.run.agents import LEAD, AgentState, AgentWork, NoRoom, slug
 

@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 from jitney.errors import UsageError
+from jitney.graphs.values.errors import Rebuilder
+from jitney.graphs.workflows.asyncio_timers import Timer, TimerKeys
 from jitney.graphs.workflows.dispatcher import Dispatcher
 from jitney.graphs.workflows.event_loop import WorkflowLoop
 from jitney.graphs.workflows.history import History, id_of
-from jitney.graphs.workflows.stored_errors import Rebuilder
-from jitney.graphs.workflows.timer_keys import Timer, TimerKeys
 from jitney.graphs.workflows.work import Claim, Work
 
 

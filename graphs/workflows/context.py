@@ -13,19 +13,23 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec,
 from jitney.agents.agent import Agent
 from jitney.agents.compiled import CompiledGraph, is_graph
 from jitney.errors import Rejected, UsageError
-from jitney.graphs.finding import Finding
-from jitney.graphs.workflows.agent_tasks import AgentCall
-from jitney.graphs.workflows.approval_steps import approval_work
+from jitney.graphs.agent.finding import Finding
+from jitney.graphs.values.fingerprints import fingerprint
+from jitney.graphs.workflows.calls.agent_tasks import AgentCall
+from jitney.graphs.workflows.calls.approvals import approval_work
+from jitney.graphs.workflows.calls.functions import function_step
+from jitney.graphs.workflows.calls.signals import signal_work
+from jitney.graphs.workflows.calls.timers import When, time_limit, timer_work
+from jitney.graphs.workflows.calls.unfinished import (
+    RAISE_BY_DEFAULT,
+    OnFailure,
+    raise_if_unfinished,
+)
 from jitney.graphs.workflows.claims import Claims
-from jitney.graphs.workflows.fingerprints import fingerprint
-from jitney.graphs.workflows.function_steps import function_step
-from jitney.graphs.workflows.signal_steps import signal_work
-from jitney.graphs.workflows.timers import When, time_limit, timer_work
-from jitney.graphs.workflows.unfinished import RAISE_BY_DEFAULT, OnFailure, raise_if_unfinished
 from jitney.memory_store.run.waits import Decision
 
 if TYPE_CHECKING:
-    from jitney.graphs.workflows.agent_steps import AgentSteps
+    from jitney.graphs.workflows.calls.agents import AgentSteps
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -134,7 +138,7 @@ class Context:
         if isinstance(function, Workflow):
             return await function.function(self._within(key), *args, **kwargs)
         if is_graph(function):
-            from jitney.graphs.workflows.graph_steps import graph_step  # it imports LangGraph
+            from jitney.graphs.workflows.calls.graphs import graph_step  # it imports LangGraph
 
             return await graph_step(self._claims, full, function, args, kwargs, self._run.deps)
         return await function_step(self._claims, full, function, args, kwargs, self._run.deps)

@@ -15,8 +15,8 @@ from contextvars import Context, copy_context
 from typing import Any, NoReturn
 
 from jitney.errors import UsageError
+from jitney.graphs.workflows.asyncio_timers import Timer, Timers
 from jitney.graphs.workflows.branches import Branch
-from jitney.graphs.workflows.timer_keys import Timer, Timers
 
 MOST_ROUNDS = 20_000
 """Rounds of the ready queue in one run. A branch that needs more is spinning on `sleep(0)`."""

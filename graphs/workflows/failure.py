@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
+from jitney.graphs.values.errors import causes
 from jitney.graphs.workflows.claims import Claims
-from jitney.graphs.workflows.stored_errors import causes
 from jitney.graphs.workflows.work import Claim
 from jitney.memory_store.run.record import Record
 

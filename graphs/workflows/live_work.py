@@ -6,11 +6,11 @@ from contextvars import Context
 from functools import partial
 
 from jitney.errors import StoreError
+from jitney.graphs.agent.runner import Runner
 from jitney.graphs.faults import Halt, halt_if_exhausted
-from jitney.graphs.runner import Runner
+from jitney.graphs.values.errors import stored_and_rebuilt
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows.branches import Branch
-from jitney.graphs.workflows.stored_errors import stored_and_rebuilt
 from jitney.graphs.workflows.work import Claim, Done, Work
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from jitney.agents.hooks import Hooks
 from jitney.graphs.execution import Execution
-from jitney.graphs.workflows.agent_steps import AgentSteps
+from jitney.graphs.workflows.calls.agents import AgentSteps
 from jitney.graphs.workflows.claims import Claims
 from jitney.graphs.workflows.context import Context, RunAccess, Workflow
 from jitney.graphs.workflows.event_loop import WorkflowLoop

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from jitney.agents.agent import Agent
 from jitney.errors import JitneyError
+from jitney.graphs.agent.runner import Runner
 from jitney.graphs.execution import Execution
-from jitney.graphs.runner import Runner
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows import kept_passes
 from jitney.graphs.workflows.context import Workflow

@@ -7,7 +7,7 @@ from typing import Any
 
 from jitney.agents.tools.function import type_hints
 from jitney.errors import JitneyError
-from jitney.graphs.workflows.values import WrongType, from_stored, to_stored
+from jitney.graphs.values.stored import WrongType, from_stored, to_stored
 from jitney.memory_store.run.history import Ending
 from jitney.memory_store.run.record import Record, RunState
 

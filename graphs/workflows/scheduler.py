@@ -10,12 +10,12 @@ import time
 from contextlib import suppress
 from contextvars import copy_context
 
-from jitney.graphs.runner import Runner
+from jitney.graphs.agent.runner import Runner
 from jitney.graphs.waiting import Wait
+from jitney.graphs.workflows.asyncio_timers import Timer
 from jitney.graphs.workflows.event_loop import between_tasks
 from jitney.graphs.workflows.live_work import LiveWork
 from jitney.graphs.workflows.passes import Pass
-from jitney.graphs.workflows.timer_keys import Timer
 from jitney.graphs.workflows.work import Claim
 from jitney.log import log
 from jitney.memory_store.run.record import Record

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitney.graphs.waiting import Wait
+from jitney.graphs.workflows.asyncio_timers import Timer
 from jitney.graphs.workflows.branches import Branch
-from jitney.graphs.workflows.timer_keys import Timer
 from jitney.memory_store.run.history import Ending, Kind, Outcome
 from jitney.memory_store.run.record import Record
 
 if TYPE_CHECKING:
-    from jitney.graphs.runner import Runner
+    from jitney.graphs.agent.runner import Runner
 
 
 class Done(NamedTuple):

@@ -31,7 +31,7 @@ def serve(wait: float, store: str, embeddings: str | None, **given: Any) -> None
     The flags hold for each run, and the client cannot change them.
     """
     require("mcp", "mcp")
-    from jitney.orchestrator.mcp_server import Explorations, server_of
+    from jitney.orchestrator.serving.mcp_server import Explorations, server_of
 
     agent = agent_from(given)
     with open_host(store, embeddings=embeddings) as host:

@@ -10,8 +10,8 @@ import click
 
 from jitney.agents.terms import Unserved
 from jitney.errors import StoreError
-from jitney.graphs.finding import tally
-from jitney.graphs.workflows import values
+from jitney.graphs.agent.finding import tally
+from jitney.graphs.values import stored as values
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.run.agents import LEAD

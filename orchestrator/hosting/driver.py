@@ -125,8 +125,8 @@ async def _work(
                 resources.checked_equipment, target, run.id, run.spec, run.max_tokens
             )
             deps = await stack.enter_async_context(resources.opened(equipment, run))
+        from jitney.graphs.agent.runner import Runner
         from jitney.graphs.entry import advance_run, close_workflow, paused
-        from jitney.graphs.runner import Runner
 
         execution = Execution(resources.store, record, run, equipment, deps)
         runner, is_settled = Runner(execution, resources.gateway), False

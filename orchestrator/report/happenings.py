@@ -1,8 +1,8 @@
 """What happened to a run as a whole: its steps, what it waited for, and when it had no process."""
 
 from jitney.agents.blocks import Json
-from jitney.graphs.workflows.timers import TIMER_ARGUMENTS
-from jitney.graphs.workflows.values import as_json
+from jitney.graphs.values.stored import as_json
+from jitney.graphs.workflows.calls.timers import TIMER_ARGUMENTS
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.journals import StoredEvent
 from jitney.memory_store.run.record import Record, RunState

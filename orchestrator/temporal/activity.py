@@ -11,10 +11,10 @@ from dataclasses import replace
 from jitney.agents.context.events import Ended
 from jitney.agents.terms import Unserved
 from jitney.errors import StoreError
+from jitney.graphs.agent.runner import Runner
 from jitney.graphs.entry import Outcome, advance_run, define
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
-from jitney.graphs.runner import Runner
 from jitney.graphs.waiting import Batch, Pause, Wait
 from jitney.graphs.workflows.kept_passes import KeptPasses
 from jitney.log import log, log_traceback

@@ -14,10 +14,10 @@ from dataclasses import replace
 
 from jitney.agents.context.events import Called, Replied
 from jitney.errors import StoreError
+from jitney.graphs.agent.lifecycle import Verdict, end_agent
 from jitney.graphs.entry import Outcome, close_workflow, paused
 from jitney.graphs.execution import LIVE_PER_SLOT
 from jitney.graphs.faults import Halt
-from jitney.graphs.lifecycle import Verdict, end_agent
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.record import CANCELLED, Record
 from jitney.memory_store.store import Store

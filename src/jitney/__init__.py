@@ -13,9 +13,9 @@ from jitney.agents.settings import Compression, Limits
 from jitney.agents.tools.function import tool
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import JitneyError, Rejected, StoreError, ToolError, UsageError
-from jitney.graphs.finding import Finding
+from jitney.graphs.agent.finding import Finding
 from jitney.graphs.workflows.context import Context, workflow
-from jitney.graphs.workflows.unfinished import AgentFailed
+from jitney.graphs.workflows.calls.unfinished import AgentFailed
 from jitney.memory_store.run.waits import Approval
 from jitney.orchestrator.events import Event
 from jitney.orchestrator.handle import AsyncRun, Run

@@ -15,7 +15,7 @@ from sample_graphs import Lines, as_step, in_a_row, side_by_side
 from support import store_of
 
 from jitney import Rejected, StoreError, UsageError, workflow
-from jitney.graphs.checkpoints import StoreSaver
+from jitney.graphs.user_graphs.checkpoints import StoreSaver
 
 
 class Crash(BaseException):

@@ -7,7 +7,7 @@ import pytest
 from support import call, store_of
 
 from jitney import Agent, Hook, ScriptedModel, UsageError, workflow
-from jitney.graphs.workflows import fingerprints
+from jitney.graphs.values import fingerprints
 from jitney.memory_store.codec import unpack
 
 

@@ -23,10 +23,10 @@ from langgraph.types import interrupt
 from pydantic import AnyUrl, BaseModel, Field, PrivateAttr, RootModel, SecretStr, field_validator
 
 from jitney import workflow
+from jitney.graphs.user_graphs.serializer import StateSerializer
 from jitney.graphs.values.classes import Classes
 from jitney.graphs.values.codec import TAG, Codec
-from jitney.graphs.values.serializer import StateSerializer
-from jitney.graphs.workflows.values import as_json, from_stored, to_stored
+from jitney.graphs.values.stored import as_json, from_stored, to_stored
 
 MEETING = datetime(2027, 10, 31, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin"))
 T = TypeVar("T")

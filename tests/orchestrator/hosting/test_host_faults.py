@@ -15,7 +15,7 @@ from postgres_server import shared
 from support import Strict, call, delegate, eventually, store_of
 
 from jitney import Agent, Runtime, ScriptedModel, tool, workflow
-from jitney.graphs.nodes import act
+from jitney.graphs.agent.nodes import act
 from jitney.memory_store.db.postgres import Postgres
 from jitney.memory_store.db.sqlite import Sqlite
 from jitney.memory_store.run import leases

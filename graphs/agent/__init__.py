@@ -1,0 +1,1 @@
+"""One agent at work: its loop, the nodes of that loop, its tool calls and its end."""

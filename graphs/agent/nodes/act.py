@@ -1,0 +1,142 @@
+"""The act node: carry out the last reply's calls, as far as that is possible now."""
+
+import asyncio
+import posixpath
+from collections.abc import Awaitable, Callable, Iterator
+
+from jitney.agents import sizes
+from jitney.agents.blocks import Json
+from jitney.agents.context import events
+from jitney.agents.context.policy import Room
+from jitney.agents.files.rules import rules_above
+from jitney.agents.prompts import notice
+from jitney.agents.tool_output import Output, output_digest
+from jitney.agents.tools.tool import Tool, ToolContext
+from jitney.errors import ToolError
+from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.executor import ToolCall, execute
+from jitney.graphs.agent.nodes import GO_ON, GoOn
+from jitney.graphs.agent.nodes.ask import ask
+from jitney.graphs.agent.nodes.delegate import delegate
+from jitney.graphs.agent.nodes.finish import LOOP_WARNING, repeats, turns_left
+from jitney.graphs.waiting import Wait
+from jitney.memory_store.run.waits import Decision, approval_id
+
+MAX_RESULT_CHARACTERS = 20_000_000
+
+
+async def act(agent: ActiveAgent) -> GoOn | Wait:
+    pending = agent.view.turns[-1].pending
+    calls = [ToolCall(block["id"], block["name"], block["input"]) for block in pending]
+    if wait := await execute(ModelCaller(agent), calls):
+        return wait
+    await _close_turn(agent)
+    return GO_ON
+
+
+class ModelCaller:
+    """An agent's model as the caller of tools. Its journal is the record of its calls."""
+
+    def __init__(self, agent: ActiveAgent) -> None:
+        self._agent = agent
+        self.toolbox, self.timeout = agent.toolbox, agent.definition.limits.tool_timeout
+        self.hooks = agent.hooks
+
+    def context(self, call: ToolCall) -> ToolContext:
+        return self._agent.execution.tool_context(self._agent.id, self._agent.origin(call.id))
+
+    async def once(self, id: str, ask_hooks: Callable[[], Awaitable[Json | None]]) -> Json | None:
+        journal = self._agent.journal
+        if id not in journal.view.hooked:
+            await journal.append(events.Hooked(id, await ask_hooks()))
+        return journal.view.hooked[id]
+
+    async def approval(self, call: ToolCall, tool: Tool) -> Decision | Wait | None:
+        agent, record = self._agent, self._agent.record
+        id = approval_id(agent.origin(call.id))
+        if not (tool.needs_approval(call.arguments) or id in agent.asked):
+            return None
+        asked = {"tool": tool.name, "arguments": call.arguments, "schema": tool.schema}
+        if tool.preview and id not in agent.asked:
+            diff = await asyncio.to_thread(tool.preview, call.arguments)
+            asked["diff"] = diff and await agent.on_input(diff)
+        question = f"Run {tool.name}?"
+        decision = await record.off_loop(record.approvals.ask, id, agent.id, question, **asked)
+        return decision or Wait(frozenset([id]))
+
+    async def begin(self, call: ToolCall, tool: Tool) -> None:
+        agent = self._agent
+        agent.execution.raise_if_draining()
+        if call.id in agent.view.begun:
+            raise ToolError(notice("outcome_unknown"))
+        if not (tool.read_only or tool.idempotent):
+            await agent.journal.append(events.Began(call.id))
+            # Else after a power cut the call could be made again, with nobody told.
+            await agent.record.off_loop(agent.record.scope.db.flush)
+
+    async def control(self, call: ToolCall, tool: Tool) -> Output | Wait:
+        if tool.control == "python":
+            # Imported here, so that a run with no program never loads the sandbox.
+            from jitney.graphs.programs.run import run_program
+
+            return await run_program(self._agent, self, call)
+        carry_out = ask if tool.control == "ask" else delegate
+        return await carry_out(self._agent, self._agent.origin(call.id), call.arguments)
+
+    async def record(self, call: ToolCall, output: Output) -> None:
+        text = output.text
+        if len(text) > MAX_RESULT_CHARACTERS:
+            text = f"{text[:MAX_RESULT_CHARACTERS]}\n[cut: no result is kept past this length]"
+        images, shown = [*map(list, output.images)], [*map(list, output.shown)]
+        await self._agent.journal.append(
+            events.Returned(
+                call.id,
+                text,
+                output.error,
+                images,
+                shown,
+                output_digest(output),
+                hooked=output.hooked,
+                version=output.version,
+            )
+        )
+
+
+async def _close_turn(agent: ActiveAgent) -> None:
+    """Tell the agent what it should know before it thinks again."""
+    turn = agent.view.turns[-1]
+    reads = [turn.results[call["id"]].event for call in turn.calls if call["name"] == "read"]
+    by_folder = {posixpath.dirname(path): path for read in reads for path, _, _ in read.shown}
+    news: list[events.Event] = []
+    if paths := [path for folder, path in by_folder.items() if folder not in agent.folders_read]:
+        for rules in await asyncio.to_thread(list, _new_rules(agent, paths)):
+            if (path := await agent.on_input(rules.path)) not in agent.view.rules_shown:
+                text = await agent.on_input(rules.text)  # whole, before it is cut
+                room = Room.of(agent.view).plan
+                news.append(events.Briefed(sizes.shorten(text, room, path), path))
+        agent.folders_read.update(by_folder)
+    ran = [turn.results[call["id"]] for call in turn.calls if call["name"] == "python"]
+    printed = [events.history_path(seq, "result") for seq, result in ran if not result.error]
+    if printed and "python" in agent.toolbox.builtin and not agent.definition.output:
+        news.append(events.Noticed(notice("program", paths=printed[:10]), "program"))
+    if repeats(agent.view) == LOOP_WARNING:
+        news.append(events.Noticed(notice("loop", times=LOOP_WARNING), "loop"))
+    if turns_left(agent) == 1:
+        news.append(events.Noticed(notice("last_turn"), "last turn"))
+    await agent.journal.append(*news)
+    await agent.take_messages()
+
+
+def _new_rules(agent: ActiveAgent, paths: list[str]) -> Iterator[events.Briefed]:
+    """The rules of the folders that hold these files, unless the agent has been shown them."""
+    view, workspace = agent.view, agent.tree.workspace
+    if workspace is None:
+        return
+    above = (rules for path in paths for rules in rules_above(workspace, path))
+    for rules in dict.fromkeys(above):
+        if rules not in view.rules_shown:
+            try:
+                text = workspace.rules_text(rules)
+            except ToolError as error:
+                text = str(error)
+            yield events.Briefed(text, rules)

@@ -1,0 +1,125 @@
+"""Delegation: a brief goes down, and a path, a status and a size come back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from jitney.agents.blocks import Json
+from jitney.agents.context.events import Ended
+from jitney.agents.sizes import human_size
+from jitney.agents.tool_output import Output
+from jitney.errors import ToolError
+from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.finding import citations_of, tally, value_of
+from jitney.graphs.agent.nodes import GO_ON, GoOn
+from jitney.graphs.waiting import Batch, Wait
+from jitney.memory_store.run.agents import AgentState, NewAgent, NoRoom
+
+SEND_BATCH = 500
+"""LangGraph slows down more than in proportion past about a thousand Sends in a step."""
+
+
+async def delegate(agent: ActiveAgent, origin: str, arguments: Json) -> Output | Wait:
+    """The `delegate` tool. It enrols a sub-agent for each task, and waits until all have ended."""
+    children = await agent.record.off_loop(_enrol, agent, origin, arguments["tasks"])
+    if unfinished := [child.id for child in children if not child.ended]:
+        return wait_for_children(agent, unfinished)
+    return Output("\n".join(map(status_line, children)))
+
+
+def findings_as_data(agent: ActiveAgent, origin: str, tasks: list[Json]) -> list[Json]:
+    """What a call of `delegate` that has ended gives a program."""
+    enrolled = agent.record.agents.from_origins(_origins(origin, len(tasks)))
+    children = [child for child in enrolled if child]
+    texts = dict(agent.record.findings.scan([child.finding for child in children]))
+    return [
+        {
+            "name": task["name"],
+            "status": child.status,
+            "path": f"/findings/{child.finding}",
+            "text": texts.get(child.finding, "").removesuffix("\n"),
+            "value": value_of(child, None),
+        }
+        for task, child in zip(tasks, children, strict=True)
+    ]
+
+
+def wait_for_children(agent: ActiveAgent, ids: Sequence[str]) -> Wait:
+    return Wait(batches={agent.id: Batch(list(ids), len(ids))})
+
+
+def status_line(member: AgentState) -> str:
+    """Every word of it is the runtime's; none is the sub-agent's."""
+    line = f"/findings/{member.finding} {member.status} {human_size(member.result['size'])}"
+    if member.result.get("reused"):
+        line += ", reused"
+    if citations := citations_of(member):
+        line += f", {tally(citations)}"
+    return f"{line}: {member.result['cause']}" if member.result["cause"] else line
+
+
+@dataclass(frozen=True)
+class FanOut:
+    """The sub-agents that an agent waits for, while this process runs them."""
+
+    children: Mapping[str, Wait | None]
+    """Those that have not ended, each with what it waits for once it has been run."""
+    own: Wait
+    """What else the agent's calls wait for."""
+
+    @classmethod
+    def of(cls, wait: Wait) -> "FanOut":
+        ids = (id for batch in wait.batches.values() for id in batch.agents)
+        return cls(dict.fromkeys(ids), replace(wait, batches={}))
+
+    def after(self, results: Mapping[str, Ended | Wait]) -> "FanOut":
+        known = {**self.children, **results}
+        left = {id: wait for id, wait in known.items() if not isinstance(wait, Ended)}
+        return FanOut(left, self.own)
+
+
+async def fan_out(agent: ActiveAgent, state: FanOut) -> list[str] | GoOn | Wait:
+    """The fan_out node. It returns the sub-agents to run next, while any can go on."""
+    is_over = agent.execution.waiter.is_over
+    if ready := [id for id, wait in state.children.items() if wait is None or is_over(wait)]:
+        agent.keep_alive.start(agent.call_model, agent.endpoint, agent.journal)
+        return ready[:SEND_BATCH]
+    await agent.keep_alive.stop()
+    if not state.children or is_over(state.own):
+        return GO_ON
+    return Wait.merge([state.own, *filter(None, state.children.values())])
+
+
+def _enrol(agent: ActiveAgent, origin: str, tasks: list[Json]) -> list[AgentState]:
+    agents, limit = agent.record.agents, agent.definition.limits.agents
+    origins = _origins(origin, len(tasks))
+    if enrolled := [state for state in agents.from_origins(origins) if state]:
+        return enrolled
+    if agent.previous_run and agent.is_lead:
+        tasks = list(map(agent.previous_run.with_brief, tasks))
+    _check(agent, tasks)
+    new = [
+        NewAgent(each, task["name"], {"brief": task["brief"], "agent": task.get("agent")})
+        for each, task in zip(origins, tasks, strict=True)
+    ]
+    try:
+        return agents.enrol(new, agent.state, limit=limit)
+    except NoRoom as room:
+        raise ToolError(
+            f"The run may have {limit:,} sub-agents, and has room for {room.left:,} more. "
+            "Delegate fewer tasks, or do the work yourself."
+        ) from None
+
+
+def _origins(origin: str, count: int) -> list[str]:
+    return [f"{origin}:{index}" for index in range(count)]
+
+
+def _check(agent: ActiveAgent, tasks: list[Json]) -> None:
+    unbriefed = [task["name"] for task in tasks if not task.get("brief", "").strip()]
+    if unbriefed and agent.previous_run and agent.is_lead:
+        raise ToolError(f"The earlier run had no task {unbriefed[0]!r:.80}. Give it a brief.")
+    if unbriefed or not tasks:
+        raise ToolError("Give at least one task, and a brief for each.")
+    names = [named.name for named in agent.definition.sub_agents]
+    for name in {task.get("agent") for task in tasks} - {None, *names}:
+        raise ToolError(f"There is no agent {name!r:.80}. There are: {', '.join(names)}.")

@@ -1,0 +1,226 @@
+"""The think node: one request, and one reply in the journal."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from jitney.agents.blocks import Json
+from jitney.agents.context import events
+from jitney.agents.context.view import View
+from jitney.agents.models.protocol import (
+    ModelError,
+    Overflow,
+    Reply,
+    StaleThinking,
+    TooLarge,
+    TooManyValues,
+    Usage,
+)
+from jitney.agents.prompts import notice
+from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.lifecycle import Verdict
+from jitney.graphs.agent.nodes import GO_ON, GoOn
+from jitney.graphs.agent.nodes.compress import summarise
+from jitney.graphs.agent.nodes.finish import CAPPED, CUT_OFF, EMPTY, OVERFLOW, REFUSED, end
+from jitney.graphs.model_calls.call import Kept, ModelCall
+from jitney.graphs.model_calls.gateway import fallback_event
+from jitney.log import log
+from jitney.memory_store.run.journals import NewEvent
+from jitney.memory_store.run.record import Progress
+
+STREAM_SECONDS = 0.1
+_WELL_FORMED = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_UNUSABLE = {"max_tokens": CUT_OFF, "refusal": REFUSED, "model_context_window_exceeded": OVERFLOW}
+
+
+async def think(agent: ActiveAgent) -> GoOn | events.Ended:
+    view, stream = agent.view, _Stream(agent)
+    cut_off = [discard for discard in view.discards if discard.why == CUT_OFF]
+    agent.clock.pause()
+    try:
+        async with agent.prefixes.turn_of(view) as reply_began:
+
+            def on_text(text: str) -> None:
+                reply_began()
+                stream.add(text)
+
+            first, *others = (partial(_call, agent, n, stream, on_text) for n in _willing(agent))
+            await agent.call_model(replace(first(), fallbacks=others))
+    except Overflow as error:
+        if isinstance(error, TooLarge) and (stripped := _without_images(view)):
+            log.warning("images left out", agent=agent.id, through=stripped.images_through)
+            await agent.journal.append(stripped)
+        elif isinstance(error, TooManyValues) and len(view.turns) > 2:
+            await summarise(agent, view.turns[: len(view.turns) // 2 + 1])
+        else:
+            await agent.journal.append(*_narrow(agent, error.window, view.size))
+    except ModelError as error:
+        if isinstance(error, StaleThinking) and any(turn.thought for turn in view.turns):
+            await agent.journal.append(events.Stripped())
+        elif cut_off:
+            return await end(agent, Verdict("partial", CUT_OFF, cut_off[-1].text))
+        else:
+            refused = Verdict("failed", "the model refused its request", detail=str(error))
+            return await end(agent, refused)
+    finally:
+        await stream.flushed()
+    return GO_ON
+
+
+def _willing(agent: ActiveAgent) -> list[int]:
+    """The places, in its chain of fallbacks, of the models that have not refused this turn."""
+    refused = {discard.fallback for discard in agent.view.discards if discard.why == REFUSED}
+    return [n for n in range(len(agent.endpoint.chain)) if n not in refused] or [0]
+
+
+def _call(
+    agent: ActiveAgent, fallback: int, stream: "_Stream", on_text: Callable[[str], None]
+) -> ModelCall:
+    """The turn's call to one model of the chain."""
+    chain, view = agent.endpoint.chain, agent.view.for_model(fallback)
+    endpoint, whys = chain[fallback], {discard.why for discard in view.discards}
+    wanted = endpoint.max_output * (2 if CUT_OFF in whys else 1)
+    # The setup is likely in the cache from other agents, and all but the last turn from this one.
+    is_warm = view.measured and not agent.keep_alive.is_cold
+    new = view.turns[-1].tokens if is_warm else view.estimate - view.setup_tokens
+
+    async def keep(reply: Reply, max_tokens: int) -> Kept:
+        await stream.flushed()
+        why = _fault(reply)
+        if why == CUT_OFF and max_tokens < wanted:
+            why = CAPPED
+        if not why:
+            return _kept(agent, view, reply, max_tokens, fallback)._replace(streamed=stream.take())
+        streamed = stream.take()
+        if why == REFUSED and (others := [n for n in _willing(agent) if n != fallback]):
+            cause = f"{REFUSED} ({reply.stop_detail})" if reply.stop_detail else REFUSED
+            streamed.append(fallback_event(call, chain[others[0]].name, cause))
+        return Kept(_discarded(agent, reply, why, fallback), streamed=streamed)
+
+    call = ModelCall(
+        endpoint,
+        replace(view.request(wanted), agent=agent.id),
+        "turn",
+        view.most_tokens,
+        agent.journal,
+        keep,
+        expected=Usage(input=new, cache_read=max(view.size - new, 0)),
+        may_shorten=CAPPED not in whys,
+        on_text=on_text,
+        on_queued=agent.clock.pause,
+        on_sent=agent.clock.go_on,
+    )
+    return call
+
+
+def _discarded(agent: ActiveAgent, reply: Reply, why: str, fallback: int) -> list[events.Event]:
+    text = "" if why == REFUSED else reply.text
+    discarded = events.Discarded(text, why, fallback, reply.stop_detail)
+    if why == OVERFLOW:
+        return [
+            discarded,
+            *_narrow(agent, reply.usage.prompt + reply.usage.output, agent.view.size),
+        ]
+    if why == EMPTY:
+        return [discarded, events.Noticed(notice("empty"), "empty")]
+    return [discarded]
+
+
+def _kept(agent: ActiveAgent, view: View, reply: Reply, max_tokens: int, fallback: int) -> Kept:
+    """`view` is what the model was sent. If that lacked another's thinking, all later ones do."""
+    usage, turn, content = reply.usage, view.turn + 1, _replayable(reply.content, view)
+    log.debug("turn", agent=agent.id, turn=turn, context=usage.prompt)
+    replied = events.Replied(
+        turn, content, max_tokens, usage.prompt, usage.output, view.estimate, fallback
+    )
+    return Kept(
+        [replied] if view is agent.view else [events.Stripped(), replied],
+        Progress(agent.id, turn, usage.prompt or view.size),
+    )
+
+
+def _fault(reply: Reply) -> str | None:
+    """Why a reply may not enter the view. Calls run only if the model got to its end."""
+    if reply.stop in _UNUSABLE:
+        return _UNUSABLE[reply.stop]
+    if reply.calls:
+        # Some gateways say end_turn whatever the reply holds.
+        are_whole = all(_is_whole(call["input"]) for call in reply.calls)
+        return (
+            None if reply.stop == "tool_use" or (reply.stop == "end_turn" and are_whole) else EMPTY
+        )
+    is_over = reply.stop in ("end_turn", "stop_sequence", "tool_use")
+    return None if is_over and reply.text.strip() else EMPTY
+
+
+def _is_whole(arguments: object) -> bool:
+    return isinstance(arguments, dict) and "_unparsed" not in arguments
+
+
+def _replayable(content: list[Json], view: View) -> list[Json]:
+    """The reply without what the service would refuse to be sent back."""
+    taken = {call["id"] for turn in view.turns for call in turn.calls}
+    blocks = []
+    for index, block in enumerate(content):
+        if block["type"] == "text" and not block["text"].strip():
+            continue
+        if block["type"] == "tool_use":
+            if block["id"] in taken or not _WELL_FORMED.fullmatch(block["id"]):
+                block = block | {"id": f"jitney_{view.turn + 1}_{index}"}
+            if not isinstance(block["input"], dict):
+                block = block | {"input": {"_unparsed": block["input"]}}
+            taken.add(block["id"])
+        blocks.append(block)
+    return blocks
+
+
+def _without_images(view: View) -> events.Stripped | None:
+    """The latest turn that has images keeps them, unless there are no others to give up."""
+    turns = [turn.number for turn in view.turns if turn.has_images]
+    return events.Stripped(max(turns[:-1] or turns)) if turns else None
+
+
+def _narrow(agent: ActiveAgent, stated: int | None, refused: int) -> list[events.Budgeted]:
+    agent.endpoint.narrow(stated, refused)
+    log.warning(
+        "overflow", agent=agent.id, budget=agent.execution.equipment.budget(agent.definition)
+    )
+    return agent.new_budget(overflowed=True)
+
+
+class _Stream:
+    """Puts the text of the lead, or of a workflow's agent, among the events as it arrives."""
+
+    def __init__(self, agent: ActiveAgent) -> None:
+        self._agent, self._held, self._offset, self._due = agent, "", 0, 0.0
+        # A hook on the output must see the text before anyone else does.
+        self._is_shown = not (agent.state.parent or agent.hooks.has("on_output"))
+        self._writing: asyncio.Task[None] | None = None
+
+    def add(self, text: str) -> None:
+        record, now = self._agent.record, time.monotonic()
+        if not text:  # an attempt begins, and with it the cache's clock
+            self._held, self._offset, self._due = "", 0, now + STREAM_SECONDS
+            self._agent.keep_alive.touch()
+        elif self._is_shown:
+            self._held += text
+            if now > self._due and (not self._writing or self._writing.done()):
+                if self._writing:
+                    self._writing.result()
+                write = record.off_loop(record.journals.append, self.take())
+                self._writing, self._due = asyncio.create_task(write), now + STREAM_SECONDS
+
+    def take(self) -> list[NewEvent]:
+        """The event for the text that has not been stored, if there is any."""
+        text, offset = self._held, self._offset
+        self._held, self._offset = "", offset + len(text)
+        piece = {"turn": self._agent.view.turn + 1, "offset": offset, "text": text}
+        return [NewEvent("text", piece, self._agent.id)] if text else []
+
+    async def flushed(self) -> None:
+        if writing := self._writing:
+            self._writing = None
+            await writing

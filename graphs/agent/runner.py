@@ -1,0 +1,142 @@
+"""Runs agents on the graph, and turns whatever goes wrong into the outcome that it calls for."""
+
+import asyncio
+from functools import partial
+
+from jitney.agents.agent import Agent, GraphAgent, sub_agent_of
+from jitney.agents.context.events import Ended
+from jitney.agents.context.policy import BudgetTooSmall
+from jitney.agents.redaction import without_secrets
+from jitney.errors import StoreError
+from jitney.graphs.agent.active import ActiveAgent, StoredAgent
+from jitney.graphs.agent.lifecycle import Verdict
+from jitney.graphs.agent.loop import LoopContext, run_loop
+from jitney.graphs.agent.nodes.finish import end, latest_text
+from jitney.graphs.execution import Execution, leave_graph
+from jitney.graphs.faults import AgentError, Interrupted, Postponed, halt_for
+from jitney.graphs.model_calls.gateway import Gateway
+from jitney.graphs.model_calls.prompt_cache import SharedPrefixes
+from jitney.graphs.reuse.previous_run import PreviousRun
+from jitney.graphs.reuse.verify import offer, reuse
+from jitney.graphs.tracing import telemetry, traces
+from jitney.graphs.user_graphs.sub_agent import run_graph
+from jitney.graphs.waiting import Wait
+from jitney.log import log, log_traceback
+from jitney.memory_store.run.agents import LEAD, AgentState
+
+
+class Runner:
+    def __init__(
+        self, execution: Execution, gateway: Gateway, prefixes: SharedPrefixes | None = None
+    ) -> None:
+        self.execution, self.gateway = execution, gateway
+        self._prefixes = prefixes or SharedPrefixes()
+        self._previous_run: asyncio.Future[PreviousRun | None] | None = None
+
+    async def advance(self, id: str, parent: ActiveAgent | None = None) -> Ended | Wait:
+        """Work on an agent until it has ended or must wait.
+
+        What is no fault of the agent's stops the run, and the agent waits for it to be resumed.
+        """
+        execution = self.execution
+        async with execution.live[parent.state.depth + 1 if parent else 0]:
+            try:
+                execution.raise_if_draining()
+                with traces.off():  # hooks are given the task here
+                    agent = await self._activate(id, parent)
+                return agent if isinstance(agent, Ended) else await self._trace(agent, parent)
+            except Interrupted:
+                pass
+            except StoreError:
+                raise
+            except Exception as error:
+                execution.halt(halt_for(error))
+            return Wait()
+
+    async def _activate(self, id: str, parent: ActiveAgent | None) -> ActiveAgent | Ended:
+        execution, record = self.execution, self.execution.record
+        stored = await record.off_loop(StoredAgent.load, record, id)
+        state, is_new = stored.state, stored.state.status == "pending"
+        if state.ended and id != LEAD:  # a lead goes on if it has been sent a message
+            return Ended(state.status)
+        if parent:
+            definition = sub_agent_of(parent.definition, state.task.get("agent"))
+        else:
+            definition = await record.off_loop(self._definition, state)
+        tools, previous = await execution.equipment.toolboxes.mcp_tools(definition), None
+        if execution.run.spec.reuse:
+            previous = await asyncio.shield(self._load_previous_run())
+        agent = ActiveAgent(
+            execution, self.gateway, self._prefixes, stored, definition, tools, previous
+        )
+        offered = ""
+        if is_new:
+            await agent.admit_task()
+        if previous and is_new:
+            if agent.is_lead:
+                offered = await offer(agent, previous)
+            elif await reuse(agent, previous):
+                return Ended("done")
+        await agent.start(offered)
+        log.info("agent started" if is_new else "agent resumed", run=execution.run.id, agent=id)
+        return agent.view.ending or agent
+
+    def _definition(self, state: AgentState) -> Agent:
+        if not state.parent:
+            return self.execution.roots[state.id]
+        parent = self._definition(self.execution.record.agents.get(state.parent))
+        return sub_agent_of(parent, state.task.get("agent"))
+
+    def _load_previous_run(self) -> asyncio.Future[PreviousRun | None]:
+        if self._previous_run is None:
+            load = self.execution.record.off_loop(PreviousRun.of, self.execution)
+            self._previous_run = asyncio.ensure_future(load)
+        return self._previous_run
+
+    async def _trace(self, agent: ActiveAgent, parent: ActiveAgent | None) -> Ended | Wait:
+        name = agent.definition.name
+        attributes = {"agent.id": agent.id, "agent.name": name}
+        attributes["provider.name"] = agent.endpoint.name.partition(":")[0]
+        if not parent:
+            leave_graph()
+            telemetry.run_tenant.set(self.execution.run.tenant)
+        with (
+            telemetry.span("invoke_agent", name, self.execution.run.id, attributes) as span,
+            traces.agent(self.execution, agent.state, name, agent.hooks) as traced,
+        ):
+            result = await self._loop(agent)
+            if isinstance(result, Ended) and result.status == "failed":
+                telemetry.mark_failed(span, "AgentFailed")
+            if traced:
+                await agent.record.off_loop(traced.end_agent, agent.record, agent.id)
+            return result
+
+    async def _loop(self, agent: ActiveAgent) -> Ended | Wait:
+        """Run the graph. A fault that is the agent's own ends the agent."""
+        context = LoopContext(agent, partial(self.advance, parent=agent))
+        try:
+            async with agent.clock.timeout as timeout:
+                if not isinstance(agent.definition, GraphAgent):
+                    return await run_loop(context)
+                if isinstance(result := await run_graph(agent, agent.definition.graph), Wait):
+                    return result
+                verdict = result
+        except Interrupted:
+            return Wait()
+        except Postponed as postponed:
+            return Wait(until=postponed.until)
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            verdict = Verdict("partial", "it ran out of time", latest_text(agent.view))
+        except BudgetTooSmall as error:
+            if agent.is_lead:
+                raise
+            verdict = Verdict("failed", "its brief is over its budget", detail=str(error))
+        except AgentError as error:
+            log_traceback()
+            detail = without_secrets(f"{type(error.__cause__).__name__}: {error.__cause__}")
+            verdict = Verdict("failed", "it raised an error", detail=detail)
+        finally:
+            await agent.keep_alive.stop()
+        return await end(agent, verdict)

@@ -1,0 +1,1 @@
+"""The user's own LangGraph graphs, as steps and as sub-agents."""

@@ -1,0 +1,97 @@
+"""The briefs of a `ctx.run` or a `ctx.map`, and what each must match in a later pass."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jitney.agents.agent import Agent
+from jitney.errors import UsageError
+from jitney.graphs.values.fingerprints import fingerprint
+from jitney.graphs.workflows.calls.unfinished import OnFailure
+from jitney.graphs.workflows.history import History
+from jitney.memory_store.run.agents import AgentState
+
+MAX_MAP = 100_000
+"""The most briefs in one map."""
+_WITH_INPUTS = "inputs:"
+"""Begins a fingerprint that holds that of the inputs. Formats 1 and 2 held the inputs whole."""
+
+
+@dataclass(frozen=True)
+class AgentCall:
+    """What one call of `ctx.run` or `ctx.map` asks for."""
+
+    key: str
+    agent: Agent
+    briefs: Mapping[str, str] | str
+    inputs: object
+    retries: int
+    on_failure: OnFailure
+    concurrency: int | None = None
+
+    def __post_init__(self) -> None:
+        key = self.key
+        if not isinstance(self.agent, Agent):
+            raise UsageError(
+                f"{key!r} takes an Agent. Call a function or a workflow with ctx.step."
+            )
+        if self.on_failure not in ("raise", "keep"):
+            raise UsageError(f"on_failure is 'raise' or 'keep', not {self.on_failure!r}.")
+        if self.concurrency is not None and self.concurrency < 1:
+            raise UsageError(f"The concurrency of {key!r} must be 1 or more.")
+        briefs = self.briefs if isinstance(self.briefs, Mapping) else {key: self.briefs}
+        if len(briefs) > MAX_MAP:
+            raise UsageError(
+                f"{key!r} has {len(briefs):,} briefs, and a map takes up to {MAX_MAP:,}. Give each "
+                "agent several items, or split the work over several runs."
+            )
+        for name, brief in briefs.items():
+            if not isinstance(name, str):
+                raise UsageError(
+                    f"The names in the briefs of {key!r} must be strings, not {name!r:.60}. "
+                    "Put str() around them."
+                )
+            if not (isinstance(brief, str) and brief.strip()):
+                raise UsageError(f"{key!r} has an empty task. Say what the agent is to do.")
+
+    def has_work(self, state: AgentState) -> bool:
+        return not state.ended or (state.status == "failed" and state.attempts <= self.retries)
+
+
+class AgentTask(NamedTuple):
+    """One brief. `label` is the key of its own row, and `arguments` what that row must hold."""
+
+    origin: str
+    label: str
+    name: str
+    brief: str
+    arguments: str
+
+
+def tasks_of(call: AgentCall, history: History) -> list[AgentTask]:
+    """The tasks of a call. Its inputs are looked through once, however many briefs share them."""
+    shared = None if call.inputs is None else fingerprint(call.inputs)
+
+    def task(name: str | None, brief: str) -> AgentTask:
+        label = label_of(call.key, name)
+        row = history.start(label)
+        if shared and (not row or row.arguments.startswith(_WITH_INPUTS)):
+            arguments = _WITH_INPUTS + fingerprint([call.agent.name, brief, shared])
+        else:
+            arguments = fingerprint([call.agent.name, brief, call.inputs])
+        arguments = history.kept_arguments(label, arguments)
+        origin = origin_of(call.key, name)
+        return AgentTask(origin, label, call.key if name is None else name, brief, arguments)
+
+    if isinstance(call.briefs, str):
+        return [task(None, call.briefs)]
+    return [task(name, brief) for name, brief in call.briefs.items()]
+
+
+def label_of(key: str, name: str | None) -> str:
+    return key if name is None else f"{key}[{name}]"
+
+
+def origin_of(key: str, name: str | None) -> str:
+    return json.dumps([key, name])

@@ -1,0 +1,68 @@
+"""The graph of the agent loop, as it is drawn and as runs take it."""
+
+from langgraph.graph import END, START
+from pydantic import BaseModel
+from support import Strict, call, delegate, filler, reply
+
+from jitney import Agent, Compression, Limits, tool
+from jitney.agents.models.protocol import ModelError
+from jitney.graphs.agent import loop
+from jitney.graphs.faults import Halt
+
+
+class Count(BaseModel):
+    count: int
+
+
+@tool(read_only=True)
+def fetch(size: int) -> str:
+    return filler("page", size)
+
+
+def refused(_):
+    raise ModelError("400")
+
+
+def test_runs_take_the_edges_that_are_drawn_and_no_other(runtime, monkeypatch):
+    taken = {(START, "resume"), ("fan_out", "sub_agent"), ("sub_agent", "fan_out")}
+    latest, route = {}, loop._route
+
+    def noting(agent, result):
+        command = route(agent, result)
+        source, latest[agent] = latest.get(agent, "resume"), command.goto
+        taken.add((source, command.goto))
+        if stops_after_each_node and source != "resume":
+            agent.execution.halt(Halt("For the test.", "queued"))
+        return command
+
+    def run(script, *, budget=9000, window=10**6, id=None, **settings):
+        model, compression = Strict(script, window=window), Compression(context_budget=budget)
+        agent = Agent(model=model, tools=[fetch], compression=compression, **settings)
+        return runtime.run(agent, "Go", id=id)
+
+    def approved(script, **settings):
+        waiting = run(script, approve=["ls"], **settings)
+        while waiting.approvals:
+            waiting = waiting.approve(waiting.approvals[0].id).wait()
+
+    monkeypatch.setattr(loop, "_route", noting)
+    large = call("fetch", size=60_000)
+    for stops_after_each_node in (True, False):  # noqa: B007
+        run([large, large, large, "Done."])
+        run([reply()])
+    run([large, "Done."], budget=60_000, window=12_000)
+    run([refused])
+    run([call("ls")], limits=Limits(turns=1))
+    approved([call("ls")], limits=Limits(turns=1))
+    approved([[call("ls"), call("ls", path="/notes"), large], "Done."])
+    approved({"lead": [[call("ls"), delegate(a="Go")], "Done."], "a": ["Ok."]})
+    run(["No JSON."], output=Count, limits=Limits(turns=1))
+    run(["No JSON. " * 2000, '{"count": 1}'], output=Count)
+    run(["No JSON.", '{"count": 1}'], output=Count)
+    approved({"lead": [delegate(a="Go"), "Done."], "a": [call("ls"), "Ok."]})
+    failing = {"lead": [large, delegate(a="Go"), "Done.", "Again.", "And again."], "a": [refused]}
+    run(failing, budget=60_000, id="failing").retry().wait().retry()
+    run(failing, id="failing")
+
+    drawn = {(edge.source, edge.target) for edge in loop.agent_graph().get_graph().edges}
+    assert taken == drawn - {("resume", END)}  # that one is taken where Temporal runs the children
