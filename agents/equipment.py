@@ -55,7 +55,8 @@ class Equipment:
             skills=self.files.skills(agent.skills).index,
             servers=toolbox.instructions,
         )
-        model, hooks = self.endpoints.of(agent.model), self.hooks(agent).names
+        model = self.endpoints.of(agent.model)
+        hooks = self.hooks(agent).names
         return events.Configured(
             model.name,
             system,

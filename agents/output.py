@@ -28,7 +28,8 @@ class OutputType:
     def __init__(self, output: Any) -> None:
         from pydantic import TypeAdapter
 
-        self._output, self._adapter = output, TypeAdapter(output)
+        self._output = output
+        self._adapter = TypeAdapter(output)
         # A model may have overridden these.
         self.parse: Callable[[str], Any] = getattr(
             output, "model_validate_json", self._adapter.validate_json
@@ -71,7 +72,9 @@ def _json_in(text: str) -> str:
     fences: list[tuple[str, str]] = _FENCED.findall(text)
     if fenced := [code for tag, code in fences if tag.strip().lower() in ("", "json")]:
         return fenced[-1]
-    found, prose, end = text, _FENCED.sub("", text), 0
+    found = text
+    prose = _FENCED.sub("", text)
+    end = 0
     while opening := _OPENING.search(prose, end):
         start = end = opening.start(1)
         try:

@@ -104,7 +104,8 @@ def shorten(text: str, limit: int, path: str) -> str:
         return text
     keep = len(text) * max(limit - 50, 0) // whole
     while True:
-        head, tail = text[: keep * 2 // 3], text[len(text) - keep // 3 :]
+        head = text[: keep * 2 // 3]
+        tail = text[len(text) - keep // 3 :]
         line = head.count("\n") + 1
         cut = f"[cut at line {line}; all {human_size(len(encode(text)))} are in {path}]"
         short = f"{head}\n{cut}\n{tail}"

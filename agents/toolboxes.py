@@ -35,7 +35,8 @@ class Toolboxes:
     """`folder` is this machine's for the run. The shell keeps its files there."""
 
     def __init__(self, files: RunFiles, searcher: Searcher, folder: Path, store: Path) -> None:
-        self._files, self._searcher = files, searcher
+        self._files = files
+        self._searcher = searcher
         self._shells = Shells(files.uploads, folder, store)
         self._tools: dict[int, tuple[object, Tool]] = {}
         self._mcp_tools: dict[str, asyncio.Future[list[Tool]]] = {}

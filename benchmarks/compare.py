@@ -16,9 +16,11 @@ import matches
 from matches import HERE, Figures
 
 WORK = HERE / ".work"
-TRAIL, SURVEY = "trail --files 300", "survey --modules 100"
+TRAIL = "trail --files 300"
+SURVEY = "survey --modules 100"
 RECALL = f"{TRAIL} --recall"
-COST, DEAR_COST = "dollars", "dollars_if_reads_cost_a_tenth"
+COST = "dollars"
+DEAR_COST = "dollars_if_reads_cost_a_tenth"
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,10 @@ def install(name: str, *packages: str) -> Path:
 
 def chart(series: dict[str, list[int]]) -> str:
     """Context size by turn, as SVG."""
-    left, top, width, height = 56, 36, 680, 260
+    left = 56
+    top = 36
+    width = 680
+    height = 260
     turns = max(map(len, series.values()))
     ceiling = -(-max(map(max, series.values())) // 25_000) * 25_000
 
@@ -145,13 +150,17 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, default=HERE.parent / "docs" / "context.svg")
     args = parser.parse_args()
     ours = str(install("jitney", str(HERE.parent)) / "jitney")
-    columns, charted, remarks = {"jitney": (ours, "")}, {"jitney": ours}, []
+    columns = {"jitney": (ours, "")}
+    charted = {"jitney": ours}
+    remarks = []
     for peer in PEERS:
         shipped = f"{install(peer.name, *peer.packages)}/python {HERE / 'referee' / peer.script}"
         tuned = {f"{peer.name}, {how}": f"{shipped} {flags}" for how, flags in peer.tunings.items()}
-        best, best_if_dear = cheapest(tuned, COST), cheapest(tuned, DEAR_COST)
+        best = cheapest(tuned, COST)
+        best_if_dear = cheapest(tuned, DEAR_COST)
         columns[peer.name] = shipped, peer.keep_history
-        columns[best], charted[best] = (tuned[best], peer.keep_history), tuned[best]
+        columns[best] = (tuned[best], peer.keep_history)
+        charted[best] = tuned[best]
         dear = play(TRAIL, tuned[best_if_dear])[DEAR_COST]
         remarks.append(f"Cheapest on the trail with cache reads at 0.1×: {best_if_dear}, ${dear}")
 

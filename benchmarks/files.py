@@ -114,12 +114,15 @@ def grep_bucket(url: str, cache: Path, matches: int) -> Figures:
     """List the bucket and search it, as a new run would. The CPU time is not the server's."""
     from obstore.store import S3Store
 
-    downloads, get = [], S3Store.get
+    downloads = []
+    get = S3Store.get
     with patch.object(S3Store, "get", lambda store, key: downloads.append(key) or get(store, key)):
-        start, cpu = time.perf_counter(), time.process_time()
+        start = time.perf_counter()
+        cpu = time.process_time()
         (objects := ObjectCache(cache, url)).note_user("benchmark")
         found = grep(Tree(Workspace(Bucket(url, objects)), {}), "needle")
-        took, cpu = time.perf_counter() - start, time.process_time() - cpu
+        took = time.perf_counter() - start
+        cpu = time.process_time() - cpu
     if len(found.shown) != matches:
         raise SystemExit(f"grep did not find {matches} lines:\n{found.text}")
     return {"ms": took * 1000, "ms of CPU": cpu * 1000, "downloads": len(downloads)}

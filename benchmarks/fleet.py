@@ -32,7 +32,9 @@ from jitney.memory_store.store import Store
 
 HERE = Path(__file__).parent
 JITNEY = str(Path(sys.executable).with_name("jitney"))
-MODULES, FILES, LATENCY = 60, 8, 0.5
+MODULES = 60
+FILES = 8
+LATENCY = 0.5
 Figures = dict[str, Any]
 Process = subprocess.Popen[bytes]
 
@@ -55,7 +57,9 @@ class Fleet:
     """An empty store and the processes that use it."""
 
     def __init__(self, stack: ExitStack, postgres: Any, temporal: Any) -> None:
-        self.stack, self.postgres, self.temporal = stack, postgres, temporal
+        self.stack = stack
+        self.postgres = postgres
+        self.temporal = temporal
         self.url = postgres.new_database()
         self.home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.store = Store(self.url)
@@ -95,7 +99,8 @@ class Survey:
         from match import write_workspace
         from server import Referee
 
-        self.fleet, self.referee = fleet, Referee(latency=LATENCY)
+        self.fleet = fleet
+        self.referee = Referee(latency=LATENCY)
         threading.Thread(target=self.referee.serve_forever, daemon=True).start()
         fleet.stack.callback(self.referee.shutdown)
         self.total, _ = write_workspace(fleet.home / "workspace", MODULES, FILES, seed=1)
@@ -133,7 +138,8 @@ class Survey:
 
 
 def kill(fleet: Fleet) -> tuple[Figures, bool]:
-    survey, record = Survey(fleet), fleet.store.record("survey")
+    survey = Survey(fleet)
+    record = fleet.store.record("survey")
     name, victim = survey.busiest()
     victim.kill()
     killed = time.monotonic()
@@ -154,7 +160,8 @@ def freeze(fleet: Fleet) -> tuple[Figures, bool]:
     frozen = time.monotonic()
     figures = survey.finish() | survey.takeovers(name, frozen)
     time.sleep(max(frozen + LEASE_SECONDS - time.monotonic(), 0))
-    before, calls = fleet.contents(), len(survey.referee.calls)
+    before = fleet.contents()
+    calls = len(survey.referee.calls)
     figures["frozen_s"] = round(time.monotonic() - frozen)
     victim.send_signal(signal.SIGCONT)
     time.sleep(3)
@@ -200,7 +207,8 @@ def scale(fleet: Fleet) -> tuple[Figures, bool]:
 
 
 def many(fleet: Fleet) -> tuple[Figures, bool]:
-    workers, figures = fleet.workers(2, "fleet"), {}
+    workers = fleet.workers(2, "fleet")
+    figures = {}
     for agents in (300, 3000):
         figures[f"{agents}_agents_s"] = _timed(fleet, agents, 0)
         figures[f"{agents}_agents_worker_mb"] = max(map(_peak_mb, workers))

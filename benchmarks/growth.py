@@ -32,7 +32,8 @@ def seconds_to_resume(turn: int) -> float:
         asked.append(time.perf_counter())
         raise Denied("far enough")
 
-    model, times = ScriptedModel(stop_at_turn), []
+    model = ScriptedModel(stop_at_turn)
+    times = []
     with tempfile.TemporaryDirectory() as store:
         for _ in range(16):
             began = time.perf_counter()

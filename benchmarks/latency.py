@@ -22,9 +22,12 @@ from typing import Any
 from jitney import Agent, Runtime, ScriptedModel
 
 HERE = Path(__file__).parent
-DELAY, TICK = 0.005, 0.001
-RUNS, FAN_OUT = 20, 3
-HELD_MARK, TRIPS_MARK = 0.25, 10
+DELAY = 0.005
+TICK = 0.001
+RUNS = 20
+FAN_OUT = 3
+HELD_MARK = 0.25
+TRIPS_MARK = 10
 CLAUDE = "anthropic:claude-sonnet-5-6"
 FRESH = multiprocessing.get_context("spawn")  # a fork would inherit warm imports
 Figures = dict[str, Any]
@@ -59,7 +62,8 @@ def serve_proxy(pipe: Connection, postgres_port: int, trips: Any) -> None:
             nonlocal client_spoke_last
             with closing(sink), suppress(ConnectionError):
                 while data := await source.read(1 << 16):
-                    begins_trip, client_spoke_last = is_client and not client_spoke_last, is_client
+                    begins_trip = is_client and not client_spoke_last
+                    client_spoke_last = is_client
                     if begins_trip:
                         trips.value += 1
                         await asyncio.sleep(DELAY)
@@ -169,7 +173,9 @@ def round_trips(url: str, trips: Any) -> tuple[Figures, bool]:
 
     with Runtime(url) as runtime:
         count(1)  # the first run also makes the tables and opens the connections
-        answer_only, short, long = count(0), count(10), count(50)
+        answer_only = count(0)
+        short = count(10)
+        long = count(50)
     a_turn = (long - short) / 40
     figures = {"a_turn": a_turn, "run_of_one_turn": answer_only}
     return figures | {"run_of_10": short, "run_of_50": long}, a_turn <= TRIPS_MARK
@@ -185,7 +191,8 @@ def main() -> bool:
     sys.path += [str(HERE / "referee"), str(HERE.parent / "tests")]
     from postgres_server import PostgresServer
 
-    trips, are_met = FRESH.RawValue("q", 0), []
+    trips = FRESH.RawValue("q", 0)
+    are_met = []
     with PostgresServer() as postgres, serving(serve_proxy, postgres.port, trips) as port:
         for name in names:
             url = postgres.new_database().replace(f":{postgres.port}/", f":{port}/")

@@ -26,7 +26,8 @@ from jitney.memory_store.run.ledger import Charge
 SERVICE = "https://api.anthropic.com"
 MAX_COST = 0.95
 """Dollars, for all the tasks. Each is capped at what the earlier ones have left."""
-MAX_OUTPUT, DEADLINE_SECONDS = 3_000, 300
+MAX_OUTPUT = 3_000
+DEADLINE_SECONDS = 300
 CONTEXT_BUDGET = 14_000
 REPLIES_BEFORE_KILL = 2
 CACHED_SHARE = 0.98
@@ -155,7 +156,8 @@ def start_alone(task: Task, url: str, folder: Path) -> None:
 
 def start_and_kill(task: Task, relay: Relay, folder: Path) -> list[bytes]:
     """Kill the task's process as it sends a request. Returns that request, which is dropped."""
-    context, dropped = multiprocessing.get_context("spawn"), []
+    context = multiprocessing.get_context("spawn")
+    dropped = []
     process = context.Process(target=start_alone, args=(task, relay.url, folder), daemon=True)
 
     def admit(request: bytes) -> bool:
@@ -186,7 +188,8 @@ def expected_reads(charges: list[Charge], events: list[Event]) -> Iterator[tuple
     first: dict[str, int] = {}
     last: dict[str, Charge] = {}
     for charge in charges:
-        agent, before = charge.agent, last.get(charge.agent)
+        agent = charge.agent
+        before = last.get(charge.agent)
         setup = first.setdefault(agent, tokens_of(charge).prompt) // 2
         if not before:
             yield charge, setup if len(first) > 2 else 0
@@ -232,8 +235,10 @@ def check(task: Task, service: str, folder: Path) -> Outcome:
     with Relay(service) as relay, Runtime(folder / "store") as runtime:
         dropped = start_and_kill(task, relay, folder) if task.is_killed else []
         run = start(runtime, task, relay.url, folder)
-        events, charges = list(run.events()), run._record.ledger.charges()
-        cost, unconfirmed = run.cost, run.unconfirmed_cost
+        events = list(run.events())
+        charges = run._record.ledger.charges()
+        cost = run.cost
+        unconfirmed = run.unconfirmed_cost
         faults = [*faults_of_run(task, run, events), *faults_of_wire(task, relay, dropped)]
 
     reported = Counter(e.usage for e in relay.exchanges if e.usage)
@@ -272,13 +277,18 @@ def main() -> int:
         sys.exit("The live check needs a key, so nothing was checked. Set ANTHROPIC_API_KEY.")
     if folder.exists():
         sys.exit(f"{folder} exists. Name a new folder, or stored answers would be checked.")
-    service, planned = os.environ.get("ANTHROPIC_BASE_URL") or SERVICE, tasks()
+    service = os.environ.get("ANTHROPIC_BASE_URL") or SERVICE
+    planned = tasks()
     print(f"{DEFAULT_MODEL} at {service}, for at most ${MAX_COST}.\n")
     print_row("Task", "Calls", "Reported", "In ledger", "Cache read", "Expected", "Cost")
-    passed, spent, left = 0, 0.0, MAX_COST
+    passed = 0
+    spent = 0.0
+    left = MAX_COST
     for task in planned:
         faults, cost, unconfirmed = check(replace(task, max_cost=left), service, folder)
-        passed, spent, left = passed + (not faults), spent + cost, left - cost - unconfirmed
+        passed = passed + (not faults)
+        spent = spent + cost
+        left = left - cost - unconfirmed
         if not cost or left <= 0:  # if one task got no reply at all, the others would get none
             break
     print(f"\n{passed} of {len(planned)} passed, for ${spent:.2f}.")

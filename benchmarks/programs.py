@@ -54,7 +54,8 @@ def measure(program: str, workspace: Path) -> Measured:
         tokens.append(wire.lay_out(body | {"model": "m"}, "")[0][-1].tokens)
         return request.results[0] if request.results else ScriptedModel.call("python", code=program)
 
-    model, before = ScriptedModel(play), sum(os.times()[:4])
+    model = ScriptedModel(play)
+    before = sum(os.times()[:4])
     with tempfile.TemporaryDirectory() as store:
         with Runtime(store) as runtime:
             answer = runtime.run(Agent(model=model), "Go.", dir=workspace).answer
@@ -83,7 +84,8 @@ def csv_sum(folder: Path) -> None:
             cents = dice.randrange(10_000, 99_999)
             file.write(f"{n:08},2026-03-01,{dice.getrandbits(92):023x},{cents}\n")
     megabytes = (folder / "orders.csv").stat().st_size / 1e6
-    idle, result = measure("0", folder), measure(SUM, folder)
+    idle = measure("0", folder)
+    result = measure(SUM, folder)
     before = sum(os.times()[:4])
     total = subprocess.check_output([sys.executable, "-I", "-c", SUM], cwd=folder, text=True)
     native = sum(os.times()[:4]) - before
@@ -124,7 +126,8 @@ def in_turn(folder: Path) -> None:
 
 def exits(folder: Path) -> None:
     """Each process is a fork that loads the sandbox, runs a program, and exits as usual."""
-    clean, errors = 0, folder / "stderr"
+    clean = 0
+    errors = folder / "stderr"
     for _ in range(200):
         if not (child := os.fork()):
             os.dup2(os.open(errors, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
@@ -137,7 +140,9 @@ def main() -> None:
     parts = {"start": start, "in-turn": in_turn, "fan-out": fan_out, "sum": csv_sum, "exits": exits}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    part, owner, folder = parts[parser.parse_args().part], os.getpid(), tempfile.mkdtemp()
+    part = parts[parser.parse_args().part]
+    owner = os.getpid()
+    folder = tempfile.mkdtemp()
     try:
         part(Path(folder))
     finally:

@@ -23,7 +23,10 @@ from fleet import HERE, JITNEY, Figures, until
 
 from jitney import Agent, Runtime
 
-RUNS, WORKERS, TURNS, LATENCY = 200, 4, 4, 0.3
+RUNS = 200
+WORKERS = 4
+TURNS = 4
+LATENCY = 0.3
 WIDE = 300
 AGENT = Agent(model="anthropic:claude-sonnet-5-6")
 LIMITS = {
@@ -37,7 +40,8 @@ LIMITS = {
 def decide(body: dict[str, Any]) -> Any:
     from script import Move
 
-    task, turn = str(body["messages"][0]), len(body["messages"]) // 2 + 1
+    task = str(body["messages"][0])
+    turn = len(body["messages"]) // 2 + 1
     if "Fan out" in task:
         tasks = [{"name": f"s{n}", "brief": f"Part {n}."} for n in range(WIDE)]
         return Move("wide", "", "Done.", [("delegate", {"tasks": tasks})] * (turn == 1))
@@ -74,7 +78,8 @@ def serving(store: str, **limits: Any) -> Iterator[tuple[Runtime, Any]]:
         while len({call.key for call in referee.calls}) < WORKERS:
             for run in [runtime.submit(AGENT, "Part 0.") for _ in range(4 * WORKERS)]:
                 run.wait()
-        referee.calls, referee.limits = [], RateLimits(**limits)
+        referee.calls = []
+        referee.limits = RateLimits(**limits)
         yield runtime, referee
 
 
@@ -85,7 +90,8 @@ def share(store: str, limits: dict[str, Any]) -> tuple[Figures, bool]:
         began = time.monotonic()
         runs = [runtime.submit(AGENT, f"Task {n}.") for n in range(RUNS)]
         done = sum(run.wait().status == "done" for run in runs)
-        seconds, calls = time.monotonic() - began, referee.calls
+        seconds = time.monotonic() - began
+        calls = referee.calls
     least = referee.limits.least_seconds(len(calls), sum(uncached(call.usage) for call in calls))
     refused = referee.over_limit / (len(calls) + referee.over_limit)
     figures = {"done": done, "calls": len(calls), "refused_percent": round(100 * refused, 1)}
@@ -108,11 +114,13 @@ def small_behind_wide(store: str) -> tuple[Figures, bool]:
 
 
 def main() -> bool:
-    trials, stores = [*LIMITS, "small_behind_wide"], ["sqlite", "postgres"]
+    trials = [*LIMITS, "small_behind_wide"]
+    stores = ["sqlite", "postgres"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=trials, help="by default, all")
     parser.add_argument("--store", action="append", choices=stores, help="by default, both")
-    chosen, are_met = parser.parse_args(), []
+    chosen = parser.parse_args()
+    are_met = []
     sys.path += [str(HERE / "referee"), str(HERE.parent / "tests")]
     for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "JITNEY_"))]:
         del os.environ[name]

@@ -66,7 +66,8 @@ order | {graphs/workflows/history.py class History} |
 ## What to watch for
 
 1. A tool with side effects that was cut off is **not** run again. The model is told that its \
-outcome is unknown ({graphs/agent/nodes/act.py outcome_unknown}), so mark a tool `idempotent` if it is.
+outcome is unknown ({graphs/agent/nodes/act.py outcome_unknown}), so mark a tool `idempotent` \
+if it is.
 2. A process that was only frozen may wake up later. Each write first checks the lease \
 ({memory_store/run/scope.py raise LeaseLost}), so it can do no harm.
 """
@@ -172,7 +173,8 @@ def demonstration(runtime: Runtime) -> str:
 
     question = "What survives when a run's process is killed?"
     run = runtime.run(review, question, dir=ROOT, id="crash-review", max_cost=5)
-    real, hours = time.time, 0.4
+    real = time.time
+    hours = 0.4
     with mock.patch("time.time", lambda: real() + 3600 * hours):
         run.approve("publish")
         runtime.work(review, until_idle=True)

@@ -17,7 +17,8 @@ from jitney import Context, Runtime, workflow
 from jitney.memory_store.store import Store
 
 WEEK = 7 * 86_400
-IDLE_SECONDS, TRIALS = 20, 20
+IDLE_SECONDS = 20
+TRIALS = 20
 
 
 @workflow
@@ -42,7 +43,8 @@ async def measure(runtime: Runtime) -> dict[str, str]:
     cpu = time.process_time()
     await asyncio.sleep(IDLE_SECONDS)
     idle = (time.process_time() - cpu) / IDLE_SECONDS
-    starts, wakes = [], []
+    starts = []
+    wakes = []
     for _ in range(TRIALS):
         submitted = time.time()
         run = await runtime.asubmit(nap, random.uniform(0.5, 1))

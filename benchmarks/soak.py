@@ -95,7 +95,9 @@ if os.environ.get("SOAK_WITHOUT_LOCKS"):
 
 def submit(folder: Path, count: int) -> list[tuple[Run, int]]:
     """Each run, with its right answer."""
-    dice, client, runs = random.Random(1), Runtime(folder / "store"), []
+    dice = random.Random(1)
+    client = Runtime(folder / "store")
+    runs = []
     for id in (f"run{n}" for n in range(count)):
         values = [dice.randrange(10**6) for _ in range(PARTS)]
         (folder / "work" / id).mkdir(parents=True)
@@ -123,7 +125,9 @@ def footprint(pid: int) -> tuple[float, int, int]:
 def soak(folder: Path, runs: list[Run], given: argparse.Namespace) -> list[tuple[float, int, int]]:
     """Kill and replace workers until no run is active. Gives samples of the first's footprint."""
     workers = [start_worker(folder, given.without_locks) for _ in range(given.workers)]
-    samples, kills, began = [], 0, time.monotonic()
+    samples = []
+    kills = 0
+    began = time.monotonic()
     try:
         while runs and time.monotonic() < began + given.timeout:
             time.sleep(0.5)
@@ -135,7 +139,8 @@ def soak(folder: Path, runs: list[Run], given: argparse.Namespace) -> list[tuple
                 note(folder, "kill", pid=workers[victim].pid)
                 workers[victim].kill()
                 workers[victim].wait()
-                workers[victim], kills = start_worker(folder, given.without_locks), kills + 1
+                workers[victim] = start_worker(folder, given.without_locks)
+                kills = kills + 1
             runs = [run for run in runs if run.status in ("queued", "running")]
     finally:
         for worker in workers:

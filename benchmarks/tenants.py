@@ -33,8 +33,12 @@ from jitney.memory_store import upgrades  # noqa: E402
 from jitney.memory_store.store import Store  # noqa: E402
 
 Figures = dict[str, Any]
-RUNS, WORKERS, KILL_SECONDS, TURNS = 100, 4, 5.0, 3
-SIZES, TENANTS = (5_000, 500_000), 50
+RUNS = 100
+WORKERS = 4
+KILL_SECONDS = 5.0
+TURNS = 3
+SIZES = (5_000, 500_000)
+TENANTS = 50
 AGENT = Agent(model=Model("anthropic:claude-sonnet-5-6", max_output=2_000))
 
 
@@ -49,7 +53,8 @@ def decide(body: dict[str, Any]) -> Move:
 def serving() -> Iterator[Referee]:
     with Referee(latency=0.4, decide=decide) as referee:
         threading.Thread(target=referee.serve_forever, daemon=True).start()
-        os.environ["ANTHROPIC_BASE_URL"], os.environ["ANTHROPIC_API_KEY"] = referee.url, "dummy"
+        os.environ["ANTHROPIC_BASE_URL"] = referee.url
+        os.environ["ANTHROPIC_API_KEY"] = "dummy"
         try:
             yield referee
         finally:
@@ -63,7 +68,8 @@ def work_with_kills(runtime: Runtime, location: str) -> int:
         command = [str(Path(sys.executable).with_name("jitney")), "worker", "--store", location]
         return subprocess.Popen([*command, "--concurrency", "2"], stderr=subprocess.DEVNULL)
 
-    workers, kills = [start() for _ in range(WORKERS)], 0
+    workers = [start() for _ in range(WORKERS)]
+    kills = 0
     try:
         while runtime.runs(status="queued", limit=1) or runtime.runs(status="running", limit=1):
             time.sleep(KILL_SECONDS)
@@ -152,7 +158,8 @@ def main() -> None:
     trials = {"budget": budget, "size": size}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=trials)
-    only, all_met = parser.parse_args().only, True
+    only = parser.parse_args().only
+    all_met = True
     for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
         del os.environ[name]
     for name in [only] if only else trials:

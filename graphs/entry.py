@@ -52,7 +52,8 @@ async def advance_run(
 
 async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) -> None:
     """Have at hand the definition of an agent that another process enrolled."""
-    execution, record = runner.execution, runner.execution.record
+    execution = runner.execution
+    record = runner.execution.record
     if isinstance(target, Agent):
         execution.roots[LEAD] = target
         return
@@ -86,7 +87,8 @@ def close_workflow(record: Record) -> None:
 async def _advance_run(
     runner: Runner, target: Agent | Workflow[..., Any], kept: KeptPasses
 ) -> Outcome | Wait:
-    execution, attributes = runner.execution, {"workflow.name": target.name}
+    execution = runner.execution
+    attributes = {"workflow.name": target.name}
     leave_graph()
     telemetry.run_tenant.set(execution.run.tenant)
     if not execution.halted:
@@ -104,7 +106,8 @@ async def _advance_run(
 
 
 async def _lead(runner: Runner, agent: Agent) -> Outcome | Wait:
-    execution, record = runner.execution, runner.execution.record
+    execution = runner.execution
+    record = runner.execution.record
     execution.roots[LEAD] = agent
     if not execution.run.agents:
         task = {"brief": execution.run.spec.arguments[0], "agent": agent.name}

@@ -41,7 +41,8 @@ class Execution:
         self.halted: Halt | None = None
         self.draining = asyncio.Event()
         """Set when nothing more may begin. What is in flight ends, and is recorded."""
-        self.call_slots, self.call_ended = asyncio.Semaphore(self.run.max_parallel), asyncio.Event()
+        self.call_slots = asyncio.Semaphore(self.run.max_parallel)
+        self.call_ended = asyncio.Event()
         self.program_slots = asyncio.Semaphore(PROGRAMS)
         live = LIVE_PER_SLOT * self.run.max_parallel
         # One for each depth, so that parents who wait never keep their children out.

@@ -14,7 +14,8 @@ class Halt(Exception):
 
     def __init__(self, reason: str, status: str = "stopped") -> None:
         super().__init__(reason)
-        self.reason, self.status = reason, status
+        self.reason = reason
+        self.status = status
 
 
 class Interrupted(Exception):

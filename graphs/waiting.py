@@ -106,7 +106,8 @@ class Siblings:
     """Pieces of work that go on side by side. One that waits stays while any other is at work."""
 
     def __init__(self, waiter: Waiter, count: int) -> None:
-        self._waiter, self._at_work = waiter, count
+        self._waiter = waiter
+        self._at_work = count
 
     async def see_through(self, work: Callable[[], Awaitable[T | Wait]]) -> T | Wait:
         """Do one piece, and again each time that its wait is over."""

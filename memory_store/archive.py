@@ -164,7 +164,8 @@ class Archive:
                 if name == "agents":  # its id becomes the path of its finding
                     _expect(re.fullmatch(_AGENT_ID, row["id"]), f"{row['id']!r} is no agent's id")
                 if name == "files":
-                    path, is_finding = row["path"], row["folder"] == "findings"
+                    path = row["path"]
+                    is_finding = row["folder"] == "findings"
                     is_safe = not is_finding or re.fullmatch(rf"{_AGENT_ID}\.md", path)
                     _expect(is_safe, f"{path!r} is no finding's path")
                     _expect(isinstance(given["data"], str), f"{path!r} holds no text")

@@ -191,7 +191,8 @@ class Store:
 
     def with_work(self, names: Sequence[str], limit: int) -> list[RunSummary]:
         """The runs that are running, and some that could be. No sleeping run's row is read."""
-        named, now = f"status = ? AND name IN ({marks(names)})", time.time()
+        named = f"status = ? AND name IN ({marks(names)})"
+        now = time.time()
         first = "ORDER BY wake_at, created LIMIT ?"
         due = f"{named} AND wake_at <= ? {first}"
         return [

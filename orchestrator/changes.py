@@ -32,7 +32,8 @@ def rollback(store: Store, id: str) -> list[str]:
         run = record.state()
         if run.status in ("queued", "running"):
             raise UsageError(f"Run {id} is {run.status}. Cancel it, then roll it back.")
-        tree, restored = RunFiles(store, id, run.spec.access).tree(), []
+        tree = RunFiles(store, id, run.spec.access).tree()
+        restored = []
         try:
             steps = {change.path: _step(tree, change) for change in record.changes}
             if changed := [path for path, step in steps.items() if step == "refuse"]:
@@ -57,7 +58,8 @@ def _place(tree: Tree, change: FileChange) -> tuple[Mount, str]:
 
 def _step(tree: Tree, change: FileChange) -> Literal["undo", "leave", "refuse"]:
     mount, path = _place(tree, change)
-    source, found = mount.source, mount.source.stat(path)
+    source = mount.source
+    found = mount.source.stat(path)
     # A folder or a link may have taken its place, or a link that of its folder.
     if source.canonical(path) != path or (found and type(found) is not File):
         return "refuse"

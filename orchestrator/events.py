@@ -7,7 +7,8 @@ from typing import Any
 
 from jitney.memory_store.run.journals import StoredEvent
 
-MAX_ARGUMENTS, ARGUMENT_CHARACTERS = 10, 200
+MAX_ARGUMENTS = 10
+ARGUMENT_CHARACTERS = 200
 _FIELDS = {
     "status": ("status", "reason"),
     "task": ("text",),

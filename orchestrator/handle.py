@@ -38,7 +38,9 @@ class _Handle(Generic[T_co]):
         """`first` is the lead's result for the task, if a follow-up has taken its place."""
         self.id = id
         self._first = first
-        self._host, self._target, self._drives = host, target, drives
+        self._host = host
+        self._target = target
+        self._drives = drives
         self._store = host.store
         self._record = self._store.record(id)
 
@@ -204,7 +206,8 @@ class Run(_Handle[T_co]):
         """What has happened since a cursor, and what happens until it is no longer active."""
         cursor: int | None = after
         while cursor is not None:
-            before, (events, cursor) = cursor, self._page(cursor)
+            before = cursor
+            (events, cursor) = self._page(cursor)
             yield from events
             time.sleep(POLL_SECONDS if cursor == before else 0)
 
@@ -268,7 +271,8 @@ class AsyncRun(_Handle[T_co]):
     async def events(self, after: int = 0) -> AsyncIterator[Event]:
         cursor: int | None = after
         while cursor is not None:
-            before, (events, cursor) = cursor, await asyncio.to_thread(self._page, cursor)
+            before = cursor
+            (events, cursor) = await asyncio.to_thread(self._page, cursor)
             for event in events:
                 yield event
             await asyncio.sleep(POLL_SECONDS if cursor == before else 0)

@@ -99,7 +99,8 @@ def new_run(target: Target, arguments: Sequence[object], options: Options) -> Ne
     id = options.get("id")
     id = new_id() if id is None else id
     check_id(id)
-    reuse, tenant = options.get("reuse"), options.get("tenant")
+    reuse = options.get("reuse")
+    tenant = options.get("tenant")
     if tenant is not None:
         check_tenant(tenant)
     given = options.get("files")
@@ -210,8 +211,10 @@ def checked_workspace(dir: str | os.PathLike[str] | None) -> str | None:
 
 
 def _access(options: Options, uploaded: str) -> Access:
-    dir, memory = checked_workspace(options.get("dir")), options.get("memory")
-    allow, hosts = options.get("allow") or (), options.get("allow_hosts") or ()
+    dir = checked_workspace(options.get("dir"))
+    memory = options.get("memory")
+    allow = options.get("allow") or ()
+    hosts = options.get("allow_hosts") or ()
     access = Access(dir, allow, hosts, memory, uploaded)
     check_permissions(access)
     check_lists(access, "allow_hosts")

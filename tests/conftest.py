@@ -43,7 +43,8 @@ def no_inherited_settings(monkeypatch, tmp_path_factory):
         monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     yield
     logger = logging.getLogger("jitney")  # a command run in this process sets it up for itself
-    logger.handlers, logger.propagate = [], True
+    logger.handlers = []
+    logger.propagate = True
     logger.setLevel(logging.NOTSET)
 
 
@@ -67,7 +68,8 @@ def s3(monkeypatch):
 @pytest.fixture
 def skip(monkeypatch):
     """Moves this process's wall clock ahead."""
-    real, ahead = time.time, []
+    real = time.time
+    ahead = []
     monkeypatch.setattr(time, "time", lambda: real() + sum(ahead))
     return lambda **span: ahead.append(timedelta(**span).total_seconds())
 

@@ -31,7 +31,8 @@ class Ingest(BaseHTTPRequestHandler):
 class LangSmith(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Ingest)
-        self.received, self.by_id = b"", defaultdict(dict)
+        self.received = b""
+        self.by_id = defaultdict(dict)
 
     def runs(self, **fields):
         self.client.flush()

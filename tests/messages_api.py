@@ -20,7 +20,9 @@ class MessagesApi(ThreadingHTTPServer):
     def __init__(self, answer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.answer, self.bodies, self.headers = answer, [], []
+        self.answer = answer
+        self.bodies = []
+        self.headers = []
 
 
 class _Handler(BaseHTTPRequestHandler):

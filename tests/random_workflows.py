@@ -62,8 +62,10 @@ class Pass:
     """One call of the workflow's function, and what it has seen so far."""
 
     def __init__(self, ctx, witness):
-        self.ctx, self.witness = ctx, witness
-        self._seen, self._task = [], asyncio.current_task()
+        self.ctx = ctx
+        self.witness = witness
+        self._seen = []
+        self._task = asyncio.current_task()
         witness.note("pass")
 
     @property
@@ -158,7 +160,8 @@ class Node:
     is_leaf = False
 
     def __init__(self, site):
-        self.key, self.children = f"n{next(site.numbers)}", []
+        self.key = f"n{next(site.numbers)}"
+        self.children = []
 
     @staticmethod
     def fits(site):
@@ -443,7 +446,8 @@ class WaitForFirst(Wait):
 @construct(weight=1.5)
 class WaitWithTimeout(Wait):
     def __init__(self, site):
-        self.seconds, self.cancels_rest = site.seconds(), site.either()
+        self.seconds = site.seconds()
+        self.cancels_rest = site.either()
         super().__init__(site, is_timed=site.is_timed or self.cancels_rest)
 
     def wait(self, tasks):
@@ -461,7 +465,8 @@ class TaskGroup(Fork):
 class TimeLimit(Node):
     def __init__(self, site):
         super().__init__(site)
-        self.seconds, self.children = site.seconds(), [site.child(is_timed=True)]
+        self.seconds = site.seconds()
+        self.children = [site.child(is_timed=True)]
 
 
 @construct(weight=2)

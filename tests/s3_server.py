@@ -31,14 +31,16 @@ class S3Server:
     """Use it in a `with`. Each of `USERS` has its name as its key, and a dummy secret."""
 
     def __enter__(self):
-        weed, self._folder = program("weed"), Path(tempfile.mkdtemp(prefix="jitney-s3-"))
+        weed = program("weed")
+        self._folder = Path(tempfile.mkdtemp(prefix="jitney-s3-"))
         names = [f"{service}.port{kind}" for service in _SERVICES for kind in ("", ".grpc")]
         with ExitStack() as held:
             free = {
                 name: held.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names
             }
             ports = {name: server.getsockname()[1] for name, server in free.items()}
-        self.url, self._ports = f"http://127.0.0.1:{ports['s3.port']}", ports.values()
+        self.url = f"http://127.0.0.1:{ports['s3.port']}"
+        self._ports = ports.values()
         identities = [
             {"name": u, "credentials": [{"accessKey": u, "secretKey": "dummy"}], "actions": actions}
             for u, actions in USERS.items()

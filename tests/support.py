@@ -34,7 +34,8 @@ class Strict(ScriptedModel):
 
     def __init__(self, script, *, window=1_000_000, **settings):
         super().__init__(script, **settings)
-        self.window, self.rejected = window, []
+        self.window = window
+        self.rejected = []
 
     async def reply(self, request, on_text):
         try:
@@ -103,7 +104,9 @@ def eventually(condition, seconds=60):
 
 class Memory(FlatSource):
     def __init__(self, key, texts):
-        self.key, self.texts, self.lock = stored_key(key), texts, threading.Lock()
+        self.key = stored_key(key)
+        self.texts = texts
+        self.lock = threading.Lock()
 
     def files(self):
         return sorted(File(path, len(text), 16 * 10**17) for path, text in self.texts.items())

@@ -39,7 +39,8 @@ class TemporalServer:
         shutil.rmtree(self._folder)
 
     def start(self):
-        log, env = self._folder / "log", {"PATH": os.environ["PATH"], "HOME": str(self._folder)}
+        log = self._folder / "log"
+        env = {"PATH": os.environ["PATH"], "HOME": str(self._folder)}
         command = [self._program, "server", "start-dev", *self._flags]
         for _ in range(3):  # it picks ports for itself, which another may take before it does
             with log.open("w") as out:

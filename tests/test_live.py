@@ -21,7 +21,8 @@ SUM = "import csv\nprint('Sum:', sum(int(r['amount']) for r in csv.DictReader(op
 def obey(body):
     """A model that does what the tasks say, knowing only what the request shows it."""
     parts = [text_of(block) for message in body["messages"] for block in blocks(message["content"])]
-    seen, is_first = "\n".join(parts), len(body["messages"]) == 1
+    seen = "\n".join(parts)
+    is_first = len(body["messages"]) == 1
 
     def say(text, *calls):
         return Move("live", "", text, list(calls))
@@ -81,7 +82,8 @@ def faults_of(live, referee, tmp_path):
 
 
 def test_it_passes_on_the_referee(make_live, referee, capsys):
-    status, out = make_live(), capsys.readouterr().out
+    status = make_live()
+    out = capsys.readouterr().out
 
     assert status == 0 and "5 of 5 passed" in out, out
     rows = [line.replace(",", "").split() for line in out.splitlines() if line.endswith(" ok")]

@@ -164,7 +164,8 @@ def check_agent_resumes(runtime):
 
 
 def test_a_store_opens_whole_and_its_runs_resume(restore, cli):
-    (model, _, audit), location = cast(), restore("store")
+    (model, _, audit) = cast()
+    location = restore("store")
     with Runtime(location) as runtime:
         check_agent_resumes(runtime)
         assert store_of(runtime).record("agent").memories("team").read("a.md") == "Kept."

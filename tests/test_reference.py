@@ -89,7 +89,8 @@ def test_the_api_page_has_the_options_the_errors_and_the_scripted_request():
 
 
 def test_the_command_line_page_has_each_command_and_flag():
-    page, names = (DOCS / "cli.md").read_text(), commands.list_commands(None)
+    page = (DOCS / "cli.md").read_text()
+    names = commands.list_commands(None)
     params = [param for name in names for param in commands.get_command(None, name).params]
     flags = {flag for param in params for flag in param.opts if flag.startswith("--")}
 

@@ -36,17 +36,20 @@ def breaks(before, after):
     """What a user of the line `before` can no longer do."""
     if not before.startswith("("):
         return set(re.findall(r"[\w-]+", before)) - set(re.findall(r"[\w-]+", after))
-    old, new = parameters(before), parameters(after)
+    old = parameters(before)
+    new = parameters(after)
     broken = {key for key in new.keys() - old.keys() if new[key] is None} | old.keys() - new.keys()
     for key in old.keys() & new.keys():
         if old[key] is not None:
-            was, now = ast.literal_eval(old[key]), new[key] and ast.literal_eval(new[key])
+            was = ast.literal_eval(old[key])
+            now = new[key] and ast.literal_eval(new[key])
             broken |= {key} if new[key] is None or was != now else set()
     return broken
 
 
 def test_each_break_has_an_upgrade_step():
-    old, new = entries((RELEASE / "surface.txt").read_text()), entries(TODAY)
+    old = entries((RELEASE / "surface.txt").read_text())
+    new = entries(TODAY)
     newest = CHANGELOG.split("\n## ")[1]
     broken = {name.rpartition(".")[2] for name in old.keys() - new.keys()}
     for name in old.keys() & new.keys():

@@ -25,7 +25,8 @@ def in_a_shell(command, folder):
         text=True,
     )
     if done.returncode == -signal.SIGKILL:
-        done.returncode, done.stderr = 0, f"{done.stderr}Killed\n"  # as the reader's shell says
+        done.returncode = 0
+        done.stderr = f"{done.stderr}Killed\n"  # as the reader's shell says
     return done
 
 
@@ -50,7 +51,8 @@ def test_the_tutorial_goes_as_it_says(tmp_path, cli):
             assert is_as_shown(printed, shown), f"$ {command}\n{printed}"
 
     with Runtime(tmp_path / ".jitney") as runtime:
-        killed, unharmed = runtime.get("faq-1"), runtime.get("faq-2")
+        killed = runtime.get("faq-1")
+        unharmed = runtime.get("faq-2")
         replies = [sum(e.kind == "reply" for e in run.events()) for run in (killed, unharmed)]
         assert killed.answer == "Published 2 answers."
         assert replies[0] == replies[1] > 0

@@ -46,7 +46,8 @@ class InFolder:
 
 class InUploads:
     def __init__(self, store):
-        self.store, self.id = store, uuid.uuid4().hex
+        self.store = store
+        self.id = uuid.uuid4().hex
 
     @property
     def stored(self):
@@ -73,7 +74,9 @@ class InUploads:
 
 class InBucket:
     def __init__(self, server, cache):
-        self.server, self.url, self.cache = server, server.fill({}), cache
+        self.server = server
+        self.url = server.fill({})
+        self.cache = cache
 
     def fill(self, files):
         self.server.fill(files, self.url)

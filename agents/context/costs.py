@@ -42,7 +42,8 @@ def summary_pays(view: View, summary_tokens: int, price: Price) -> bool:
 
 
 def _cache_rates(price: Price) -> tuple[float, float]:
-    read, write = price.cache_read, price.cache_write
+    read = price.cache_read
+    write = price.cache_write
     return price.input if read is None else read, price.input if write is None else write
 
 

@@ -24,13 +24,16 @@ class Journal:
     """A working copy. Events reach the view only once the store has committed them."""
 
     def __init__(self, record: Record, agent: str) -> None:
-        self._record, self.agent = record, agent
-        self.view, self.cursor = View(), 0
+        self._record = record
+        self.agent = agent
+        self.view = View()
+        self.cursor = 0
         self._appending = asyncio.Lock()
 
     def load(self) -> None:
         """Read only what the view needs, so that a long run resumes as fast as a short one."""
-        journals, start = self._record.journals, 1
+        journals = self._record.journals
+        start = 1
         if summary := journals.last(self.agent, events.Summarised.kind):
             start = summary.data["resume_at"]
             for stored in journals.of_kinds(self.agent, [event.kind for event in _PINNED]):

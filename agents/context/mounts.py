@@ -19,7 +19,8 @@ class Files(FlatSource):
     """A folder that takes any write."""
 
     def __init__(self, folder: StoredFolder) -> None:
-        self.folder, self.key = folder, stored_key(folder.key)
+        self.folder = folder
+        self.key = stored_key(folder.key)
 
     def files(self) -> list[File]:
         return [*map(stored_file, self.folder.listing())]
@@ -87,7 +88,8 @@ class History(FlatSource):
     """The journal, one file an event. Nothing is copied."""
 
     def __init__(self, journals: Journals, agent: str) -> None:
-        self.journals, self.agent = journals, agent
+        self.journals = journals
+        self.agent = agent
         self.key = stored_key(f"{journals.scope.run}/history/{agent}")
 
     def files(self) -> list[File]:

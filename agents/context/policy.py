@@ -82,7 +82,8 @@ def due(
     view: View, settings: Compression, price: Price = FREE, *, cache_is_cold: bool = False
 ) -> CompressionStep | None:
     """The next step to take before a request, if any. Taking each in turn always ends."""
-    room, size = Room.of(view), view.size
+    room = Room.of(view)
+    size = view.size
     most = view.budget.tokens - HEADROOM
     # Else a warning could itself force the clearing, and never be seen.
     is_over = size - WARNING_TOKENS * view.turns[-1].has_warning > most
@@ -120,7 +121,8 @@ def check_pinned(view: View) -> None:
         "the tools": sizes.json_tokens(view.setup.tools),
         "the messages sent": sum(sizes.tokens(message.text) + 20 for message in messages),
     }
-    room, pinned = Room.of(view), sum(parts.values())
+    room = Room.of(view)
+    pinned = sum(parts.values())
     if pinned + room.reserved + LEAST_TURN > room.total:
         largest = max(parts, key=lambda part: parts[part])
         enough = int((pinned + 150 + LEAST_TURN) * 1.4 * view.scale + HEADROOM) // 1000 + 1
@@ -195,7 +197,8 @@ def _save_money(view: View, settings: Compression, price: Price) -> CompressionS
 
 def _make_room(view: View, settings: Compression, room: Room, worthwhile: int) -> CompressionStep:
     """Keep as many hot turns as fit, and clear or summarise all before them."""
-    turns, estimate = view.turns, view.estimate
+    turns = view.turns
+    estimate = view.estimate
     summary = sizes.tokens(view.summary.text) if view.summary else 0
     for hot in range(min(settings.hot_turns, len(turns) - 2), 0, -1):
         old = turns[1:-hot]

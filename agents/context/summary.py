@@ -35,7 +35,8 @@ def on_transcript(
     view: View, old: list[Turn], settings: Compression, max_tokens: int, budget: int
 ) -> tuple[Request, int, int]:
     """A request of its own for as many of `old` as fit, with its size and its last turn."""
-    instruction, system = _instruction(view, settings), prompt("summariser")
+    instruction = _instruction(view, settings)
+    system = prompt("summariser")
     left = int((budget - HEADROOM) / view.scale) - sizes.tokens(instruction + system)
     earlier = {"task": view.task and view.task.text, "summary": view.summary and view.summary.text}
     parts = [
@@ -52,7 +53,8 @@ def on_transcript(
         if index and sizes.tokens(text) > left:
             break
         parts.append(sizes.shorten(text, left, "/history"))
-        left, through = left - sizes.tokens(parts[-1]) - 1, turn.number
+        left = left - sizes.tokens(parts[-1]) - 1
+        through = turn.number
     content = [text_block("\n".join(parts)), text_block(instruction)]
     request = Request([text_block(system)], [], [{"role": "user", "content": content}], max_tokens)
     return request, int(view.scale * sizes.tokens(system + request.text)), through

@@ -58,7 +58,8 @@ class Turn:
 
     @cached_property
     def assistant(self) -> list[Json]:
-        share, path = self.share, history_path(self.seq, "reply")
+        share = self.share
+        path = history_path(self.seq, "reply")
         shown = self.reply[: self.blocks]
         blocks = [_shorten_block(block, share, path) for block in shown] if share else shown
         return [block if block["type"] in THINKING else clean(block) for block in blocks]
@@ -129,7 +130,8 @@ class Turn:
         """The turn with placeholders for its large results and arguments."""
         if self.is_cleared:
             return self
-        turn, results = self.without_thinking(), dict(self.results)
+        turn = self.without_thinking()
+        results = dict(self.results)
         calls = {call["id"]: call for call in turn.calls if call["name"] not in spared}
         for id in calls.keys() & results.keys():
             results[id] = _placeholder(calls[id], results[id])
@@ -149,10 +151,12 @@ class Turn:
 
     def _result_block(self, result: Result) -> Json:
         event = result.event
-        text, images = event.text if event.text.strip() else "(no output)", event.images
+        text = event.text if event.text.strip() else "(no output)"
+        images = event.images
         if self.share:
             if len(images) * sizes.IMAGE_TOKENS > self.share:
-                text, images = f"{text}\n[no room for images; ask for fewer at a time]", []
+                text = f"{text}\n[no room for images; ask for fewer at a time]"
+                images = []
             text = sizes.shorten(text, self.share, history_path(result.seq, "result"))
         block: Json = {"type": "tool_result", "tool_use_id": event.call, "content": clean(text)}
         if images:

@@ -200,9 +200,14 @@ class View:
             self.rules_shown.append(event.path)
             return
         if self.ending:
-            self.ending, self.discards, self.notices, self.since = None, [], Counter(), self.turn
+            self.ending = None
+            self.discards = []
+            self.notices = Counter()
+            self.since = self.turn
         if isinstance(event, events.Messaged):
-            self.last_message, self.since, self.discards = event.number, event.turn, []
+            self.last_message = event.number
+            self.since = event.turn
+            self.discards = []
         elif event.why != WARNING:
             self.notices[event.why] += 1
 
@@ -214,13 +219,17 @@ class View:
             turn = replace(turn, thought=max(thinking, event.output - shown))
         self.turns.append(turn)
         self.fallback = event.fallback
-        self.turn, self.discards, self.begun, self.hooked = event.turn, [], set(), {}
+        self.turn = event.turn
+        self.discards = []
+        self.begun = set()
+        self.hooked = {}
         if event.prompt:
             self.scale = max(1.0, event.prompt / event.estimate)
             self.measured = (event.prompt + event.output, event.estimate + shown + turn.thought)
 
     def _clear(self, event: events.Cleared) -> None:
-        before, self.cold = self.turns, (self.cold[1], event.through)
+        before = self.turns
+        self.cold = (self.cold[1], event.through)
         self._compress(event, lambda turn: turn.cleared(event.spared))
         for was, now in zip(before, self.turns, strict=True):
             gone = [r.event.digest for id, r in was.results.items() if r is not now.results[id]]
@@ -231,14 +240,18 @@ class View:
         gone = [turn for turn in self.turns if turn.number <= event.through]
         self.messages += [a for t in gone for a in t.asides if isinstance(a, events.Messaged)]
         self.turns = [Turn(0, 0, []), *self.turns[len(gone) :]]
-        self.summary, self.cold, self.cleared = event, (0, 0), set()
-        self.cleared_count, self.reread_count = event.cleared_count, event.reread_count
+        self.summary = event
+        self.cold = (0, 0)
+        self.cleared = set()
+        self.cleared_count = event.cleared_count
+        self.reread_count = event.reread_count
         self._compress(event, lambda turn: turn)
 
     def _compress(
         self, event: events.Cleared | events.Summarised, change: Callable[[Turn], Turn]
     ) -> None:
-        self.plan, self.index = event.plan, event.index
+        self.plan = event.plan
+        self.index = event.index
         turns = (turn.without_warning() for turn in self.turns)
         self.turns = [change(turn) if turn.number <= event.through else turn for turn in turns]
         self._edit()

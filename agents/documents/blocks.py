@@ -95,7 +95,8 @@ def text(inlines: "Iterable[anydoc.Inline] | None") -> str:
 def _inline(inline: "anydoc.Inline") -> str:
     match inline.kind:
         case "link":
-            words, target = text(inline.content), inline.target
+            words = text(inline.content)
+            target = inline.target
             if target and target.kind == "external" and target.value != words:
                 return f"[{words}]({target.value})"
             return words

@@ -22,7 +22,8 @@ _PRELOADED = re.compile(r'<rules path="([^"]*)">(.*?)</rules>', re.DOTALL)
 
 def changed_files(call: RecordedCall, now: Output) -> list[str]:
     """For a call of a file tool that gives something else now."""
-    then, paths = call.result, set[str]()
+    then = call.result
+    paths = set[str]()
     if call.by_program:  # only a digest was kept
         return [str(call.arguments.get("path") or ".")]
     if call.tool in ("grep", "search") and not now.error:

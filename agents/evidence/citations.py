@@ -22,8 +22,11 @@ from jitney.agents.files.web import is_url
 from jitney.errors import ToolError
 from jitney.memory_store.run.journals import Journals
 
-OK, NO_FILE, NO_LINE = "ok", "no such file", "no such line"
-NEVER_READ, MISQUOTED = "never read", "misquoted"
+OK = "ok"
+NO_FILE = "no such file"
+NO_LINE = "no such line"
+NEVER_READ = "never read"
+MISQUOTED = "misquoted"
 KEPT_CHARACTERS = 4_000
 MAX_PRINTED = 200
 """Lines of one range that are sought among those printed, besides its last."""
@@ -68,9 +71,12 @@ class Checker:
     """For one agent at one moment. It reads no journal until it meets a citation."""
 
     def __init__(self, journals: Journals, agent: str, tree: Tree) -> None:
-        self._journals, self._agent, self._tree = journals, agent, tree
+        self._journals = journals
+        self._agent = agent
+        self._tree = tree
         self._shown_to = cache(lambda agent: shown_to(journals, agent))
-        self._file, self._lines = cache(self._find_file), cache(self._read_lines)
+        self._file = cache(self._find_file)
+        self._lines = cache(self._read_lines)
         self._mentions: dict[Citation, Mention] = {}
 
     def of(self, agent: str) -> "Checker":
@@ -106,7 +112,8 @@ class Checker:
         return Problem(citation, quote, next(places, None), self._length(citation.path))
 
     def _mark(self, text: str, found: list[Citation]) -> str:
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for mention in mentions(text, lambda path: bool(self._file(path)), self._is_plausible):
             citation = self._check_url(mention.path) if mention.is_url else self._check(mention)
             if not citation:
@@ -137,7 +144,8 @@ class Checker:
                 self._agent, path, mention.start, mention.end, status, mention.text, kept
             )
 
-        file, misquoted = self._file(mention.path), None
+        file = self._file(mention.path)
+        misquoted = None
         known = file
         sources = self._sources(file or self._normal(mention.path), is_whole=bool(file))
         for path, lines in chain(sources, self._printed(file, mention)):
@@ -200,7 +208,8 @@ class Checker:
     def _normal(self, path: str) -> str:
         if is_url(path):
             return path
-        workspace, path = self._tree.workspace, posixpath.normpath(path.replace("\\", "/"))
+        workspace = self._tree.workspace
+        path = posixpath.normpath(path.replace("\\", "/"))
         if not workspace:
             return path
         return path.removeprefix(f"{workspace.root}/").removeprefix("/workspace/")
@@ -217,7 +226,8 @@ class Checker:
         """For a path that names no file now. One outside the tree was never an agent's to read."""
         if is_url(path):
             return bool(self._tree.hosts) and path.count("/") > 2
-        path, workspace = self._normal(path), self._tree.workspace
+        path = self._normal(path)
+        workspace = self._tree.workspace
         if path.startswith("/"):
             return path.startswith(tuple(f"{root}/" for root in self._tree.mounts))
         if not workspace:
@@ -240,7 +250,8 @@ def _readings(lines: Lines, mention: Mention) -> Iterator[tuple[str, str]]:
 
     A range needs only its ends. A line between them that was not shown is an ellipsis.
     """
-    start, end = mention.start, mention.end
+    start = mention.start
+    end = mention.end
     if not (start <= end and start in lines and end in lines):
         return
     # A block is often cited by its first line alone.

@@ -107,7 +107,8 @@ def _with_numbers(
         is_code = rest[:length].endswith("`")
         if not quote:
             beside = _quote_before(line, at, [q for q in quoted[:3] if q.start() >= done])
-            quote, is_code = _inside(beside), beside.startswith("`")
+            quote = _inside(beside)
+            is_code = beside.startswith("`")
         done = end + length
         # Beside several ranges, there is no telling which of them a quote is from.
         yield from group if group[1:] else [group[0]._replace(quote=quote, is_code=is_code)]
@@ -136,22 +137,28 @@ def _is_in_a_quote(line: str, at: int) -> bool:
 
 
 def _mention(path: str, found: re.Match[str], written: str) -> Mention:
-    start, mark = int(found["start"]), slice(found.end("tick"), found.end())
+    start = int(found["start"])
+    mark = slice(found.end("tick"), found.end())
     return Mention(path, start, int(found["end"] or start), written, "", mark)
 
 
 def _prose(text: str) -> Iterator[tuple[int, str, str]]:
     """Each line in the writer's own words: its offset, its text, and the block that follows it."""
     own: list[tuple[int, str, list[str]]] = [(0, "", [])]
-    offset, fence, is_open = 0, "", False
+    offset = 0
+    fence = ""
+    is_open = False
     for line in text.split("\n"):
-        block, bare = own[-1][2], line.strip()
+        block = own[-1][2]
+        bare = line.strip()
         if fence and bare.startswith(fence) and not bare.strip(fence[0]):
-            fence, is_open = "", False
+            fence = ""
+            is_open = False
         elif fence or bare.startswith(">"):
             block += [line if fence else bare[1:]] * is_open
         elif opening := _FENCE.match(line):
-            fence, is_open = opening[1], is_open and not block
+            fence = opening[1]
+            is_open = is_open and not block
         elif bare and not (len(line) < MAX_QUOTE and _FRAME.match(line)):
             own.append((offset, line, []))
             is_open = True

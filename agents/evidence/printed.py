@@ -34,7 +34,8 @@ def _items(row: str) -> list[object]:
 
 def was_printed(path: str, lines: Sequence[str], number: int, rows: Sequence[str]) -> bool:
     """Whether one of `rows` is line `number` of a file, and not just a line that looks like it."""
-    line, name = lines[number - 1].strip(), posixpath.basename(path)
+    line = lines[number - 1].strip()
+    name = posixpath.basename(path)
     for index, row in enumerate(rows):
         if line not in row:
             continue

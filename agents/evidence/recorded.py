@@ -65,7 +65,8 @@ class Evidence:
                 case events.Began():
                     begun.add(event.call)
                 case events.Returned(call=id):
-                    name, arguments = calls[id]["name"], calls[id]["input"]
+                    name = calls[id]["name"]
+                    arguments = calls[id]["input"]
                     is_builtin = evidence.setups[-1].is_builtin(name)
                     call = RecordedCall(name, arguments, event, id in begun, is_builtin)
                     # What a program prints follows from its own calls, unless it tells the time.

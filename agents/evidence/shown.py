@@ -28,7 +28,8 @@ class Line(NamedTuple):
 
 def lines_in(text: str, shown: Sequence[Sequence[Any]]) -> dict[int, Line]:
     """The lines of files in a result of read, grep or search, by their row in it, from 1."""
-    found, rows = {}, enumerate(text.split("\n"), 1)
+    found = {}
+    rows = enumerate(text.split("\n"), 1)
     for path, start, end in shown:
         name = printable(path)
         for number in range(start, end + 1):
@@ -74,14 +75,17 @@ class SeenFiles:
 
     def knows(self, text: str) -> bool:
         self._reader.catch_up()
-        shown, version = self._reader.shown, version_of(text)
+        shown = self._reader.shown
+        version = version_of(text)
         lines = shown.versions.get(version, ())
         return version in shown.whole or len(lines) >= len(split_lines(text))
 
 
 class _JournalReader:
     def __init__(self, journals: Journals, agent: str) -> None:
-        self._journals, self._agent, self._seq = journals, agent, 0
+        self._journals = journals
+        self._agent = agent
+        self._seq = 0
         self.shown = Shown()
         self._setup = events.Configured("", "", "", [])
         self._reply: list[Json] = []
@@ -120,7 +124,8 @@ class _JournalReader:
             case events.Replied() | events.Discarded():
                 for pair in self._waiting:
                     self._add_result(*pair)
-                self._waiting, self._share = [], None
+                self._waiting = []
+                self._share = None
                 if isinstance(event, events.Replied):
                     self._reply = event.content
                     if any(self._prints(block.get("name", "")) for block in event.content):
@@ -139,10 +144,12 @@ class _JournalReader:
 
     def _add_result(self, path: str, result: events.Returned) -> None:
         preview = sizes.shorten(result.text, self._share, path) if self._share else result.text
-        rows, kept = result.text.split("\n"), set(preview.split("\n"))
+        rows = result.text.split("\n")
+        kept = set(preview.split("\n"))
         lines = lines_in(result.text, result.shown)
         if preview != result.text:
-            self._cut[path], lines = lines, {i: lines[i] for i in lines if rows[i - 1] in kept}
+            self._cut[path] = lines
+            lines = {i: lines[i] for i in lines if rows[i - 1] in kept}
         for line in lines.values():
             _add(self.shown.files, line)
             self.shown.versions.setdefault(result.version, set()).add(line.number)

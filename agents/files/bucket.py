@@ -73,8 +73,11 @@ class Bucket(FlatSource):
         require("obstore", "s3")
         from obstore.store import from_url
 
-        self.url, self.key, self._cache = url, f"bucket\0{url}", cache
-        self._listing, self._writing = threading.RLock(), threading.Lock()
+        self.url = url
+        self.key = f"bucket\0{url}"
+        self._cache = cache
+        self._listing = threading.RLock()
+        self._writing = threading.Lock()
         self._files: list[File] = []
         self._objects: dict[str, tuple[File, str | None]] = {}
         """Each file, and its etag."""
@@ -218,12 +221,14 @@ def _file(meta: "ObjectMeta") -> File:
 
 def _batches(files: list[File]) -> Iterator[list[File]]:
     """As many as may be in memory together."""
-    batch, size = [], 0
+    batch = []
+    size = 0
     for file in files:
         batch.append(file)
         if (size := size + file.size) > MAX_BYTES or len(batch) == 16 * DOWNLOADS:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     yield batch
 
 

@@ -11,7 +11,8 @@ from jitney.errors import ToolError
 def copy_visible(workspace: Workspace, top: Path) -> None:
     """Bring `top` up to date with all the files that are not withheld, ignored ones too."""
     pending: list[Entry] = [Folder("")]
-    withheld, wanted = set(workspace.withheld()), set()
+    withheld = set(workspace.withheld())
+    wanted = set()
     try:
         top.mkdir(parents=True, exist_ok=True)
         while pending:

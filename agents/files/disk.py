@@ -31,7 +31,8 @@ class Disk:
     def __init__(self, root: Path, hidden: Sequence[Path] = ()) -> None:
         real = os.path.realpath(root)
         self.root: Path | None = Path(real)
-        self.key, self._base = f"workspace\0{real}", os.path.join(real, "")
+        self.key = f"workspace\0{real}"
+        self._base = os.path.join(real, "")
         inside = (self._relative(os.path.realpath(path)) for path in hidden)
         self._hidden = frozenset(path for path in inside if path)
         self._writing = threading.Lock()

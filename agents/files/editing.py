@@ -56,7 +56,9 @@ class Editor:
     def __init__(
         self, tree: Tree, seen: Seen | None = None, changes: Changes | None = None
     ) -> None:
-        self._tree, self._seen, self._changes = tree, seen, changes
+        self._tree = tree
+        self._seen = seen
+        self._changes = changes
 
     def write(self, path: str, text: str) -> Output:
         return self._apply(self._writing(path, text))

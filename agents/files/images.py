@@ -31,7 +31,8 @@ def show_as(label: str, data: bytes, page: int = 1) -> Output:
 
 async def with_images(output: Output, encoded: Sequence[str]) -> Output:
     """A tool's output with its images, given in base64. A note stands for each one left out."""
-    images, notes = [], []
+    images = []
+    notes = []
     for number, text in enumerate(encoded, 1):
         label = f"Image {number}"
         try:
@@ -54,7 +55,8 @@ def _decoded(text: str) -> bytes:
 def _fit(label: str, data: bytes, page: int = 1) -> tuple[Image, tuple[int, int], int]:
     """The image in a size and format that providers take, the size that it had, and its pages."""
     try:
-        pillow, operations = require("PIL.Image", "docs"), require("PIL.ImageOps", "docs")
+        pillow = require("PIL.Image", "docs")
+        operations = require("PIL.ImageOps", "docs")
     except UsageError as error:
         raise ToolError(f"{label} is an image, which needs the docs extra. {error}") from error
     too_large = ToolError(f"{label} has more than {MAX_PIXELS:,} pixels, which is the limit.")

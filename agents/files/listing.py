@@ -90,7 +90,8 @@ def _fitting(labels: list[str], room: int) -> list[str]:
 def _counts(workspace: Mount, folders: list[Folder]) -> dict[str, str]:
     """The files under each folder. They take turns, and a plus says that the work ran out."""
     turns = deque((folder.prefix, 0, [folder]) for folder in folders)
-    work, counts = COUNTING_WORK, {}
+    work = COUNTING_WORK
+    counts = {}
     while turns:
         top, files, pending = turns.popleft()
         if not pending:

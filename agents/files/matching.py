@@ -96,7 +96,8 @@ def _exact_hits(
         return pattern.search(text, start, end, timeout=left)
 
     hits: dict[int, LineMatch] = {}
-    position, number = 0, 1
+    position = 0
+    number = 1
     stop = len(text) - (text.endswith("\n") and not spans_lines)
     while position < len(text) and len(hits) < most and (found := search(position, stop)):
         if found.start() == len(text) and text.endswith("\n"):
@@ -108,5 +109,6 @@ def _exact_hits(
         if found := found if spans_lines or found.end() <= end else search(start, end):
             more = text.count("\n", found.start(), max(found.end() - 1, 0))
             hits[number] = LineMatch(found.start() - start, number + more)
-        position, number = end + 1, number + 1
+        position = end + 1
+        number = number + 1
     return hits

@@ -20,7 +20,8 @@ _GLOBS = {"ls": "pattern", "grep": "glob"}
 
 def normal_arguments(tree: Tree, tool: str, arguments: Json) -> Json:
     """The arguments of a file tool's call, with their path in its normal form."""
-    path, key = arguments.get("path") or "", _GLOBS.get(tool, "")
+    path = arguments.get("path") or ""
+    key = _GLOBS.get(tool, "")
     if (glob := arguments.get(key)) and not is_url(path) and not arguments.get("relative"):
         path, glob = _without_folder(tree, path, glob)
         arguments = arguments | {key: glob}

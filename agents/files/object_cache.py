@@ -18,7 +18,8 @@ class ObjectCache:
     """The copies from one bucket. A copy is named by its object's etag, so it is never stale."""
 
     def __init__(self, cache: Path, url: str) -> None:
-        self._top, self._folder = cache / "objects", cache / "objects" / digest(url)
+        self._top = cache / "objects"
+        self._folder = cache / "objects" / digest(url)
         self._room = 0
         """How much it may add before it measures the cache again."""
         self._adding = threading.Lock()

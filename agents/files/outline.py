@@ -189,7 +189,8 @@ def _underlined_headings(lines: list[str]) -> Iterator[tuple[int, int, str]]:
     """As in reStructuredText, where a style's level is the order in which it first appears."""
     styles: list[tuple[str, bool]] = []
     for number in range(1, len(lines)):
-        title, rule = lines[number - 1].strip(), lines[number].rstrip()
+        title = lines[number - 1].strip()
+        rule = lines[number].rstrip()
         is_rule = len(rule) >= max(3, len(title)) and rule[0] in "=-~^\"'*+#`"
         if is_rule and not rule.strip(rule[0]) and title.strip(rule[0]):
             style = (rule[0], number > 1 and lines[number - 2].rstrip() == rule)

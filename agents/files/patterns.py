@@ -41,7 +41,8 @@ def is_ignored(rules: Rules, path: str) -> bool:
 def split_glob(path: str, glob: str) -> tuple[str, str]:
     """The folder and the glob that are meant. A path may hold a glob, and a glob a whole path."""
     if glob.startswith("/"):
-        path, glob = glob, ""
+        path = glob
+        glob = ""
     if glob or "*" not in path:
         return path, glob
     folder, slash, _ = path.partition("*")[0].rpartition("/")

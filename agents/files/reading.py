@@ -152,7 +152,9 @@ def _fits(text: str, limit: int) -> bool:
 
 def _named(found: list[outline.Symbol], name: str, path: str) -> list[outline.Symbol]:
     """The symbols or headings of that name, which may be qualified, as in `Class.method`."""
-    wanted, around, matches = name.strip().removesuffix("()"), list[str](), []
+    wanted = name.strip().removesuffix("()")
+    around = list[str]()
+    matches = []
     for symbol in found:
         around[symbol.depth :] = [symbol.name]
         if symbol.name == wanted or f".{'.'.join(around)}".endswith(

@@ -16,7 +16,8 @@ def outer_rules(root: Path) -> Rules:
     top = next((one for one in (root, *root.parents) if os.path.lexists(one / ".git")), root)
     if top == root:
         return ()
-    rules, prefix = _read("", top / ".git/info/exclude"), ""
+    rules = _read("", top / ".git/info/exclude")
+    prefix = ""
     for name in root.relative_to(top).parts:
         rules = _read(prefix, top / prefix / ".gitignore") + rules
         prefix += f"{name}/"

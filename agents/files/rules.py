@@ -61,7 +61,8 @@ def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -
         body = source.text.strip("\n").replace("</rules>", "<\\/rules>")
         whole = f'<rules path="{escape(printable(path))}">\n{body}\n</rules>'
         if (extra := byte_size(whole) - byte_size(blocks[path])) <= max(room, 0):
-            blocks[path], room = whole, room - extra
+            blocks[path] = whole
+            room = room - extra
             continue
         problem = f"{path} does not fit in the {max_bytes:,} bytes for preloaded rules"
         if not source.reachable:

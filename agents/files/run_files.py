@@ -33,7 +33,8 @@ class RunFiles:
     def __init__(
         self, store: Store, run: str, access: Access, new_uploads: Mapping[str, bytes] = {}
     ) -> None:
-        self._access, self._changes = access, store.record(run).changes
+        self._access = access
+        self._changes = store.record(run).changes
         self._refreshed: dict[str, str] = {}
         """The digest of what `catch_up` last found at each path."""
         self.uploads: Source | None = None
@@ -43,7 +44,8 @@ class RunFiles:
         self._bucket = _bucket(str(access.dir), store, run) if is_bucket(access.dir) else None
         self._source = self._bucket or (_disk(access.dir, store) if access.dir else self.uploads)
         self.workspace = self._workspace(self._source, access.allow) if self._source else None
-        self._skills, self._rules = cache(self._find_skills), cache(self._load_rules)
+        self._skills = cache(self._find_skills)
+        self._rules = cache(self._load_rules)
 
     @cached_property
     def map(self) -> str:
@@ -72,7 +74,8 @@ class RunFiles:
         mounts: Mapping[str, Mount] = {},
         allow: Sequence[str] | None = None,
     ) -> Tree:
-        allowed, beside = self.allowed(allow), dict(mounts)
+        allowed = self.allowed(allow)
+        beside = dict(mounts)
         if self.uploads and self._access.dir:
             beside[UPLOADS] = self._workspace(self.uploads, allowed)
         for name, folder in self.skills(skills).folders.items():

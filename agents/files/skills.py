@@ -55,7 +55,8 @@ def find_skills(workspace: Workspace | None, folders: Sequence[str]) -> Skills:
 
 def _named_skills(workspace: Workspace | None, named: str) -> Iterator[_Skill]:
     """The user named this folder, so its links are followed, even out of the workspace."""
-    folder, root = Path(os.path.expanduser(named)), workspace.root if workspace else None
+    folder = Path(os.path.expanduser(named))
+    root = workspace.root if workspace else None
     # An upload never takes the place of a folder of this machine.
     if workspace and not root and not folder.is_dir() and workspace.has(named):
         yield from _skills_in_workspace(workspace, named)

@@ -115,7 +115,8 @@ class FlatSource(ABC):
         return Folder(f"{path}/") if _under(files, f"{path}/") else None
 
     def entries(self, folder: Folder, limit: int | None = None) -> list[Entry]:
-        start, found = len(folder.prefix), list[Entry]()
+        start = len(folder.prefix)
+        found = list[Entry]()
         files = _under(self.files(), folder.prefix) if folder.files is None else folder.files
         for prefix, group in groupby(files, lambda f: f.path[: f.path.find("/", start) + 1]):
             inside = list(group)

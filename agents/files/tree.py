@@ -47,7 +47,8 @@ class Tree:
         if self.workspace is None:
             raise ToolError(f"This run has no workspace. Use a path in {', '.join(self.mounts)}.")
         inner = "" if path == "/" else _without_alias(self.workspace, path)
-        uploads, file = self.mounts.get(UPLOADS), inner.removesuffix(SOURCE)
+        uploads = self.mounts.get(UPLOADS)
+        file = inner.removesuffix(SOURCE)
         if uploads and not self.workspace.has(file) and uploads.has(file):
             return uploads, inner, f"{UPLOADS}/"  # a task names an upload as its user did
         return self.workspace, inner, ""

@@ -28,7 +28,8 @@ class Uploads(FlatSource):
     """The source of a run's uploads."""
 
     def __init__(self, stored: StoredUploads) -> None:
-        self.stored, self.key = stored, stored_key(f"{stored.scope.run}/uploads")
+        self.stored = stored
+        self.key = stored_key(f"{stored.scope.run}/uploads")
 
     def files(self) -> list[File]:
         return [*map(stored_file, self.stored.listing())]

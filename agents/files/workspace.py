@@ -100,7 +100,8 @@ class Workspace(Mount):
         return Folder(prefix, None if all_ignored else rules)
 
     def children(self, folder: Folder, limit: int | None = None) -> list[Entry]:
-        entries, rules = super().children(folder, limit), folder.rules
+        entries = super().children(folder, limit)
+        rules = folder.rules
         start = len(folder.prefix)
         names = [entry[0][start:].rstrip("/") for entry in entries]
         if rules is not None and ".gitignore" in names:

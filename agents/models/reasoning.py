@@ -54,7 +54,8 @@ def _joined(pieces: Iterable[Json]) -> list[Json]:
     """The details whole, as they were signed. Text comes in pieces, and its signature last."""
     details: list[Json] = []
     for piece in pieces:
-        last, key = details[-1] if details else {}, _words(piece)
+        last = details[-1] if details else {}
+        key = _words(piece)
         is_same = all(last.get(name) == piece.get(name) for name in ("type", "index"))
         if key and is_same and not last.get("signature"):
             text = (last.get(key) or "") + (piece.get(key) or "")

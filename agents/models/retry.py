@@ -7,7 +7,8 @@ from jitney.agents.models.protocol import Transient
 ATTEMPTS = 10
 MAX_WAIT_SECONDS = 300
 """A service that asks for a longer wait stops the run, which can be resumed."""
-FEW_ATTEMPTS, SHORT_WAIT_SECONDS = 3, 30
+FEW_ATTEMPTS = 3
+SHORT_WAIT_SECONDS = 30
 """In place of those two, for a call that can fall back, or whose run can wait in the queue."""
 MAX_REFUSALS = 50
 """429s use up no attempts while other calls are answered, but some calls fit no limit."""

@@ -145,7 +145,8 @@ def _build(folder: Path) -> None:
         shutil.rmtree(abandoned, ignore_errors=True)
     with tempfile.TemporaryDirectory(".tmp", f"{folder.name}.", folder.parent) as temporary:
         work = Path(temporary)
-        new, packages = work / "new", work / "new" / "packages"
+        new = work / "new"
+        packages = work / "new" / "packages"
         unused = shutil.ignore_patterns("__pycache__", "*.so")
         for name, source in {"_jitney": _SOURCES, **{n: _location(n) for n in _PACKAGES}}.items():
             if source.is_dir():

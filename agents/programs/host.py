@@ -58,7 +58,8 @@ class ProgramHost:
             parameters = list(tool.schema.get("properties", {}))
             return await self._call_tool(tool.name, _by_name(function, parameters, args) | kwargs)
         given = _by_name(function, ["name", "arguments"], args) | kwargs
-        name, arguments = str(given.get("name")), given.get("arguments", {})
+        name = str(given.get("name"))
+        arguments = given.get("arguments", {})
         if name not in self._toolbox.tools or not isinstance(arguments, dict):
             raise ToolError("call_tool takes the name of one of your tools, and a dict.")
         return await self._call_tool(name, arguments)

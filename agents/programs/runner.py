@@ -95,7 +95,8 @@ class Server:
     def _run(self, description: str) -> None:
         import wasmtime
 
-        program, scratch = json.loads(description), self._home / "scratch"
+        program = json.loads(description)
+        scratch = self._home / "scratch"
         for name in ("tmp", "copies"):
             (scratch / name).mkdir(parents=True)
         self._now = _instant(program["clock"])
@@ -115,9 +116,11 @@ class Server:
             try:
                 run = self._linker.instantiate(store, self._component).get_func(store, "run")
                 assert run
-                kind, text = ENDED, run(store, description)
+                kind = ENDED
+                text = run(store, description)
             except wasmtime.WasmtimeError as trap:
-                kind, text = TRAPPED, str(trap).strip().splitlines()[-1].strip()
+                kind = TRAPPED
+                text = str(trap).strip().splitlines()[-1].strip()
             signal.setitimer(signal.ITIMER_PROF, 0)
         shutil.rmtree(scratch)
         self._send(kind, text.encode())

@@ -100,7 +100,8 @@ class _Runner:
         shutil.rmtree(self.home, ignore_errors=True)
 
     async def _read(self, length: int) -> bytearray:
-        loop, data = asyncio.get_running_loop(), bytearray(length)
+        loop = asyncio.get_running_loop()
+        data = bytearray(length)
         rest = memoryview(data)
         while rest:
             if not (count := await loop.sock_recv_into(self.socket, rest)):
@@ -227,7 +228,8 @@ class Sandbox:
                     if self._slept > seconds:
                         return Exit(f"The program slept for over {seconds:g} s. Sleep less.")
                     await asyncio.sleep(more)
-                    kind, data = runner.ANSWER, _packed(None)
+                    kind = runner.ANSWER
+                    data = _packed(None)
                 case _:
                     break
         return request

@@ -119,8 +119,10 @@ def _write_tool(tool: Tool, editor: Editor) -> Tool:
         return editor.write(path, text)
 
     def preview(arguments: Json) -> str:
-        path, text = arguments["path"], arguments["text"]
-        raw, remove = arguments.get(RAW, ""), arguments.get("remove", False)
+        path = arguments["path"]
+        text = arguments["text"]
+        raw = arguments.get(RAW, "")
+        remove = arguments.get("remove", False)
         if raw or remove:
             return editor.preview_bytes(path, _bytes(text, raw, remove))
         return editor.preview(path, text=text)

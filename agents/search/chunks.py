@@ -12,7 +12,9 @@ from typing import NamedTuple
 from jitney.agents.search.terms import terms
 from jitney.memory_store.search_index import Document
 
-MIN_LINES, MAX_LINES, MAX_CHARS = 12, 60, 3000
+MIN_LINES = 12
+MAX_LINES = 60
+MAX_CHARS = 3000
 
 _MODIFIER = (
     r"(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|final|abstract|async)"
@@ -84,14 +86,17 @@ def _names(suffix: str, lines: list[str]) -> Iterator[Name]:
 
 
 def _cuts(lines: list[str], names: dict[int, Name]) -> Iterator[tuple[int, int]]:
-    start, size = 1, 0
+    start = 1
+    size = 0
     for number, line in enumerate(lines, 1):
-        length, left = number - start, len(lines) - number
+        length = number - start
+        left = len(lines) - number
         full = length >= MAX_LINES and left >= MIN_LINES
         opens = number in names and names[number].opens and min(length, left) >= MIN_LINES
         if full or opens or size >= MAX_CHARS:
             yield start, number - 1
-            start, size = number, 0
+            start = number
+            size = 0
         size += len(line)
     if lines:
         yield start, len(lines)

@@ -29,7 +29,8 @@ class OnnxEmbeddings:
                 " folder that has tokenizer.json and onnx/model.onnx, such as"
                 " Xenova/all-MiniLM-L6-v2."
             ) from error
-        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(MAX_TOKENS)
+        tokenizer.padding = None
+        tokenizer.truncation = tokenizers.Truncation(MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
 
     def embed_documents(self, texts: list[str]) -> list[Any]:

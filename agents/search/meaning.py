@@ -15,7 +15,8 @@ from jitney.agents.search.refresh import Fresh
 from jitney.errors import ToolError, UsageError
 from jitney.memory_store.search_index import Passage
 
-NEW_CHUNKS, MAX_CHARS = 64, 2000
+NEW_CHUNKS = 64
+MAX_CHARS = 2000
 BEST = 20
 """How many chunks take part: the best by words, of any file, and the nearest of prose."""
 MARGIN = 0.2

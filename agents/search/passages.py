@@ -6,7 +6,9 @@ from jitney.agents.search.query import parse
 from jitney.agents.search.terms import terms
 from jitney.agents.tool_output import Span
 
-PASSAGES, MAX_LINES, GIST_LINES = 4, 30, 2
+PASSAGES = 4
+MAX_LINES = 30
+GIST_LINES = 2
 
 _HIT = re.compile(r"^(?!\d+\t)(.+):(\d+)-(\d+)((?:\n\d+\t.*)+)", re.MULTILINE)
 _NUMBERED = re.compile(r"^(\d+)\t(.*)$", re.MULTILINE)
@@ -52,7 +54,8 @@ def gist(question: str, result: str) -> list[Span]:
     if not (passages := _quoted(result)):
         return []
     path, start, end, _, text = passages[0]
-    asked, lines = parse(question).terms.keys(), text.split("\n")
+    asked = parse(question).terms.keys()
+    lines = text.split("\n")
 
     def matches(at: int) -> tuple[int, int]:
         shared = [asked & terms(line).split() for line in lines[at : at + GIST_LINES]]

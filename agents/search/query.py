@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from jitney.agents.search.terms import pairs, parts, runs, stem, unspaced, whole, words
 
-MAX_CHARS, MAX_TERMS = 2000, 64
+MAX_CHARS = 2000
+MAX_TERMS = 64
 MAYBE = 0.25
 """How sure it is that a plain word is an identifier, when the words around it hint so."""
 
@@ -48,7 +49,8 @@ def parse(text: str) -> Query:
     guesses: dict[str, int] = {}
     previous = ""
     for run in said:
-        exact, guessed = [], []
+        exact = []
+        guessed = []
         if unspaced(run):
             exact = [pair for pair in pairs(run) or [run] if pair not in stop]
             guessed = [char for char in run if char >= "\u3400" and char not in stop]

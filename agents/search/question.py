@@ -5,7 +5,8 @@ import re
 from jitney.agents.search.query import STOP_WORDS
 from jitney.agents.search.terms import words
 
-MAX_PARTS, MAX_CHARS = 6, 1000
+MAX_PARTS = 6
+MAX_CHARS = 1000
 
 _ASKS = r"(?:how|what|why|where|when|which|who)\b"
 _BREAK = re.compile(

@@ -9,9 +9,12 @@ from jitney.agents.search.query import Query
 from jitney.agents.search.terms import whole
 from jitney.memory_store.search_index import Index, Passage
 
-FILES, ROWS = 30, 400
+FILES = 30
+ROWS = 400
 """How many spare files have their chunks scored, and how many rows of each table count."""
-TEXT, NAME, PATH = 0.7, 0.6, 0.4
+TEXT = 0.7
+NAME = 0.6
+PATH = 0.4
 """Weights beside the chunk's own score: of the file's text, its best name, and its path."""
 DEFINITION = 30.0
 """Added for the one file that defines an identifier of the query; shared out if several do."""
@@ -42,7 +45,8 @@ class Ranked(NamedTuple):
 
 def rank(index: Index, query: Query, paths: Mapping[int, str], limit: int) -> list[Ranked]:
     """Chunks that match, best first: `limit` or more, if there are. `paths` names the files."""
-    groups, rows = _groups(index, query), max(ROWS, 4 * limit)
+    groups = _groups(index, query)
+    rows = max(ROWS, 4 * limit)
     names = _by_file(index.match("names", groups, rows))
     defined = _definitions(index, query)
     files: dict[int, float] = defaultdict(float)

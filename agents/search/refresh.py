@@ -31,7 +31,8 @@ class Fresh:
     """An index and its scope, which agree once `refresh` has run."""
 
     def __init__(self, index: Index, scope: SearchArea) -> None:
-        self.index, self.scope = index, scope
+        self.index = index
+        self.scope = scope
         self.known = index.files()
         self._texts: dict[str, str] = {}
         self._lines: dict[str, list[str]] = {}
@@ -46,7 +47,8 @@ class Fresh:
             self.index.remove(self.known.pop(path).id)
         due = [file for file in files.values() if not self._is_current(file, retry)]
         due.sort(key=lambda file: file.path in self.known)  # new ones first, so all get a turn
-        now, saved = time.time_ns(), time.monotonic()
+        now = time.time_ns()
+        saved = time.monotonic()
         deadline = max(deadline, saved + MIN_SECONDS)
         for done, (path, text) in enumerate(self.scope.texts(due), 1):
             is_young = abs(now - files[path].mtime_ns) <= TICK_NS

@@ -6,7 +6,8 @@ from collections import Counter
 from jitney.agents.search.query import Query
 from jitney.agents.search.terms import terms
 
-LINES, WIDTH = 2, 160
+LINES = 2
+WIDTH = 160
 
 
 def snippet(lines: list[str], start: int, query: Query) -> dict[int, str]:

@@ -29,7 +29,8 @@ def checked(arguments: Json, schema: Json) -> Json:
 
 
 def _object(value: Json, schema: Json, root: Json, where: str) -> Json:
-    properties, required = schema.get("properties", {}), schema.get("required", [])
+    properties = schema.get("properties", {})
+    required = schema.get("required", [])
     is_open = not properties or schema.get("additionalProperties") or "patternProperties" in schema
     problems = [f"Missing {where}{name}." for name in required if name not in value]
     problems += [

@@ -7,7 +7,10 @@ from jitney.agents.tool_output import Output
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import STRING, schema
 
-ASK, DELEGATE, FOLD, PYTHON = "ask", "delegate", "fold", "python"
+ASK = "ask"
+DELEGATE = "delegate"
+FOLD = "fold"
+PYTHON = "python"
 
 
 def delegate_tool(named: Sequence[str]) -> Tool:

@@ -111,7 +111,8 @@ def _from_function(function: Callable[..., Any]) -> Tool:
     import pydantic
     from pydantic.fields import FieldInfo
 
-    name, hints = _name(function), type_hints(function, strict=True)
+    name = _name(function)
+    hints = type_hints(function, strict=True)
     if not _NAME.fullmatch(name):
         raise UsageError(f"{name!r} cannot be a tool's name. Use a function with a plain name.")
     doc = docstring_parser.parse(inspect.getdoc(_unwrapped(function)) or "")

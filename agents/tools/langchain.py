@@ -92,7 +92,8 @@ def _needs_a_graph(name: str, what: str) -> str:
 
 
 async def _output(message: Any) -> Output:
-    texts, images = [], []
+    texts = []
+    images = []
     for block in message.content_blocks:
         if block["type"] == "image" and "base64" in block:
             images.append(block["base64"])

@@ -79,7 +79,8 @@ class McpTools:
         return connection
 
     async def _list(self, server: str) -> list[Any]:
-        tools, cursor = [], None
+        tools = []
+        cursor = None
         async with self._connection(server).use(START_TIMEOUT) as client:
             for _ in range(MAX_PAGES if client.server_capabilities.tools else 0):
                 page = await client.list_tools(cursor=cursor)
@@ -91,7 +92,8 @@ class McpTools:
         return tools
 
     def _tool(self, server: str, listed: Any) -> Tool:
-        timeout, connection = self._servers[server].timeout, self._current[server]
+        timeout = self._servers[server].timeout
+        connection = self._current[server]
         repaired = connection.schemas[listed.name]
 
         async def run(arguments: Json, context: ToolContext) -> Output:
@@ -159,10 +161,12 @@ class _Connection:
         self.dropped: dict[str, str] = {}
         self.schemas: dict[str, Repaired] = {}
         self.instructions = ""
-        self._server, self._users = server, 0
+        self._server = server
+        self._users = 0
         self._client: Any = None
         self._failure: BaseException | None = None
-        self._settled, self._closing = asyncio.Event(), asyncio.Event()
+        self._settled = asyncio.Event()
+        self._closing = asyncio.Event()
         self._stderr = tempfile.TemporaryFile("a+")  # noqa: SIM115 (closed with the task)
         self._last_words = ""
         self._denial = ""
@@ -304,7 +308,8 @@ def _instructions(server: str, connection: _Connection) -> str:
 
 
 async def _output(result: Any) -> Output:
-    texts, images = [], []
+    texts = []
+    images = []
     for block in result.content:
         item = getattr(block, "resource", block)
         if block.type == "image":

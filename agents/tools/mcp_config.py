@@ -89,7 +89,8 @@ def _server(entry: Mapping[str, Any]) -> Server:
             raise ValueError(f'the type {kind!r} is not supported; use "stdio" or "http"')
         if needed not in entry:
             raise ValueError(f'the type {kind!r} needs "{needed}"')
-    timeout, args = entry.get("timeout", Server.timeout), entry.get("args") or []
+    timeout = entry.get("timeout", Server.timeout)
+    args = entry.get("args") or []
     if not (isinstance(timeout, int | float) and 0 < timeout <= MAX_TIMEOUT):
         raise ValueError(f'"timeout" must be in seconds, up to {MAX_TIMEOUT}')
     if not isinstance(args, list | tuple):

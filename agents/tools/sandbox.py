@@ -13,9 +13,11 @@ from jitney.agents.tools.git_history import GitCopies, GitCopy
 from jitney.errors import ToolError
 
 MAX_WITHHELD = 1000
-SCRATCH, UPLOADS = Path("/scratch"), Path("/uploads")
+SCRATCH = Path("/scratch")
+UPLOADS = Path("/uploads")
 
-_WORKSPACE, _TMP = Path("/workspace"), Path("/tmp")
+_WORKSPACE = Path("/workspace")
+_TMP = Path("/tmp")
 # Programs and what they load. Not homes, /run or /usr/src, which hold keys, sockets and code.
 _SYSTEM = [
     *(
@@ -57,7 +59,8 @@ class Sandbox(NamedTuple):
 def prepare(bwrap: str, places: Places, git_copies: GitCopies) -> Sandbox:
     """It blocks."""
     git = None
-    workspace, start = places.workspace, SCRATCH
+    workspace = places.workspace
+    start = SCRATCH
     root = workspace.root if workspace else None
     mounts: list[object] = ["--bind", places.scratch, SCRATCH]
     # No mount point may lie in the scratch folder, where a command could swap it for a link.
@@ -117,7 +120,8 @@ def _masked(root: Path, paths: list[str], store: Path) -> list[Path]:
 def _workspace_mounts(
     workspace: Workspace, root: Path, withheld: list[Path], git: GitCopy | None
 ) -> list[object]:
-    home, interpreters = _seen_at(root), _interpreters(root)
+    home = _seen_at(root)
+    interpreters = _interpreters(root)
     mounts: list[object] = [word for path in interpreters for word in ("--ro-bind", path, path)]
     mounts += ["--bind" if workspace.writable else "--ro-bind", root, home]
     if not home.is_relative_to(_WORKSPACE):

@@ -192,7 +192,8 @@ def _check(schema: Json) -> None:
 
 class _Flattener:
     def __init__(self, root: Json) -> None:
-        self._root, self._branches = root, 0
+        self._root = root
+        self._branches = 0
 
     def flatten(self, node: Json, depth: int) -> Json | None:
         """`node` as one object with the properties of all its branches, or None for no object."""

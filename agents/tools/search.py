@@ -47,7 +47,8 @@ def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
         return Output(text + more + notes, shown=tuple(shown), stable=text + notes)
 
     async def run(arguments: Json, _: ToolContext) -> Output:
-        query, path = arguments.get("query"), arguments.get("path") or ""
+        query = arguments.get("query")
+        path = arguments.get("path") or ""
         if not (isinstance(query, str) and query.strip() and isinstance(path, str)):
             raise ToolError("Give `query` as a few words, and `path`, if any, as a string.")
         # It waits for the hooks, which may need the loop's own threads.

@@ -26,7 +26,8 @@ from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError
 
-TIMEOUT, MAX_TIMEOUT = 120, 600
+TIMEOUT = 120
+MAX_TIMEOUT = 600
 MAX_COMMAND = 100_000  # bytes; Linux allows one argument 128 KiB
 SHOWN = 12_000  # bytes of output kept from the start, and as many from the end
 MAX_OUTPUT = 16_000_000  # bytes after which the command is stopped
@@ -46,7 +47,9 @@ class Shells:
     """The shell of one run. `folder` is this machine's for the run, and `store` is hidden."""
 
     def __init__(self, uploads: Source | None, folder: Path, store: Path) -> None:
-        self._uploads, self._folder, self._store = uploads, folder.absolute(), store
+        self._uploads = uploads
+        self._folder = folder.absolute()
+        self._store = store
         self._copying = threading.Lock()
         self._git_copies = GitCopies(self._folder)
 
@@ -91,7 +94,8 @@ class Shells:
         return sandbox.working_bubblewrap()
 
     def _places(self, workspace: Workspace | None) -> sandbox.Places:
-        scratch, uploads = self._folder / "scratch", None
+        scratch = self._folder / "scratch"
+        uploads = None
         scratch.mkdir(parents=True, exist_ok=True)
         if workspace and self._uploads:
             # Apart for each permission, and outside the scratch folder, which commands control.
@@ -102,7 +106,8 @@ class Shells:
 
 
 def _checked(arguments: Json) -> tuple[str, float]:
-    command, timeout = arguments.get("command"), arguments.get("timeout") or TIMEOUT
+    command = arguments.get("command")
+    timeout = arguments.get("timeout") or TIMEOUT
     if not isinstance(command, str) or not command.strip() or "\0" in command:
         raise ToolError("Give `command`, as a string with no NUL in it.")
     if len(encoded := command.encode(errors="replace")) > MAX_COMMAND:

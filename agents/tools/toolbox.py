@@ -89,7 +89,8 @@ class Toolbox:
         """The tool that a call means, and its checked arguments. Raises ToolError."""
         if name == "call_tool" and self._indexed:
             inner = checked(arguments, CALL_TOOL["input_schema"])  # type: ignore[arg-type]
-            name, arguments = inner["name"], inner["arguments"]
+            name = inner["name"]
+            arguments = inner["arguments"]
         if name not in self.tools:
             if name in self._withheld:
                 raise ToolError(self._withheld[name])
@@ -115,7 +116,8 @@ class Toolbox:
         words = set(re.findall(r"[^\W_]+", query))
 
         def score(tool: Tool) -> int:
-            name, description = tool.name.lower(), tool.description.lower()
+            name = tool.name.lower()
+            description = tool.description.lower()
             return sum(3 * (word in name) + (word in description) for word in words)
 
         exact = [tool for tool in self._indexed if tool.name.lower() == query]

@@ -45,7 +45,8 @@ class StoredAgent(NamedTuple):
 
     @classmethod
     def load(cls, record: Record, id: str) -> "StoredAgent":
-        state, journal = record.agents.get(id), Journal(record, id)
+        state = record.agents.get(id)
+        journal = Journal(record, id)
         if state.status == "pending" and state.attempts == 1:
             return cls(state, journal)
         journal.load()
@@ -65,11 +66,20 @@ class ActiveAgent:
         mcp_tools: list[Tool],
         previous_run: PreviousRun | None,
     ) -> None:
-        self.execution, self.record, equipment = execution, execution.record, execution.equipment
-        self._gateway, self.prefixes, self.previous_run = gateway, prefixes, previous_run
-        self.state, self.journal, self.asked = stored.state, stored.journal, stored.asked
-        self.id, self.view, self.definition = self.state.id, self.journal.view, definition
-        self.is_lead, self.left_unfinished = self.id == LEAD, stored.children
+        self.execution = execution
+        self.record = execution.record
+        equipment = execution.equipment
+        self._gateway = gateway
+        self.prefixes = prefixes
+        self.previous_run = previous_run
+        self.state = stored.state
+        self.journal = stored.journal
+        self.asked = stored.asked
+        self.id = self.state.id
+        self.view = self.journal.view
+        self.definition = definition
+        self.is_lead = self.id == LEAD
+        self.left_unfinished = stored.children
         self.endpoint = equipment.endpoints.of(definition.model)
         self.tree = equipment.files.tree(definition.skills, self._mounts(), definition.allow)
         seen = SeenFiles(self.record.journals, self.id)
@@ -87,7 +97,8 @@ class ActiveAgent:
 
     async def admit_task(self) -> None:
         """Pass a new agent's brief and inputs through the hooks, and keep only what they give."""
-        record, task = self.record, self.state.task
+        record = self.record
+        task = self.state.task
         if not self.hooks.has("on_input") or task.get("hooked"):
             return
         texts = {
@@ -108,7 +119,8 @@ class ActiveAgent:
 
     async def start(self, offer: str = "") -> None:
         """Bring the journal up to date with the code and the store. `offer` is of reuse."""
-        view, equipment = self.view, self.execution.equipment
+        view = self.view
+        equipment = self.execution.equipment
         setup = equipment.setup(self.definition, self.toolbox, has_finding=not self.is_lead)
         if view.budget.window and view.setup.model == setup.model:
             self.endpoint.narrow(view.budget.window, view.budget.window)
@@ -137,7 +149,8 @@ class ActiveAgent:
 
     async def take_messages(self) -> bool:
         """Show the lead what the user has sent since it last looked."""
-        record, view = self.record, self.view
+        record = self.record
+        view = self.view
         if not self.is_lead:
             return False
         sent = await record.off_loop(record.messages.after, view.last_message)
@@ -178,7 +191,8 @@ class ActiveAgent:
         return self.execution.equipment.files.map, sizes.listed(lines, INDEX_TOKENS, "ls /memories")
 
     def _mounts(self) -> dict[str, Mount]:
-        record, memory = self.record, self.execution.equipment.access.memory
+        record = self.record
+        memory = self.execution.equipment.access.memory
         own_finding = None if self.is_lead else self.state.finding
         found = {
             "/findings": Mount(mounts.Findings(record.findings, own_finding)),

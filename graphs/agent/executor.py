@@ -174,7 +174,8 @@ def _batches(calls: list[_Checked]) -> Iterator[list[_Checked]]:
 
 
 async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
-    call, tool = checked.call, checked.tool
+    call = checked.call
+    tool = checked.tool
     if checked.wait:
         return checked.wait
     context = caller.context(call)

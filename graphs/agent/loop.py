@@ -119,7 +119,8 @@ def _route(agent: ActiveAgent, result: GoOn | Wait | Ended) -> Command[Any]:
 
 
 async def _fan_out(state: State, runtime: Runtime[LoopContext]) -> Command[Any]:
-    agent, left = runtime.context.agent, state["fan_out"].after(dict(state.get("returned", ())))
+    agent = runtime.context.agent
+    left = state["fan_out"].after(dict(state.get("returned", ())))
     agent.execution.raise_if_draining()
     if not isinstance(ready := await fan_out(agent, left), list):
         return _route(agent, ready)

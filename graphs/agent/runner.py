@@ -29,7 +29,8 @@ class Runner:
     def __init__(
         self, execution: Execution, gateway: Gateway, prefixes: SharedPrefixes | None = None
     ) -> None:
-        self.execution, self.gateway = execution, gateway
+        self.execution = execution
+        self.gateway = gateway
         self._prefixes = prefixes or SharedPrefixes()
         self._previous_run: asyncio.Future[PreviousRun | None] | None = None
 
@@ -54,16 +55,19 @@ class Runner:
             return Wait()
 
     async def _activate(self, id: str, parent: ActiveAgent | None) -> ActiveAgent | Ended:
-        execution, record = self.execution, self.execution.record
+        execution = self.execution
+        record = self.execution.record
         stored = await record.off_loop(StoredAgent.load, record, id)
-        state, is_new = stored.state, stored.state.status == "pending"
+        state = stored.state
+        is_new = stored.state.status == "pending"
         if state.ended and id != LEAD:  # a lead goes on if it has been sent a message
             return Ended(state.status)
         if parent:
             definition = sub_agent_of(parent.definition, state.task.get("agent"))
         else:
             definition = await record.off_loop(self._definition, state)
-        tools, previous = await execution.equipment.toolboxes.mcp_tools(definition), None
+        tools = await execution.equipment.toolboxes.mcp_tools(definition)
+        previous = None
         if execution.run.spec.reuse:
             previous = await asyncio.shield(self._load_previous_run())
         agent = ActiveAgent(

@@ -79,7 +79,8 @@ class Admission:
 
     async def wait(self) -> Ticket | Blocked:
         """With a ticket, the attempt's worst case is reserved. Raises Halt if it cannot be."""
-        execution, record = self.execution, self.execution.record
+        execution = self.execution
+        record = self.execution.record
         if not self.call.endpoint.listing:
             await record.off_loop(check_unpriced, execution, self.call.endpoint.name)
         try:
@@ -120,7 +121,8 @@ class Admission:
 
     async def _try(self) -> Ticket | Blocked | Refusal | None:
         """Try to reserve. None once it has waited for the time of a ticket, which it then holds."""
-        call, record = self.call, self.execution.record
+        call = self.call
+        record = self.execution.record
         rate = self.service.admission(
             call.endpoint,
             call.expected,
@@ -141,14 +143,18 @@ class Admission:
         await sleep(self.execution, seconds)
 
     def _worst_case(self) -> Reservation:
-        call, prompt, output = self.call, self.call.most_tokens, self.max_tokens
+        call = self.call
+        prompt = self.call.most_tokens
+        output = self.max_tokens
         cost = prices.worst_case(prompt, output, call.endpoint.dearest_at(prompt))
-        agent, model = call.request.agent, call.endpoint.name
+        agent = call.request.agent
+        model = call.endpoint.name
         return Reservation(self.id, agent, call.purpose, model, cost, prompt + output)
 
     def _shorten(self, refusal: Refusal) -> None:
         """Ask for no more of a reply than the cap leaves room for."""
-        worst, (limit, used, cap, budget_use) = self._worst_case(), refusal
+        worst = self._worst_case()
+        (limit, used, cap, budget_use) = refusal
         if budget_use:
             raise over_limit(refusal, worst)
         if limit == "max_tokens":
@@ -163,7 +169,8 @@ class Admission:
 
 
 async def announce_wait(execution: Execution, call: ModelCall, cause: str, until: float) -> None:
-    record, data = execution.record, {"model": call.endpoint.name, "cause": cause, "until": until}
+    record = execution.record
+    data = {"model": call.endpoint.name, "cause": cause, "until": until}
     await record.off_loop(record.journals.emit, "wait", data, call.request.agent)
 
 
@@ -181,7 +188,8 @@ async def _wait_for(event: asyncio.Event, seconds: float) -> None:
 
 async def _unless_draining(execution: Execution, work: Coroutine[Any, Any, T]) -> T:
     """A run that is told to stop does not first wait for the head of the line."""
-    working, draining = asyncio.create_task(work), asyncio.create_task(execution.draining.wait())
+    working = asyncio.create_task(work)
+    draining = asyncio.create_task(execution.draining.wait())
     try:
         await asyncio.wait([working, draining], return_when=asyncio.FIRST_COMPLETED)
     finally:

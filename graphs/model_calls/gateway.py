@@ -38,7 +38,8 @@ class Gateway:
         Raises ModelError for what is wrong with this request, Halt for the run's limits or an
         outage, and Postponed for an outage that the run may wait out.
         """
-        fallbacks, outages = list(call.fallbacks), []
+        fallbacks = list(call.fallbacks)
+        outages = []
         # A warm-up is late if it queues. The ledger still counts it among the calls in flight.
         async with nullcontext() if call.purpose == "warm" else execution.call_slots:
             while True:
@@ -51,7 +52,8 @@ class Gateway:
                 outages.append(result)
                 if not fallbacks:
                     raise await give_up(execution, outages)
-                call, record = fallbacks.pop(0)(), execution.record
+                call = fallbacks.pop(0)()
+                record = execution.record
                 event = fallback_event(result.call, call.endpoint.name, result.cause)
                 await record.off_loop(record.journals.append, [event])
 
@@ -66,7 +68,8 @@ async def _ask(
     execution: Execution, service: Service, call: ModelCall, patience: Patience
 ) -> Reply | Outage:
     """Make attempts on one model, until it answers or the call's patience ends."""
-    record, db = execution.record, execution.store.db
+    record = execution.record
+    db = execution.store.db
     failures = refusals = 0
     while True:
         call.on_queued()
@@ -74,14 +77,16 @@ async def _ask(
         admission = Admission(execution, service, call, patience)
         if isinstance(ticket := await admission.wait(), Blocked):
             return Outage(call, _BLOCKED[ticket.why], ticket.delay)
-        sent, down_for = time.monotonic(), 0.0
+        sent = time.monotonic()
+        down_for = 0.0
         try:
             return await _attempt(admission, ticket)
         except Denied as error:
             # It may be this key's fault alone, so the service is not held to be down.
             return Outage(call, str(error), None)
         except Transient as error:
-            cause, delay = str(error), retry.delay(error, failures)
+            cause = str(error)
+            delay = retry.delay(error, failures)
             if isinstance(error, RateLimited) and delay <= retry.MAX_WAIT_SECONDS:
                 await record.off_loop(service.refused(ticket, error, sent, delay).commit, db)
                 refusals += 1
@@ -105,8 +110,11 @@ async def _ask(
 
 async def _attempt(admission: Admission, ticket: Ticket) -> Reply:
     """Send a call that has been admitted, and close its reservation."""
-    execution, call, id = admission.execution, admission.call, admission.id
-    record, sent = execution.record, time.monotonic()
+    execution = admission.execution
+    call = admission.call
+    id = admission.id
+    record = execution.record
+    sent = time.monotonic()
     if admission.max_tokens != call.request.max_tokens:
         call = replace(call, request=replace(call.request, max_tokens=admission.max_tokens))
     try:

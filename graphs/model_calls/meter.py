@@ -65,8 +65,11 @@ class Meter(BaseCallbackHandler):
     run_inline = True
 
     def __init__(self, execution: Execution, payer: str, on_stop: Callable[[], None]) -> None:
-        self._execution, self._record, self._payer = execution, execution.record, payer
-        self._loop, self._on_stop = asyncio.get_running_loop(), on_stop
+        self._execution = execution
+        self._record = execution.record
+        self._payer = payer
+        self._loop = asyncio.get_running_loop()
+        self._on_stop = on_stop
         self._open: dict[UUID, _Call] = {}
         self._closed = threading.Event()
         self.stop: Exception | None = None
@@ -98,7 +101,8 @@ class Meter(BaseCallbackHandler):
     async def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if call := self._open.pop(run_id, None):
             async with self._stopping_on_error():
-                begun, ledger = call.has_begun, self._record.ledger
+                begun = call.has_begun
+                ledger = self._record.ledger
                 is_free = isinstance(error, Exception) and not classify(error, begun=begun).billed
                 await self._record.off_loop(ledger.refund if is_free else ledger.lose, call.id)
 
@@ -110,7 +114,8 @@ class Meter(BaseCallbackHandler):
                 await self._record.off_loop(self._record.ledger.lose, call.id)
 
     async def _reserve(self, blocks: list[dict[str, Any]], details: Mapping[str, Any]) -> None:
-        record, metadata = self._record, details.get("metadata") or {}
+        record = self._record
+        metadata = details.get("metadata") or {}
         params = details.get("invocation_params") or {}
         model = metadata.get("ls_model_name") or params.get("_type")
         name = f"{metadata.get('ls_provider')}:{model}"

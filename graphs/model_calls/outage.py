@@ -36,8 +36,12 @@ class Outage:
 
 async def give_up(execution: Execution, outages: list[Outage]) -> Unavailable | Postponed:
     """The error to raise when each of a call's models has failed."""
-    record, max_wait, call = execution.record, execution.run.max_wait, outages[0].call
-    reason, agent, now = "; ".join(map(str, outages)), call.request.agent, time.time()
+    record = execution.record
+    max_wait = execution.run.max_wait
+    call = outages[0].call
+    reason = "; ".join(map(str, outages))
+    agent = call.request.agent
+    now = time.time()
     if not max_wait or call.purpose == "warm" or all(o.seconds is None for o in outages):
         return Unavailable(reason)
     since = await record.off_loop(_waiting_since, record, agent) or now

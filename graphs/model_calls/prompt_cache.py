@@ -34,7 +34,8 @@ class SharedPrefixes:
         if view.turn:
             yield lambda: None
             return
-        key, now = digest(vars(view.setup)), time.time()
+        key = digest(vars(view.setup))
+        now = time.time()
         written, used = self._written.get(key, (None, 0))
         if written and now < used + CACHE_SECONDS:
             await written.wait()
@@ -77,7 +78,8 @@ class KeepAlive:
 
     async def stop(self) -> None:
         if self._renewing:
-            renewing, self._renewing = self._renewing, None
+            renewing = self._renewing
+            self._renewing = None
             renewing.cancel()
             await asyncio.gather(renewing, return_exceptions=True)
 

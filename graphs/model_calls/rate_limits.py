@@ -23,7 +23,9 @@ CAUTION_SECONDS = 1
 """How far a bucket may stay behind the headers, which are rounded and come out of order."""
 ROUNDING_TOKENS = 500
 """The headers give the tokens that remain to the nearest thousand."""
-GUESS_CUT, GUESS_DOUBLING_SECONDS, LEAST_FIRST_GUESS = 0.7, 10, 120
+GUESS_CUT = 0.7
+GUESS_DOUBLING_SECONDS = 10
+LEAST_FIRST_GUESS = 120
 
 _GUESSED = "guessed requests"
 _HEADERS = {
@@ -227,7 +229,8 @@ class ServiceState:
                 rate = max(LEAST_FIRST_GUESS, GUESS_CUT * answers_per_minute)
             guess = Bucket(rate, max(1, rate / 60), self.paused_until + FORGET_GUESS_SECONDS)
             guess.empty_at = self.paused_until - guess.seconds(1)
-            self.buckets[_GUESSED], self.refused_at = guess, now
+            self.buckets[_GUESSED] = guess
+            self.refused_at = now
 
     def note_failure(self, now: float, *, is_certain: bool, wait: float) -> None:
         """`is_certain` that the service is of no use for now, as when its quota is used up."""
@@ -249,7 +252,8 @@ class ServiceState:
         """
         for name, (per_minute, remaining) in stated.items():
             bucket = self.buckets.setdefault(name, Bucket(per_minute, 1, 0))
-            bucket.per_minute, bucket.expires = per_minute, sent + FORGET_BUCKET_SECONDS
+            bucket.per_minute = per_minute
+            bucket.expires = sent + FORGET_BUCKET_SECONDS
             # No header gives the capacity, which may be a minute's worth or a second's.
             bucket.capacity = min(max(bucket.capacity, remaining), per_minute)
             if sent < bucket.observed - CAUTION_SECONDS:

@@ -76,7 +76,8 @@ class Service:
 
     def answered(self, ticket: Ticket, reply: Reply, sent: float) -> RateUpdate[None] | None:
         """Note a reply. If the others must hear of it at once, this gives what tells them."""
-        stated, ended = quotas(reply.headers), time.monotonic()
+        stated = quotas(reply.headers)
+        ended = time.monotonic()
         self._answers.append(ended)
         self._answered_at = ended
         if not (stated or self.is_limited):
@@ -93,7 +94,8 @@ class Service:
     def refused(
         self, ticket: Ticket, error: RateLimited, sent: float, pause: float
     ) -> RateUpdate[None]:
-        answers, stated = self._answers.copy(), quotas(error.headers)
+        answers = self._answers.copy()
+        stated = quotas(error.headers)
         rate = 60 * len(answers) / max(time.monotonic() - answers[0], 1) if answers else 0
         return self._update(
             lambda state, now: state.note_refusal(
@@ -119,8 +121,10 @@ class Service:
             state = ServiceState.load(stored, now)
             while self._news:  # under the store's lock, so on one thread at a time
                 self._news.popleft()(state, now)
-            result, stored = change(state, now), state.dump(now)
-            self.is_limited, self._has_failed = stored is not None, state.failures > 0
+            result = change(state, now)
+            stored = state.dump(now)
+            self.is_limited = stored is not None
+            self._has_failed = state.failures > 0
             self._answered_at = max(self._answered_at, state.answered_at + time.monotonic() - now)
             return stored, result
 

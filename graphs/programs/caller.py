@@ -161,7 +161,8 @@ class ProgramCaller:
             return copy
         self._effect = None
         await execute(self, [call])
-        result, self._output = self._output, Output("")
+        result = self._output
+        self._output = Output("")
         given = await asyncio.to_thread(_given, call, result) if result.masked else result
         await self.records.add_read(call, result, given, is_file=is_file and not given.error)
         return given

@@ -26,7 +26,8 @@ class Delegation:
         self._model = model
 
     async def carry_out(self, call: ToolCall, tool: Tool) -> Output | Wait:
-        agent, tasks = self._agent, call.arguments["tasks"]
+        agent = self._agent
+        tasks = call.arguments["tasks"]
         found = await agent.record.off_loop(self._paid_for, call, tasks)
         new = [task for task, finding in zip(tasks, found, strict=True) if not finding]
         if new or not tasks:
@@ -40,7 +41,8 @@ class Delegation:
 
     def _paid_for(self, call: ToolCall, tasks: list[Json]) -> list[Json | None]:
         """The finding that each task already has. It is the same before and after a wait."""
-        agents, spare = self._agent.record.agents, self._spare_findings(call)
+        agents = self._agent.record.agents
+        spare = self._spare_findings(call)
         # A call that enrolled every task goes on with those, as its origins count them all.
         if not spare or all(
             agents.from_origins([f"{self._agent.origin(call.id)}:{len(tasks) - 1}"])

@@ -81,7 +81,8 @@ class ProgramRecords:
     def next_read(self, fingerprint: str) -> str:
         """The key of the read that the program has come to."""
         self._counts[fingerprint] += 1
-        count, known = self._counts[fingerprint], self._keys.get(fingerprint, ())
+        count = self._counts[fingerprint]
+        known = self._keys.get(fingerprint, ())
         return known[count - 1] if count <= len(known) else f"{self._program}/{fingerprint}.{count}"
 
     def copy_of(self, key: str) -> Output | None:

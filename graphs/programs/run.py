@@ -45,7 +45,9 @@ async def _run(
     agent: ActiveAgent, caller: ProgramCaller, call: ToolCall
 ) -> tuple[str, str, ProgramStopped | None]:
     """One run from the top: what the program printed, its error, and why it was stopped."""
-    record, limits, workspace = agent.record, agent.definition.limits, agent.tree.workspace
+    record = agent.record
+    limits = agent.definition.limits
+    workspace = agent.tree.workspace
     host = ProgramHost(caller.toolbox, caller.call)
     reply = await record.off_loop(record.journals.at, agent.id, agent.view.turns[-1].seq)
     assert reply

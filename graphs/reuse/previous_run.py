@@ -30,7 +30,8 @@ def check_reusable(store: Store, id: str | None, tenant: str | None) -> RunState
 
 class PreviousRun:
     def __init__(self, execution: Execution, run: RunState) -> None:
-        self.run, self.record = run, execution.store.record(run.id)
+        self.run = run
+        self.record = execution.store.record(run.id)
         self.children: dict[str, list[AgentState]] = defaultdict(list)
         self._by_brief: dict[str, list[AgentState]] = defaultdict(list)
         for member in self.record.agents.all():

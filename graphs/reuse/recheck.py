@@ -68,7 +68,8 @@ async def difference(
     call: RecordedCall, toolbox: Toolbox, context: ToolContext, seconds: float | None, hooks: Hooks
 ) -> Output | None:
     """What a call gives now, unless that is what it gave. One that may have effects is not made."""
-    then, again = call.result, ToolCall(call.result.call, call.tool, call.arguments)
+    then = call.result
+    again = ToolCall(call.result.call, call.tool, call.arguments)
     now = await look(again, toolbox, context, seconds, hooks, had_effects=call.had_effects)
     return None if (output_digest(now), now.error) == (then.digest, then.error) else now
 

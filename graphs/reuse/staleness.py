@@ -19,7 +19,9 @@ from jitney.graphs.reuse.recheck import PRIVATE, WRITING, difference, stored_pat
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.record import Record
 
-FRESH, STALE, UNKNOWN = "fresh", "stale", "unknown"
+FRESH = "fresh"
+STALE = "stale"
+UNKNOWN = "unknown"
 _OWN = ("/findings", "/notes", "/history")
 _STEERING = (DELEGATE, FOLD, "find_tool")
 
@@ -52,7 +54,8 @@ async def standings(record: Record, equipment: Equipment) -> list[Standing]:
 
 class _Inspector:
     def __init__(self, record: Record, equipment: Equipment) -> None:
-        self.record, self.equipment = record, equipment
+        self.record = record
+        self.equipment = equipment
         self.members = [member for member in record.agents.all() if member.ended]
         stored = record.state().spec.agent
         self.agent = Agent(skills=stored["skills"] if stored else ())
@@ -64,7 +67,8 @@ class _Inspector:
 
     async def inspect(self, member: AgentState) -> Standing:
         """By its own evidence alone."""
-        standing, evidence = Standing(member), Evidence.of(self.record.journals.read(member.id))
+        standing = Standing(member)
+        evidence = Evidence.of(self.record.journals.read(member.id))
         if any(setup.model == events.GRAPH for setup in evidence.setups):
             return Standing(member, unchecked={f"the graph {member.task['agent']}"})
         allow = evidence.setups[-1].allow if evidence.setups else None
@@ -77,9 +81,11 @@ class _Inspector:
         if needs_map and f"\n{self.equipment.files.map}\n" not in evidence.references:
             standing.changed.add(".")
         if any(setup.hooks for setup in evidence.setups):  # they may be all that made these differ
-            standing.unchecked, standing.changed = standing.changed, set()
+            standing.unchecked = standing.changed
+            standing.changed = set()
         if is_older := older_tools.has_older_tools(evidence):
-            differing, standing.changed = standing.changed, set()
+            differing = standing.changed
+            standing.changed = set()
             for path in differing:
                 if older_tools.rules_surely_changed(path, evidence, self.tree):
                     standing.changed.add(path)
@@ -102,7 +108,8 @@ class _Inspector:
         return standing
 
     async def _look_again(self, call: RecordedCall, standing: Standing, is_older: bool) -> None:
-        member, path = standing.member, stored_path(call, self.tree)
+        member = standing.member
+        path = stored_path(call, self.tree)
         written = str(call.arguments.get("path") or ".")
         if not self.tree.workspace and written in (".", "/"):  # it covered every folder
             standing.unchecked.update(root for root in self.tree.mounts if root not in _OWN)
@@ -118,7 +125,8 @@ class _Inspector:
         elif not path and written.startswith("/skills"):
             standing.unchecked.add(written)
         elif not path.startswith(PRIVATE):
-            context, seconds = ToolContext(self.record.id, member.id, ""), Limits().tool_timeout
+            context = ToolContext(self.record.id, member.id, "")
+            seconds = Limits().tool_timeout
             toolbox = program_toolbox(self.toolbox, self.tree) if call.by_program else self.toolbox
             if not (now := await difference(call, toolbox, context, seconds, Hooks())):
                 return
@@ -134,7 +142,8 @@ def _spread(found: dict[str, Standing]) -> None:
     """Pass what is in doubt on to all who rest on it, until there is nothing more to pass."""
     news = set(found)
     while news:
-        sources, news = news, set()
+        sources = news
+        news = set()
         for id, standing in found.items():
             for other in map(found.__getitem__, standing.rests_on & sources):
                 if other.changed - standing.changed or other.unchecked - standing.unchecked:

@@ -34,7 +34,8 @@ class _RunAgain(Exception):
 
 async def reuse(agent: ActiveAgent, previous: PreviousRun) -> bool:
     """End an agent that has not begun with its counterpart's work, if that still holds."""
-    record, old = agent.record, previous.counterpart(agent.state)
+    record = agent.record
+    old = previous.counterpart(agent.state)
     if old is None or agent.journal.cursor:
         return False
     try:
@@ -57,7 +58,8 @@ async def reuse(agent: ActiveAgent, previous: PreviousRun) -> bool:
 
 async def offer(lead: ActiveAgent, previous: PreviousRun) -> str:
     """The lead's reference to the earlier briefs. No word of it is a sub-agent's."""
-    members, slots = previous.children[LEAD], asyncio.Semaphore(AT_ONCE)
+    members = previous.children[LEAD]
+    slots = asyncio.Semaphore(AT_ONCE)
 
     async def standing(state: AgentState) -> str:
         async with slots:
@@ -109,14 +111,16 @@ async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: A
     """Raise unless an agent of this definition would be shown what `work` was."""
     if isinstance(definition, GraphAgent):
         raise _RunAgain("it is a graph, and what it looked at is not known")
-    execution, evidence = agent.execution, Evidence.of(work.journal)
+    execution = agent.execution
+    evidence = Evidence.of(work.journal)
     equipment = execution.equipment
     stored = {root: m for root, m in agent.tree.mounts.items() if not root.startswith("/skills/")}
     tree = equipment.files.tree(definition.skills, stored, definition.allow)
     mcp_tools = await equipment.toolboxes.mcp_tools(definition)
     toolbox = equipment.toolboxes.of(definition, tree, mcp_tools)
     setup = equipment.setup(definition, toolbox, has_finding=True)
-    hooks, context = equipment.hooks(definition), execution.tool_context(work.state.id, "reuse")
+    hooks = equipment.hooks(definition)
+    context = execution.tool_context(work.state.id, "reuse")
     setup = replace(setup, rules=await hooks.on_input(setup.rules, context))
     if any(then != setup for then in evidence.setups):
         raise _RunAgain("its model, instructions, tools, rules or hooks differ")
@@ -183,7 +187,8 @@ async def _verify_brief(
 
 
 async def _verify_references(agent: ActiveAgent, work: AgentWork) -> None:
-    evidence, notes = Evidence.of(work.journal), agent.record.notes(agent.id)
+    evidence = Evidence.of(work.journal)
+    notes = agent.record.notes(agent.id)
     given = await agent.record.off_loop(lambda: dict(notes.scan()))
     paths = [(call.tool in WRITING, stored_path(call, agent.tree)) for call in evidence.calls]
     inputs = ("/notes/inputs/", f"/notes/{INDEX}")

@@ -100,7 +100,8 @@ def agent(
     if not (context := _context_for(execution.run.id)):
         yield None
         return
-    inputs, ids = {"task": state.task["brief"]}, _ids(execution) | {"jitney_agent": state.id}
+    inputs = {"task": state.task["brief"]}
+    ids = _ids(execution) | {"jitney_agent": state.id}
     run = _run(context, name if state.id == LEAD else state.id, "chain", inputs, True, ids)
     with run as traced, _inside(execution.run.id, hooks), off():
         yield traced
@@ -111,7 +112,8 @@ def model_call(call: ModelCall) -> Iterator[Traced | None]:
     if not (scope := _scope.get()):
         yield None
         return
-    request, (provider, _, model) = call.request, call.endpoint.name.partition(":")
+    request = call.request
+    (provider, _, model) = call.endpoint.name.partition(":")
     messages = [{"role": "system", "content": request.system}, *request.messages]
     inputs = {"messages": messages, "tools": request.tools}
     about = {"ls_provider": provider, "ls_model_name": model or provider, "purpose": call.purpose}

@@ -28,7 +28,8 @@ class StoreSaver(BaseCheckpointSaver[int]):
 
     def __init__(self, record: Record, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
-        self._checkpoints, self._off_loop = record.checkpoints, record.off_loop
+        self._checkpoints = record.checkpoints
+        self._off_loop = record.off_loop
         self.frozen = threading.Event()
         """Once it is set, what the graph writes is dropped."""
 
@@ -118,7 +119,8 @@ class StoreSaver(BaseCheckpointSaver[int]):
 
 def _key(config: RunnableConfig) -> CheckpointKey:
     place = config["configurable"]
-    namespace, id = place.get("checkpoint_ns", ""), get_checkpoint_id(config) or ""
+    namespace = place.get("checkpoint_ns", "")
+    id = get_checkpoint_id(config) or ""
     return CheckpointKey(str(place["thread_id"]), namespace, id)
 
 

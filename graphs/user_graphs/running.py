@@ -100,7 +100,8 @@ class UserGraph:
                 return Finished(output)
 
     async def _invoke(self, input: object, context: object) -> Any:
-        execution, control = self.execution, RunControl()
+        execution = self.execution
+        control = RunControl()
         execution.raise_if_draining()
 
         def stop() -> None:
@@ -124,8 +125,10 @@ class UserGraph:
 
     def _ask(self, questions: list[Interrupt[Any]]) -> dict[str, Any] | Wait:
         """All the replies, or none: a node that is left without one would run again in vain."""
-        approvals, (agent, key, failures) = self.execution.record.approvals, self.asker
-        replies, unanswered = {}, set()
+        approvals = self.execution.record.approvals
+        (agent, key, failures) = self.asker
+        replies = {}
+        unanswered = set()
         for question in questions:
             id = approval_id(json.dumps([self._thread, question.id, failures]))
             value = to_jsonable_python(question.value, bytes_mode="base64", fallback=repr)

@@ -23,7 +23,8 @@ OUT_OF_STEPS = "Sorry, need more steps to process this request."
 
 
 async def run_graph(agent: ActiveAgent, graph: Graph) -> Verdict | Wait:
-    origin, brief = f"agent:{agent.id}:{agent.state.attempts}", agent.state.task["brief"]
+    origin = f"agent:{agent.id}:{agent.state.attempts}"
+    brief = agent.state.task["brief"]
     running = UserGraph(agent.execution, graph, origin, agent.id, Asker(agent.id))
     try:
         with traces.users_graph():

@@ -48,7 +48,9 @@ class Workflow(Generic[P, T]):
             )
         if on_change not in ("fail", "keep"):
             raise UsageError(f"on_change is 'fail' or 'keep', not {on_change!r}.")
-        self.function, self.name, self.on_change = function, function.__name__, on_change
+        self.function = function
+        self.name = function.__name__
+        self.on_change = on_change
         update_wrapper(self, function)
 
     async def __call__(self, ctx: "Context", /, *args: P.args, **kwargs: P.kwargs) -> T:

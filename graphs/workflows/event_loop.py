@@ -192,7 +192,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         branch = Branch(coro, self, next(self._numbers), parent, **options)
         branch.first_step = self._ready[-1] if self._ready else None
         self.branches[branch] = None
-        branch.add_done_callback(self.branches.pop)  # type: ignore[arg-type]
+        branch.add_done_callback(self.branches.pop)
         return branch
 
     def current_branch(self) -> Branch:

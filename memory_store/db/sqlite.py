@@ -33,7 +33,8 @@ class Sqlite:
     """Reads have a connection of their own, so they never queue behind a write that waits."""
 
     now = "((julianday('now') - 2440587.5) * 86400)"
-    threads, is_in_process = 1, True
+    threads = 1
+    is_in_process = True
 
     def __init__(self, path: Path, migrations: Sequence[schema.Migration]) -> None:
         self._path = path

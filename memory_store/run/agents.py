@@ -86,8 +86,10 @@ class NoRoom(Exception):
 
 class Agents:
     def __init__(self, scope: Scope, findings: StoredFolder) -> None:
-        self.scope, self._findings = scope, findings
-        self._journals, self._approvals = Journals(scope), Approvals(scope)
+        self.scope = scope
+        self._findings = findings
+        self._journals = Journals(scope)
+        self._approvals = Approvals(scope)
 
     def get(self, id: str) -> AgentState:
         if id.isprintable() and (found := self._where("id = ?", id)):
@@ -128,7 +130,8 @@ class Agents:
         """
         prefix = parent.id if parent and parent.id != LEAD else folder and slug(folder)
         with self.scope.write("agents") as run:
-            count, found = run["agents"], self.from_origins([agent.origin for agent in agents])
+            count = run["agents"]
+            found = self.from_origins([agent.origin for agent in agents])
             new = {index: agents[index] for index, known in enumerate(found) if not known}
             if new and limit is not None and len(new) > limit - (count - 1):
                 raise NoRoom(max(limit - (count - 1), 0))
@@ -190,7 +193,8 @@ class Agents:
 
         Raises NoRoom if the sub-agents of that work cannot have the same ids here.
         """
-        old, twins = work.state, [child.state for child in work.children]
+        old = work.state
+        twins = [child.state for child in work.children]
         new = [NewAgent(f"reused:{t.id}", t.id.rpartition("/")[2], t.task) for t in twins]
         with self.scope.write():
             children = self.enrol(new, agent, limit=limit) if new else []
@@ -223,7 +227,8 @@ class Agents:
     def _free_ids(self, agents: Sequence[NewAgent], prefix: str) -> list[str]:
         wanted = [f"{prefix}/{slug(agent.name)}".lstrip("/") for agent in agents]
         rows = self.scope.select_among("agents", "id", wanted, columns="id")
-        taken, ids = {LEAD, *(row["id"] for row in rows)}, []
+        taken = {LEAD, *(row["id"] for row in rows)}
+        ids = []
         numbers: dict[str, itertools.count[int]] = {}
         for agent, name in zip(agents, wanted, strict=True):
             if name in taken and name not in numbers:

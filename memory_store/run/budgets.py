@@ -38,7 +38,8 @@ class BudgetUse(NamedTuple):
 
 class Budgets:
     def __init__(self, db: Database, leases: Leases) -> None:
-        self._db, self._leases = db, leases
+        self._db = db
+        self._leases = leases
 
     def set(self, budget: Budget) -> None:
         insert(self._db, "budgets", budget._asdict(), replacing="tenant")

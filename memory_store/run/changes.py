@@ -43,7 +43,9 @@ class Changes:
 
     def record(self, path: str, old: bytes | None, new: bytes | None) -> None:
         """Note that a file is about to change."""
-        id, found, made = digest(path), content_digest(old), content_digest(new)
+        id = digest(path)
+        found = content_digest(old)
+        made = content_digest(new)
         with self.scope.write():
             rows = self.scope.select("changes", "id = ?", id, columns="versions, is_mixed")
             if not rows:
@@ -70,7 +72,8 @@ class Changes:
 
     def latest_digests(self) -> dict[str, str]:
         """By path. No content is read."""
-        rows, unpack = self.scope.select("changes", columns="path, versions"), self.scope.unpack
+        rows = self.scope.select("changes", columns="path, versions")
+        unpack = self.scope.unpack
         return {unpack(r["path"], "a change"): unpack(r["versions"], "a change")[-1] for r in rows}
 
     def forget(self, path: str) -> None:

@@ -22,7 +22,9 @@ class StoredFolder:
     def __init__(
         self, scope: Scope, name: str, *, owner: str | None = None, mirror: Path | None = None
     ) -> None:
-        self.scope, self.name, self.mirror = scope, name, mirror
+        self.scope = scope
+        self.name = name
+        self.mirror = mirror
         self.owner = scope.run if owner is None else owner
         self.key = f"{self.owner}/{name}"
 

@@ -36,7 +36,9 @@ class Journals:
         self.scope = scope
 
     def append(self, events: Sequence[NewEvent]) -> None:
-        db, run, now = self.scope.db, self.scope.run, time.time()
+        db = self.scope.db
+        run = self.scope.run
+        now = time.time()
         advance = "UPDATE runs SET cursor = cursor + 1, updated = ? WHERE id = ?"
         insert = (
             "INSERT INTO events (run, cursor, agent, seq, kind, time, size, data)"
@@ -95,6 +97,7 @@ class Journals:
         return next(map(self._event, self.scope.select("events", where, *params)), None)
 
     def _event(self, row: Row) -> StoredEvent:
-        cursor, seq = row["cursor"], row["seq"] or 0
+        cursor = row["cursor"]
+        seq = row["seq"] or 0
         data = self.scope.unpack(row["data"], f"event {cursor}")
         return StoredEvent(cursor, row["agent"], seq, row["kind"], row["time"], data)

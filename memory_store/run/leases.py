@@ -42,7 +42,8 @@ class Leases:
         """
         if not steal and self.is_held(run, name):
             return None  # without the run's lock, which its owner needs
-        lease, now = Lease(run, name), self.db.now
+        lease = Lease(run, name)
+        now = self.db.now
         rivals = f"FROM leases WHERE run = ? AND name {'=' if name else '<>'} ''"
         # A renewal takes no lock, so the test and the change are one statement.
         take = (
@@ -79,7 +80,8 @@ class Leases:
 
     def renew(self, leases: Sequence[Lease]) -> set[Lease]:
         """Extend leases, in one statement. Returns those that have passed to another."""
-        runs, tokens = [lease.run for lease in leases], [lease.token for lease in leases]
+        runs = [lease.run for lease in leases]
+        tokens = [lease.token for lease in leases]
         sql = (
             f"UPDATE leases SET expires = {self.db.now} + ?"
             f" WHERE run IN ({marks(runs)}) AND token IN ({marks(tokens)}) RETURNING token"

@@ -66,14 +66,16 @@ class Ledger:
     """A call is `open` at its worst case, then `paid`, or `lost` if no reply said what it cost."""
 
     def __init__(self, scope: Scope, budgets: Budgets) -> None:
-        self.scope, self._budgets = scope, budgets
+        self.scope = scope
+        self._budgets = budgets
 
     def reserve(self, call: Reservation, rate: RateUpdate[P] | None = None) -> Refusal | P | None:
         """Open a call, unless its worst case does not fit the run's limits or `rate` delays it."""
         db = self.scope.db
         reading = (f"{_STANDING}, {rate.columns(db)}", rate.service) if rate else (_STANDING,)
         with self.scope.write(*reading, lock=rate.lock if rate else None) as run:
-            spent, used = run["spent"], run["used"]
+            spent = run["spent"]
+            used = run["used"]
             over_cost = spent + call.cost > run["max_cost"]
             over_tokens = run["max_tokens"] is not None and used + call.tokens > run["max_tokens"]
             if run["in_flight"] >= (1 if over_cost or over_tokens else run["max_parallel"]):
@@ -122,7 +124,8 @@ class Ledger:
         ]
 
     def cost_by_agent(self) -> dict[str, float]:
-        where, columns = "state = 'paid' GROUP BY agent", "agent, sum(cost) AS cost"
+        where = "state = 'paid' GROUP BY agent"
+        columns = "agent, sum(cost) AS cost"
         return {r["agent"]: r["cost"] for r in self.scope.select("calls", where, columns=columns)}
 
     def _over_budget(self, tenant: str, call: Reservation) -> Refusal | None:
@@ -134,7 +137,8 @@ class Ledger:
         return Refusal("budget", standing.cost, standing.budget.amount, standing)
 
     def _lose(self, where: str, param: str) -> None:
-        db, run = self.scope.db, self.scope.run
+        db = self.scope.db
+        run = self.scope.run
         count = (
             "UPDATE runs SET"
             f" unconfirmed = unconfirmed + (SELECT coalesce(sum(cost), 0) {_OPEN} AND {where}),"

@@ -104,15 +104,20 @@ class Record:
     def __init__(
         self, scope: Scope, mirror: Path | None, off_loop: StoreThreads, budgets: Budgets
     ) -> None:
-        self.id, self.scope, self.off_loop = scope.run, scope, off_loop
+        self.id = scope.run
+        self.scope = scope
+        self.off_loop = off_loop
         self.findings = StoredFolder(scope, "findings", mirror=mirror)
         self.journals = Journals(scope)
         self.ledger = Ledger(scope, budgets)
-        self.approvals, self.messages = Approvals(scope), Messages(scope)
-        self.agents, self.signals = Agents(scope, self.findings), WorkflowSignals(scope)
+        self.approvals = Approvals(scope)
+        self.messages = Messages(scope)
+        self.agents = Agents(scope, self.findings)
+        self.signals = WorkflowSignals(scope)
         self.history = StoredHistory(scope, self.agents, self.approvals)
         self.checkpoints = Checkpoints(scope)
-        self.uploads, self.changes = StoredUploads(scope), Changes(scope)
+        self.uploads = StoredUploads(scope)
+        self.changes = Changes(scope)
 
     def notes(self, agent: str) -> StoredFolder:
         return StoredNotes(self.scope, agent)
@@ -205,9 +210,12 @@ class Record:
             if run["news"] and (status == "waiting" or (has_ended and run["messages"])):
                 return False
             if run["cancelling"] and status in ("queued", "waiting"):
-                status, reason, wake_at = "cancelled", CANCELLED, None
+                status = "cancelled"
+                reason = CANCELLED
+                wake_at = None
             if run["cancelling"] == _THEN_RESUME and status == "cancelled":
-                status, reason = "queued", None
+                status = "queued"
+                reason = None
             self.ledger.lose_open()
             self.scope.update_run(answer=pack(answer), crashes=0, cancelling=0)
             self._set_status(status, reason, wake_at)

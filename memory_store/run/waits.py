@@ -54,7 +54,8 @@ def approval_id(origin: str) -> str:
 
 class Approvals:
     def __init__(self, scope: Scope) -> None:
-        self.scope, self._journals = scope, Journals(scope)
+        self.scope = scope
+        self._journals = Journals(scope)
 
     def ask(self, id: str, agent: str, question: str, **details: object) -> Decision | None:
         """Put a question, unless it has been put, and return its decision if there is one.
@@ -162,7 +163,8 @@ class WorkflowSignals:
     """What a workflow has been sent, by key. A row that has not been `sent` is being waited for."""
 
     def __init__(self, scope: Scope) -> None:
-        self.scope, self._journals = scope, Journals(scope)
+        self.scope = scope
+        self._journals = Journals(scope)
 
     def send(self, key: str, value: object) -> bool:
         """Keep a signal, once. True if the workflow was waiting for it."""

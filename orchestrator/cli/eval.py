@@ -58,10 +58,13 @@ def evaluate(
     """
     from jitney.orchestrator.evaluation.evaluation import Evaluation
 
-    questions, base = read_questions(file), agent_from(given)
+    questions = read_questions(file)
+    base = agent_from(given)
     access = Options(dir=given.pop("dir"), allow=given.pop("allow"))
-    agents, judge = agents_for(base, given.pop("compare")), _judge(given.pop("judge"), base)
-    id, concurrency = new_id() if id is None else id, given.pop("concurrency")
+    agents = agents_for(base, given.pop("compare"))
+    judge = _judge(given.pop("judge"), base)
+    id = new_id() if id is None else id
+    concurrency = given.pop("concurrency")
     with open_host(store, model=base.model, embeddings=embeddings) as host:
         _check_reach(file, host.store.folder, str(access["dir"]), [*base.preload, *base.skills])
         evaluation = Evaluation(host, id, questions, agents, judge, access, concurrency)

@@ -62,7 +62,8 @@ def runs(
 def show(id: str, agent: str | None, turn: int | None, store: str, as_json: bool) -> None:
     """Show a run's status, agents, costs and answer."""
     with open_host(store) as host:
-        state, record = host.store.get(id), host.store.record(id)
+        state = host.store.get(id)
+        record = host.store.record(id)
         if turn is not None:
             request = replay(record.journals, record.agents.get(agent or LEAD).id, turn)
             parts = ("max_tokens", "tools", "system", "messages")

@@ -88,7 +88,8 @@ def prune(older_than: str, dry_run: bool, store: str, as_json: bool) -> None:
 
 def _permissions(run: RunState) -> dict[str, list[str]]:
     """All that the run's settings let it reach, by the names of the options that grant it."""
-    access, agent = run.spec.access, run.spec.agent
+    access = run.spec.access
+    agent = run.spec.agent
     found: dict[str, Any] = vars(access) | {"reuse": run.spec.reuse, "tenant": run.tenant}
     if run.spec.embeddings:
         found["embeddings"] = run.spec.embeddings

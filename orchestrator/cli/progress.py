@@ -53,8 +53,10 @@ def _tree(store: Store, id: str) -> "RenderableType":
     from rich.tree import Tree
 
     with suppress(JitneyError):
-        run, record = store.get(id), store.record(id)
-        members, costs = record.agents.all(), record.ledger.cost_by_agent()
+        run = store.get(id)
+        record = store.record(id)
+        members = record.agents.all()
+        costs = record.ledger.cost_by_agent()
         ended = sum(bool(member.ended) for member in members)
         title = f"{id}  ${run.cost:.2f} of ${run.max_cost:.2f}  {ended}/{len(members)} agents ended"
         nodes = {"": Tree(Text(title, "bold"), guide_style="dim")}

@@ -20,7 +20,8 @@ def budget(tenant: str, dollars: str | None, per: str, store: str, as_json: bool
         host.store.check_exists()
         if dollars is not None:
             tenants.set_budget(host.store, tenant, _amount(dollars), per)
-        found, spent = tenants.budget(host.store, tenant), tenants.spent(host.store, tenant)
+        found = tenants.budget(host.store, tenant)
+        spent = tenants.spent(host.store, tenant)
     amount, per = (found.amount, found.period) if found else (None, "month")
     if as_json:
         return terminal.print_json({"tenant": tenant, "budget": amount, "per": per, "spent": spent})

@@ -10,7 +10,10 @@ import click
 
 from jitney.orchestrator.showing import printable
 
-DONE, FAILED, WRONG_CALL, STOPPED = 0, 1, 2, 3
+DONE = 0
+FAILED = 1
+WRONG_CALL = 2
+STOPPED = 3
 
 
 def one_line(text: str, width: int) -> str:
@@ -40,7 +43,8 @@ def start_logging(verbose: bool) -> None:
     handler = logging.StreamHandler(_Stderr())
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logger = logging.getLogger("jitney")
-    logger.handlers, logger.propagate = [handler], False
+    logger.handlers = [handler]
+    logger.propagate = False
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
     # The MCP SDK logs a traceback for each stray line that a server prints.
     logging.getLogger("mcp").handlers = [handler if verbose else logging.NullHandler()]

@@ -45,9 +45,11 @@ def worker(
             raise UsageError(
                 f"{source} is a Runtime, with a store of its own. Leave out --store and --temporal."
             )
-        runtime, served = attribute, module
+        runtime = attribute
+        served = module
     else:
-        runtime, served = Runtime(store, temporal=temporal), attribute or module or []
+        runtime = Runtime(store, temporal=temporal)
+        served = attribute or module or []
         if until_idle:  # in a mistyped store it would seem to have done all the work
             with closing(Store(store)) as named:
                 named.check_exists()

@@ -42,7 +42,8 @@ def score(setting: str, results: Sequence[Result]) -> Score:
     """No answer counts as a wrong one. No grade says nothing of the agent, so it is left out."""
     own = [result for result in results if result.setting == setting]
     marks = [result.mark for result in own]
-    graded, correct = len(own) - marks.count("ungraded"), marks.count("correct")
+    graded = len(own) - marks.count("ungraded")
+    correct = marks.count("correct")
     return Score(
         setting,
         graded,

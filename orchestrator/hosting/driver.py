@@ -129,7 +129,8 @@ async def _work(
         from jitney.graphs.entry import advance_run, close_workflow, paused
 
         execution = Execution(resources.store, record, run, equipment, deps)
-        runner, is_settled = Runner(execution, resources.gateway), False
+        runner = Runner(execution, resources.gateway)
+        is_settled = False
         while not is_settled:
             async with supervisor.supervising(execution):
                 result = await advance_run(runner, target, resources.passes)

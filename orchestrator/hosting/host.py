@@ -36,7 +36,8 @@ class Host:
     """Of a worker that names none."""
 
     def __init__(self, resources: Resources) -> None:
-        self.resources, self.store = resources, resources.store
+        self.resources = resources
+        self.store = resources.store
         self.signals: Signals | None = None
         """Set by a program that lets a signal stop the run that it waits for."""
 

@@ -45,12 +45,15 @@ class Resources:
             model, Hooks(hooks).names, embeddings, has_deps_factory=deps is not None
         )
         self._hooks = list(hooks)
-        self.store, self.model, self.deps = Store(location), model, deps
+        self.store = Store(location)
+        self.model = model
+        self.deps = deps
         self._cache = cache_folder(location)
         self._has_embeddings = embeddings is not None
         self._searchers_by_embeddings: dict[str, Searcher] = {}
         self.searcher = Searcher(self._cache, embeddings)
-        self.gateway, self.watcher = Gateway(), Watcher(self.store)
+        self.gateway = Gateway()
+        self.watcher = Watcher(self.store)
         self.passes = KeptPasses()
 
     def accept(self, run: RunState, target: Target) -> tuple[RunState, Target]:

@@ -19,7 +19,8 @@ class Supervisor:
     """Of one owner's work on a run. `run` is as it stood when the owner took it."""
 
     def __init__(self, watch: Watch, run: RunState, signals: Signals | None) -> None:
-        self._watch, self._signals = watch, signals
+        self._watch = watch
+        self._signals = signals
         self._stop = _cause_to_stop(run)
 
     @asynccontextmanager

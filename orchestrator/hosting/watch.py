@@ -52,7 +52,8 @@ class Watcher:
 
     @contextmanager
     def watching(self, run: str, lease: Lease | None = None) -> Iterator[Watch]:
-        watch, process = Watch(run, asyncio.get_running_loop(), lease), os.getpid()
+        watch = Watch(run, asyncio.get_running_loop(), lease)
+        process = os.getpid()
         thread = self._by_process.setdefault(process, _Thread(self._store))
         thread.add(watch)
         try:
@@ -65,7 +66,8 @@ class _Thread:
     """It runs for as long as there is something to watch."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+        self._store = store
+        self._lock = threading.Lock()
         self._watches: set[Watch] = set()
         self._is_running = False
 

@@ -21,7 +21,8 @@ from jitney.orchestrator.showing import task_of
 
 def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Json]]:
     """The overview, and the details of each of its agents in turn. It writes nothing."""
-    state, record = store.get(id), store.record(id)
+    state = store.get(id)
+    record = store.record(id)
     members = record.agents.all()
     brief = Share(None) if full else Share.among(state.cursor, JOURNAL_TEXT)
     long = Share(None) if full else Share.among(len(members), FINDING)

@@ -17,14 +17,18 @@ class Happenings:
         """A row that is a wait has a `since`, and an `until` once that is known."""
         self.pauses: list[list[float | None]] = []
         """From when to when no process had the run. The last may have no end."""
-        self._record, self._state, self._share = record, state, share
+        self._record = record
+        self._state = state
+        self._share = share
         self._starts, self._endings = record.history.read()
         self._signals = record.signals.arrivals()
         self._undecided: dict[str, Json] = {}
-        self._status, self._last_time = "", state.created
+        self._status = ""
+        self._last_time = state.created
 
     def add(self, event: StoredEvent) -> None:
-        data, time = event.data, event.time
+        data = event.data
+        time = event.time
         match event.kind:
             case "status":
                 self._change_status(data["status"], data["reason"], time)
@@ -55,7 +59,8 @@ class Happenings:
             self._row("signal", since, key, since=since, outcome="waiting")
 
     def _change_status(self, status: str, reason: str | None, time: float) -> None:
-        before, self._status = self._status, status
+        before = self._status
+        self._status = status
         if status == "running" and before == "running":
             self.pauses.append([self._last_time, time])
             self._row("run", time, "Taken up again, as its process had gone")
@@ -100,7 +105,8 @@ class Happenings:
         self._undecided[data["id"]] = asked
 
     def _decide(self, row: Json, event: StoredEvent) -> None:
-        data, accepted = event.data, "answered" if row["kind"] == "question" else "approved"
+        data = event.data
+        accepted = "answered" if row["kind"] == "question" else "approved"
         row |= {"until": event.time, "outcome": accepted if data["approved"] else "rejected"}
         if (said := data["reason"] or data["edit"]) is not None:
             row["decision"] = self._share.of(as_text(said))

@@ -16,7 +16,8 @@ _UNVERIFIED = re.compile(r"\[unverified: ([a-z ]+)\]")
 _WEB = re.compile(r"https?://|mailto:", re.IGNORECASE)
 # A citation goes through the parser as a number between two noncharacters, or else the
 # underscores of `__init__.py:3` would be taken for emphasis.
-_OPEN, _CLOSE = "\ufdd0", "\ufdd1"
+_OPEN = "\ufdd0"
+_CLOSE = "\ufdd1"
 _MARK = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
 
 
@@ -68,7 +69,8 @@ def _marked(markdown: str, citations: Sequence[Json]) -> str:
     pieces = re.split(rf"(?<![\w/.-])({any_one})(?![0-9])", markdown, flags=re.ASCII)
     for i in range(1, len(pieces), 2):
         # The same lines may be quoted rightly here and wrongly there. The checker's mark tells.
-        by_status, mark = indexes[pieces[i]], _UNVERIFIED.search(pieces[i + 1])
+        by_status = indexes[pieces[i]]
+        mark = _UNVERIFIED.search(pieces[i + 1])
         index = by_status.get(mark[1] if mark else "ok", min(by_status.values()))
         pieces[i] = f"{_OPEN}{index}{_CLOSE}"
     return "".join(pieces)

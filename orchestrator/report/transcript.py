@@ -16,7 +16,8 @@ _SPANS = {"delegate": "delegation", "python": "program"}
 class Transcript:
     def __init__(self, share: Share) -> None:
         self.entries: list[Json] = []
-        self.model, self.peak = "", 0
+        self.model = ""
+        self.peak = 0
         self.budget: int | None = None
         self.spans: list[Json] = []
         """Each has a `kind`, a `since`, and an `until` unless it goes on."""
@@ -39,7 +40,8 @@ class Transcript:
         path = events.history_path(stored.seq, stored.kind)
         match event := events.revive(stored.kind, stored.data):
             case events.Configured():
-                self.model, self._builtin = event.model, set(filter(event.is_builtin, _SPANS))
+                self.model = event.model
+                self._builtin = set(filter(event.is_builtin, _SPANS))
             case events.Budgeted():
                 self.budget = event.tokens
             case events.Replied():
@@ -59,18 +61,22 @@ class Transcript:
     def _setback(self, kind: str, data: Json, time: float) -> None:
         """What held up a model call. These events are not in the journal."""
         if kind == "retry":
-            title, until = f"Tried again after {data['wait']:g}s", time + data["wait"]
+            title = f"Tried again after {data['wait']:g}s"
+            until = time + data["wait"]
         elif kind == "wait":
-            title, until = f"Waited for {data['model']}", data["until"]
+            title = f"Waited for {data['model']}"
+            until = data["until"]
         elif kind == "fallback":
-            title, until = f"Fell back to {data['to']}", None
+            title = f"Fell back to {data['to']}"
+            until = None
         else:
             return
         title = f"{title}: {data['cause']}"[: 2 * GIST_CHARACTERS]
         span = {"kind": kind, "since": time, "until": until, "title": title}
         if kind == "fallback":
             self._end(kind, time)
-            self._open[kind], self._fallback = span, data["to"]
+            self._open[kind] = span
+            self._fallback = data["to"]
         self.spans.append(span)
         if kind != "fallback" or self._fallback != self._last_fallback:  # once for a row of turns
             self.entries.append(span | self._share.of(f"{data['model']}: {data['cause']}"))
@@ -84,7 +90,8 @@ class Transcript:
             self._end(what, time)
         context = reply.prompt or reply.estimate
         self.peak = max(self.peak, context)
-        self._effects, self._reads = {}, set()
+        self._effects = {}
+        self._reads = set()
         self._last_fallback = self._fallback if reply.fallback else ""
         blocks = [block for block in reply.content if block["type"] == "tool_use"]
         self._calls = {b["id"]: self._call(b["name"], b["input"], path) for b in blocks}

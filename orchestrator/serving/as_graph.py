@@ -53,7 +53,8 @@ def as_graph(host: Host, target: Target, options: Options) -> Any:
         else:
             new = _workflow_run(target, visit.task, given)
         async with _streaming_events(host.store, new.id, visit):
-            run, errors = await start(host, target, new), list[str]()
+            run = await start(host, target, new)
+            errors = list[str]()
             while await host.store.off_loop(lambda: run.status) == "waiting":
                 errors = await _interrupt(host.store, run, visit, errors)
                 await run.wait()
@@ -114,7 +115,8 @@ def _as_text(target: Target, answer: Any) -> str:
 @asynccontextmanager
 async def _streaming_events(store: Store, id: str, visit: Visit) -> AsyncIterator[None]:
     """Pass on the events that the run has from now until the block ends, however that ends."""
-    known, is_over = await store.off_loop(store.find, id), asyncio.Event()
+    known = await store.off_loop(store.find, id)
+    is_over = asyncio.Event()
 
     async def follow(cursor: int) -> None:
         while True:
@@ -144,7 +146,8 @@ async def _interrupt(store: Store, run: AsyncRun, visit: Visit, errors: list[str
     """
     reason, approvals = await store.off_loop(lambda: (run.reason, run.approvals))
     question = {"run_id": run.id, "reason": reason, "approvals": [*map(asdict, approvals)]}
-    given, errors = visit.ask(question | {"how": HOW_TO_DECIDE, "errors": errors}), []
+    given = visit.ask(question | {"how": HOW_TO_DECIDE, "errors": errors})
+    errors = []
     for approval in approvals:
         if isinstance(given, dict) and approval.id in given:
             try:

@@ -38,8 +38,11 @@ class Explorations:
     """The tools of the server. Their docstrings are what the client's model reads."""
 
     def __init__(self, host: Host, agent: Agent, options: Options, patience: float) -> None:
-        self._host, self._agent, self._options = host, agent, options
-        self._store, self._patience = host.store, patience
+        self._host = host
+        self._agent = agent
+        self._options = options
+        self._store = host.store
+        self._patience = patience
         self._live: dict[str, asyncio.Task[object]] = {}
         self.workspace = host.resources.check(agent, new_run(agent, ["task"], options)).access.dir
 
@@ -74,7 +77,8 @@ class Explorations:
         texts["/findings"] = "".join(f"{f.path} {f.status}\n" for f in findings)
         if path not in texts:
             raise UsageError(f"Run {id} has no finding {path!r:.200}. Read /findings for the list.")
-        text, end = texts[path], offset + PAGE_CHARACTERS
+        text = texts[path]
+        end = offset + PAGE_CHARACTERS
         if not 0 <= offset <= len(text):
             raise UsageError(f"The offset must be from 0 to {len(text)}.")
         return {"text": text[offset:end], "next_offset": end if end < len(text) else None}
@@ -131,7 +135,8 @@ class Explorations:
 
     async def _follow(self, id: str, context: Context, first: Row | None = None) -> Json:
         """If the client gives up, this is cancelled and the run is not."""
-        work, waited = self._live.get(id), 0.0
+        work = self._live.get(id)
+        waited = 0.0
         while work and not work.done() and waited < self._patience:
             seconds = min(PROGRESS_SECONDS, self._patience - waited)
             await asyncio.wait([work], timeout=seconds)

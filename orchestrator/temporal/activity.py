@@ -48,8 +48,10 @@ BATCH_BYTES = 50
 
 class Activities:
     def __init__(self, resources: Resources, targets: Mapping[str, Target]) -> None:
-        self._resources, self._store = resources, resources.store
-        self._targets, self._cache = targets, RunCache(resources)
+        self._resources = resources
+        self._store = resources.store
+        self._targets = targets
+        self._cache = RunCache(resources)
         self._has_suspect = False
 
     async def advance(self, job: Job, offer: int, signals: Signals) -> Report:
@@ -162,7 +164,8 @@ def _report(execution: Execution, job: Job, result: Outcome | Ended | Wait) -> R
     if execution.halted:
         return halted(record, execution.halted)
     assert isinstance(result, Wait)
-    pause, needed = Pause.of(result, execution.run.deadline), _fitting(result.batches)
+    pause = Pause.of(result, execution.run.deadline)
+    needed = _fitting(result.batches)
     is_all = (
         job.agent == LEAD and execution.run.spec.is_workflow and len(needed) == len(result.batches)
     )
@@ -170,7 +173,8 @@ def _report(execution: Execution, job: Job, result: Outcome | Ended | Wait) -> R
 
 
 def _fitting(needed: Mapping[str, Batch]) -> dict[str, Batch]:
-    fitting, size = {}, 0
+    fitting = {}
+    size = 0
     for key, batch in needed.items():
         agents = [id for id in batch.agents if (size := size + len(ascii(id))) < MAX_NEEDED_BYTES]
         if agents:

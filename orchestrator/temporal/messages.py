@@ -5,8 +5,11 @@ from typing import Literal
 
 from jitney.graphs.waiting import Batch, Pause
 
-WORKFLOW, NEWS = "jitney-run", "news"
-ADVANCE, RECLAIM, SETTLE = "advance", "reclaim", "settle"
+WORKFLOW = "jitney-run"
+NEWS = "news"
+ADVANCE = "advance"
+RECLAIM = "reclaim"
+SETTLE = "settle"
 
 State = Literal["ended", "parked", "unfinished", "stopped", "failed", "left"]
 """Of the agent: it has ended; it waits for sub-agents, a person or a time; or any worker may

@@ -51,7 +51,8 @@ _TOO_LONG = "too long"
 class Schedule:
     @workflow.init
     def __init__(self, run: str) -> None:
-        self._run, self._news = run, 0
+        self._run = run
+        self._news = 0
         self._claim: int | None = None
         self._most_live = 1
         self._live: dict[int, asyncio.Semaphore] = defaultdict(
@@ -74,7 +75,8 @@ class Schedule:
         self._news = 0
         await self._see_through(LEAD, 0, "")
         status = self._cause_to_stop or "waiting"
-        is_over, pause = status == "left", self._parked.get(LEAD, Pause())
+        is_over = status == "left"
+        pause = self._parked.get(LEAD, Pause())
         if status not in ("left", _TOO_LONG):
             is_over = await _in_store(SETTLE, Settlement(run, status, self._claim, pause), bool)
         if is_over and status == "waiting" and pause.until:
@@ -136,7 +138,8 @@ class Schedule:
                 async with self._live[depth]:
                     await self._see_through(agent, depth, branch)
 
-        agents, width = iter(batch.agents), min(batch.at_once, self._most_live)
+        agents = iter(batch.agents)
+        width = min(batch.at_once, self._most_live)
         await asyncio.gather(*(one_by_one(agents) for _ in range(width)))
 
     async def _advance(self, job: Job, is_begun: bool, branch: str) -> Report:
@@ -152,10 +155,12 @@ class Schedule:
             elif self._is_too_long():
                 self._stop(_TOO_LONG)
             if self._claim is None:
-                self._claim, self._most_live = report.claim, min(report.live, MAX_PENDING)
+                self._claim = report.claim
+                self._most_live = min(report.live, MAX_PENDING)
             if report.state != "unfinished":
                 return report
-            job, is_begun = replace(job, deaths=report.deaths, progress=report.progress), True
+            job = replace(job, deaths=report.deaths, progress=report.progress)
+            is_begun = True
 
     async def _attempt(self, job: Job, is_begun: bool, branch: str) -> Report:
         activity = workflow.start_activity(

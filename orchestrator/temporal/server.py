@@ -28,7 +28,8 @@ class Unreachable(StoreError):
 
 class Server:
     def __init__(self, address: str, store: Store) -> None:
-        self._address, self._store = address, store
+        self._address = address
+        self._store = store
         self._clients: dict[int, Client] = {}
 
     @cached_property
@@ -62,7 +63,8 @@ class Server:
 
         A server that has fairness on takes tenants in turn. It learns only a digest of each.
         """
-        client, queue = await self.client(), self.queue
+        client = await self.client()
+        queue = self.queue
         async with self._reporting_failures():
             await client.start_workflow(
                 WORKFLOW,

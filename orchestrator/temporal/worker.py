@@ -46,10 +46,14 @@ class TemporalWorker:
         concurrency: int,
         signals: Signals,
     ) -> None:
-        self._store, self._server, self._names = resources.store, server, [DEFAULT_NAME, *targets]
+        self._store = resources.store
+        self._server = server
+        self._names = [DEFAULT_NAME, *targets]
         self._activities = Activities(resources, targets)
-        self._concurrency, self._signals = concurrency, signals
-        self._loop, self._busy = asyncio.get_running_loop(), 0
+        self._concurrency = concurrency
+        self._signals = signals
+        self._loop = asyncio.get_running_loop()
+        self._busy = 0
 
     async def work(self, until_idle: bool) -> None:
         log.info("worker started", serves=", ".join(self._names), queue=self._server.queue)
@@ -80,7 +84,8 @@ class TemporalWorker:
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(seconds=DRAIN_SECONDS),
         )
-        running, sweeping = asyncio.create_task(poller.run()), asyncio.create_task(self._sweep())
+        running = asyncio.create_task(poller.run())
+        sweeping = asyncio.create_task(self._sweep())
         try:
             while not (self._signals.stop or running.done()):
                 await asyncio.wait([running], timeout=POLL_SECONDS)
@@ -123,7 +128,8 @@ class TemporalWorker:
             work = self._activities.advance(job, activity.info().attempt, signals)
             done = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
             self._busy += 1
-            interval, beaten = _heartbeat_interval(), time.monotonic()
+            interval = _heartbeat_interval()
+            beaten = time.monotonic()
             while not done.done():
                 try:
                     await asyncio.wait([done], timeout=POLL_SECONDS)
@@ -162,7 +168,8 @@ def _redact_errors(run: str, *, is_final: bool = True) -> Iterator[None]:
         yield
         return
     except Declined:
-        kind, is_final = Declined.__name__, False
+        kind = Declined.__name__
+        is_final = False
     except Exception as error:
         kind = type(error).__name__
         log.warning("attempt failed", run=run, cause=str(error))

@@ -24,14 +24,17 @@ class Canned(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.plans, self.released = [], [], threading.Event()
+        self.requests = []
+        self.plans = []
+        self.released = threading.Event()
         self.answer("")
 
     def answer(self, body, status=200, headers=None, then=None):
         """`then` is "break" or "stall": what happens in place of the body's end."""
         kind = "text/event-stream" if status == 200 else "text/plain"
         if isinstance(body, dict):
-            body, kind = json.dumps(body), "application/json"
+            body = json.dumps(body)
+            kind = "application/json"
         body = body.encode() if isinstance(body, str) else body
         self.plan = body, status, {"content-type": kind, **(headers or {})}, then
 

@@ -43,7 +43,8 @@ def test_a_marked_word_reaches_no_request_journal_export_or_report(place, marked
 
     looks = [call("read", path="src/client.txt"), call("grep", pattern="client"), call("broken")]
     scripts = {"lead": [delegate(a="Go"), "First.", "Second."], "a": [looks, "src/client.txt:1"]}
-    model, hooks = Strict(scripts), {"agent": [], "runtime": [], place: [Redact()]}
+    model = Strict(scripts)
+    hooks = {"agent": [], "runtime": [], place: [Redact()]}
     agent = Agent(model=model, tools=[broken], hooks=hooks["agent"])
 
     with Runtime(tmp_path / "store", hooks=hooks["runtime"]) as runtime:
@@ -128,9 +129,11 @@ def test_a_resume_asks_no_hook_again_and_sends_the_same_bytes(runtime, marked):
     def send(to: str) -> str:
         return f"Sent to {to}"
 
-    hook, model = Numbering(), Strict([call("send", to="them"), "Done."])
+    hook = Numbering()
+    model = Strict([call("send", to="them"), "Done."])
     run = runtime.run(Agent(model=model, tools=[send], hooks=[hook]), "Go", dir=marked)
-    [approval], asked = run.approvals, len(hook.seen)
+    [approval] = run.approvals
+    asked = len(hook.seen)
 
     assert run.approve(approval.id).wait().answer == "Done."
     assert hook.seen[asked:] == [f"Sent to {approval.arguments['to']}"]
@@ -167,7 +170,8 @@ def test_before_tool_refuses_a_call_and_a_persons_edit_too(runtime):
     def refund(amount: int) -> None:
         refunds.append(amount)
 
-    refunds, model = [], Strict([[call("refund", amount=n) for n in (500, 5)], "Done."])
+    refunds = []
+    model = Strict([[call("refund", amount=n) for n in (500, 5)], "Done."])
     run = runtime.run(Agent(model=model, tools=[refund], hooks=[Guard()]), "Go")
     [approval] = run.approvals
     run.approve(approval.id, edit={"amount": 900}).wait()
@@ -198,7 +202,8 @@ def test_on_output_sends_an_agent_back_twice_at_most_and_nothing_refused_is_show
 
 
 def test_an_agent_that_is_sent_back_is_told_that_its_file_is_part_of_its_result(runtime, workspace):
-    mend, rewrite = call("read", path="src/db.py"), call("write", path="/findings/a.md", text="")
+    mend = call("read", path="src/db.py")
+    rewrite = call("write", path="/findings/a.md", text="")
     moves = ["maybe src/db.py:1", mend, rewrite, "Surely src/db.py:1"]
     model = Strict({"lead": [delegate(a="Go"), "Done."], "a": moves})
 

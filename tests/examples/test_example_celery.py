@@ -18,7 +18,8 @@ def test_a_killed_task_is_redelivered_and_repeats_no_reply(start, start_referee,
             raise ConnectionError  # this request gets no reply
         return move
 
-    referee, url = start_referee(decide=decide), f"redis://127.0.0.1:{port}"
+    referee = start_referee(decide=decide)
+    url = f"redis://127.0.0.1:{port}"
     start(program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "", port=port)
     settings = {"CELERY_BROKER_URL": url, "CELERY_RESULT_BACKEND": url, "REDELIVER_AFTER": "1"}
     worker = [sys.executable, "-m", "celery", "-A", "tasks", "worker", "--pool", "solo"]

@@ -71,7 +71,8 @@ def contents(store):
 
 
 def test_a_journal_reads_back_in_order_past_one_page(record):
-    journals, kinds = record.journals, ["result", "reply"]
+    journals = record.journals
+    kinds = ["result", "reply"]
     journals.append([NewEvent(kinds[n % 2], [n], "a", n, n % 3) for n in range(1, 251)])
     journals.emit("reply", "of no journal", "a")
     assert journals.length("a") == 250
@@ -137,7 +138,8 @@ def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
     record.approvals.decide(approval.id, Decision(False, {ODD: ODD}, ODD), check=dict)
     record.settle("failed", ODD, [ODD])
 
-    run, member = store.get("r"), record.agents.get(member.id)
+    run = store.get("r")
+    member = record.agents.get(member.id)
     assert (run.spec.arguments, run.reason, run.answer) == ([ODD], ODD, [ODD])
     assert (member.task, member.result) == ({"brief": ODD}, {"text": ODD})
     assert record.journals.at(member.id, 1).data == {ODD: ODD}
@@ -346,7 +348,8 @@ def test_a_full_disk_is_a_store_error_and_loses_nothing(store, record):
     record.journals.append([NewEvent("reply", "kept", "a", 1, 1)])
     before = contents(store)
     if store.is_local:
-        fill, free = "PRAGMA max_page_count = 1", "PRAGMA max_page_count = 100000"
+        fill = "PRAGMA max_page_count = 1"
+        free = "PRAGMA max_page_count = 100000"
     else:
         fill = (
             "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"

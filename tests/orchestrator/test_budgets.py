@@ -69,7 +69,8 @@ def test_a_dead_processs_open_call_counts_holds_up_nobody_and_outlives_its_run(r
 
 @pytest.mark.parametrize(("per", "spent"), [("day", [1, 1, 1]), ("month", [1, 2, 1])])
 def test_a_period_ends_at_midnight_in_utc(runtime, monkeypatch, per, spent):
-    agent, found = a_dollar_a_call()[0], []
+    agent = a_dollar_a_call()[0]
+    found = []
     runtime.set_budget("acme", 100, per=per)
     for moment in ("2031-01-30 23:59", "2031-01-31 23:59", "2031-02-01 00:00"):
         now = datetime.fromisoformat(moment).replace(tzinfo=UTC).timestamp()

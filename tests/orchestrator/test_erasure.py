@@ -108,10 +108,13 @@ def test_after_a_purge_no_byte_of_the_tenants_is_left_and_the_other_is_whole(
         files = [path for path in store.rglob("*") if path.is_file()]
         return {path for path in files if word in bytes(path) + path.read_bytes()}
 
-    store, kept = tmp_path / "store", use_everything("other", "kumquat")
-    rows, files = rows_of(runtime), places(b"kumquat")
+    store = tmp_path / "store"
+    kept = use_everything("other", "kumquat")
+    rows = rows_of(runtime)
+    files = places(b"kumquat")
     use_everything("acme", "zanzibar")
-    spent, marked = runtime.spent("acme"), marked_values(runtime, "zanzibar")
+    spent = runtime.spent("acme")
+    marked = marked_values(runtime, "zanzibar")
     stored = bytes_under(store)
     tables = {name for name, values in marked.items() if any(value in stored for value in values)}
     assert tables >= {"pieces", "changes", "graph_checkpoints", "graph_writes", "files", "signals"}

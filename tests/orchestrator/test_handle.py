@@ -60,7 +60,8 @@ def test_a_keyword_that_belongs_elsewhere_is_told_where(runtime):
 
 
 def test_a_deadline_and_a_wait_may_be_timedeltas(runtime):
-    hour, before = timedelta(hours=1), time.time()
+    hour = timedelta(hours=1)
+    before = time.time()
     runtime.submit(Agent(model="offline"), "Go", id="r", deadline=hour, max_wait=2 * hour)
 
     stored = store_of(runtime).get("r")
@@ -207,7 +208,8 @@ def test_events_carry_the_answer_as_it_arrives_and_go_on_from_a_cursor(runtime):
                 await asyncio.sleep(0.01)
             return await super().reply(request, lambda _: None)
 
-    agent, events = Agent("slow", model=Slow(["One two three."])), []
+    agent = Agent("slow", model=Slow(["One two three."]))
+    events = []
 
     async def watch():
         run = await runtime.asubmit(agent, "Go")

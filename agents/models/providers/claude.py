@@ -90,8 +90,10 @@ def _efforts(name: str) -> tuple[str, ...]:
 
 
 def _check_thinking(name: str, fields: Json, max_output: int) -> None:
-    thinking, number = fields.get("thinking", {}), version(name)
-    mode, budget = thinking.get("type"), thinking.get("budget_tokens")
+    thinking = fields.get("thinking", {})
+    number = version(name)
+    mode = thinking.get("type")
+    budget = thinking.get("budget_tokens")
     if number and number >= (5, 6) and mode not in (None, "adaptive"):
         raise UsageError(f"{name} takes only adaptive thinking. Use effort to have it think less.")
     if number and number < (4, 6) and mode == "adaptive":

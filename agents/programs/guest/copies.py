@@ -45,9 +45,11 @@ def fetch(name: str, shown: Any) -> str:
 
 def save(name: str, shown: Any, data: bytes) -> None:
     try:
-        text, codec = data.decode(), "utf-8"
+        text = data.decode()
+        codec = "utf-8"
     except UnicodeDecodeError:
-        text, codec = data.decode("latin-1"), "latin-1"
+        text = data.decode("latin-1")
+        codec = "latin-1"
     request("save", name, shown, text=text, raw=codec)
     while (name := posixpath.dirname(name)) not in ("", "/"):
         removed_folders.discard(name)

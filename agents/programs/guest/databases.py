@@ -29,7 +29,8 @@ class _Saved:
 
     def close(self) -> None:
         super().close()  # type: ignore[misc]
-        copy, self.copy = self.copy, None
+        copy = self.copy
+        self.copy = None
         if copy and copy in _logged and copy.users == 1 and copy.is_changed:
             with open(copy.path, "r+b") as file:
                 file.seek(_LOG_MARK)
@@ -43,7 +44,8 @@ class _Saved:
 
 
 def connect(database: Any, *arguments: Any, **options: Any) -> Any:
-    path, query = os.fsdecode(database), ""
+    path = os.fsdecode(database)
+    query = ""
     if is_uri := bool(options.get("uri")) and path.startswith("file:"):
         path, _, query = path.removeprefix("file:").partition("?")
         path = unquote(path).removeprefix("//")
@@ -81,7 +83,8 @@ def _fold_log(copy: Copy, path: str) -> None:
 def _apply_log(log: BinaryIO, file: BinaryIO) -> None:
     """Write the pages of each commit. The format is at https://sqlite.org/fileformat.html."""
     header = log.read(32)
-    page_size, salt = int.from_bytes(header[8:12]), header[16:24]
+    page_size = int.from_bytes(header[8:12])
+    salt = header[16:24]
     pages = {}
     while len(frame := log.read(24 + page_size)) == 24 + page_size and frame[8:16] == salt:
         pages[int.from_bytes(frame[:4])] = frame[24:]

@@ -216,7 +216,8 @@ def remove(path: Any, **_: Any) -> None:
 
 def rename(src: Any, dst: Any, **_: Any) -> None:
     """To or from the tree it is a write and then a removal, so that no crash loses the file."""
-    source, target = in_tree(src), in_tree(dst)
+    source = in_tree(src)
+    target = in_tree(dst)
     if source is None and target is None:
         native.rename(own(src), own(dst))
         return

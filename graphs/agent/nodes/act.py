@@ -39,7 +39,8 @@ class ModelCaller:
 
     def __init__(self, agent: ActiveAgent) -> None:
         self._agent = agent
-        self.toolbox, self.timeout = agent.toolbox, agent.definition.limits.tool_timeout
+        self.toolbox = agent.toolbox
+        self.timeout = agent.definition.limits.tool_timeout
         self.hooks = agent.hooks
 
     def context(self, call: ToolCall) -> ToolContext:
@@ -52,7 +53,8 @@ class ModelCaller:
         return journal.view.hooked[id]
 
     async def approval(self, call: ToolCall, tool: Tool) -> Decision | Wait | None:
-        agent, record = self._agent, self._agent.record
+        agent = self._agent
+        record = self._agent.record
         id = approval_id(agent.origin(call.id))
         if not (tool.needs_approval(call.arguments) or id in agent.asked):
             return None
@@ -87,7 +89,8 @@ class ModelCaller:
         text = output.text
         if len(text) > MAX_RESULT_CHARACTERS:
             text = f"{text[:MAX_RESULT_CHARACTERS]}\n[cut: no result is kept past this length]"
-        images, shown = [*map(list, output.images)], [*map(list, output.shown)]
+        images = [*map(list, output.images)]
+        shown = [*map(list, output.shown)]
         await self._agent.journal.append(
             events.Returned(
                 call.id,
@@ -129,7 +132,8 @@ async def _close_turn(agent: ActiveAgent) -> None:
 
 def _new_rules(agent: ActiveAgent, paths: list[str]) -> Iterator[events.Briefed]:
     """The rules of the folders that hold these files, unless the agent has been shown them."""
-    view, workspace = agent.view, agent.tree.workspace
+    view = agent.view
+    workspace = agent.tree.workspace
     if workspace is None:
         return
     above = (rules for path in paths for rules in rules_above(workspace, path))

@@ -11,7 +11,8 @@ from jitney.memory_store.run.waits import approval_id
 
 
 async def ask(agent: ActiveAgent, origin: str, arguments: Json) -> Output | Wait:
-    record, question = agent.record, arguments["question"]
+    record = agent.record
+    question = arguments["question"]
     if not question.strip():
         raise ToolError("The question is empty.")
     id = approval_id(f"{origin}:question")  # the call itself may have needed approval

@@ -19,7 +19,9 @@ from jitney.graphs.agent.nodes.restating import joined
 from jitney.graphs.reuse.recheck import look
 
 LIST_TOKENS = 1_000
-MAX_DESCRIBED, MAX_LINES, MAX_COLUMNS = 12, 4, 200
+MAX_DESCRIBED = 12
+MAX_LINES = 4
+MAX_COLUMNS = 200
 _AFTER_CALLS = ("loop", "last turn", "program")
 """The notices that follow a turn's results and ask for no reply."""
 _BEGIN_ANEW = (events.Tasked, events.Messaged, events.SentBack, events.Ended)
@@ -39,15 +41,21 @@ async def ask_to_repair(
     agent: ActiveAgent, verdict: Verdict, finding: str, citations: list[Citation], checker: Checker
 ) -> None:
     """`finding` is what the agent's file holds once its last message is added."""
-    record, path, write = agent.record, "", None
+    record = agent.record
+    path = ""
+    write = None
     # A typed result is one value, so it is given again whole.
     if verdict.value is None and "edit" in agent.toolbox.builtin:
-        root, folder, name = "/findings", record.findings, agent.state.finding
+        root = "/findings"
+        folder = record.findings
+        name = agent.state.finding
         if agent.is_lead:
-            root, folder = "/notes", record.notes(agent.id)
+            root = "/notes"
+            folder = record.notes(agent.id)
             is_free = await record.off_loop(folder.read, "answer.md") is None
             name = "answer.md" if is_free else f"answer-{agent.view.turn}.md"
-        path, write = f"{root}/{name}", partial(record.record_draft, folder, name, finding)
+        path = f"{root}/{name}"
+        write = partial(record.record_draft, folder, name, finding)
     bad = [citation for citation in citations if citation.status != OK]
     found = await asyncio.to_thread(list, map(checker.problem, bad[:MAX_DESCRIBED]))
     entries = [await _described(agent, problem) for problem in found]
@@ -91,7 +99,8 @@ async def _described(agent: ActiveAgent, problem: Problem) -> str:
     # A finding must not reach an agent that has not read it, nor a notice fetch a page.
     may_show = not (citation.path.startswith("/") or is_url(citation.path))
     if may_show and citation.status != NO_FILE and "read" in agent.toolbox.builtin:
-        start, end = citation.start, min(citation.end, length or 0)
+        start = citation.start
+        end = min(citation.end, length or 0)
         numbers = {*range(start, min(end, start + MAX_LINES - 1)), end, quoted_line or 0}
         for number in sorted(numbers - {0}):
             rows += await _real_line(agent, citation.path, number)

@@ -36,7 +36,9 @@ def due(agent: ActiveAgent) -> policy.CompressionStep | None:
 
 
 async def compress(agent: ActiveAgent) -> GoOn:
-    view, journal, settings = agent.view, agent.journal, agent.definition.compression
+    view = agent.view
+    journal = agent.journal
+    settings = agent.definition.compression
     match due(agent):
         case policy.Admit(share, blocks):
             await journal.append(events.Admitted(share, blocks))
@@ -55,8 +57,10 @@ async def compress(agent: ActiveAgent) -> GoOn:
 
 async def summarise(agent: ActiveAgent, old: list[Turn]) -> None:
     """Ask a model. Whatever it does, some of the turns are replaced."""
-    view, settings = agent.view, agent.definition.compression
-    endpoints, before = agent.execution.equipment.endpoints, view.summary
+    view = agent.view
+    settings = agent.definition.compression
+    endpoints = agent.execution.equipment.endpoints
+    before = view.summary
     endpoint = endpoints.of(settings.summary_model or agent.definition.model)
     for attempt in range(SUMMARY_TRIES if old[-1].reply else 0):
         is_cached = endpoint is agent.endpoint and not view.fallback and not attempt
@@ -84,8 +88,10 @@ async def summarise(agent: ActiveAgent, old: list[Turn]) -> None:
 def _summary_call(
     agent: ActiveAgent, old: list[Turn], endpoint: Endpoint, *, is_cached: bool = False
 ) -> ModelCall:
-    view, settings = agent.view, agent.definition.compression
-    max_tokens, through = endpoint.max_output, old[-1].number
+    view = agent.view
+    settings = agent.definition.compression
+    max_tokens = endpoint.max_output
+    through = old[-1].number
     if is_cached and (cached := summary.on_cached_prefix(view, old, settings, max_tokens)):
         request, size = cached
         expected = Usage(cache_read=size)
@@ -120,7 +126,8 @@ async def _summary_events(
 ) -> list[events.Event]:
     """What puts `text` in place of the turns up to `through`. Too long a text is shelved first."""
     pinned = await agent.record.off_loop(_pinned, agent)
-    view, seq = agent.view, agent.journal.cursor + 1
+    view = agent.view
+    seq = agent.journal.cursor + 1
     shelved: list[events.Event] = []
     if sizes.tokens(text) > (room := policy.Room.of(view).summary):
         shelved.append(events.Shelved(text))
@@ -133,7 +140,8 @@ async def _summary_events(
 
 def _pinned(agent: ActiveAgent) -> tuple[str, str]:
     """The plan as it stands now, and an index of what the agent can read again."""
-    room, notes = policy.Room.of(agent.view), agent.record.notes(agent.id)
+    room = policy.Room.of(agent.view)
+    notes = agent.record.notes(agent.id)
     plan = sizes.shorten(notes.read(PLAN) or "", room.plan, f"/notes/{PLAN}")
     lines = [f"/notes/{row['path']}" for row in notes.listing() if row["path"] != PLAN]
     lines += [f"{path} (rules for its folder)" for path in agent.view.rules_shown]

@@ -90,7 +90,8 @@ async def fan_out(agent: ActiveAgent, state: FanOut) -> list[str] | GoOn | Wait:
 
 
 def _enrol(agent: ActiveAgent, origin: str, tasks: list[Json]) -> list[AgentState]:
-    agents, limit = agent.record.agents, agent.definition.limits.agents
+    agents = agent.record.agents
+    limit = agent.definition.limits.agents
     origins = _origins(origin, len(tasks))
     if enrolled := [state for state in agents.from_origins(origins) if state]:
         return enrolled

@@ -30,7 +30,9 @@ OVERFLOW = "its reply filled the window"
 CAPPED = "its reply was cut off by the run's cap"
 NO_TOOL_CALLS = "Check that the model, and the chat template of its server, can call tools"
 _TRIES = {CUT_OFF: 2, EMPTY: 3, OVERFLOW: 3, CAPPED: math.inf}
-LOOP_WARNING, LOOP_END, LOOP_WINDOW = 3, 6, 18
+LOOP_WARNING = 3
+LOOP_END = 6
+LOOP_WINDOW = 18
 
 
 async def finish(agent: ActiveAgent) -> GoOn | events.Ended:
@@ -97,7 +99,8 @@ async def _save(agent: ActiveAgent, final: Verdict, checker: Checker) -> events.
 
 def verdict(agent: ActiveAgent) -> Verdict | None:
     """How the agent ends, if it has come to an end."""
-    view, last = agent.view, agent.view.turns[-1]
+    view = agent.view
+    last = agent.view.turns[-1]
     if view.discards:
         discard = view.discards[-1]
         why = discard.why

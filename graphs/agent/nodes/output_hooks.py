@@ -38,7 +38,8 @@ async def accepted(agent: ActiveAgent, verdict: Verdict, *, may_go_on: bool) -> 
 
 async def _send_back(agent: ActiveAgent, reason: str) -> None:
     """What a finding's file holds stays part of the result, so the agent must be told of it."""
-    record, finding = agent.record, agent.state.finding
+    record = agent.record
+    finding = agent.state.finding
     held = None if agent.is_lead else await record.off_loop(record.findings.read, finding)
     text = notice("sent_back", reason=reason, path=f"/findings/{finding}" if held else "")
     await agent.journal.append(events.SentBack(), events.Noticed(text, WHY))

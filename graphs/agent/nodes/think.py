@@ -37,7 +37,8 @@ _UNUSABLE = {"max_tokens": CUT_OFF, "refusal": REFUSED, "model_context_window_ex
 
 
 async def think(agent: ActiveAgent) -> GoOn | events.Ended:
-    view, stream = agent.view, _Stream(agent)
+    view = agent.view
+    stream = _Stream(agent)
     cut_off = [discard for discard in view.discards if discard.why == CUT_OFF]
     agent.clock.pause()
     try:
@@ -80,8 +81,10 @@ def _call(
     agent: ActiveAgent, fallback: int, stream: "_Stream", on_text: Callable[[str], None]
 ) -> ModelCall:
     """The turn's call to one model of the chain."""
-    chain, view = agent.endpoint.chain, agent.view.for_model(fallback)
-    endpoint, whys = chain[fallback], {discard.why for discard in view.discards}
+    chain = agent.endpoint.chain
+    view = agent.view.for_model(fallback)
+    endpoint = chain[fallback]
+    whys = {discard.why for discard in view.discards}
     wanted = endpoint.max_output * (2 if CUT_OFF in whys else 1)
     # The setup is likely in the cache from other agents, and all but the last turn from this one.
     is_warm = view.measured and not agent.keep_alive.is_cold
@@ -131,7 +134,9 @@ def _discarded(agent: ActiveAgent, reply: Reply, why: str, fallback: int) -> lis
 
 def _kept(agent: ActiveAgent, view: View, reply: Reply, max_tokens: int, fallback: int) -> Kept:
     """`view` is what the model was sent. If that lacked another's thinking, all later ones do."""
-    usage, turn, content = reply.usage, view.turn + 1, _replayable(reply.content, view)
+    usage = reply.usage
+    turn = view.turn + 1
+    content = _replayable(reply.content, view)
     log.debug("turn", agent=agent.id, turn=turn, context=usage.prompt)
     replied = events.Replied(
         turn, content, max_tokens, usage.prompt, usage.output, view.estimate, fallback
@@ -195,15 +200,21 @@ class _Stream:
     """Puts the text of the lead, or of a workflow's agent, among the events as it arrives."""
 
     def __init__(self, agent: ActiveAgent) -> None:
-        self._agent, self._held, self._offset, self._due = agent, "", 0, 0.0
+        self._agent = agent
+        self._held = ""
+        self._offset = 0
+        self._due = 0.0
         # A hook on the output must see the text before anyone else does.
         self._is_shown = not (agent.state.parent or agent.hooks.has("on_output"))
         self._writing: asyncio.Task[None] | None = None
 
     def add(self, text: str) -> None:
-        record, now = self._agent.record, time.monotonic()
+        record = self._agent.record
+        now = time.monotonic()
         if not text:  # an attempt begins, and with it the cache's clock
-            self._held, self._offset, self._due = "", 0, now + STREAM_SECONDS
+            self._held = ""
+            self._offset = 0
+            self._due = now + STREAM_SECONDS
             self._agent.keep_alive.touch()
         elif self._is_shown:
             self._held += text
@@ -211,12 +222,15 @@ class _Stream:
                 if self._writing:
                     self._writing.result()
                 write = record.off_loop(record.journals.append, self.take())
-                self._writing, self._due = asyncio.create_task(write), now + STREAM_SECONDS
+                self._writing = asyncio.create_task(write)
+                self._due = now + STREAM_SECONDS
 
     def take(self) -> list[NewEvent]:
         """The event for the text that has not been stored, if there is any."""
-        text, offset = self._held, self._offset
-        self._held, self._offset = "", offset + len(text)
+        text = self._held
+        offset = self._offset
+        self._held = ""
+        self._offset = offset + len(text)
         piece = {"turn": self._agent.view.turn + 1, "offset": offset, "text": text}
         return [NewEvent("text", piece, self._agent.id)] if text else []
 

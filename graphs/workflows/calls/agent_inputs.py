@@ -15,15 +15,20 @@ def as_references(inputs: object) -> tuple[str, dict[str, str]]:
     """A bounded index to show the agent, and the files to put in its /notes."""
     from pydantic_core import to_json
 
-    lines, files = [], {}
+    lines = []
+    files = {}
     for number, (name, value) in enumerate(_named(inputs, ""), 1):
         if isinstance(value, Finding):
-            path, text, status = value.path, value.text, f" {value.status}"
+            path = value.path
+            text = value.text
+            status = f" {value.status}"
         else:
             is_text = isinstance(value, str)
             text = value if isinstance(value, str) else to_json(value, indent=1).decode()
             file = f"inputs/{number}-{slug(name or 'input')}.{'txt' if is_text else 'json'}"
-            path, status, files[file] = f"/notes/{file}", "", text
+            path = f"/notes/{file}"
+            status = ""
+            files[file] = text
         lines.append(f"{name}: {path}{status} {sizes.human_size(len(encode(text)))}".lstrip(": "))
     whole = "\n".join(lines)
     index = sizes.listed(lines, INDEX_TOKENS, f"read /notes/{INDEX}")

@@ -50,14 +50,16 @@ def game(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_every_view_is_valid_bounded_pinned_and_the_same_after_a_resume(runtime, monkeypatch, seed):
     dice = random.Random(seed)
-    budget, (move, summary) = dice.randrange(6_000, 40_000), game(seed)
+    budget = dice.randrange(6_000, 40_000)
+    (move, summary) = game(seed)
     settings = Compression(
         context_budget=budget,
         hot_turns=dice.randint(1, 5),
         clear_at_least=dice.choice([None, 1, 10**6]),
         never_clear=dice.choice([[], [], ["fetch"]]),
     )
-    record, sent = store_of(runtime).record("r"), []
+    record = store_of(runtime).record("r")
+    sent = []
 
     def play(request):
         (resumed := Journal(record, "lead")).load()

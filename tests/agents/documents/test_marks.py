@@ -36,7 +36,9 @@ def test_the_cells_of_an_xlsx_can_be_named():
     book = openpyxl.Workbook()
     sheet = book.active
     sheet.title = "Costs"
-    sheet["B2"], sheet["C2"], sheet["B37"] = 700, 5, "van"
+    sheet["B2"] = 700
+    sheet["C2"] = 5
+    sheet["B37"] = "van"
     sheet["B2"].font = Font(strike=True)
     sheet.row_dimensions[37].hidden = sheet.column_dimensions["C"].hidden = True
     book.create_sheet("Old").sheet_state = "veryHidden"

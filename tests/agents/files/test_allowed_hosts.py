@@ -9,7 +9,8 @@ import pytest
 from jitney import UsageError
 from jitney.agents.files import hosts
 
-PUBLIC, PRIVATE = "127.0.0.1", "127.0.0.2"
+PUBLIC = "127.0.0.1"
+PRIVATE = "127.0.0.2"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -40,7 +41,8 @@ def server(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     monkeypatch.setattr(hosts, "is_public", lambda address: address != PRIVATE)
     with ThreadingHTTPServer((PUBLIC, 0), Handler) as server:
-        server.asked, server.names = [], {"inner.test": [[PRIVATE]]}
+        server.asked = []
+        server.names = {"inner.test": [[PRIVATE]]}
         server.url = lambda host, path="/": f"http://{host}:{server.server_port}{path}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

@@ -173,7 +173,8 @@ def test_a_sheet_has_its_formats_values_comments_and_hidden_rows(shown):
     comments = ["# Comments", "Sheet!A1: Net"]
     assert shown("a.xlsx", saved(book.save)) == rows + comments
     hidden = book.create_sheet("Rates")
-    hidden["A1"], hidden.sheet_state = 3, "hidden"
+    hidden["A1"] = 3
+    hidden.sheet_state = "hidden"
     hidden.add_chart(openpyxl.chart.BarChart())
     assert shown("a.xlsx", saved(book.save)) == [
         *(*rows, "# Sheet Rates (hidden)", "|  | A |", "|---|---|", "| 1 (hidden) | 3 |"),
@@ -182,7 +183,8 @@ def test_a_sheet_has_its_formats_values_comments_and_hidden_rows(shown):
 
 
 def test_a_chart_on_a_hidden_slide_gives_its_data(shown):
-    deck, data = pptx.Presentation(), CategoryChartData()
+    deck = pptx.Presentation()
+    data = CategoryChartData()
     data.categories = ["North"]
     data.add_series("Sales", [1.5])
     _, slide = (deck.slides.add_slide(deck.slide_layouts[6]) for _ in range(2))

@@ -81,7 +81,8 @@ def test_nothing_leads_outside(make, root, path):
     (outside / "a").write_text("word")
     for link, target in {"out": "", "file": "a", "dangling": "new", "loop": root / "loop"}.items():
         (root / link).symlink_to(outside / target)
-    tools, path = make(writable=True), path.format(outside)
+    tools = make(writable=True)
+    path = path.format(outside)
     assert "outside the workspace" in tools.error("read", path=path)
     assert "outside the workspace" in tools.error("ls", path=path)
     assert "outside the workspace" in tools.error("write", path=path, text="x")

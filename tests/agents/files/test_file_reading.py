@@ -57,7 +57,8 @@ def test_a_large_file_leads_with_its_outline_once(make):
 def test_pages_join_with_no_gap_and_no_repeat(make, letters):
     lines = ["head", "".join(random.Random(0).choices(letters, k=70_000)), *["tail"] * 400]
     tools = make({"a.txt": "\n".join(lines)})
-    seen, place = {}, {"offset": 1}
+    seen = {}
+    place = {"offset": 1}
     while place:
         page = tools("read", path="a.txt", **place)
         assert len(page.encode()) < 27_000

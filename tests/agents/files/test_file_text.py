@@ -63,7 +63,8 @@ def test_an_encoding_does_not_reveal_a_key(make):
 
 
 def test_text_and_names_match_in_either_unicode_form(make):
-    composed, apart = "Müller", "Mu\u0308ller"
+    composed = "Müller"
+    apart = "Mu\u0308ller"
     tools = make({f"{apart}.txt": f"{composed}\n{apart}\n"})
     for word in (composed, apart):
         found = tools("grep", pattern=word, glob=f"{word}*")

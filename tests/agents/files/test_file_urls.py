@@ -34,7 +34,8 @@ def serve(monkeypatch):
 
     def serve(pages):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.pages, server.asked = pages, []
+        server.pages = pages
+        server.asked = []
         server.host = f"127.0.0.1:{server.server_port}"
         server.url = f"http://{server.host}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -57,7 +58,8 @@ def test_a_page_is_text_in_pages_from_one_download(make, serve):
     page = gzip.compress(("<h1>年假</h1>" + "<p>line</p>" * 200).encode("gbk"))
     headers = {"content-type": "text/html; charset=gbk", "content-encoding": "gzip"}
     server = serve({"/old": (302, {"location": "/new"}, b""), "/new": (200, headers, page)})
-    tools, url = make(hosts=["127.0.0.1"]), f"{server.url}/old"
+    tools = make(hosts=["127.0.0.1"])
+    url = f"{server.url}/old"
     assert tools("read", path=url).startswith("[outline]\n1-401 年假\n[text]\n1\t# 年假")
     assert tools("read", path=url, offset=401) == "401\tline"
     assert server.asked == ["/old", "/new"]

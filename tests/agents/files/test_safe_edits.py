@@ -71,14 +71,18 @@ def test_no_reported_edit_is_lost_and_a_rollback_restores_every_byte(runtime, pl
     forms = {"a": ("utf-8", "\n"), "b": ("utf-16", "\r\n"), "d/c": ("utf-8-sig", "\r")}
     before = {path: f"é 年{end}END{end}".encode(codec) for path, (codec, end) in forms.items()}
     before["untouched"] = bytes(range(256))
-    made, refused = [], []
+    made = []
+    refused = []
 
     def player(name):
-        chance, read, last = random.Random(f"{seed} {name}"), {}, []
+        chance = random.Random(f"{seed} {name}")
+        read = {}
+        last = []
 
         async def move(request):
             if last:
-                (kind, path, mark), result = last.pop(), request.results[0]
+                (kind, path, mark) = last.pop()
+                result = request.results[0]
                 if kind == "read":
                     read[path] = re.findall(r"(?m)^\d+\t(.*)", result) or ["END"]
                 else:
@@ -91,7 +95,8 @@ def test_no_reported_edit_is_lost_and_a_rollback_restores_every_byte(runtime, pl
             if request.turn > 12:
                 return "Done."
             await asyncio.sleep(chance.random() / 200)
-            path, mark = chance.choice([*forms, "new/e"]), f"<{name}{request.turn}>"
+            path = chance.choice([*forms, "new/e"])
+            mark = f"<{name}{request.turn}>"
             last.append((kind := chance.choice(["read", "edit", "write"]), path, mark))
             if kind == "write":
                 return write(path, "\n".join([mark, *read.get(path, ["END"]), ""]))
@@ -170,7 +175,8 @@ def test_a_rollback_does_not_follow_a_new_link(play, root, tmp_path):
 def test_git_applies_the_commands_diff(play, place, cli, root, tmp_path):
     files = {"a b.txt": "1\n", "crlf": "1\r\n2\r\n", "年.md": "\ufeff1", "ff": "1\f2\u20283\n"}
     run = play(files, [edit(path, "1", "9") for path in files], write("n", "x"))
-    after, store = place.contents(), ("--store", tmp_path / "store")
+    after = place.contents()
+    store = ("--store", tmp_path / "store")
     diff = cli("diff", run.id, *store).stdout
     undone = json.loads(cli("rollback", run.id, "--json", *store).stdout)
     assert undone["restored"] == sorted(after) and place.contents() == workspaces.as_bytes(files)
@@ -208,7 +214,8 @@ def test_an_agents_allow_holds_for_those_below_it(runtime, place):
         "r/below": [tries, "Done."],
     }
     script["lead"] += [tries, "Done."]
-    model, limits = ScriptedModel(script), Limits(depth=2)
+    model = ScriptedModel(script)
+    limits = Limits(depth=2)
     reader = Agent("reader", allow=[], limits=limits)
     files = place.options({".env": "KEY=hunter2", "AGENTS.md": "@.env"})
     lead = Agent(model=model, sub_agents=[reader], limits=limits)

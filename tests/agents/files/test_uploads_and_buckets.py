@@ -100,7 +100,8 @@ def test_uploads_and_changes_are_exported_and_deleted_with_the_run(
     assert cli("export", "r", "--store", tmp_path / "store", "--out", "out").returncode == 0
     assert cli("import", "out", "--store", other).returncode == 0
     with Runtime(other) as second:
-        moved, stored = second.get("r"), store_of(second).record("r").uploads
+        moved = second.get("r")
+        stored = store_of(second).record("r").uploads
         assert moved.diff() == run.diff() and moved.rollback() == ["a.txt"]
         assert {name: stored.read(name) for name in files} == workspaces.as_bytes(files)
         moved.delete()
@@ -218,7 +219,8 @@ def test_odd_s3_keys(runtime, s3, monkeypatch):
 def downloads(monkeypatch):
     from obstore.store import S3Store
 
-    paths, get = [], S3Store.get
+    paths = []
+    get = S3Store.get
     monkeypatch.setattr(S3Store, "get", lambda self, path: paths.append(path) or get(self, path))
     return paths
 

@@ -78,7 +78,8 @@ def failure(*args, **options):
 def test_a_reply_can_be_sent_back_and_is_read_from_the_cache():
     move = script.Move("lead", "1", "Let me look.", [("read", {"path": "日本.py"})])
     system = [{"type": "text", "text": "rule " * 999, "cache_control": {"type": "ephemeral"}}]
-    request, shown = replace(HELLO, system=system), []
+    request = replace(HELLO, system=system)
+    shown = []
     with Referee(decide=lambda body: move) as referee:
         threading.Thread(target=referee.serve_forever, args=(0.005,), daemon=True).start()
         warm = ask(referee.url, replace(request, max_tokens=0))
@@ -306,7 +307,8 @@ def test_providers_that_start_together_load_certificates_once(canned, monkeypatc
     async def main():
         return await asyncio.gather(*(asyncio.to_thread(ask, canned.url) for _ in range(4)))
 
-    loads, load = [], httpx2.create_ssl_context
+    loads = []
+    load = httpx2.create_ssl_context
     monkeypatch.setattr(httpx2, "create_ssl_context", lambda: loads.append(1) or load())
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))  # a new setting, so nothing is cached
     canned.answer(sse(WHOLE))

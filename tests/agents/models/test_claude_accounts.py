@@ -96,7 +96,8 @@ def test_an_older_claude_on_bedrock_gets_the_version_that_it_takes(runtime, serv
 
 
 def test_where_the_id_hides_the_model_the_error_names_the_fix(runtime, serve):
-    api, name = serve(old_bedrock), "arn:aws:bedrock:r:1:application-inference-profile/abc"
+    api = serve(old_bedrock)
+    name = "arn:aws:bedrock:r:1:application-inference-profile/abc"
     fix = {"anthropic_version": "bedrock-2023-05-31"}
     run = runtime.run(on_bedrock(api, name, price=Price(3, 15)), "Go.", id="r")
     assert run.status == "stopped" and f"extra={fix}" in run.reason

@@ -61,7 +61,8 @@ def test_a_keep_alive_carries_them(runtime, serve, monkeypatch):
         return delegating(body)
 
     monkeypatch.setattr(prompt_cache, "MARGIN_SECONDS", prompt_cache.CACHE_SECONDS)
-    api, warmed = serve(answer), threading.Event()
+    api = serve(answer)
+    warmed = threading.Event()
     runtime.run(Agent(model=Model(CLAUDE, effort="low", extra=USER)), "Go.")
     assert 0 in [body["max_tokens"] for body in api.bodies]
     assert all(settings_of(body) == ("low", USER["metadata"]) for body in api.bodies)
@@ -71,7 +72,8 @@ def test_a_thinking_budget_gets_no_keep_alive_and_no_reply_shorter_than_itself(
     runtime, serve, monkeypatch
 ):
     monkeypatch.setattr(prompt_cache, "MARGIN_SECONDS", prompt_cache.CACHE_SECONDS)
-    api, agent = serve(delegating), Agent(model=Model(HAIKU, extra=BUDGET))
+    api = serve(delegating)
+    agent = Agent(model=Model(HAIKU, extra=BUDGET))
     assert runtime.run(agent, "Go.").status == "done"
     assert runtime.run(agent, "Go.", max_cost=0.04).status == "stopped"
     assert [body["max_tokens"] for body in api.bodies] == [16_000] * 3

@@ -28,7 +28,8 @@ def fetch(name):
 
 
 def write(path):
-    config, out = json.loads(fetch("config.json")), gguf.GGUFWriter(path, "llama")
+    config = json.loads(fetch("config.json"))
+    out = gguf.GGUFWriter(path, "llama")
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     out.add_block_count(config["num_hidden_layers"])
     out.add_context_length(config["max_position_embeddings"])
@@ -58,7 +59,8 @@ def write(path):
 
 def add_tokenizer(out, config):
     tokenizer = json.loads(fetch("tokenizer.json"))
-    vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
+    vocabulary = tokenizer["model"]["vocab"]
+    merges = tokenizer["model"]["merges"]
     tokens = sorted(vocabulary, key=vocabulary.get)
     special = {token["content"] for token in tokenizer["added_tokens"]}
     out.add_tokenizer_model("gpt2")

@@ -61,7 +61,8 @@ def chinese_pdf(text):
     )
     content = DecodedStreamObject()
     content.set_data(f"BT /F 12 Tf 50 700 Td <{text.encode('utf-16-be').hex()}> Tj ET".encode())
-    writer, file = pypdf.PdfWriter(), io.BytesIO()
+    writer = pypdf.PdfWriter()
+    file = io.BytesIO()
     page = writer.add_blank_page(595, 842)
     page[NameObject("/Resources")] = names(Font=names(F=font))
     page.replace_contents(content)
@@ -70,7 +71,8 @@ def chinese_pdf(text):
 
 
 def word_file(text):
-    document, file = docx.Document(), io.BytesIO()
+    document = docx.Document()
+    file = io.BytesIO()
     document.add_paragraph(text)
     document.save(file)
     return file.getvalue()

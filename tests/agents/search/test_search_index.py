@@ -20,7 +20,8 @@ def indexes(cache):
 
 def spy(tree, before=lambda path: None):
     """The paths that are read from now on."""
-    read, real = [], tree.workspace.source.read
+    read = []
+    real = tree.workspace.source.read
     tree.workspace.source.read = lambda path: before(path) or read.append(path) or real(path)
     return read
 
@@ -51,7 +52,8 @@ def test_only_changes_and_hits_are_read_again(folder, cache, paths):
 
 
 def test_an_edit_within_one_tick_that_keeps_the_size(folder, root, paths):
-    tree, file = folder({}), root / "a.txt"
+    tree = folder({})
+    file = root / "a.txt"
     file.write_text("apple")
     date = file.stat().st_mtime_ns
     assert paths(tree, "mango") == []
@@ -102,7 +104,8 @@ def test_odd_files(folder, paths):
 
 def test_mounts_are_searched_when_named_and_never_mix(folder, mount, paths):
     workspace = folder({"a.txt": "fox"}).workspace
-    mine, theirs = mount("1/notes", {"a.md": "fox"}), mount("2/notes", {"a.md": "owl"})
+    mine = mount("1/notes", {"a.md": "fox"})
+    theirs = mount("2/notes", {"a.md": "owl"})
     assert paths(Tree(workspace, {"/notes": mine}), "fox") == ["a.txt"]
     assert paths(Tree(workspace, {"/notes": mine}), "fox", "/notes") == ["/notes/a.md"]
     assert paths(Tree(workspace, {"/notes": theirs}), "fox", "/notes") == []

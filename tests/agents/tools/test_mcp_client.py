@@ -26,7 +26,8 @@ class Session:
     """Opens, calls and closes, each in a task of its own."""
 
     def __init__(self, runner, servers):
-        self.runner, self.client = runner, McpTools(load_servers({"mcpServers": servers}))
+        self.runner = runner
+        self.client = McpTools(load_servers({"mcpServers": servers}))
         self.tools = {tool.name: tool for tool in runner.run(self.client.open())}
 
     def call(self, name, /, **arguments):

@@ -5,7 +5,8 @@ import pytest
 
 from jitney.agents.tools.schema import inlined, repair, tool_name
 
-TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
+TEXT = {"type": "string"}
+NUMBER = {"type": "integer"}
 BY_NAME = {"properties": {"name": TEXT, "key": TEXT}, "required": ["key", "name"]}
 BY_ID = {"properties": {"id": NUMBER, "key": NUMBER}, "required": ["key", "id"]}
 

@@ -25,18 +25,21 @@ def refused(_):
 
 def test_runs_take_the_edges_that_are_drawn_and_no_other(runtime, monkeypatch):
     taken = {(START, "resume"), ("fan_out", "sub_agent"), ("sub_agent", "fan_out")}
-    latest, route = {}, loop._route
+    latest = {}
+    route = loop._route
 
     def noting(agent, result):
         command = route(agent, result)
-        source, latest[agent] = latest.get(agent, "resume"), command.goto
+        source = latest.get(agent, "resume")
+        latest[agent] = command.goto
         taken.add((source, command.goto))
         if stops_after_each_node and source != "resume":
             agent.execution.halt(Halt("For the test.", "queued"))
         return command
 
     def run(script, *, budget=9000, window=10**6, id=None, **settings):
-        model, compression = Strict(script, window=window), Compression(context_budget=budget)
+        model = Strict(script, window=window)
+        compression = Compression(context_budget=budget)
         agent = Agent(model=model, tools=[fetch], compression=compression, **settings)
         return runtime.run(agent, "Go", id=id)
 

@@ -14,7 +14,8 @@ from jitney.agents.models import retry  # noqa: E402
 from jitney.graphs.model_calls import rate_limits  # noqa: E402
 
 retry.delay = lambda error, failures: 0.001
-rate_limits.DOWN_SECONDS, rate_limits.LEAST_FIRST_GUESS = (0.05, 0.05), 1e6
+rate_limits.DOWN_SECONDS = (0.05, 0.05)
+rate_limits.LEAST_FIRST_GUESS = 1e6
 for module in ("anthropic", "jitney.graphs.entry", "genai_prices"):
     import_module(module)
 

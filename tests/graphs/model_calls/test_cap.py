@@ -32,7 +32,10 @@ class FaultyApi(ThreadingHTTPServer):
 
     def __init__(self, pick):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.pick, self.lock, self.billed, self.seen = pick, threading.Lock(), Counter(), Counter()
+        self.pick = pick
+        self.lock = threading.Lock()
+        self.billed = Counter()
+        self.seen = Counter()
 
     def handle_error(self, request, client_address):
         """Clients are killed on purpose."""
@@ -46,7 +49,9 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         run, _, pid = self.headers["authorization"].split()[-1].partition("/")
         positions, signature = wire.lay_out(body, "")
-        prompt, output, api = positions[-1].tokens, body["max_tokens"], self.server
+        prompt = positions[-1].tokens
+        output = body["max_tokens"]
+        api = self.server
         with api.lock:
             fate = api.pick(run)
             api.seen.update([fate, body["model"]])
@@ -87,7 +92,8 @@ def error(kind):
 
 def move(body, fate):
     """Nobody ever finishes, unless the task is to."""
-    task, turn = str(body["messages"][0]), len(body["messages"])
+    task = str(body["messages"][0])
+    turn = len(body["messages"])
     calls = [("ls", {"pattern": str(turn)})] * ("Finish" not in task)
     if "The lead" in task:
         calls = [("delegate", {"tasks": [{"name": f"{n}{turn}", "brief": "Go"} for n in "abcd"]})]

@@ -44,7 +44,8 @@ def test_the_cost_is_the_sum_of_all_calls_with_sub_agents_and_summaries(runtime,
 
 
 def test_calls_wait_for_each_other_and_the_run_stops_only_when_one_cannot_fit(runtime):
-    in_flight, most = 0, 0
+    in_flight = 0
+    most = 0
 
     async def sub_agent(_):
         nonlocal in_flight, most
@@ -235,7 +236,8 @@ def test_a_deadline_stops_a_call_in_flight(runtime):
 @pytest.mark.parametrize("hour", [0, 2, 5, 7, 20])
 def test_a_price_that_changes_by_the_hour_counts_at_its_highest(monkeypatch, hour):
     hours = [datetime(2026, 12, 1, n, tzinfo=UTC) for n in range(24)]
-    million, model = genai_prices.Usage(input_tokens=10**6), "deepseek-v4-pro"
+    million = genai_prices.Usage(input_tokens=10**6)
+    model = "deepseek-v4-pro"
     bills = [
         float(
             genai_prices.calc_price(

@@ -31,7 +31,8 @@ def test_the_next_model_answers_at_its_own_price(runtime):
     def denied(_):
         raise Denied("bad key")
 
-    first, second = ScriptedModel(down), ScriptedModel(denied)
+    first = ScriptedModel(down)
+    second = ScriptedModel(denied)
     third = Model(ScriptedModel([reply("Done.", output=1_000)]), price=Price(0, 7))
     run = runtime.run(Agent(model=Model(first, price=Price(0, 99), fallback=[second, third])), "Go")
 
@@ -73,7 +74,8 @@ def test_each_model_gets_a_history_that_it_accepts_and_the_first_returns(runtime
         time.sleep(0.35 * (request.turn == 4))
         return step(request)
 
-    first, second = Strict(main), Strict(spare)
+    first = Strict(main)
+    second = Strict(spare)
     run = runtime.run(Agent(model=Model(first, fallback=second)), "Go")
 
     def thoughts(request):
@@ -145,10 +147,8 @@ def test_a_run_whose_quota_returns_in_an_hour_waits_in_the_queue(runtime):
         raise RateLimited("429: no quota", wait=3_600)
 
     agent, hasty = (Agent(name, model=ScriptedModel(no_quota)) for name in ("patient", "hasty"))
-    waits, stops = (
-        runtime.submit(agent, "Go", max_wait=7_200),
-        runtime.submit(hasty, "Go", max_wait=30),
-    )
+    waits = runtime.submit(agent, "Go", max_wait=7_200)
+    stops = runtime.submit(hasty, "Go", max_wait=30)
     store = store_of(runtime)
     runtime.work([agent, hasty], until_idle=True)
 

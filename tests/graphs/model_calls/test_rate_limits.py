@@ -43,7 +43,8 @@ def test_what_remains_goes_at_once_and_the_rest_at_the_stated_rate():
 
 
 def test_cache_reads_count_only_where_the_service_counts_them():
-    usage, quota = Usage(input=600, cache_write=400, cache_read=9_000), Quota(60_000, 0)
+    usage = Usage(input=600, cache_write=400, cache_read=9_000)
+    quota = Quota(60_000, 0)
 
     for measure, gap in (("input", 1), ("tokens", 10)):
         first, second = delays(told(**{measure: quota}), 2, usage)
@@ -69,7 +70,8 @@ def test_what_other_programs_use_is_counted_once_however_many_replies_tell_of_it
 
 
 def test_newer_headers_give_back_what_was_counted_twice_and_older_ones_do_not():
-    state, plenty = told(input=Quota(60_000, 0)), {"input": Quota(60_000, 30_000)}
+    state = told(input=Quota(60_000, 0))
+    plenty = {"input": Quota(60_000, 30_000)}
     ticket = state.book(Usage(input=20_000), {}, NOW)
 
     state.note_answer(ticket, ticket.expected, plenty, NOW - 1, NOW)
@@ -90,14 +92,16 @@ def test_calls_that_overtook_one_that_waited_are_not_counted_again_by_its_reply(
 
 
 def test_headers_that_are_heard_long_after_newer_ones_hold_nobody_back():
-    state, empty = told(input=Quota(60_000, 30_000)), {"input": Quota(60_000, 0)}
+    state = told(input=Quota(60_000, 30_000))
+    empty = {"input": Quota(60_000, 0)}
     state.note_answer(Ticket(0, NOTHING), NOTHING, empty, NOW - 10, NOW)
 
     assert delays(state, 1, Usage(input=25_000)) == [0]
 
 
 def test_a_429_that_the_rounding_of_the_headers_explains_sets_no_guess():
-    state, ticket = ServiceState(), Ticket(0, Usage(input=1_800))
+    state = ServiceState()
+    ticket = Ticket(0, Usage(input=1_800))
     state.note_refusal(ticket, {"input": Quota(60_000, 2_000)}, NOW, NOW, 1, answers_per_minute=0)
 
     assert list(state.buckets) == ["input"]
@@ -111,14 +115,16 @@ def test_a_models_own_limit_binds_only_those_who_set_it():
 
 
 def test_a_limit_that_was_set_too_low_is_over_once_it_is_raised():
-    state, usage = ServiceState(), Usage(input=2_000)
+    state = ServiceState()
+    usage = Usage(input=2_000)
 
     assert delays(state, 1, usage, {"own input": 60}) == [0]
     assert delays(state, 1, usage, {"own input": 60_000}) == near([3])
 
 
 def test_a_429_with_no_headers_sets_a_rate_that_falls_with_more_and_is_then_forgotten():
-    state, ticket = ServiceState(), Ticket(0, NOTHING)
+    state = ServiceState()
+    ticket = Ticket(0, NOTHING)
     for _ in range(20):  # all sent together
         state.note_refusal(ticket, {}, NOW - 1, NOW, 1, answers_per_minute=1_000)
     [guess] = state.buckets.values()
@@ -189,7 +195,8 @@ def test_a_small_run_takes_turns_with_a_wide_one(runtime):
 
 def test_a_call_that_is_only_queueing_uses_up_no_attempts(runtime, monkeypatch):
     monkeypatch.setattr(rate_limits, "LEAST_FIRST_GUESS", 1e9)
-    answered, refusals = [], []
+    answered = []
+    refusals = []
 
     async def unlucky(_):
         if len(refusals) > retry.ATTEMPTS:
@@ -239,9 +246,11 @@ def test_a_call_that_queues_holds_no_reservation_and_can_be_cancelled(runtime):
 
 
 def test_a_rate_limit_adds_no_round_trip_to_a_reservation(monkeypatch):
-    store, statements = Store(shared().clean_database()), []
+    store = Store(shared().clean_database())
+    statements = []
     store.create("r", "agent", SPEC, {})
-    ledger, execute = store.record("r").ledger, postgres._execute
+    ledger = store.record("r").ledger
+    execute = postgres._execute
     monkeypatch.setattr(postgres, "_execute", lambda *args: statements.append(1) or execute(*args))
     endpoint = connect(Model("offline", requests_per_minute=60))
     rate = Service(endpoint.service).admission(endpoint, NOTHING, None, minds_outage=False)

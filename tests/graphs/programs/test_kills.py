@@ -61,7 +61,8 @@ def test_on_postgres(start_app, tmp_path):
 
 
 def test_under_temporal(start_app, tmp_path):
-    url, address = postgres_server.shared().new_database(), temporal_server.shared().address
+    url = postgres_server.shared().new_database()
+    address = temporal_server.shared().address
     with Runtime(url, temporal=address) as runtime:
         run = runtime.submit(runpy.run_path(str(APP))["agent"], "Go.")
         start_app(url, address)

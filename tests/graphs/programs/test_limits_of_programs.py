@@ -84,7 +84,8 @@ def test_time_spent_in_a_tool_is_not_the_programs(python):
 
 @pytest.fixture
 def sandboxes(monkeypatch):
-    made, start = [], sandbox.Sandbox.start
+    made = []
+    start = sandbox.Sandbox.start
     monkeypatch.setattr(sandbox.Sandbox, "start", lambda self: made.append(self) or start(self))
     return made
 

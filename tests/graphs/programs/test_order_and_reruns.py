@@ -34,7 +34,9 @@ def shuffled(runtime, workspace, monkeypatch):
     """Plays a program to its end. Each replay has `NAMES` in the next order, as a set might."""
 
     def play(code, *orders, between=lambda: None):
-        sent, start, turn = [], sandbox.Sandbox.start, [0]
+        sent = []
+        start = sandbox.Sandbox.start
+        turn = [0]
 
         def start_in_order(self):
             order = orders[min(turn[0], len(orders) - 1)]

@@ -25,18 +25,21 @@ SAMPLES = dict(zip(_PARTS[1::2], _PARTS[2::2], strict=True))
 
 def sample_files():
     dice = random.Random(1)
-    pick, between = dice.choice, dice.randint
+    pick = dice.choice
+    between = dice.randint
 
     def lines(count, line):
         return "".join(f"{line(n)}\n" for n in range(1, count + 1))
 
     def order(n):
-        day, amount = f"2026-{between(1, 6):02}-{between(1, 28):02}", between(100, 99999) / 100
+        day = f"2026-{between(1, 6):02}-{between(1, 28):02}"
+        amount = between(100, 99999) / 100
         kinds = [pick(["north", "south", "east"]), pick(["paid", "paid", "refunded"]), pick("ABC")]
         return ",".join(map(str, [n, between(1, 17), day, amount, *kinds]))
 
     def log(n):
-        when, level = f"2026-03-01T{between(0, 23):02}:10:00", pick(["INFO", "WARN", "ERROR"])
+        when = f"2026-03-01T{between(0, 23):02}:10:00"
+        level = pick(["INFO", "WARN", "ERROR"])
         what = f"user={pick('abcde')} action={pick(['login', 'logout'])}"
         return f"{when} {level} {what} took={between(1, 900)}ms"
 

@@ -36,7 +36,8 @@ def play(runtime, workspace):
         model = ScriptedModel({"lead": [delegate(*names), "Over."]} | scripts)
         options = {"dir": workspace, "id": id, "reuse": reuse} | (options or {})
         run = runtime.run(Agent(model=model, **settings), "Go.", **options)
-        run.model, run.ran = model, {request.agent for request in model.requests} - {"lead"}
+        run.model = model
+        run.ran = {request.agent for request in model.requests} - {"lead"}
         return run
 
     return run
@@ -59,7 +60,8 @@ def texts(run):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_after_random_changes_reuse_gives_what_a_fresh_run_gives(play, check, workspace, seed):
-    dice, words = random.Random(seed), ["apple", "pear", "plum", "fig"]
+    dice = random.Random(seed)
+    words = ["apple", "pear", "plum", "fig"]
 
     def some_path():
         return (
@@ -89,7 +91,8 @@ def test_after_random_changes_reuse_gives_what_a_fresh_run_gives(play, check, wo
     calls += [call("grep", pattern=dice.choice(words), path=folder) for folder in "qr"]
     calls += [call("ls", path="p"), call("search", query="plum", path="r")]
     scripts = {f"a{number}": [move, echo] for number, move in enumerate(calls)}
-    before, ran = play("0", scripts), []
+    before = play("0", scripts)
+    ran = []
     for step in range(1, 5):
         change(), change()
         stale = check(before.id).keys() - {"lead"}
@@ -97,7 +100,8 @@ def test_after_random_changes_reuse_gives_what_a_fresh_run_gives(play, check, wo
         assert texts(after) == texts(play(f"fresh{step}", scripts))
         assert after.ran == stale
         before.delete()
-        before, ran = after, [*ran, *after.ran]
+        before = after
+        ran = [*ran, *after.ran]
     assert 0 < len(ran) < 4 * len(scripts)
 
 
@@ -249,7 +253,8 @@ def test_the_lead_is_told_what_holds_and_asks_by_name(play, runtime, workspace):
     model = ScriptedModel({"lead": lead} | scripts)
     run = runtime.run(Agent(model=model), "Go.", dir=workspace, reuse="1")
     assert [finding.reused for finding in run.findings] == [True, False]
-    opening, last = model.requests[0].text, model.requests[-1].text
+    opening = model.requests[0].text
+    last = model.requests[-1].text
     assert "b: would run again\na: holds" in opening and "Study" not in opening
     assert "had no task 'c'" in last and "Study a." in last and "SECRET" not in last
     assert "Study b." in next(r for r in model.requests if r.agent == "b").text

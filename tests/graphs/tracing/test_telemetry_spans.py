@@ -19,7 +19,8 @@ call = ScriptedModel.call
 @pytest.fixture
 def spans(monkeypatch):
     """The global provider can be set only once, so the tracer alone is replaced."""
-    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    exporter = InMemorySpanExporter()
+    provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     monkeypatch.setattr(telemetry, "_tracer", provider.get_tracer("jitney"))
     monkeypatch.delenv(telemetry.CAPTURE, raising=False)
@@ -130,7 +131,8 @@ def test_text_is_exported_when_asked_for(runtime, spans, monkeypatch):
     monkeypatch.setenv(telemetry.CAPTURE, "SPAN_ONLY")
     explore(runtime)
     last = {span.name: span.attributes for span in spans()}
-    chat, looked = last["chat scripted"], last["execute_tool look"]
+    chat = last["chat scripted"]
+    looked = last["execute_tool look"]
     parts = [{"type": "text", "content": "SECRET answer"}]
     answer = {"role": "assistant", "parts": parts, "finish_reason": "stop"}
     assert json.loads(chat["gen_ai.output.messages"]) == [answer]

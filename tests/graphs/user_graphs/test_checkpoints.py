@@ -83,7 +83,8 @@ def test_an_owner_that_has_lost_its_lease_writes_nothing(store):
     before = [*saver.list(THREAD)]
     store.leases.release(lease)
     successor = store.leases.acquire("r")
-    config, checkpoint = before[0].config, before[0].checkpoint
+    config = before[0].config
+    checkpoint = before[0].checkpoint
     for write in (
         saver.aput(config, checkpoint | {"id": "z"}, {}, {}),
         saver.aput_writes(config, [("lines", ["late"])], "task"),

@@ -79,7 +79,8 @@ def test_a_subgraph_asks_too(runtime, is_node):
 
 def test_a_crash_between_a_subgraph_and_its_parent_gives_no_reply_twice(runtime, monkeypatch):
     target = as_step(in_a_row(inner=in_a_row(ask=asking("One?", "Two?"))))
-    run, put_writes = runtime.run(target), StoreSaver.put_writes
+    run = runtime.run(target)
+    put_writes = StoreSaver.put_writes
 
     def crash_in_parent(self, config, *rest, **more):
         if not config["configurable"]["checkpoint_ns"]:
@@ -94,7 +95,8 @@ def test_a_crash_between_a_subgraph_and_its_parent_gives_no_reply_twice(runtime,
 
 
 def test_a_failed_graph_resumes_at_the_node_that_failed(runtime):
-    log, faults = [], [KeyError("no such thing")]
+    log = []
+    faults = [KeyError("no such thing")]
 
     def flaky(state):
         if faults:
@@ -146,7 +148,8 @@ def test_a_timeout_withdraws_the_question(runtime, skip):
 
 
 def test_every_pass_gets_the_same_objects_and_the_graph_is_left_as_it_was(runtime):
-    own, seen = InMemorySaver(), []
+    own = InMemorySaver()
+    seen = []
     builder = StateGraph(MessagesState, input_schema=Given, context_schema=dict).add_edge(
         START, "answer"
     )
@@ -230,7 +233,8 @@ def test_a_deploy_that_changes_the_input_of_a_waiting_graph(runtime, on_change):
 
 
 def test_a_graph_that_the_workflow_leaves_behind_stops_after_its_node(runtime):
-    log, begun = [], asyncio.Event()
+    log = []
+    begun = asyncio.Event()
 
     async def slow(state):
         begun.set()

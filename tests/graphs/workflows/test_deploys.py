@@ -17,7 +17,8 @@ def kept(run):
 
 
 def test_a_reworded_key_keeps_its_result_and_an_event_says_so_once(runtime):
-    model, calls = ScriptedModel(lambda request: re.search(r"\b(old|new)\b", request.text)[0]), []
+    model = ScriptedModel(lambda request: re.search(r"\b(old|new)\b", request.text)[0])
+    calls = []
 
     def note(word):
         calls.append(word)
@@ -29,7 +30,8 @@ def test_a_reworded_key_keeps_its_result_and_an_event_says_so_once(runtime):
     def version(word, names, on_change):
         @workflow(on_change=on_change)
         async def review(ctx):
-            agent, seen = Agent(model=model), [await ctx.step("step", note, word)]
+            agent = Agent(model=model)
+            seen = [await ctx.step("step", note, word)]
             try:
                 await ctx.step("error", refuse, word)
             except ValueError as error:
@@ -145,7 +147,8 @@ def test_on_change_takes_two_words():
 
 
 def test_a_bad_deploy_that_is_rolled_back_loses_no_caught_error(runtime):
-    charges, is_broken = [], False
+    charges = []
+    is_broken = False
 
     def charge():
         charges.append(1)
@@ -159,14 +162,16 @@ def test_a_bad_deploy_that_is_rolled_back_loses_no_caught_error(runtime):
         await ctx.step("notify", int)
         await ctx.approve("go", "Go on?")
 
-    run, is_broken = runtime.run(job, id="r"), True
+    run = runtime.run(job, id="r")
+    is_broken = True
     assert approved(run).status == "failed"
     is_broken = False
     assert (runtime.run(job, id="r").status, charges) == ("done", [1])
 
 
 def test_a_deploy_may_drop_add_and_reorder_keys(runtime, caplog):
-    keys, ran = ["a", "b", "c"], []
+    keys = ["a", "b", "c"]
+    ran = []
 
     @workflow
     async def job(ctx):
@@ -175,7 +180,8 @@ def test_a_deploy_may_drop_add_and_reorder_keys(runtime, caplog):
         await ctx.approve("one", "Go on?")
         await ctx.approve("two", "Go on?")
 
-    run, keys = runtime.run(job), ["new", "c", "a"]
+    run = runtime.run(job)
+    keys = ["new", "c", "a"]
 
     assert (approved(approved(run)).status, ran) == ("done", ["a", "b", "c", "new"])
     assert caplog.text.count("has its code changed?") == 1
@@ -195,7 +201,8 @@ def test_work_that_new_code_no_longer_cancels_is_done(runtime):
         await ctx.approve("go", "Go on?")
         return got
 
-    run, limit = runtime.run(job), None
+    run = runtime.run(job)
+    limit = None
     assert approved(run).answer == "fetched"
 
 
@@ -209,7 +216,8 @@ def test_the_time_that_a_replay_takes_does_not_count_against_a_timeout(runtime):
         await ctx.step("old", int)
         await ctx.approve("go", "Go on?")
 
-    run, is_new = runtime.run(job), True
+    run = runtime.run(job)
+    is_new = True
     assert approved(run).answer == "in time"
 
 
@@ -227,12 +235,14 @@ def test_dropping_an_inner_timeout_does_not_fire_the_outer(runtime):
             await ctx.approve("go", "Go on?")
         return got
 
-    run, limit = runtime.run(job), None
+    run = runtime.run(job)
+    limit = None
     assert approved(run).answer == "fetched"
 
 
 def test_an_inner_workflow_whose_arguments_change_does_not_silently_run_again(runtime):
-    sent, stamps = [], [1, 2, 1]
+    sent = []
+    stamps = [1, 2, 1]
 
     @workflow
     async def notify(ctx, stamp):

@@ -95,7 +95,9 @@ def test_locks_and_queues_order_the_branches_alike_in_each_pass(runtime):
                 async with lock:
                     names.append(await ctx.step(f"log {name}", str, name))
 
-        names, queue, lock = [], asyncio.Queue(), asyncio.Lock()
+        names = []
+        queue = asyncio.Queue()
+        lock = asyncio.Lock()
         for number in range(9):
             queue.put_nowait(number)
         await asyncio.gather(work(), work(), work())
@@ -142,7 +144,8 @@ def test_context_variables_reach_steps_from_the_caller_and_from_the_function(run
 
 
 def test_the_hosts_task_factory_makes_the_steps_and_not_the_branches(runtime):
-    made, orders = [], []
+    made = []
+    orders = []
 
     def factory(loop, coroutine):
         made.append(asyncio.Task(coroutine, loop=loop))

@@ -72,7 +72,8 @@ def test_agents_race_with_the_same_winner(runtime):
 
 
 def test_work_that_a_timeout_skipped_stays_skipped_and_the_timeout_is_not_waited_out(runtime):
-    started, limits = [], [0.3, 3600]
+    started = []
+    limits = [0.3, 3600]
 
     async def send(number):
         started.append(number)
@@ -126,7 +127,8 @@ def test_a_branch_that_sleeps_keeps_its_place(runtime):
         async def last():
             names.append(await ctx.step("last", go_on.wait))
 
-        names, go_on = [], asyncio.Event()
+        names = []
+        go_on = asyncio.Event()
         await asyncio.gather(late(), last())
         return names
 
@@ -286,7 +288,8 @@ def test_a_machine_that_runs_short_stops_the_run_and_is_no_error_of_the_step(run
 
 @pytest.mark.parametrize("new_loop", [asyncio.new_event_loop, uvloop.new_event_loop])
 def test_steps_run_on_the_callers_loop_which_is_left_as_it_was(runtime, new_loop):
-    limits, loops = [0.05, 3600], []
+    limits = [0.05, 3600]
+    loops = []
 
     async def stuck():
         loops.append(asyncio.get_running_loop())
@@ -346,7 +349,8 @@ def test_work_that_a_retry_does_afresh_gets_its_time_afresh(runtime):
     async def report(status):
         return await after(60 if status == "failed" else 0, "report")
 
-    tries, agent = [], Agent(model=ScriptedModel(review))
+    tries = []
+    agent = Agent(model=ScriptedModel(review))
 
     @workflow
     async def job(ctx):
@@ -393,7 +397,8 @@ def test_a_decision_that_comes_while_it_works_does_not_run_a_failed_step_twice(r
 
 
 def test_a_caught_error_stays_caught_when_another_branch_then_fails(runtime):
-    charges, outages = [], [ConnectionError()]
+    charges = []
+    outages = [ConnectionError()]
 
     async def ship():
         await asyncio.sleep(0.1)

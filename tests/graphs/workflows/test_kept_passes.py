@@ -40,7 +40,8 @@ def test_signals_that_come_one_at_a_time_do_not_each_replay_the_history(runtime)
 
 
 def test_a_pass_is_dropped_once_another_process_has_worked_on_the_run(keeps_all, runtime, tmp_path):
-    ours, theirs = [], []
+    ours = []
+    theirs = []
     run = runtime.run(inbox(ours), id="r").signal("0", "a")
     with Runtime(tmp_path / "store") as other:
         other.run(inbox(theirs), id="r").signal("1", "b").signal("2", "c")

@@ -21,7 +21,8 @@ class Declined(Exception):
 
 
 def test_a_failure_that_was_caught_is_met_again_without_running_the_step(runtime):
-    tries, caught = [], []
+    tries = []
+    caught = []
 
     def charge(attempt: int) -> str:
         tries.append(attempt)
@@ -84,7 +85,8 @@ def test_an_agent_that_the_workflow_gave_up_on_is_not_bought_again(runtime):
 
 
 def test_a_step_in_finally_waits_for_the_real_end(runtime):
-    log, model = [], Model(Strict(["Done."]), price=Price(2, 10))
+    log = []
+    model = Model(Strict(["Done."]), price=Price(2, 10))
 
     @workflow
     async def job(ctx):
@@ -204,7 +206,8 @@ def test_a_users_own_graph_is_no_subgraph_of_ours(runtime):
 
 
 def test_cancel_then_resume_joins_a_step_that_is_still_running_and_rolls_nothing_back(tmp_path):
-    log, release = [], threading.Event()
+    log = []
+    release = threading.Event()
 
     def connect(_):
         log.append("open")

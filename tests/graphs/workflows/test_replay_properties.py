@@ -32,7 +32,9 @@ from jitney.graphs.workflows import kept_passes
 USUAL_SEEDS = 40
 SEEDS = range(max(int(os.environ.get("REPLAY_SEEDS", 0)), USUAL_SEEDS))
 FEW_SEEDS = SEEDS[: len(SEEDS) // 10]
-MOST_KILLS, MOST_PROCESSES, STUCK_SECONDS = 3, 60, 60
+MOST_KILLS = 3
+MOST_PROCESSES = 60
+STUCK_SECONDS = 60
 
 
 class Note(NamedTuple):
@@ -46,7 +48,8 @@ class Witness:
 
     def __init__(self, log, fatal_place=None, nth=0):
         self._file = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-        self._fatal_place, self._left = fatal_place, nth
+        self._fatal_place = fatal_place
+        self._left = nth
 
     def note(self, *parts):
         os.write(self._file, f"{json.dumps(parts)}\n".encode())  # unbuffered, to outlive a kill
@@ -81,9 +84,12 @@ class Trial:
         self._host = host
         self.program = generate(seed)
         self.nodes = {node.key: node for node in self.program.walk()}
-        self._store, self._log = folder / "store", folder / "log"
+        self._store = folder / "store"
+        self._log = folder / "log"
         self._log.touch()
-        dice, kills, is_waiting = random.Random(f"driver {seed}"), 0, False
+        dice = random.Random(f"driver {seed}")
+        kills = 0
+        is_waiting = False
         for _ in range(MOST_PROCESSES):
             kill = self._plan_kill(dice) if kills < MOST_KILLS else ()
             code = in_a_fork(self._drive, kill, is_waiting, random.Random(dice.random()))
@@ -233,7 +239,8 @@ def check_that_passes_agree(trial):
     """Each pass sees all that earlier ones saw, in order, unless it is killed on the way."""
     furthest = Log(0)
     for log in trial.passes:
-        before, now = furthest.of("saw"), log.of("saw")
+        before = furthest.of("saw")
+        now = log.of("saw")
         for place, (first, later) in enumerate(zip(before, now, strict=False), 1):
             problem = f"Observation {place} was {first[1:]}, and then {later[1:]}."
             assert first == later, trial.report(problem, furthest, log)
@@ -244,7 +251,8 @@ def check_that_passes_agree(trial):
 
 
 def check_that_no_work_is_repeated(trial):
-    ended, answered = {}, {}
+    ended = {}
+    answered = {}
     for log in trial.passes:
         for kind, seen_in in (("began", ended), ("asked", answered)):
             for _, key, _ in log.of(kind):

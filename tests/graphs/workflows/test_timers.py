@@ -76,7 +76,8 @@ def test_a_cancel_and_a_deadline_reach_a_sleeping_run(runtime, skip):
     async def nap(ctx):
         await ctx.sleep("nap", WEEK)
 
-    cancelled, late = runtime.submit(nap), runtime.submit(nap, deadline=3600)
+    cancelled = runtime.submit(nap)
+    late = runtime.submit(nap, deadline=3600)
     work(runtime)
     assert cancelled.cancel().status == "cancelled"
     skip(hours=2)

@@ -24,7 +24,8 @@ def echo():
 
 
 def test_steps_are_kept_by_key_whatever_their_order_or_the_code_around_them(runtime):
-    ran, order = [], ["a", "b", "c"]
+    ran = []
+    order = ["a", "b", "c"]
 
     async def shout(word: str) -> str:
         ran.append(word)
@@ -100,7 +101,8 @@ def mislabelled() -> int:
     ],
 )
 def test_a_mistake_names_its_key_and_earlier_work_is_kept(runtime, then, says):
-    ran, is_mended = [], False
+    ran = []
+    is_mended = False
 
     @workflow
     async def job(ctx):
@@ -158,7 +160,9 @@ def test_inputs_reach_an_agent_as_references(runtime):
 
 
 def test_map_bounds_its_concurrency_retries_and_keeps_or_raises_failures(runtime):
-    in_flight, most, tries = 0, 0, []
+    in_flight = 0
+    most = 0
+    tries = []
 
     async def play(request):
         nonlocal in_flight, most
@@ -172,7 +176,8 @@ def test_map_bounds_its_concurrency_retries_and_keeps_or_raises_failures(runtime
         )
         return reply(stop="refusal") if fails else "Fine."
 
-    agent, briefs = Agent(model=Strict(play)), dict.fromkeys(["bad", "flaky", "a", "b", "c"], "Go")
+    agent = Agent(model=Strict(play))
+    briefs = dict.fromkeys(["bad", "flaky", "a", "b", "c"], "Go")
 
     @workflow
     async def job(ctx):

@@ -81,7 +81,8 @@ def test_a_transaction_whose_failure_was_swallowed_does_not_pass_for_committed(s
 
 
 def test_a_restart_is_waited_out_except_inside_a_transaction(store, monkeypatch):
-    server, record = shared(), store.record("r")
+    server = shared()
+    record = store.record("r")
     with pytest.raises(StoreError), record.scope.write():
         record.messages.add("lost")
         server.stop()

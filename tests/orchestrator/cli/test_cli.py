@@ -34,7 +34,8 @@ def test_the_same_command_prints_the_stored_answer_and_the_key_is_never_kept(
     referee = start_referee()
     first = cli("run", SURVEY, "--id", "r", "--verbose")
     calls = len(referee.calls)
-    again, other = cli("run", SURVEY, "--id", "r"), cli("run", "Another task", "--id", "r")
+    again = cli("run", SURVEY, "--id", "r")
+    other = cli("run", "Another task", "--id", "r")
 
     assert (first.returncode, first.stdout, again.returncode, again.stdout) == (
         0,

@@ -89,7 +89,8 @@ def test_a_live_run_moves_and_resumes_with_no_recorded_call_repeated(
 
 
 def test_a_waiting_workflow_is_approved_in_its_new_store(runtime, location, cli):
-    target, steps = location("postgres"), []
+    target = location("postgres")
+    steps = []
 
     @workflow
     async def publish(ctx):
@@ -130,7 +131,8 @@ def test_import_keeps_all_says_the_permissions_and_refuses_a_taken_id(
     said = cli("import", archive, "--store", target).stderr
     for line in (f"dir: '{tmp_path}'", "allow: 'write'", "hosts: '127.0.0.1'", "jitney resume r"):
         assert line in said
-    ours, theirs = contents(str(tmp_path / "store")), contents(target)
+    ours = contents(str(tmp_path / "store"))
+    theirs = contents(target)
     assert (ours["events"], ours["files"]) == (theirs["events"][:-1], theirs["files"])
     assert theirs["runs"][0]["status"] == "stopped"
 

@@ -111,7 +111,8 @@ def test_sigterm_lets_a_worker_record_what_is_in_flight_and_hand_the_run_back(ap
 
 
 def test_a_run_that_keeps_killing_workers_is_failed_and_takes_no_other_along(app, fork):
-    poison, innocent = app.runtime.submit(app.poison), app.runtime.submit(app.audit, "task")
+    poison = app.runtime.submit(app.poison)
+    innocent = app.runtime.submit(app.audit, "task")
 
     codes = [
         exit_code(fork(app.runtime.work, app, until_idle=True, die_at="poison")) for _ in range(6)

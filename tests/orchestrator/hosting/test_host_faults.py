@@ -105,7 +105,8 @@ def test_a_cancel_or_a_deadline_reaches_a_deps_factory(tmp_path, status):
         began.set()
         await asyncio.Future()
 
-    agent, deadline = Agent(model=ScriptedModel(["Done."])), 0.5 if status == "stopped" else None
+    agent = Agent(model=ScriptedModel(["Done."]))
+    deadline = 0.5 if status == "stopped" else None
     with Runtime(tmp_path, deps=factory) as runtime, ThreadPoolExecutor() as pool:
         running = pool.submit(runtime.run, agent, "Go", id="r", deadline=deadline)
         if not deadline:
@@ -154,7 +155,8 @@ def test_a_fault_of_the_machine_or_of_jitney_stops_the_run_and_fails_no_agent(
     def look() -> str:
         return fail_once_in("tool") or "Seen."
 
-    faults, digest = [], act.output_digest
+    faults = []
+    digest = act.output_digest
     monkeypatch.setattr(act, "output_digest", lambda out: fail_once_in("jitney") or digest(out))
     child = [lambda _: fail_once_in("model") or call("look"), lambda request: request.results[0]]
     model = Strict({"lead": [delegate(a="Go"), "Done."], "a": child})

@@ -78,7 +78,8 @@ def logged():
 
 def test_waits_outlive_a_killed_worker(hosted):
     app, worker, runtime = hosted("waiting_app.py")
-    busy, idle = runtime.submit(app["busy"]), runtime.submit(app["idle"])
+    busy = runtime.submit(app["busy"])
+    idle = runtime.submit(app["idle"])
     asking = runtime.submit(app["asker"], "Go", allow=["ask"])
     steps = store_of(runtime).record(busy.id).steps
     eventually(lambda: idle.status == asking.status == "waiting" and steps.get("nap"))
@@ -99,7 +100,8 @@ def test_waits_outlive_a_killed_worker(hosted):
 
 def test_graphs_outlive_a_killed_worker(hosted):
     app, worker, runtime = hosted("graphs_app.py")
-    stepping, asking = runtime.submit(app["stepping"]), runtime.submit(app["asking"])
+    stepping = runtime.submit(app["stepping"])
+    asking = runtime.submit(app["asking"])
     runs = [stepping, asking, delegating := runtime.submit(app["delegating"], "Go")]
     eventually(lambda: asking.status == "waiting" and {"hold step", "hold brief"} <= {*logged()})
     kill(worker)

@@ -11,7 +11,8 @@ def tab():
         missing("playwright is not installed; it is in the dev extra")
     path = program("chromium")
     with sync_playwright() as playwright:
-        tab, faults = playwright.chromium.launch(executable_path=path).new_page(), []
+        tab = playwright.chromium.launch(executable_path=path).new_page()
+        faults = []
         tab.set_default_timeout(10_000)
         tab.on("pageerror", faults.append)
         tab.on("console", lambda message: faults.append(message.text))

@@ -198,7 +198,8 @@ def test_queued_abandoned_failed_and_live_runs(run, runtime, open_report):
     failed = run(scripted([]), "Fail.")
     expect(open_report(failed).locator("#outcome")).to_contain_text(f"jitney retry {failed}")
 
-    began, go_on = threading.Event(), threading.Event()
+    began = threading.Event()
+    go_on = threading.Event()
 
     def slow() -> str:
         """Take a while."""

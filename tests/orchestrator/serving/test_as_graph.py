@@ -130,7 +130,8 @@ def test_after_sigkill_the_outer_graph_resumes_the_same_run(runtime, spawn, tmp_
 
 
 def test_a_run_at_its_cap_raises_and_goes_on_under_a_higher_one(runtime):
-    agent, saver = Agent(model=Model(ScriptedModel(["Done."]), price=Price(1, 10))), InMemorySaver()
+    agent = Agent(model=Model(ScriptedModel(["Done."]), price=Price(1, 10)))
+    saver = InMemorySaver()
     with pytest.raises(JitneyError, match=r"Run graph-\w+ .* stopped.*Raise max_cost"):
         outer(runtime.as_graph(agent, max_cost=0.01), saver).invoke(ASK, THREAD)
     state = outer(runtime.as_graph(agent, max_cost=1), saver).invoke(None, THREAD)
@@ -234,7 +235,8 @@ def test_a_workflow_interrupts_for_an_approval_and_for_a_signal(runtime):
 
 @pytest.mark.parametrize("is_async", [False, True])
 def test_the_custom_stream_has_each_event_once_and_as_it_happens(runtime, is_async):
-    has_seen_call, streamed = threading.Event(), []
+    has_seen_call = threading.Event()
+    streamed = []
 
     def look() -> str:
         return str(has_seen_call.wait(30))

@@ -111,7 +111,8 @@ def test_a_long_finding_is_read_in_pages_and_wrong_calls_are_errors(connect, run
     async def session():
         async with connect(model) as client:
             assert (await use(client, "explore", task="Dig.", id="r"))["answer"] == "Done \ufffd."
-            scout, pages = {"id": "r", "path": "/findings/scout.md"}, [{"next_offset": 0}]
+            scout = {"id": "r", "path": "/findings/scout.md"}
+            pages = [{"next_offset": 0}]
             while (offset := pages[-1]["next_offset"]) is not None:
                 pages.append(await use(client, "read_finding", **scout, offset=offset))
             assert len(pages) == 4

@@ -16,10 +16,13 @@ class Fleet:
     """A new store, a client of it, and workers on threads, each with a runtime of its own."""
 
     def __init__(self, address):
-        self.url, self.address = postgres_server.shared().new_database(), address
-        self.client, self.store = Runtime(self.url, temporal=address), Store(self.url)
+        self.url = postgres_server.shared().new_database()
+        self.address = address
+        self.client = Runtime(self.url, temporal=address)
+        self.store = Store(self.url)
         self.flags = ["--store", self.url, "--temporal", address]
-        self._stopping, self._threads = threading.Event(), []
+        self._stopping = threading.Event()
+        self._threads = []
 
     def serve(self, *targets, workers=1, concurrency=8, **settings):
         async def work():
@@ -40,7 +43,9 @@ class Fleet:
 
         async def fetch():
             client = await Client.connect(self.address)
-            id, found, execution = f"jitney-{self.store.identity()}/{run}", [], None
+            id = f"jitney-{self.store.identity()}/{run}"
+            found = []
+            execution = None
             while not found or execution:
                 found.append(await client.get_workflow_handle(id, run_id=execution).fetch_history())
                 started = found[-1].events[0].workflow_execution_started_event_attributes

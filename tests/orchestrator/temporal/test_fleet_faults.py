@@ -77,7 +77,9 @@ def test_a_silent_agent_fails_after_a_few_tries_and_a_blocking_tool_is_not_silen
     fleet, monkeypatch, quick_heartbeat
 ):
     monkeypatch.setattr(ownership, "MAX_CRASHES", 2)
-    beat, advance, silenced = temporalio.activity.heartbeat, activity.Activities.advance, set()
+    beat = temporalio.activity.heartbeat
+    advance = activity.Activities.advance
+    silenced = set()
 
     def noting(self, job, *rest):
         if job.agent == "a":
@@ -114,7 +116,8 @@ def test_a_silent_agent_fails_after_a_few_tries_and_a_blocking_tool_is_not_silen
 
 
 def test_a_heartbeat_is_sent_only_when_the_timeout_is_near(fleet, monkeypatch):
-    beat, beats = temporalio.activity.heartbeat, []
+    beat = temporalio.activity.heartbeat
+    beats = []
     monkeypatch.setattr(temporalio.activity, "heartbeat", lambda: beats.append(1) or beat())
     monkeypatch.setattr(schedule, "HEARTBEAT_SECONDS", 600)
 
@@ -161,7 +164,8 @@ def test_a_settlement_that_news_overtook_is_refused_again_when_temporal_repeats_
 
 
 def test_a_failure_of_the_store_is_retried_and_frees_the_calls_slot(fleet, monkeypatch):
-    pay, failures = Ledger.pay, [StoreError("the server is restarting")]
+    pay = Ledger.pay
+    failures = [StoreError("the server is restarting")]
 
     def failing(*arguments):
         if failures:
@@ -202,7 +206,8 @@ def test_a_run_has_one_owner_whether_that_is_the_workers_or_one_process(fleet):
 
 
 def test_two_stores_keep_their_runs_apart_and_a_run_never_dispatched_is_found(new_fleet):
-    first, second = new_fleet(), new_fleet()
+    first = new_fleet()
+    second = new_fleet()
     with Runtime(first.url) as plain:
         unannounced = plain.submit(Agent(), "Go.", id="same")
         announced = second.client.submit(Agent(), "Go.", id="same")
@@ -233,7 +238,8 @@ def test_a_run_that_no_worker_serves_stops_at_its_deadline(fleet, monkeypatch):
 @pytest.mark.parametrize("fault", ["is not a folder there", "shows no files there"])
 def test_a_worker_without_the_workspace_stops_the_run(fleet, tmp_path, monkeypatch, fault):
     monkeypatch.setattr(activity, "OFFERS", 2)
-    workspace, model = tmp_path / "workspace", ScriptedModel(["Done."])
+    workspace = tmp_path / "workspace"
+    model = ScriptedModel(["Done."])
     (workspace / "src").mkdir(parents=True)
     run = fleet.client.submit(Agent(), "Go.", dir=workspace)
     shutil.rmtree(workspace / "src" if "no files" in fault else workspace)
@@ -246,11 +252,9 @@ def test_a_worker_without_the_workspace_stops_the_run(fleet, tmp_path, monkeypat
 
 def test_a_worker_whose_workflow_differs_says_so_and_runs_no_step(fleet, monkeypatch):
     monkeypatch.setattr("jitney.graphs.workflows.dry_run.DRY_RUN_SECONDS", 0.1)
-    steps, passes, agent = (
-        [],
-        Counter(),
-        Agent(model=ScriptedModel(lambda _: asyncio.sleep(1, "."))),
-    )
+    steps = []
+    passes = Counter()
+    agent = Agent(model=ScriptedModel(lambda _: asyncio.sleep(1, ".")))
 
     @workflow
     async def unsteady(ctx):

@@ -38,7 +38,8 @@ def test_each_worker_sees_what_the_other_wrote_to_uploads_and_s3(fleet, spawn, t
         (home / "served.py").write_text(SERVED)
         env = os.environ | {"XDG_CACHE_HOME": str(home)}
         spawn("worker", "served", "--concurrency", 1, *fleet.flags, cwd=home, env=env)
-    files, boss = {"list.txt": "END\n"}, Agent("boss", model=ScriptedModel([]))
+    files = {"list.txt": "END\n"}
+    boss = Agent("boss", model=ScriptedModel([]))
     for where in ({"files": files}, {"dir": s3.fill(files)}):
         run = fleet.client.submit(boss, "Go.", allow=["write"], **where)
         found = [row.split(":")[::2] for row in run.wait(120).answer.split("\n")]

@@ -8,7 +8,8 @@ from jitney.graphs.model_calls import outage, rate_limits
 def test_sub_agents_wait_out_an_outage_of_all_their_models(fleet, monkeypatch):
     for module in (rate_limits, outage):
         monkeypatch.setattr(module, "DOWN_SECONDS", (1, 1))
-    tasks, is_down = [{"name": name, "brief": "Look."} for name in "ab"], True
+    tasks = [{"name": name, "brief": "Look."} for name in "ab"]
+    is_down = True
 
     def down(_):
         raise Transient("overloaded", wait=0)

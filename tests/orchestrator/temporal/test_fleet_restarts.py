@@ -16,7 +16,8 @@ DELEGATE = ScriptedModel.call("delegate", tasks=[{"name": n, "brief": "Go."} for
 def test_no_call_is_bought_again_when_heartbeats_are_lost(fleet, monkeypatch):
     monkeypatch.setattr(schedule, "HEARTBEAT_SECONDS", 1.5)
     monkeypatch.setattr(temporalio.activity, "heartbeat", lambda: None)
-    reclaim, given_up = ownership.reclaim, {name: threading.Event() for name in "abc"}
+    reclaim = ownership.reclaim
+    given_up = {name: threading.Event() for name in "abc"}
 
     def noting(store, job):
         try:

@@ -25,7 +25,10 @@ class Gauge:
     """A model's move that takes a while, and counts who is in it."""
 
     def __init__(self, seconds=0.1):
-        self.seconds, self.inside, self.most, self.threads = seconds, set(), 0, set()
+        self.seconds = seconds
+        self.inside = set()
+        self.most = 0
+        self.threads = set()
 
     async def __call__(self, request):
         self.inside.add(request.agent)
@@ -60,7 +63,9 @@ def test_sub_agents_spread_within_max_parallel_and_only_ids_reach_temporal(fleet
 
 
 def test_a_long_map_of_inline_agents_needs_few_replays_and_one_set_of_deps(fleet):
-    passes, steps, deps = [], [], []
+    passes = []
+    steps = []
+    deps = []
     model = ScriptedModel([lambda request: request.system[0]["text"].split()[-1]])
 
     def connect(data):
@@ -93,7 +98,8 @@ def test_a_long_map_of_inline_agents_needs_few_replays_and_one_set_of_deps(fleet
 
 def test_a_map_keeps_its_concurrency_and_retries_and_names_only_what_fits(fleet, monkeypatch):
     monkeypatch.setattr(activity, "MAX_NEEDED_BYTES", 40)
-    gauge, tries = Gauge(0.2), []
+    gauge = Gauge(0.2)
+    tries = []
 
     def flaky(request):
         tries.append(1)
@@ -151,7 +157,8 @@ def test_the_cost_cap_holds_across_workers_and_the_run_resumes(fleet):
 
 
 def test_an_outage_stops_the_run_and_lets_calls_in_flight_be_recorded(fleet):
-    key, gauge = ["revoked"], Gauge(1.5)
+    key = ["revoked"]
+    gauge = Gauge(1.5)
 
     async def refused(request):
         if key:

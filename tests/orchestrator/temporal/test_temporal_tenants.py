@@ -16,7 +16,8 @@ FAIR = {
 
 
 def test_a_server_with_fairness_on_takes_tenants_in_turn_and_learns_no_name(new_fleet):
-    order, gate = [], threading.Event()
+    order = []
+    gate = threading.Event()
 
     @workflow
     async def job(ctx, name):

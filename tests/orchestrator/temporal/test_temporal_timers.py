@@ -37,7 +37,8 @@ def test_a_timeout_fires_on_temporals_timer_and_recalls_the_agent(fleet, monkeyp
 
 
 def test_a_signal_is_received_while_an_agent_is_at_work(fleet):
-    began, received = threading.Event(), threading.Event()
+    began = threading.Event()
+    received = threading.Event()
 
     async def play(request):
         began.set()

@@ -248,10 +248,8 @@ def test_each_clearing_is_announced_once_and_the_warning_goes_with_it(runtime):
 
 
 def test_a_fold_replaces_the_stretch_before_it_once_that_is_worthwhile(runtime):
-    early, late = (
-        call("fold", learned="Too little to fold."),
-        call("fold", learned="The door is blue."),
-    )
+    early = call("fold", learned="Too little to fold.")
+    late = call("fold", learned="The door is blue.")
     model = Strict([early, *reading(5, late, call("ls"), "Done.")])
     run = work(runtime, model, context_budget=20_000)
 

@@ -153,7 +153,8 @@ def test_an_agent_is_told_of_its_last_turn(runtime):
 
 
 def test_max_parallel_bounds_calls_in_flight_at_every_depth(runtime):
-    in_flight, most = 0, 0
+    in_flight = 0
+    most = 0
 
     async def slow(request):
         nonlocal in_flight, most
@@ -179,7 +180,8 @@ def test_named_sub_agents_have_their_own_instructions_tools_and_model(runtime):
     def tally() -> int:
         return 3
 
-    own, cheap = Strict([call("tally"), '{"count": 3}']), Strict(["General."])
+    own = Strict([call("tally"), '{"count": 3}'])
+    cheap = Strict(["General."])
     counter = Agent("counter", instructions="Count things.", tools=[tally], model=own, output=Count)
     tasks = [{"name": "a", "brief": "Count", "agent": "counter"}, {"name": "b", "brief": "Look"}]
     wrong = call("delegate", tasks=[{"name": "c", "brief": "Look", "agent": "nobody"}])

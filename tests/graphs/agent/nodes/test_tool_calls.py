@@ -118,7 +118,8 @@ def test_a_lone_surrogate_or_nul_is_sent_and_the_journal_keeps_it(runtime, start
 
 
 def test_reading_calls_run_at_once_and_writing_calls_in_order(runtime):
-    barrier, order = threading.Barrier(2, timeout=20), []
+    barrier = threading.Barrier(2, timeout=20)
+    order = []
 
     @tool(read_only=True)
     def look(n: int) -> None:
