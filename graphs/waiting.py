@@ -109,15 +109,19 @@ class Siblings:
         self._waiter = waiter
         self._at_work = count
 
+    def leave(self, count: int) -> None:
+        """Note that some pieces are no longer at work, or will never begin."""
+        self._at_work -= count
+        if not self._at_work:
+            self._waiter.notify()
+
     async def see_through(self, work: Callable[[], Awaitable[T | Wait]]) -> T | Wait:
         """Do one piece, and again each time that its wait is over."""
         while True:
             try:
                 result = await work()
             finally:
-                self._at_work -= 1
-                if not self._at_work:
-                    self._waiter.notify()
+                self.leave(1)
             if not isinstance(result, Wait):
                 return result
             if not await self._waiter.sit_out(result, give_up=lambda: not self._at_work):

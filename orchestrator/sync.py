@@ -18,7 +18,7 @@ def run_sync(work: Coroutine[Any, Any, T], *, instead: str) -> T:
         running = asyncio.get_running_loop()
     except RuntimeError:
         running = None
-    if running and not _shared.serves_others(running):
+    if running and not _shared.serves_others():
         work.close()
         raise UsageError(f"This call would block the running event loop. Use `await {instead}`.")
     gevent = sys.modules.get("gevent.monkey")
@@ -43,9 +43,9 @@ class _SharedLoop:
         self._thread: threading.Thread | None = None
         self._users = 0
 
-    def serves_others(self, loop: asyncio.AbstractEventLoop) -> bool:
-        """The loop is this one, and the caller is not running on it."""
-        return loop is self._loop and threading.current_thread() is not self._thread
+    def serves_others(self) -> bool:
+        """Whether it is running, or a workflow's loop within it, and the caller is on neither."""
+        return self._loop is not None and threading.current_thread() is not self._thread
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         self._users += 1

@@ -49,7 +49,7 @@ class History:
     # What a call of `ctx` looks up.
 
     def start(self, key: str) -> Start | None:
-        return self._starts.get(id_of(key))
+        return self._starts.get(id_of(key)) if self._starts else None
 
     def matching_start(self, key: str, arguments: str) -> Start | None:
         """The key's start, if it is for these arguments. Only a retry lets them change."""

@@ -11,7 +11,7 @@ from jitney.agents.preflight import check_approvals, check_can_start
 from jitney.errors import UsageError
 from jitney.graphs.agent.finding import Finding, finding_of, read_findings, value_of
 from jitney.graphs.agent.runner import Runner
-from jitney.graphs.execution import Execution
+from jitney.graphs.execution import LIVE_PER_SLOT, Execution
 from jitney.graphs.faults import Halt
 from jitney.graphs.values.stored import stale_result
 from jitney.graphs.waiting import Batch, Siblings, Wait, side_by_side
@@ -128,8 +128,7 @@ class AgentSteps:
     def _known(self, task: AgentTask, agent: Agent) -> tuple[Start, AgentState] | None:
         """A task's row and its agent, unless the task is to be begun afresh."""
         row = self._history.matching_start(task.label, task.arguments)
-        state = self._states.get(digest(task.origin))
-        if not (row and state):
+        if not (row and (state := self._states.get(digest(task.origin)))):
             return None
         is_retried = row.generation < self._history.generation
         return None if is_retried and _misfits(state, agent) else (row, state)
@@ -172,11 +171,7 @@ class AgentSteps:
         at_once = min(call.concurrency or len(ids), len(ids))
         if ids and execution.is_spread:  # the whole of a map is named, so that one pass serves it
             return Wait(batches={digest(call.key)[:12]: Batch(ids, at_once)})
-        siblings = Siblings(execution.waiter, len(ids))
-        slots = asyncio.Semaphore(at_once)
-        results = await side_by_side(
-            siblings.see_through(partial(_advance, runner, call, id, slots)) for id in ids
-        )
+        results = await _advance_all(runner, call, ids, at_once)
         if waits := [result for result in results if isinstance(result, Wait)]:
             return Wait.merge(waits)
         await record.off_loop(lambda: self._remember(record, _read(record, tasks)))
@@ -199,6 +194,31 @@ class AgentSteps:
     def _remember(self, record: Record, states: Sequence[AgentState]) -> None:
         self._texts.update(read_findings(record, [state for state in states if state.ended]))
         self._states.update({state.origin: state for state in states})
+
+
+async def _advance_all(
+    runner: Runner, call: AgentCall, ids: list[str], at_once: int
+) -> list[Ended | Wait]:
+    """An agent gets its task only when there is room, so that a large map can stop at once."""
+    execution = runner.execution
+    siblings = Siblings(execution.waiter, len(ids))
+    slots = asyncio.Semaphore(min(at_once, LIVE_PER_SLOT * execution.run.max_parallel))
+    tasks: list[asyncio.Task[Ended | Wait]] = []
+    try:
+        for id in ids:
+            async with slots:
+                if execution.draining.is_set():
+                    siblings.leave(len(ids) - len(tasks))
+                    return [Wait(), *await side_by_side(tasks)]
+                work = siblings.see_through(partial(_advance, runner, call, id, slots))
+                tasks.append(asyncio.create_task(work))
+            await asyncio.sleep(0)  # for it to take the slot
+        return await side_by_side(tasks)
+    except asyncio.CancelledError:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise
 
 
 async def _advance(

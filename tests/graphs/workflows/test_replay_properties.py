@@ -322,5 +322,6 @@ def test_the_seeds_exercise_everything(trial_of):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         warm_up(scratch)
+        time.sleep(0.5)  # a fork would copy the greenlet of the loop, which lingers for a moment
         for seed in FEW_SEEDS:
             check(Trial(seed, Path(tempfile.mkdtemp(dir=scratch)), under_gevent))
