@@ -45,10 +45,6 @@ class Endpoint:
         """The price of a call. A model with no listing is bounded by a token cap instead."""
         return self.listing.price_at(prompt, served) if self.listing else prices.FREE
 
-    def dearest_at(self, prompt: int) -> Price:
-        """The highest price that a reply can turn out to have, which a call must reserve."""
-        return self.listing.dearest_at(prompt) if self.listing else prices.FREE
-
     def room(self, budget: int) -> int:
         """How much of `budget` a request may use, leaving space in the window for the reply.
 

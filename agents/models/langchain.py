@@ -5,6 +5,8 @@ from contextlib import aclosing
 from copy import deepcopy
 from typing import Any
 
+from tenacity import AsyncRetrying, TryAgain, retry_never
+
 from jitney.agents.blocks import Json
 from jitney.agents.models import translate
 from jitney.agents.models.credentials import NO_KEY
@@ -73,31 +75,31 @@ class LangChainProvider:
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         if request.max_tokens == 0:  # a warm-up, which LangChain has no way to send
             return Reply([], "max_tokens")
-        while True:
-            chat = self._integration.chat
-            limit = self._output_limit(request)
-            try:
-                return await self._attempt(request, limit, on_text)
-            except ModelError as failure:
-                self._learn_from(failure)
-                # A refusal costs nothing, so a request that it has changed is the same attempt.
-                is_changed = chat is not self._integration.chat or limit > self._output_limit(
-                    request
-                )
-                if is_changed and not failure.billed:
-                    continue
-                has_history = len(request.messages) > 1 or not request.turn
-                if isinstance(failure, TooManyTokens) and not has_history:
-                    raise Denied(
-                        "its first request is above the account's limit of tokens a minute, so "
-                        f"have that raised, or give it a shorter task or fewer tools ({failure})"
-                    ) from None
-                raise
+        return await AsyncRetrying(retry=retry_never)(self._attempt, request, on_text)
 
     async def aclose(self) -> None:
         """LangChain gives no way to close the connections of a chat model."""
 
-    async def _attempt(self, request: Request, limit: int, on_text: Callable[[str], None]) -> Reply:
+    async def _attempt(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+        chat = self._integration.chat
+        limit = self._output_limit(request)
+        try:
+            return await self._send(request, limit, on_text)
+        except ModelError as failure:
+            self._learn_from(failure)
+            # A refusal costs nothing, so a request that it has changed needs no new reservation.
+            is_changed = chat is not self._integration.chat or limit > self._output_limit(request)
+            if is_changed and not failure.billed:
+                raise TryAgain from None
+            has_history = len(request.messages) > 1 or not request.turn
+            if isinstance(failure, TooManyTokens) and not has_history:
+                raise Denied(
+                    "its first request is above the account's limit of tokens a minute, so "
+                    f"have that raised, or give it a shorter task or fewer tools ({failure})"
+                ) from None
+            raise
+
+    async def _send(self, request: Request, limit: int, on_text: Callable[[str], None]) -> Reply:
         chunks: list[Any] = []
         async with aclosing(self._stream(self._call(request, limit))) as stream:
             async for chunk in stream:

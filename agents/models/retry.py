@@ -1,6 +1,6 @@
 """The one retry policy for model calls."""
 
-import random
+from tenacity import RetryCallState, wait_exponential_jitter
 
 from jitney.agents.models.protocol import Transient
 
@@ -12,10 +12,9 @@ SHORT_WAIT_SECONDS = 30
 """In place of those two, for a call that can fall back, or whose run can wait in the queue."""
 MAX_REFUSALS = 50
 """429s use up no attempts while other calls are answered, but some calls fit no limit."""
+_backoff = wait_exponential_jitter(initial=0.5, max=SHORT_WAIT_SECONDS, jitter=0.5)
 
 
-def delay(error: Transient, failures: int) -> float:
+def delay(error: Transient, state: RetryCallState) -> float:
     """Seconds until the next attempt: what the service asked for, or else ever more."""
-    if error.wait is not None:
-        return error.wait
-    return min(0.5 * 2.0**failures + random.uniform(0, 0.5), SHORT_WAIT_SECONDS)
+    return _backoff(state) if error.wait is None else error.wait

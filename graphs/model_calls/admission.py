@@ -5,15 +5,15 @@ import math
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
-from uuid import uuid4
 
-from jitney.agents.models import prices, retry
+from jitney.agents.models import retry
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Interrupted
 from jitney.graphs.model_calls.call import ModelCall
-from jitney.graphs.model_calls.caps import check_unpriced, over_limit
+from jitney.graphs.model_calls.caps import over_limit
+from jitney.graphs.model_calls.payment import Payment
 from jitney.graphs.model_calls.rate_limits import Blocked, Ticket
 from jitney.graphs.model_calls.service import Service
 from jitney.memory_store.run.ledger import Refusal, Reservation
@@ -69,21 +69,24 @@ class Admission:
     service: Service
     call: ModelCall
     patience: Patience
-    id: str = field(default_factory=lambda: uuid4().hex[:16])
-    """Of its reservation."""
 
     def __post_init__(self) -> None:
-        self.max_tokens = self.call.request.max_tokens
+        call = self.call
+        self.payment = Payment(
+            self.execution,
+            call.request.agent,
+            call.purpose,
+            call.endpoint.name,
+            call.endpoint.listing,
+        )
+        self.max_tokens = call.request.max_tokens
         """As reserved: fewer than the call asks for, if only a shorter reply fits the caps."""
         self._held: Ticket | None = None
 
     async def wait(self) -> Ticket | Blocked:
         """With a ticket, the attempt's worst case is reserved. Raises Halt if it cannot be."""
         execution = self.execution
-        record = self.execution.record
-        if not self.call.endpoint.listing:
-            await record.off_loop(check_unpriced, execution, self.call.endpoint.name)
-        try:
+        async with self.payment.reserving("a price (Model(price=...), --price)"):
             while True:
                 execution.raise_if_draining()
                 if self._must_line_up():
@@ -101,9 +104,6 @@ class Admission:
                         await _wait_for(execution.call_ended, POLL_SECONDS)
                     case Refusal():
                         self._shorten(outcome)
-        except (asyncio.CancelledError, Interrupted):  # it may be reserved, but was not sent
-            await record.off_loop(record.ledger.refund, self.id)
-            raise
 
     def _must_line_up(self) -> bool:
         is_limited = self.service.is_limited or self.call.endpoint.has_rate_limits
@@ -122,7 +122,6 @@ class Admission:
     async def _try(self) -> Ticket | Blocked | Refusal | None:
         """Try to reserve. None once it has waited for the time of a ticket, which it then holds."""
         call = self.call
-        record = self.execution.record
         rate = self.service.admission(
             call.endpoint,
             call.expected,
@@ -130,7 +129,7 @@ class Admission:
             minds_outage=self.patience.has_way_out,
             longest_delay=self.patience.seconds_left,
         )
-        outcome = await record.off_loop(record.ledger.reserve, self._worst_case(), rate)
+        outcome = await self.payment.reserve(self._worst_case(), rate)
         if isinstance(outcome, Ticket) and outcome.delay:
             self._held = outcome
             await self._sit_out(outcome.delay)
@@ -143,13 +142,7 @@ class Admission:
         await sleep(self.execution, seconds)
 
     def _worst_case(self) -> Reservation:
-        call = self.call
-        prompt = self.call.most_tokens
-        output = self.max_tokens
-        cost = prices.worst_case(prompt, output, call.endpoint.dearest_at(prompt))
-        agent = call.request.agent
-        model = call.endpoint.name
-        return Reservation(self.id, agent, call.purpose, model, cost, prompt + output)
+        return self.payment.worst_case(self.call.most_tokens, self.max_tokens)
 
     def _shorten(self, refusal: Refusal) -> None:
         """Ask for no more of a reply than the cap leaves room for."""
@@ -160,7 +153,7 @@ class Admission:
         if limit == "max_tokens":
             excess = used + worst.tokens - cap
         else:
-            rate = self.call.endpoint.dearest_at(self.call.most_tokens).output / 1e6
+            rate = self.payment.dearest_at(self.call.most_tokens).output / 1e6
             excess = (used + worst.cost - cap) / rate if rate else self.max_tokens
         self.max_tokens -= math.ceil(excess)
         shortest = SHORTEST_REPLY + self.call.endpoint.thinking_budget

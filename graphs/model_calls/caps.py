@@ -6,10 +6,8 @@ from jitney.memory_store.run.budgets import BudgetUse
 from jitney.memory_store.run.ledger import Refusal, Reservation
 from jitney.memory_store.store import was_given_max_cost
 
-MODEL_PRICE = "a price (Model(price=...), --price)"
 
-
-def check_unpriced(execution: Execution, model: str, price: str = MODEL_PRICE) -> None:
+def check_unpriced(execution: Execution, model: str, price: str) -> None:
     """Raise Halt unless a token cap, given in place of a cap in dollars, bounds this model.
 
     `price` tells the user how to give one. It blocks.

@@ -2,9 +2,13 @@
 
 import time
 from contextlib import nullcontext
-from dataclasses import replace
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from jitney.agents.models import prices, retry
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
+
+from jitney.agents.models import retry
 from jitney.agents.models.protocol import Denied, ModelError, RateLimited, Reply, Transient
 from jitney.errors import StoreError
 from jitney.graphs.execution import Execution
@@ -46,7 +50,7 @@ class Gateway:
                 id = call.endpoint.service
                 service = self._services.get(id) or self._services.setdefault(id, Service(id))
                 patience = Patience.of(execution.run, call, has_fallback=bool(fallbacks))
-                result = await _ask(execution, service, call, patience)
+                result = await _Attempts(execution, service, call, patience).make()
                 if isinstance(result, Reply):
                     return result
                 outages.append(result)
@@ -64,55 +68,104 @@ def fallback_event(call: ModelCall, to: str, cause: str) -> NewEvent:
     return NewEvent("fallback", data, call.request.agent)
 
 
-async def _ask(
-    execution: Execution, service: Service, call: ModelCall, patience: Patience
-) -> Reply | Outage:
-    """Make attempts on one model, until it answers or the call's patience ends."""
-    record = execution.record
-    db = execution.store.db
-    failures = refusals = 0
-    while True:
-        call.on_queued()
-        queued = time.monotonic()
-        admission = Admission(execution, service, call, patience)
+@dataclass
+class _Attempts:
+    """The attempts of one call on one model, until it answers or the call's patience ends."""
+
+    execution: Execution
+    service: Service
+    call: ModelCall
+    patience: Patience
+    _failures: int = 0
+    _refusals: int = 0
+    # Of the latest attempt:
+    _ticket: Ticket = field(init=False)
+    _queued: float = 0
+    _sent: float = 0
+    _delay: float = 0
+    _down_for: float = 0
+
+    async def make(self) -> Reply | Outage:
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(Transient),
+            after=self._note_failure,
+            wait=lambda _: self._delay,
+            stop=self._should_stop,
+            before_sleep=self._announce_retry,
+            sleep=partial(sleep, self.execution),
+            retry_error_callback=self._outage,
+        )
+        return await retrying(self._try)
+
+    async def _try(self) -> Reply | Outage:
+        self.call.on_queued()
+        self._queued = time.monotonic()
+        admission = Admission(self.execution, self.service, self.call, self.patience)
         if isinstance(ticket := await admission.wait(), Blocked):
-            return Outage(call, _BLOCKED[ticket.why], ticket.delay)
-        sent = time.monotonic()
-        down_for = 0.0
+            return Outage(self.call, _BLOCKED[ticket.why], ticket.delay)
+        self._ticket = ticket
+        self._sent = time.monotonic()
         try:
             return await _attempt(admission, ticket)
         except Denied as error:
             # It may be this key's fault alone, so the service is not held to be down.
-            return Outage(call, str(error), None)
-        except Transient as error:
-            cause = str(error)
-            delay = retry.delay(error, failures)
-            if isinstance(error, RateLimited) and delay <= retry.MAX_WAIT_SECONDS:
-                await record.off_loop(service.refused(ticket, error, sent, delay).commit, db)
-                refusals += 1
-                failures += not service.has_answered_since(queued)  # else it is only queueing
-            else:
-                is_certain = delay > patience.longest_pause
-                failed = service.failed(is_certain=is_certain, wait=error.wait or 0)
-                down_for = await record.off_loop(failed.commit, db)
-                failures += 1
-            is_spent = failures >= patience.attempts or refusals >= retry.MAX_REFUSALS
-            if is_spent or not patience.sits_out(delay) or (down_for and patience.has_way_out):
-                if error.wait and error.wait >= down_for:
-                    return Outage(call, f"{cause} (try in {delay:,.0f} s)", delay, is_stated=True)
-                return Outage(call, cause, down_for)
-        data = {"model": call.endpoint.name, "cause": cause, "wait": round(delay, 1)}
+            return Outage(self.call, str(error), None)
+
+    async def _note_failure(self, state: RetryCallState) -> None:
+        """Choose the delay, and tell the service's other callers."""
+        error = _error_of(state)
+        counted = copy(state)
+        counted.attempt_number = self._failures + 1  # or mere queueing would lengthen the delay
+        self._delay = retry.delay(error, counted)
+        self._down_for = 0.0
+        record = self.execution.record
+        db = self.execution.store.db
+        if isinstance(error, RateLimited) and self._delay <= retry.MAX_WAIT_SECONDS:
+            refused = self.service.refused(self._ticket, error, self._sent, self._delay)
+            await record.off_loop(refused.commit, db)
+            self._refusals += 1
+            self._failures += not self.service.has_answered_since(self._queued)  # else it queues
+        else:
+            is_certain = self._delay > self.patience.longest_pause
+            failed = self.service.failed(is_certain=is_certain, wait=error.wait or 0)
+            self._down_for = await record.off_loop(failed.commit, db)
+            self._failures += 1
+
+    def _should_stop(self, state: RetryCallState) -> bool:
+        return (
+            self._failures >= self.patience.attempts
+            or self._refusals >= retry.MAX_REFUSALS
+            or not self.patience.sits_out(self._delay)
+            or bool(self._down_for and self.patience.has_way_out)
+        )
+
+    async def _announce_retry(self, state: RetryCallState) -> None:
+        call = self.call
+        record = self.execution.record
+        cause = str(_error_of(state))
+        data = {"model": call.endpoint.name, "cause": cause, "wait": round(self._delay, 1)}
         log.warning("retry", agent=call.request.agent, **data)
         await record.off_loop(record.journals.emit, "retry", data, call.request.agent)
         call.on_queued()
-        await sleep(execution, delay)
+
+    def _outage(self, state: RetryCallState) -> Outage:
+        error = _error_of(state)
+        if error.wait and error.wait >= self._down_for:
+            cause = f"{error} (try in {self._delay:,.0f} s)"
+            return Outage(self.call, cause, self._delay, is_stated=True)
+        return Outage(self.call, str(error), self._down_for)
+
+
+def _error_of(state: RetryCallState) -> Transient:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, Transient)
+    return error
 
 
 async def _attempt(admission: Admission, ticket: Ticket) -> Reply:
     """Send a call that has been admitted, and close its reservation."""
     execution = admission.execution
     call = admission.call
-    id = admission.id
     record = execution.record
     sent = time.monotonic()
     if admission.max_tokens != call.request.max_tokens:
@@ -120,12 +173,11 @@ async def _attempt(admission: Admission, ticket: Ticket) -> Reply:
     try:
         reply = await _send(execution, call)
     except BaseException as error:
-        is_free = isinstance(error, ModelError) and not error.billed
-        await record.off_loop(record.ledger.refund if is_free else record.ledger.lose, id)
+        await admission.payment.close_unanswered(error)
         raise
     else:
         news = admission.service.answered(ticket, reply, sent)
-        await to_completion(_pay(execution, call, id, reply))
+        await to_completion(admission.payment.pay_and_keep(call, reply))
     finally:
         execution.call_ended.set()
         execution.call_ended.clear()
@@ -153,25 +205,4 @@ async def _send(execution: Execution, call: ModelCall) -> Reply:
         raise
     except Exception as error:
         halt_if_exhausted(error)
-        raise AgentError from error
-
-
-async def _pay(execution: Execution, call: ModelCall, id: str, reply: Reply) -> None:
-    """Where a reply is paid for: its bill and its place in the journal are one transaction."""
-    record = execution.record
-    bill = prices.bill(reply.usage, call.endpoint.price_at(reply.usage.prompt, reply.tariff))
-    is_paid = False
-
-    def write(events: list[NewEvent]) -> None:
-        nonlocal is_paid
-        record.record_reply(id, bill, [*kept.streamed, *events], kept.progress)
-        is_paid = True
-
-    try:
-        kept = await call.keep(reply, call.request.max_tokens)
-        await call.journal.append(*kept.events, write=write)
-    except Exception as error:
-        if is_paid or isinstance(error, StoreError):
-            raise
-        await record.off_loop(record.ledger.pay, id, bill)  # one that cannot be kept was billed too
         raise AgentError from error

@@ -19,8 +19,8 @@ from pydantic_core import to_jsonable_python
 from jitney.errors import Rejected, UsageError
 from jitney.graphs.execution import Execution, current_meter, leave_graph
 from jitney.graphs.faults import Interrupted
-from jitney.graphs.model_calls.meter import Meter
 from jitney.graphs.user_graphs.checkpoints import StoreSaver
+from jitney.graphs.user_graphs.meter import Meter
 from jitney.graphs.user_graphs.serializer import StateSerializer, ThroughOwnSerializer
 from jitney.graphs.values.classes import Classes
 from jitney.graphs.waiting import Wait

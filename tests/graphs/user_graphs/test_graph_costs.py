@@ -11,7 +11,7 @@ from langchain_core.messages import HumanMessage
 from sample_graphs import Chat, as_step, in_a_row, side_by_side
 
 from jitney import Agent, Price, Runtime, workflow
-from jitney.graphs.model_calls import meter
+from jitney.graphs.user_graphs import meter
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,6 @@
 """Bills the LangChain model calls of a user's graph to the run, and stops them at its caps.
 
-The graph sends these calls itself, so they get only the gateway's reservation and its bill.
+The graph sends these calls itself, so of all that the gateway does they get only its payment.
 """
 
 import asyncio
@@ -9,9 +9,9 @@ import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
@@ -29,9 +29,10 @@ from jitney.agents.models.tariff import Tariff
 from jitney.graphs.execution import Execution, current_meter
 from jitney.graphs.faults import Halt
 from jitney.graphs.model_calls.admission import POLL_SECONDS
-from jitney.graphs.model_calls.caps import check_unpriced, over_limit
+from jitney.graphs.model_calls.caps import over_limit
+from jitney.graphs.model_calls.payment import Payment
 from jitney.memory_store.codec import encode
-from jitney.memory_store.run.ledger import Refusal, Reservation
+from jitney.memory_store.run.ledger import Reservation
 
 PRICE = "jitney_price"
 """The key in a chat model's `metadata` that gives its Price."""
@@ -48,29 +49,30 @@ class Stopped(BaseException):
 
 
 @dataclass
-class _Call:
-    id: str
-    listing: prices.Listing
+class _OpenCall:
+    """A call that is reserved, and has not ended."""
+
+    payment: Payment
     prompt_tokens: int
     """An estimate, for a reply that does not say."""
     has_begun: bool = False
 
 
 class Meter(BaseCallbackHandler):
-    """For a sync call, LangChain runs these methods on an event loop in another thread.
+    """The callback that pays for a graph's model calls.
 
-    So they await nothing that belongs to the run's own loop.
+    For a sync call, LangChain runs these methods on an event loop in another thread. So they await
+    nothing that belongs to the run's own loop.
     """
 
     run_inline = True
 
     def __init__(self, execution: Execution, payer: str, on_stop: Callable[[], None]) -> None:
         self._execution = execution
-        self._record = execution.record
         self._payer = payer
         self._loop = asyncio.get_running_loop()
         self._on_stop = on_stop
-        self._open: dict[UUID, _Call] = {}
+        self._open: dict[UUID, _OpenCall] = {}
         self._closed = threading.Event()
         self.stop: Exception | None = None
         """Why the graph was refused a call."""
@@ -80,11 +82,11 @@ class Meter(BaseCallbackHandler):
     ) -> None:
         async with self._stopping_on_error():
             blocks = [{"role": m.type, **block} for m in messages[0] for block in m.content_blocks]
-            await self._reserve(blocks, details)
+            await self._reserve(serialized, blocks, details)
 
     async def on_llm_start(self, serialized: Any, prompts: list[str], **details: Any) -> None:
         async with self._stopping_on_error():
-            await self._reserve([{"type": "text", "text": prompts[0]}], details)
+            await self._reserve(serialized, [{"type": "text", "text": prompts[0]}], details)
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
         if call := self._open.get(run_id):
@@ -94,30 +96,28 @@ class Meter(BaseCallbackHandler):
         if call := self._open.pop(run_id, None):
             async with self._stopping_on_error():
                 usage = _usage(response, call.prompt_tokens)
-                served = Tariff.from_langchain(_message(response))
-                bill = prices.bill(usage, call.listing.price_at(usage.prompt, served))
-                await self._record.off_loop(self._record.ledger.pay, call.id, bill)
+                await call.payment.pay(usage, Tariff.from_langchain(_message(response)))
 
     async def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if call := self._open.pop(run_id, None):
             async with self._stopping_on_error():
-                begun = call.has_begun
-                ledger = self._record.ledger
-                is_free = isinstance(error, Exception) and not classify(error, begun=begun).billed
-                await self._record.off_loop(ledger.refund if is_free else ledger.lose, call.id)
+                if isinstance(error, Exception):
+                    error = classify(error, begun=call.has_begun)
+                await call.payment.close_unanswered(error)
 
     async def close(self) -> None:
         """A thread may outlive the graph. Its open call counts at its worst, and is its last."""
         self._closed.set()
         for run_id in list(self._open):
             if call := self._open.pop(run_id, None):
-                await self._record.off_loop(self._record.ledger.lose, call.id)
+                await call.payment.close_unanswered()
 
-    async def _reserve(self, blocks: list[dict[str, Any]], details: Mapping[str, Any]) -> None:
-        record = self._record
+    async def _reserve(
+        self, serialized: Any, blocks: list[dict[str, Any]], details: Mapping[str, Any]
+    ) -> None:
         metadata = details.get("metadata") or {}
         params = details.get("invocation_params") or {}
-        model = metadata.get("ls_model_name") or params.get("_type")
+        model = metadata.get("ls_model_name") or serialized.get("name")
         name = f"{metadata.get('ls_provider')}:{model}"
         if details.get("batch_size", 1) > 1:  # none is sent until all are let through
             raise Halt(
@@ -125,28 +125,22 @@ class Meter(BaseCallbackHandler):
                 "Call `invoke` for each, or a chat model's `batch`, then resume the run."
             )
         asked = Tariff.of_request(params)
-        listing = await record.off_loop(self._listing, name, asked, metadata.get(PRICE))
+        listing = await self._execution.record.off_loop(_listing, name, asked, metadata.get(PRICE))
         others = [block for block in blocks if block["type"] != "image"]
         text = json.dumps([others, params.get("tools")], ensure_ascii=False, default=str)
         images = sizes.IMAGE_TOKENS * (len(blocks) - len(others))
         prompt = len(encode(text)) + images + PROVIDER_TOKENS  # no token is shorter than a byte
-        prompt = min(prompt, listing.window or prompt)
-        output = _most_output(metadata, params)
-        cost = prices.worst_case(prompt, output, listing.dearest_at(prompt))
-        worst = Reservation(uuid4().hex[:16], self._payer, "graph", name, cost, prompt + output)
-        await self._admit(worst)
-        self._open[details["run_id"]] = _Call(worst.id, listing, sizes.tokens(text) + images)
+        if listing and listing.window:
+            prompt = min(prompt, listing.window)
+        payment = Payment(self._execution, self._payer, "graph", name, listing)
+        async with payment.reserving(f'a price (metadata={{"{PRICE}": Price(...)}})'):
+            await self._admit(payment, payment.worst_case(prompt, _most_output(metadata, params)))
+        self._open[details["run_id"]] = _OpenCall(payment, sizes.tokens(text) + images)
 
-    async def _admit(self, worst: Reservation) -> None:
-        record = self._record
-        reserve: Callable[[], Refusal | None] = partial(record.ledger.reserve, worst)
+    async def _admit(self, payment: Payment, worst: Reservation) -> None:
         while not (self.stop or self._closed.is_set()):
             self._execution.raise_if_draining()
-            try:
-                refusal = await record.off_loop(reserve)
-            except asyncio.CancelledError:  # it may be reserved, but was not sent
-                await record.off_loop(record.ledger.refund, worst.id)
-                raise
+            refusal = await payment.reserve(worst)
             if not refusal:
                 return
             if refusal.limit != "busy":
@@ -157,12 +151,6 @@ class Meter(BaseCallbackHandler):
                     "the calls that it must wait for. Use `await ainvoke`, then resume the run."
                 )
         raise Stopped
-
-    def _listing(self, name: str, asked: Tariff, price: prices.Price | None) -> prices.Listing:
-        if listing := prices.flat(price, asked) if price else _look_up(name, asked):
-            return listing
-        check_unpriced(self._execution, name, f'a price (metadata={{"{PRICE}": Price(...)}})')
-        return prices.flat(prices.FREE)
 
     @asynccontextmanager
     async def _stopping_on_error(self) -> AsyncIterator[None]:
@@ -186,6 +174,10 @@ class Meter(BaseCallbackHandler):
         pause = asyncio.run_coroutine_threadsafe(asyncio.sleep(POLL_SECONDS), self._loop)
         done, _ = await asyncio.wait([asyncio.wrap_future(pause)], timeout=BLOCKED_SECONDS)
         return bool(done) or asyncio.get_running_loop() is self._loop
+
+
+def _listing(name: str, asked: Tariff, price: prices.Price | None) -> prices.Listing | None:
+    return prices.flat(price, asked) if price else _look_up(name, asked)
 
 
 def _most_output(metadata: Mapping[str, Any], params: Mapping[str, Any]) -> int:
