@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from jitney.agents.blocks import Json
 
@@ -168,15 +167,13 @@ def _drop_broken_reference(root: Json, node: Json) -> Json:
 
 def _target(root: Json, ref: str) -> Any:
     """What a reference points to within `root`, or None."""
-    head, *steps = unquote(ref).split("/")
-    node: Any = root if head == "#" else None
-    for step in steps:
-        if isinstance(node, list):
-            node = {str(index): item for index, item in enumerate(node)}
-        if not isinstance(node, dict):
-            return None
-        node = node.get(step.replace("~1", "/").replace("~0", "~"))
-    return node
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+
+    try:
+        return Registry().resolver_with_root(Resource.opaque(root)).lookup(ref).contents
+    except (Unresolvable, TypeError, ValueError):  # the last two: a step into a number, or a list
+        return None
 
 
 def _check(schema: Json) -> None:
