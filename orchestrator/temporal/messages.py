@@ -45,7 +45,7 @@ class Report:
     progress: int = -1
     """Both as in the agent's next Job."""
     pause: Pause | None = None
-    """What else a parked agent waits for. The first release's workers did not say."""
+    """What else it waits for, if it is parked."""
     needs_no_other: bool = False
     """A workflow has cancelled any batch that `needed` does not name."""
 

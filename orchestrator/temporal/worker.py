@@ -156,7 +156,7 @@ class TemporalWorker:
 
 
 def _heartbeat_interval() -> float:
-    """By the activity's own timeout, which a worker of another release may have set."""
+    """The longest that is safe within the activity's timeout."""
     timeout = (activity.info().heartbeat_timeout or timedelta()).total_seconds()
     return max(timeout - SLACK_SECONDS, timeout / 5)
 
