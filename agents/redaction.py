@@ -21,7 +21,7 @@ _FORMS = [
         # A URL's password, which may hold an @ or a slash, or a token in place of its user.
         r"://[^\s/:@]{0,200}:(?!\d+(?:[/?#]|\s|$))(?P<secret>[^\s'\"]{1,500})@(?=[\w\[/])",
         r"://(?P<secret>[\w-]{20,500})@",
-        r"(?i)[?&](?:key|sig|auth|code)=(?P<secret>[^&\s'\"]+)",
+        r"(?i)[?&](?:key|sig|auth|code|app_?(?:id|key))=(?P<secret>[^&\s'\"]+)",
         # Addresses whose path is the secret.
         r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]+)",
         r"/bot(?P<secret>\d+:[\w-]{20,})",
@@ -30,9 +30,12 @@ _FORMS = [
         rf"(?i)--(?:{_WORDS})(?:', '| )(?P<secret>[^\s'\"-][^\s'\"]{{5,}})",
         rf"(?i)(?:{_WORDS}) = ['\"](?P<secret>{_VALUE})",
         r"(?<![\w-])(?:-u|--user)(?:', '| )[\w.@-]{1,200}:(?!\d+\b)(?P<secret>[^\s'\"]+)",
+        r"\b(?:mysql|mariadb)[^\n|;&]{0,500}?(?: -p['\"]?|, '-p)(?!\d+:\d)"
+        rf"(?P<secret>{_VALUE}|[^\s'\"]+)",
         # An item of a dict or of JSON, and a header.
         rf"(?i)(?:{_WORDS}|cookie)['\"] ?: ?b?['\"](?P<secret>{_VALUE})",
         rf"(?i)(?:{_WORDS}): (?P<secret>(?=[\w+/.-]{{0,200}}\d)[\w+/=.-]{{12,}})",
+        r"(?i)\b(?:api[_-]?key|x-[\w-]{0,30}(?:key|token)): ?(?P<secret>[\w+/=.-]{12,})",
         r"(?i)authorization(?:['\"]? ?[:=]|['\"],) ?b?['\"]?(?:basic|bearer|token) "
         r"(?P<secret>[^\s'\"]+)",
         r"(?i)\(b?'[\w-]{0,30}(?:api-key|-token)', b?'(?P<secret>[^'\n]+)",

@@ -26,6 +26,7 @@ _NAME = re.compile(
     | (.*\.)?kubeconfig(\.ya?ml)? | rclone\.conf | \.modal\.toml | credentials\.tfrc\.json
     | \.?(secrets|credentials)\.(json|toml|ya?ml) | client_secret.*\.json
     | application_default_credentials\.json | .*accessKeys\.csv
+    | token\.(json|pickle) | service[_-]?account.*\.json | pip\.(conf|ini) | \.yarnrc(\.yml)?
     # Terraform keeps passwords in the clear
     | .*\.tfstate(\.\d+)? | .*\.tfvars(\.json)?
     # Keys

@@ -33,6 +33,10 @@ SECRET = "dummy4b1d9e7c20a6f3d85e1c"
         "Authorization: Basic %s",
         "{'Authorization': 'Bearer %s'}",
         "x-api-key: %s",
+        "401 for url 'https://a.test/weather?q=Oslo&appid=%s'",
+        "Command 'mysql -h db.test -u shop -p%s shop' returned 1",
+        "Command '['mysqldump', '-ushop', '-p%s']' returned 2",
+        "mariadb -p'two %s' shop",
         "bad key ghp_%s",
         f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}\n%s\n-----END PRIVATE KEY-----",
         f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}\n%s",
@@ -42,6 +46,11 @@ def test_a_secret_is_known_by_its_form(text):
     masked = without_secrets(f"{text % SECRET} (try again)")
     assert SECRET not in masked and "***" in masked and masked.endswith(" (try again)")
     assert without_secrets(masked) == masked
+
+
+@pytest.mark.parametrize("header", ["x-api-key", "X-Auth-Token", "api-key"])
+def test_the_key_in_a_header_needs_no_digit(header):
+    assert without_secrets(f"{header}: dummyQwErTyUiOp failed") == f"{header}: *** failed"
 
 
 def test_a_secret_is_known_as_the_value_of_a_variable(monkeypatch):
@@ -60,6 +69,10 @@ def test_a_secret_is_known_as_the_value_of_a_variable(monkeypatch):
         "http://a.test:8000/users/ann@b.test is gone",
         "ssh://git@a.test/b.git",
         "Give --password or --token.",
+        "Command 'mysql -P3306 --port=3306 -p shop' returned 1",
+        "Command '['mysql', '-p', 'shop']' returned 1",
+        "Command 'docker run --name mysql -p3306:3306 mysql' returned 1",
+        "x-api-key: missing",
     ],
 )
 def test_an_ordinary_message_is_left_alone(text):

@@ -18,6 +18,12 @@ from jitney.agents.files.secrets import is_secret_path
         (".fly/config.yml", "fly.toml"),
         (".snowflake/connections.toml", "connections.toml"),
         (".gradle/gradle.properties", "gradle.properties"),
+        ("token.json", "tokens.json"),
+        ("token.pickle", "token.py"),
+        ("keys/service-account-prod.json", "k8s/service-account.yaml"),
+        ("serviceAccountKey.json", "services.json"),
+        (".config/pip/pip.conf", "pipeline.conf"),
+        (".yarnrc.yml", "yarn.lock"),
     ],
 )
 def test_a_login_is_withheld_and_its_neighbour_is_not(withheld, shown):
