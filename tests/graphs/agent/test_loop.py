@@ -24,18 +24,24 @@ def refused(_):
 
 
 def test_runs_take_the_edges_that_are_drawn_and_no_other(runtime, monkeypatch):
-    taken = {(START, "resume"), ("fan_out", "sub_agent"), ("sub_agent", "fan_out")}
-    latest = {}
-    route = loop._route
+    graph = loop.agent_graph()
+    stream = graph.astream
+    taken = set()
 
-    def noting(agent, result):
-        command = route(agent, result)
-        source = latest.get(agent, "resume")
-        latest[agent] = command.goto
-        taken.add((source, command.goto))
-        if stops_after_each_node and source != "resume":
-            agent.execution.halt(Halt("For the test.", "queued"))
-        return command
+    async def noting(state, config, *, context, stream_mode):
+        """LangGraph itself says which nodes ran, and in what order."""
+        source = START
+        modes = [stream_mode, "updates"]
+        async for mode, chunk in stream(state, config, context=context, stream_mode=modes):
+            if mode == stream_mode:
+                yield chunk
+                continue
+            (node,) = chunk
+            taken.add((source, node))
+            source = node
+            if stops_after_each_node and node != "resume":
+                context.agent.execution.halt(Halt("For the test.", "queued"))
+        taken.add((source, END))
 
     def run(script, *, budget=9000, window=10**6, id=None, **settings):
         model = Strict(script, window=window)
@@ -48,7 +54,7 @@ def test_runs_take_the_edges_that_are_drawn_and_no_other(runtime, monkeypatch):
         while waiting.approvals:
             waiting = waiting.approve(waiting.approvals[0].id).wait()
 
-    monkeypatch.setattr(loop, "_route", noting)
+    monkeypatch.setattr(graph, "astream", noting)
     large = call("fetch", size=60_000)
     for stops_after_each_node in (True, False):  # noqa: B007
         run([large, large, large, "Done."])
@@ -67,5 +73,5 @@ def test_runs_take_the_edges_that_are_drawn_and_no_other(runtime, monkeypatch):
     run(failing, budget=60_000, id="failing").retry().wait().retry()
     run(failing, id="failing")
 
-    drawn = {(edge.source, edge.target) for edge in loop.agent_graph().get_graph().edges}
+    drawn = {(edge.source, edge.target) for edge in graph.get_graph().edges}
     assert taken == drawn - {("resume", END)}  # that one is taken where Temporal runs the children
