@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from messages_api import MessagesApi
 from server import Referee
+from support import shared_guest
 
 from jitney import Runtime
-from jitney.agents.programs.cache import prepare
 
 JITNEY = str(Path(sys.executable).with_name("jitney"))
 SETTINGS = ("ANTHROPIC_", "AWS_", "OPENAI_", "JITNEY_", "LANGSMITH_", "LANGCHAIN_")
@@ -23,7 +23,7 @@ os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
 def pytest_sessionstart(session):
     """No test's time limit should have to pay for building the programs' interpreter."""
     if not (session.config.option.collectonly or hasattr(session.config, "workerinput")):
-        prepare()
+        shared_guest()
 
 
 def pytest_collection_finish(session):
@@ -31,6 +31,16 @@ def pytest_collection_finish(session):
         import s3_server
 
         s3_server.start_shared()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_build_of_the_interpreter(tmp_path_factory):
+    """A build in any process leaves a folder in its cache, even if it is cut short."""
+    name = shared_guest().name
+    yield
+    found = tmp_path_factory.getbasetemp().rglob(f"{name}*")
+    builds = [str(path) for path in found if not path.is_symlink()]
+    assert not builds, "A test built the programs' interpreter again. Use support.own_cache."
 
 
 @pytest.fixture(autouse=True)

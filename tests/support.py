@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from dataclasses import replace
+from functools import cache
 
 import wire
 
@@ -86,11 +87,19 @@ def filler(label, size):
     return "\n".join(f"{label} line {n} of plain words and more" for n in range(size // 38))
 
 
+@cache
+def shared_guest():
+    """The folder of the programs' interpreter that the whole suite uses."""
+    return prepare().folder
+
+
 def own_cache(monkeypatch, folder):
     """Gives the test a cache of its own, which shares only the programs' interpreter."""
-    guest = prepare().folder
-    (folder / "jitney").mkdir(parents=True, exist_ok=True)
-    (folder / "jitney" / guest.name).symlink_to(guest)
+    guest = shared_guest()
+    link = folder / "jitney" / guest.name
+    if not link.is_symlink():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(guest)
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
 
 

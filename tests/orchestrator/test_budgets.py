@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 from postgres_server import shared
-from support import reply, store_of
+from support import own_cache, reply, store_of
 
 from jitney import Agent, Model, Price, Runtime, ScriptedModel, UsageError
 from jitney.memory_store.run.ledger import Reservation
@@ -16,7 +16,7 @@ from jitney.memory_store.run.ledger import Reservation
 
 @pytest.fixture(params=["folder", "postgres"])
 def runtime(request, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
     store = tmp_path / "store" if request.param == "folder" else shared().clean_database()
     with Runtime(store) as runtime:
         yield runtime

@@ -10,7 +10,7 @@ import pytest
 from langgraph.types import interrupt
 from postgres_server import shared
 from sample_graphs import in_a_row
-from support import Strict, call, delegate, eventually, store_of
+from support import Strict, call, delegate, eventually, own_cache, store_of
 
 from jitney import Agent, Model, Price, Runtime, workflow
 from jitney.memory_store import upgrades
@@ -137,7 +137,7 @@ def test_a_purge_stops_live_runs_and_other_machines_clear_their_caches(tmp_path,
         await ctx.step("hang", asyncio.Event().wait)
 
     def runtime_on(machine):
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / machine))
+        own_cache(monkeypatch, tmp_path / machine)
         return Runtime(url)
 
     url = shared().clean_database()
@@ -176,13 +176,13 @@ def test_an_id_that_is_used_again_inherits_no_scratch_file(tmp_path, monkeypatch
         return approve_all(far.run(agent, "Go", id="r", tenant=tenant, allow=["shell"])).answer
 
     url = shared().clean_database()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "far"))
+    own_cache(monkeypatch, tmp_path / "far")
     with Runtime(url) as far:
         assert "zanzibar" in shell("cd $SCRATCH; touch zanzibar; ls", "acme")
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "near"))
+        own_cache(monkeypatch, tmp_path / "near")
         with Runtime(url) as near:
             near.purge("acme")
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "far"))
+        own_cache(monkeypatch, tmp_path / "far")
         if comes_here:
             assert shell("ls $SCRATCH", "other") == "[no output]"
         else:
@@ -197,7 +197,7 @@ def test_purges_at_the_same_time_all_succeed(tmp_path, monkeypatch, kind):
         with Runtime(location) as own:
             own.purge("acme")
 
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
     location = tmp_path / "store" if kind == "folder" else shared().clean_database()
     with Runtime(location) as runtime, ThreadPoolExecutor(4) as pool:
         for number in range(40):

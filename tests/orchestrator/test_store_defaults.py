@@ -18,6 +18,7 @@ from jitney.orchestrator import control, erasure
 
 @pytest.fixture(autouse=True)
 def usual_machine(tmp_path, monkeypatch):
+    # Not `own_cache`: these tests look at how the cache is made, and run no program.
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     before = os.umask(0o022)
     yield

@@ -4,14 +4,14 @@ import json
 
 import pytest
 from postgres_server import shared
-from support import Strict, call, delegate
+from support import Strict, call, delegate, own_cache
 
 from jitney import Agent, Runtime, ScriptedModel, ToolContext, UsageError, workflow
 
 
 @pytest.fixture(params=["folder", "postgres"])
 def runtime(request, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
     store = tmp_path / "store" if request.param == "folder" else shared().clean_database()
     with Runtime(store) as runtime:
         yield runtime

@@ -11,7 +11,7 @@ import postgres_server
 import pytest
 import workspaces
 from needs import missing
-from support import call, delegate, journal, store_of
+from support import call, delegate, journal, own_cache, store_of
 
 from jitney import Agent, Runtime, ScriptedModel, UsageError
 from jitney.agents.files import bucket, object_cache, uploads
@@ -92,7 +92,7 @@ def test_the_shell_reads_uploads_as_they_are_now_but_no_secret(runtime):
 def test_uploads_and_changes_are_exported_and_deleted_with_the_run(
     runtime, cli, tmp_path, monkeypatch, to
 ):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
     files = {"a.txt": "old", "年.bin": bytes(range(256)), "empty": b"", "b": "zanzibar " * 9}
     moves = call("search", query="old"), call("edit", path="a.txt", old="old", new="")
     run = runtime.run(playing(*moves), "Go.", id="r", files=files, allow=["write"])

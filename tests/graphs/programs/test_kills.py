@@ -10,20 +10,16 @@ from pathlib import Path
 import postgres_server
 import pytest
 import temporal_server
-from support import eventually
+from support import eventually, own_cache
 
 from jitney import Runtime
-from jitney.agents.programs import cache
 
 APP = Path(__file__).with_name("dying_app.py")
 
 
 @pytest.fixture
 def start_app(spawn, tmp_path, monkeypatch):
-    guest = cache.prepare().folder
-    (tmp_path / "cache/jitney").mkdir(parents=True)
-    (tmp_path / "cache/jitney" / guest.name).symlink_to(guest)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
     groups = []
 
     def start(*arguments):

@@ -9,7 +9,7 @@ from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 from postgres_server import shared
-from support import SPEC
+from support import SPEC, own_cache
 
 from jitney.errors import LeaseLost, StoreError
 from jitney.graphs.user_graphs.checkpoints import StoreSaver
@@ -27,7 +27,7 @@ class Lines(TypedDict):
 
 @pytest.fixture(params=["folder", "postgres"])
 def store(request, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
     store = Store(str(tmp_path / "a") if request.param == "folder" else shared().clean_database())
     for id in ("r", "other"):
         store.create(id, "agent", SPEC, {"max_cost": 1.0, "max_parallel": 3, "tenant": id})

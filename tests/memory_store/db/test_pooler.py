@@ -4,7 +4,7 @@ import os
 
 import psycopg
 from postgres_server import shared
-from support import Strict, call, delegate
+from support import Strict, call, delegate, own_cache
 
 from jitney import Agent, Runtime
 
@@ -22,7 +22,7 @@ def seen_by_others(url):
 def test_all_work_passes_through_a_pooler_and_leaves_nothing_on_its_connections(
     cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
     notes = [call("write", path=f"/notes/{n}.md", text="Kept.") for n in range(8)]
     agent = Agent(model=Strict({"lead": [*notes, delegate(a="Go", b="Go"), "Done."], "*": ["."]}))
     with shared().pooled(shared().clean_database()) as url:

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 from postgres_server import shared
-from support import SPEC, store_of
+from support import SPEC, own_cache, store_of
 
 from jitney import Agent, Runtime, workflow
 from jitney.agents.models.scripted import ScriptedModel
@@ -19,8 +19,8 @@ call = ScriptedModel.call
 
 
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+def empty_cache(tmp_path, monkeypatch):
+    own_cache(monkeypatch, tmp_path / "cache")
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 from postgres_server import shared
-from support import eventually, store_of
+from support import eventually, own_cache, store_of
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
 from jitney.memory_store.codec import pack
@@ -20,8 +20,8 @@ from jitney.orchestrator.hosting import watch, worker
 
 
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+def empty_cache(tmp_path, monkeypatch):
+    own_cache(monkeypatch, tmp_path / "cache")
 
 
 @workflow

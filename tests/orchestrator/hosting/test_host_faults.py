@@ -12,7 +12,7 @@ from contextlib import closing
 
 import pytest
 from postgres_server import shared
-from support import Strict, call, delegate, eventually, store_of
+from support import Strict, call, delegate, eventually, own_cache, store_of
 
 from jitney import Agent, Runtime, ScriptedModel, tool, workflow
 from jitney.graphs.agent.nodes import act
@@ -24,7 +24,7 @@ from jitney.orchestrator.hosting import watch
 
 @pytest.fixture(params=["folder", "postgres"])
 def location(request, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
     return str(tmp_path / "store") if request.param == "folder" else shared().clean_database()
 
 
@@ -82,7 +82,7 @@ def test_a_locked_store_holds_up_neither_the_loop_nor_a_look_at_a_run(runtime):
 
 
 def test_a_slow_deps_factory_keeps_its_lease(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    own_cache(monkeypatch, tmp_path)
     for module in (leases, watch):
         monkeypatch.setattr(module, "LEASE_SECONDS", 1.0)
 

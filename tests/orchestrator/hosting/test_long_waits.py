@@ -9,7 +9,7 @@ from pathlib import Path
 import postgres_server
 import pytest
 import temporal_server
-from support import eventually, store_of
+from support import eventually, own_cache, store_of
 
 from jitney import Runtime
 
@@ -36,7 +36,7 @@ Runtime(sys.argv[2], temporal=(sys.argv[3:] or [None])[0]).work([*app.values()])
 def hosted(request, tmp_path, monkeypatch, spawn):
     """Starts a worker for an app. Gives the app, the worker, and a runtime on the same store."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
     for name in os.environ.keys() - {"TEMPORAL_CONFIG_FILE"}:
         if name.startswith("TEMPORAL_"):

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 from postgres_server import shared
-from support import store_of
+from support import own_cache, store_of
 
 from jitney import Agent, Runtime
 from jitney.agents.models.scripted import ScriptedModel
@@ -35,7 +35,7 @@ print(Runtime(sys.argv[1]).run(Agent(model=model), "Go", id="r").answer)
 
 @pytest.fixture
 def runtime(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
     with Runtime(shared().clean_database()) as runtime:
         yield runtime
 

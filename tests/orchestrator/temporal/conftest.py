@@ -6,6 +6,7 @@ import time
 import postgres_server
 import pytest
 import temporal_server
+from support import own_cache
 from temporalio.client import Client
 
 from jitney import Runtime
@@ -75,7 +76,7 @@ def own_settings(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    own_cache(monkeypatch, tmp_path / "cache")
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Workers that share no folder, on uploads and on a bucket."""
 
-import os
+from support import own_cache
 
 from jitney import Agent, ScriptedModel
 
@@ -32,12 +32,14 @@ boss = Agent("boss", model=model, tools=[wait_for_both])
 """
 
 
-def test_each_worker_sees_what_the_other_wrote_to_uploads_and_s3(fleet, spawn, tmp_path, s3):
+def test_each_worker_sees_what_the_other_wrote_to_uploads_and_s3(
+    fleet, spawn, tmp_path, monkeypatch, s3
+):
     for name in ("one", "two"):
         (home := tmp_path / name).mkdir()
         (home / "served.py").write_text(SERVED)
-        env = os.environ | {"XDG_CACHE_HOME": str(home)}
-        spawn("worker", "served", "--concurrency", 1, *fleet.flags, cwd=home, env=env)
+        own_cache(monkeypatch, home)
+        spawn("worker", "served", "--concurrency", 1, *fleet.flags, cwd=home)
     files = {"list.txt": "END\n"}
     boss = Agent("boss", model=ScriptedModel([]))
     for where in ({"files": files}, {"dir": s3.fill(files)}):
