@@ -87,8 +87,11 @@ def work(store, temporal=None):
 if __name__ == "__main__":
     import jitney.graphs.entry
     import jitney.graphs.programs.run  # noqa: F401
+    from jitney.memory_store.run import leases
+    from jitney.orchestrator.hosting import watch
     from jitney.orchestrator.temporal import schedule
 
+    leases.LEASE_SECONDS = watch.LEASE_SECONDS = 1.0  # each death is waited out
     schedule.HEARTBEAT_SECONDS = 1.5
     while child := os.fork():  # each new process is spared the imports
         if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != -signal.SIGKILL:
