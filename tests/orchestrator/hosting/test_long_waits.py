@@ -12,6 +12,7 @@ import temporal_server
 from support import eventually, own_cache, store_of
 
 from jitney import Runtime
+from jitney.memory_store.codec import digest
 
 HERE = Path(__file__).parent
 WORKER = """
@@ -81,11 +82,10 @@ def test_waits_outlive_a_killed_worker(hosted):
     busy = runtime.submit(app["busy"])
     idle = runtime.submit(app["idle"])
     asking = runtime.submit(app["asker"], "Go", allow=["ask"])
-    steps = store_of(runtime).record(busy.id).steps
-    eventually(lambda: idle.status == asking.status == "waiting" and steps.get("nap"))
-    eventually(lambda: "hold" in logged())
+    history = store_of(runtime).record(busy.id).history
+    eventually(lambda: idle.status == asking.status == "waiting" and "hold" in logged())
+    nap = eventually(lambda: history.read().starts.get(digest("nap")))
     kill(worker)
-    nap = steps.get("nap")
     busy.signal("signed", "early")
     idle.signal("signed", {"by": "legal"})
     asking.reply(asking.approvals[0].id, "Spain")
@@ -94,7 +94,7 @@ def test_waits_outlive_a_killed_worker(hosted):
     assert busy.answer == ["early", "too late", None, None]
     assert idle.answer == [{"by": "legal"}, "too late", True]
     assert asking.answer == "Spain"
-    assert steps.get("nap") == nap
+    assert history.read().starts[digest("nap")] == nap
     assert logged() == {"hold": 2, "before": 1, "turn 1": 1, "turn 2": 1}
 
 

@@ -250,8 +250,7 @@ def test_a_worker_without_the_workspace_stops_the_run(fleet, tmp_path, monkeypat
     assert run.resume().wait(30).answer == "Done."
 
 
-def test_a_worker_whose_workflow_differs_says_so_and_runs_no_step(fleet, monkeypatch):
-    monkeypatch.setattr("jitney.graphs.workflows.dry_run.DRY_RUN_SECONDS", 0.1)
+def test_a_worker_whose_workflow_differs_says_so_and_runs_no_step(fleet):
     steps = []
     passes = Counter()
     agent = Agent(model=ScriptedModel(lambda _: asyncio.sleep(1, ".")))

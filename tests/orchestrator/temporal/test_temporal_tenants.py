@@ -1,6 +1,5 @@
 """Tenants under Temporal, whose server decides which run goes next."""
 
-import asyncio
 import threading
 
 import temporal_server
@@ -22,7 +21,7 @@ def test_a_server_with_fairness_on_takes_tenants_in_turn_and_learns_no_name(new_
     @workflow
     async def job(ctx, name):
         order.append(name)
-        await asyncio.to_thread(gate.wait, 60)
+        await ctx.step("gate", gate.wait, 60)
 
     def wait_for_a_slot(runs):
         def is_scheduled(run):
@@ -38,8 +37,10 @@ def test_a_server_with_fairness_on_takes_tenants_in_turn_and_learns_no_name(new_
         wait_for_a_slot([late := fleet.client.submit(job, "late", tenant="globex")])
         gate.set()
         late.wait(60)
-        history = fleet.histories(late.id)[0].to_json()
+        history = fleet.histories(late.id)[0]
         fleet.close()
 
     assert order.index("late") < BACKLOG / 2
-    assert "fairnessKey" in history and "globex" not in history
+    passed = b"".join(event.SerializeToString() for event in history.events)
+    assert "fairnessKey" in history.to_json()  # where the payloads are in base64
+    assert late.id.encode() in passed and b"globex" not in passed
