@@ -212,7 +212,7 @@ def many(fleet: Fleet) -> tuple[Figures, bool]:
     for agents in (300, 3000):
         figures[f"{agents}_agents_s"] = _timed(fleet, agents, 0)
         figures[f"{agents}_agents_worker_mb"] = max(map(_peak_mb, workers))
-    return figures, True
+    return figures, figures["3000_agents_worker_mb"] <= 1.5 * figures["300_agents_worker_mb"]
 
 
 def _timed(fleet: Fleet, agents: int, seconds: float) -> float:

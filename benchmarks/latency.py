@@ -178,7 +178,7 @@ def round_trips(url: str, trips: Any) -> tuple[Figures, bool]:
         long = count(50)
     a_turn = (long - short) / 40
     figures = {"a_turn": a_turn, "run_of_one_turn": answer_only}
-    return figures | {"run_of_10": short, "run_of_50": long}, a_turn <= TRIPS_MARK
+    return figures | {"run_of_10": short, "run_of_50": long}, 0 < a_turn <= TRIPS_MARK
 
 
 def main() -> bool:

@@ -58,6 +58,8 @@ def main() -> None:
     parser.add_argument("--command", default=str(Path(sys.executable).with_name("jitney")))
     parser.add_argument("--store", help="a PostgreSQL URL, in place of a scratch folder")
     args = parser.parse_args()
+    if not any(all(word in job for word in args.words) for job in MATCHES):
+        parser.error(f"No match holds all of {args.words}.")
     all_held = True
     for job, bounds_hold in MATCHES.items():
         if all(word in job for word in args.words):
@@ -66,6 +68,8 @@ def main() -> None:
             held = figures["correct"] and bounds_hold(figures)
             held &= figures["peak_context"] <= (30_000 if SMALL in job else 60_000)
             held &= figures["rejected"] <= ("--window" in job)
+            held &= (figures["kills"] > 0) == ("--kill-every" in job)
+            held &= (figures["faults"] > 0) == ("--faults" in job)
             print(f"{'held  ' if held else 'BROKEN'} {job}\n{json.dumps(figures)}", flush=True)
             all_held &= held
     sys.exit(not all_held)

@@ -76,7 +76,9 @@ def main() -> int:
     print(
         json.dumps({"check": checked.stdout.splitlines(), "exit": checked.returncode, "cpu_s": cpu})
     )
-    return not all(figures["correct"] for figures in runs.values())
+    ran = [figures["sub_agents_run"] for figures in runs.values()]
+    is_reused = ran == [args.modules, 1, 0] and checked.returncode == 1
+    return not (is_reused and all(figures["correct"] for figures in runs.values()))
 
 
 if __name__ == "__main__":

@@ -216,7 +216,8 @@ def main() -> None:
         figures = judge(runs, log, samples)
     print(json.dumps(figures, indent=1))
     is_sound = figures["correct"] == given.runs and not figures["runs_with_two_owners"]
-    sys.exit(0 if is_sound and figures["survivor"]["growth"] <= FLAT else 1)
+    is_tried = figures["runs_taken_over"] > 0
+    sys.exit(0 if is_tried and is_sound and figures["survivor"]["growth"] <= FLAT else 1)
 
 
 if __name__ == "__main__":

@@ -104,7 +104,7 @@ def budget(location: str) -> tuple[Figures, bool]:
             "kills": kills,
             **{status: statuses.count(status) for status in set(statuses)},
         }
-        return figures, 0.8 * dollars < bill <= dollars
+        return figures, kills > 0 and 0.8 * dollars < bill <= dollars
 
 
 def grow(store: Store, start: int, end: int) -> None:
