@@ -1,10 +1,14 @@
 """What many tests share: a model that enforces the API's rules, and ways to look into a run."""
 
 import asyncio
+import sqlite3
 import threading
 import time
+import zlib
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 import wire
 
@@ -80,6 +84,18 @@ def store_of(runtime):
 def journal(run, agent="lead", kind=None):
     """The data of an agent's stored events."""
     return [e.data for e in run._record.journals.read(agent) if kind in (None, e.kind)]
+
+
+def everything_in(store):
+    """The bytes of a store's files, and of its rows as they were before they were compressed."""
+    found = [path.read_bytes() for path in store.rglob("*") if path.is_file()]
+    with closing(sqlite3.connect(store / "store.db")) as db:
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        rows = [row for (table,) in tables for row in db.execute(f"SELECT * FROM {table}")]
+    for value in chain.from_iterable(rows):
+        with suppress(TypeError, zlib.error):
+            found.append(zlib.decompress(value))
+    return b"".join(found)
 
 
 def filler(label, size):

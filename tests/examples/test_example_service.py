@@ -3,6 +3,7 @@ import sys
 
 import httpx2
 from script import Move
+from support import everything_in
 
 MOVES = [
     ("", [("read", {"path": "lease.txt"})]),
@@ -87,5 +88,5 @@ def test_two_tenants_upload_chat_answer_a_question_run_out_of_budget_and_erase(
         assert [(c["chat"], c["status"]) for c in globex.get("/chats").json()] == [("a", "waiting")]
     server.terminate()
     server.wait(timeout=10)
-    stored = b"".join(p.read_bytes() for p in (tmp_path / ".jitney").rglob("*") if p.is_file())
-    assert b"Zanzibar" not in stored
+    stored = everything_in(tmp_path / ".jitney")
+    assert b"Kumquat" in stored and b"Zanzibar" not in stored

@@ -11,7 +11,18 @@ from datetime import timedelta
 import pytest
 from support import Strict, call, delegate, eventually, reply, store_of
 
-from jitney import Agent, JitneyError, Model, Price, Runtime, StoreError, UsageError, tool, workflow
+from jitney import (
+    Agent,
+    JitneyError,
+    Model,
+    Price,
+    Runtime,
+    ScriptedModel,
+    StoreError,
+    UsageError,
+    tool,
+    workflow,
+)
 from jitney.agents.models.protocol import ModelError
 
 
@@ -32,7 +43,7 @@ def test_the_same_id_is_one_run_and_another_task_under_it_is_an_error(runtime, t
 
     runs = [runtime.submit(agent, "Go", id="r"), runtime.submit(agent, "Go", id="r")]
     assert [run.status for run in runs] == ["queued", "queued"] and len(runtime.runs()) == 1
-    assert runtime.run(agent, "Go", id="r").answer == runtime.run(agent, "Go", id="r").answer
+    assert [runtime.run(agent, "Go", id="r").answer for _ in range(2)] == ["Answer."] * 2
     assert len(model.requests) == 1
 
     for start in (runtime.run, runtime.submit):
@@ -305,11 +316,11 @@ def test_a_runtime_is_safe_after_a_fork(runtime):
 
 def test_the_store_grows_in_proportion_to_the_turns(tmp_path):
     def size_after(turns):
-        model = Strict(
+        model = ScriptedModel(
             lambda r: "Done." if r.turn > turns else call("ls", path="/notes", pattern=str(r.turn))
         )
         with Runtime(tmp_path / str(turns)) as runtime:
-            runtime.run(Agent(model=model), "Go")
+            assert runtime.run(Agent(model=model), "Go").answer == "Done."
         return sum(file.stat().st_size for file in (tmp_path / str(turns)).rglob("*"))
 
     assert size_after(200) < 10 * size_after(20)

@@ -26,10 +26,12 @@ def test_memory_is_off_by_default_and_namespaces_never_see_each_other(runtime):
         call("search", query="spaces", path="/memories"),
     ]
 
-    for memory in (None, "Team", "team/", "../team", "%"):
+    for memory in ("team", None, "Team", "team/", "../team", "%"):
         model = Strict([looks, "Done."])
         runtime.run(Agent(model=model), "Recall", memory=memory)
-        assert "style.md" not in model.requests[-1].text
+        found = ["style.md" in result for result in model.requests[-1].results]
+        assert found == [memory == "team"] * 2
+        assert ("style.md" in model.requests[0].text) == (memory == "team")
 
 
 def test_the_index_is_bounded(runtime):

@@ -60,6 +60,7 @@ def test_every_view_is_valid_bounded_pinned_and_the_same_after_a_resume(runtime,
     )
     record = store_of(runtime).record("r")
     sent = []
+    crashes = []
 
     def play(request):
         (resumed := Journal(record, "lead")).load()
@@ -74,6 +75,7 @@ def test_every_view_is_valid_bounded_pinned_and_the_same_after_a_resume(runtime,
 
     def crashing(journals, *event):
         if dice.random() < 0.02:
+            crashes.append(event)
             raise Crash
         append(journals, *event)
 
@@ -91,6 +93,7 @@ def test_every_view_is_valid_bounded_pinned_and_the_same_after_a_resume(runtime,
     run = asyncio.run(until_it_ends())
 
     assert run.answer == "Done."
+    assert crashes and len(sent) == 2
     assert model.rejected == []
     assert max(map(size_of, model.requests)) <= budget
     last = {request.turn: request for request in model.of("lead")}

@@ -35,8 +35,10 @@ def test_all_tools_see_one_text_and_edit_keeps_other_bytes(make, root, codec, ma
     assert tools.workspace.text("a.txt") == f"first\n{line}\nlast\n"
     *rows, last = tools("read", path="a.txt").split("\n", 2)
     assert rows == ["1\tfirst", f"2\t{line}"]
-    assert last.startswith("3\tlast\n[read as ") or (codec, last) == ("utf-8", "3\tlast")
-    assert tools("grep", pattern=f"{line[-3:]}$") == f"a.txt:2:{line}"
+    assert last == "3\tlast" if codec == "utf-8" else last.startswith("3\tlast\n[read as ")
+    found, *notes = tools("grep", pattern=f"{line[-3:]}$").split("\n")
+    assert found == f"a.txt:2:{line}"
+    assert ["a guess" in note for note in notes] == [True] * (not codec.startswith("utf"))
     tools("edit", path="a.txt", old="last", new=line)
     assert (root / "a.txt").read_bytes() == mark + f"first\r\n{line}\r\n{line}\r\n".encode(codec)
 

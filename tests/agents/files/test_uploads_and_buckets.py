@@ -11,7 +11,7 @@ import postgres_server
 import pytest
 import workspaces
 from needs import missing
-from support import call, delegate, journal, own_cache, store_of
+from support import call, delegate, everything_in, journal, own_cache, store_of
 
 from jitney import Agent, Runtime, ScriptedModel, UsageError
 from jitney.agents.files import bucket, object_cache, uploads
@@ -195,7 +195,8 @@ def test_s3_denies_access(runtime, s3, monkeypatch):
 def test_nothing_of_s3_stays_once_its_runs_are_deleted(runtime, s3, cli, tmp_path):
     url = s3.fill({"a": "zanzibar"}, f"{s3.fill({})}/me@example.test")
     run = runtime.run(playing(call("search", query="zanzibar")), "Go.", dir=url)
-    assert holding(tmp_path / "store", b"dummy") == []
+    stored = everything_in(tmp_path / "store")
+    assert b"me@example.test" in stored and b"dummy" not in stored
     assert holding(tmp_path / "store/cache/objects", b"zanzibar")
     run.delete()
     cli("prune", "--older-than", "1d", "--store", tmp_path / "store")

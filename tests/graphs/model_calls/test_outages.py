@@ -191,4 +191,7 @@ def test_a_rejected_key_is_not_waited_out(runtime):
     def denied(_):
         raise Denied("bad key")
 
-    assert runtime.run(Agent(model=ScriptedModel(denied)), "Go", max_wait=60).status == "stopped"
+    model = ScriptedModel(denied)
+    run = runtime.run(Agent(model=model), "Go", max_wait=60)
+
+    assert (run.status, len(model.requests), data_of(run, "wait")) == ("stopped", 1, [])

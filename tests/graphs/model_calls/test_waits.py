@@ -9,6 +9,8 @@ from support import store_of
 from jitney import Agent, Model, ScriptedModel
 from jitney.agents.models.protocol import RateLimited, Transient
 
+LESS_THAN_THE_WAIT = 15
+
 
 def refusing(error):
     def refuse(request):
@@ -36,8 +38,10 @@ def waiting_model(request, runtime):
 
 def test_a_deadline_ends_the_wait(runtime, waiting_model):
     agent = Agent(model=Model(**waiting_model))
-    run = runtime.run(agent, "Go.", deadline=timedelta(seconds=0.5))
+    running = runtime.arun(agent, "Go.", id="r", deadline=timedelta(seconds=0.5))
+    asyncio.run(asyncio.wait_for(running, LESS_THAN_THE_WAIT))
 
+    run = runtime.get("r")
     assert run.status == "stopped" and "deadline" in run.reason
     assert len(kinds(run)) < 20
 
@@ -54,7 +58,7 @@ def test_a_cancel_ends_the_wait(runtime, waiting_model):
         )
         await until_it_waits(runtime, "r")
         await asyncio.to_thread(runtime.get("r").cancel)
-        await running
+        await asyncio.wait_for(running, LESS_THAN_THE_WAIT)
 
     asyncio.run(main())
     run = runtime.get("r")

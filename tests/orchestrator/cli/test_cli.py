@@ -11,7 +11,7 @@ import match
 import pytest
 import script
 import wire
-from support import eventually
+from support import eventually, everything_in
 
 SURVEY = "JOB survey modules=3"
 OFFLINE = ["run", "Go", "--model", "offline"]
@@ -47,7 +47,8 @@ def test_the_same_command_prints_the_stored_answer_and_the_key_is_never_kept(
     assert "stored answer" in again.stderr and "stored answer" not in first.stderr
     assert referee.calls[0].context < 2_000
     assert 'event="agent ended" run=r agent=m0 status=done' in first.stderr
-    stored = b"".join(f.read_bytes() for f in (tmp_path / ".jitney").rglob("*") if f.is_file())
+    stored = everything_in(tmp_path / ".jitney")
+    assert SURVEY.encode() in stored
     assert b"dummy-key" not in stored and "dummy-key" not in first.stderr
 
     shown = json.loads(cli("show", "r", "--json").stdout)

@@ -126,7 +126,7 @@ def test_a_run_that_keeps_killing_workers_is_failed_and_takes_no_other_along(app
 
 
 def test_the_run_of_a_dead_owner_can_be_cancelled(app, fork):
-    exit_code(fork(app.runtime.run, app.poison, id="r", die_at="poison"))
+    assert exit_code(fork(app.runtime.run, app.poison, id="r", die_at="poison")) == -9
 
     assert app.runtime.get("r").cancel().status == "cancelled"
 
