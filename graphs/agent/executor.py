@@ -22,9 +22,9 @@ from jitney.agents.tools.arguments import checked
 from jitney.agents.tools.tool import Tool, ToolContext, ToolUnavailable
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.errors import StoreError, ToolError
+from jitney.graphs.agent.overruns import note_overrun, wait_for_overrun
 from jitney.graphs.execution import leave_graph
 from jitney.graphs.faults import halt_if_exhausted
-from jitney.graphs.overruns import note_overrun, wait_for_overrun
 from jitney.graphs.tracing import telemetry, traces
 from jitney.graphs.waiting import Wait, side_by_side
 from jitney.log import log_traceback

@@ -1,17 +1,24 @@
 """Runs agents on the graph, and turns whatever goes wrong into the outcome that it calls for."""
 
 import asyncio
+from collections.abc import Sequence, Set
 from functools import partial
+from typing import NamedTuple
 
 from jitney.agents.agent import Agent, GraphAgent, sub_agent_of
-from jitney.agents.context.events import Ended
+from jitney.agents.context.events import Ended, Replied
+from jitney.agents.context.journal import Journal
 from jitney.agents.context.policy import BudgetTooSmall
 from jitney.agents.redaction import without_secrets
 from jitney.errors import StoreError
-from jitney.graphs.agent.active import ActiveAgent, StoredAgent
+from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.inputs import admit_task, start
 from jitney.graphs.agent.lifecycle import Verdict
 from jitney.graphs.agent.loop import LoopContext, run_loop
-from jitney.graphs.agent.nodes.finish import end, latest_text
+from jitney.graphs.agent.model import AgentModel
+from jitney.graphs.agent.nodes.finish import end
+from jitney.graphs.agent.tools import AgentTools
+from jitney.graphs.agent.verdicts import latest_text
 from jitney.graphs.execution import Execution, leave_graph
 from jitney.graphs.faults import AgentError, Interrupted, Postponed, halt_for
 from jitney.graphs.model_calls.gateway import Gateway
@@ -23,9 +30,33 @@ from jitney.graphs.user_graphs.sub_agent import run_graph
 from jitney.graphs.waiting import Wait
 from jitney.log import log, log_traceback
 from jitney.memory_store.run.agents import LEAD, AgentState
+from jitney.memory_store.run.record import Record
+
+
+class _Stored(NamedTuple):
+    """What the store has of an agent when work on it starts."""
+
+    state: AgentState
+    journal: Journal
+    last_reply: float | None = None
+    asked: Set[str] = frozenset()
+    unfinished: Sequence[str] = ()
+
+
+def _load(record: Record, id: str) -> _Stored:
+    state = record.agents.get(id)
+    journal = Journal(record, id)
+    if state.status == "pending" and state.attempts == 1:
+        return _Stored(state, journal)
+    journal.load()
+    last = record.journals.last(id, Replied.kind)
+    children = [child.id for child in record.agents.unfinished(id)]
+    return _Stored(state, journal, last and last.time, record.approvals.asked_by(id), children)
 
 
 class Runner:
+    """The place where each agent of a run is put together, run and, at a fault, ended."""
+
     def __init__(
         self, execution: Execution, gateway: Gateway, prefixes: SharedPrefixes | None = None
     ) -> None:
@@ -44,8 +75,8 @@ class Runner:
             try:
                 execution.raise_if_draining()
                 with traces.off():  # hooks are given the task here
-                    agent = await self._activate(id, parent)
-                return agent if isinstance(agent, Ended) else await self._trace(agent, parent)
+                    loop = await self._activate(id, parent)
+                return loop if isinstance(loop, Ended) else await self._trace(loop, parent)
             except Interrupted:
                 pass
             except StoreError:
@@ -54,36 +85,38 @@ class Runner:
                 execution.halt(halt_for(error))
             return Wait()
 
-    async def _activate(self, id: str, parent: ActiveAgent | None) -> ActiveAgent | Ended:
+    async def _activate(self, id: str, parent: ActiveAgent | None) -> LoopContext | Ended:
         execution = self.execution
         record = self.execution.record
-        stored = await record.off_loop(StoredAgent.load, record, id)
+        stored = await record.off_loop(_load, record, id)
         state = stored.state
         is_new = stored.state.status == "pending"
         if state.ended and id != LEAD:  # a lead goes on if it has been sent a message
             return Ended(state.status)
         if parent:
-            definition = sub_agent_of(parent.definition, state.task.get("agent"))
+            definition = parent.sub_agent(state.task.get("agent"))
         else:
             definition = await record.off_loop(self._definition, state)
-        tools = await execution.equipment.toolboxes.mcp_tools(definition)
+        mcp_tools = await execution.equipment.toolboxes.mcp_tools(definition)
         previous = None
         if execution.run.spec.reuse:
             previous = await asyncio.shield(self._load_previous_run())
-        agent = ActiveAgent(
-            execution, self.gateway, self._prefixes, stored, definition, tools, previous
-        )
+        agent = ActiveAgent(execution, definition, state, stored.journal)
+        model = AgentModel(execution, self.gateway, self._prefixes, definition, stored.last_reply)
+        tools = AgentTools(agent, mcp_tools, stored.asked)
         offered = ""
         if is_new:
-            await agent.admit_task()
+            await admit_task(agent)
         if previous and is_new:
             if agent.is_lead:
-                offered = await offer(agent, previous)
-            elif await reuse(agent, previous):
+                offered = await offer(agent, tools, previous)
+            elif await reuse(agent, tools.tree, previous):
                 return Ended("done")
-        await agent.start(offered)
+        await start(agent, model, tools, offered)
         log.info("agent started" if is_new else "agent resumed", run=execution.run.id, agent=id)
-        return agent.view.ending or agent
+        advance_child = partial(self.advance, parent=agent)
+        loop = LoopContext(agent, model, tools, previous, stored.unfinished, advance_child)
+        return agent.view.ending or loop
 
     def _definition(self, state: AgentState) -> Agent:
         if not state.parent:
@@ -97,10 +130,11 @@ class Runner:
             self._previous_run = asyncio.ensure_future(load)
         return self._previous_run
 
-    async def _trace(self, agent: ActiveAgent, parent: ActiveAgent | None) -> Ended | Wait:
+    async def _trace(self, loop: LoopContext, parent: ActiveAgent | None) -> Ended | Wait:
+        agent = loop.agent
         name = agent.definition.name
         attributes = {"agent.id": agent.id, "agent.name": name}
-        attributes["provider.name"] = agent.endpoint.name.partition(":")[0]
+        attributes["provider.name"] = loop.model.endpoint.name.partition(":")[0]
         if not parent:
             leave_graph()
             telemetry.run_tenant.set(self.execution.run.tenant)
@@ -108,21 +142,21 @@ class Runner:
             telemetry.span("invoke_agent", name, self.execution.run.id, attributes) as span,
             traces.agent(self.execution, agent.state, name, agent.hooks) as traced,
         ):
-            result = await self._loop(agent)
+            result = await self._run(loop)
             if isinstance(result, Ended) and result.status == "failed":
                 telemetry.mark_failed(span, "AgentFailed")
             if traced:
                 await agent.record.off_loop(traced.end_agent, agent.record, agent.id)
             return result
 
-    async def _loop(self, agent: ActiveAgent) -> Ended | Wait:
+    async def _run(self, loop: LoopContext) -> Ended | Wait:
         """Run the graph. A fault that is the agent's own ends the agent."""
-        context = LoopContext(agent, partial(self.advance, parent=agent))
+        agent = loop.agent
         try:
-            async with agent.clock.timeout as timeout:
-                if not isinstance(agent.definition, GraphAgent):
-                    return await run_loop(context)
-                if isinstance(result := await run_graph(agent, agent.definition.graph), Wait):
+            async with loop.model.clock.timeout as timeout:
+                graph = agent.definition.graph if isinstance(agent.definition, GraphAgent) else None
+                result = await (run_loop(loop) if graph is None else run_graph(agent, graph))
+                if not isinstance(result, Verdict):
                     return result
                 verdict = result
         except Interrupted:
@@ -142,5 +176,5 @@ class Runner:
             detail = without_secrets(f"{type(error.__cause__).__name__}: {error.__cause__}")
             verdict = Verdict("failed", "it raised an error", detail=detail)
         finally:
-            await agent.keep_alive.stop()
-        return await end(agent, verdict)
+            await loop.model.keep_alive.stop()
+        return await end(agent, loop.tools.checker(), verdict)

@@ -16,6 +16,7 @@ from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.executor import EDITED, Caller, ToolCall, execute
+from jitney.graphs.agent.tools import AgentTools
 from jitney.graphs.programs.delegation import Delegation
 from jitney.graphs.programs.records import ProgramRecords, call_id, ended, measure, result_of
 from jitney.graphs.waiting import Wait
@@ -48,7 +49,13 @@ class ProgramCaller:
     """
 
     def __init__(
-        self, agent: ActiveAgent, model: Caller, program: ToolCall, *, in_any_order: bool = False
+        self,
+        agent: ActiveAgent,
+        tools: AgentTools,
+        model: Caller,
+        program: ToolCall,
+        *,
+        in_any_order: bool = False,
     ) -> None:
         self._agent = agent
         self._model = model
@@ -57,10 +64,10 @@ class ProgramCaller:
         self.hooks = model.hooks
         self.timeout = model.timeout
         self.toolbox = program_toolbox(
-            agent.toolbox, agent.tree, agent.editor, for_hooks=self.hooks.has("after_tool")
+            tools.toolbox, tools.tree, tools.editor, for_hooks=self.hooks.has("after_tool")
         )
         self.records = ProgramRecords(agent.journal, program.id)
-        self._delegation = Delegation(agent, model)
+        self._delegation = Delegation(agent, tools.editor, model)
         self._notes: dict[str, None] = {}
         self._masked: Counter[str] = Counter()
         """How many results of each tool the hooks have changed."""

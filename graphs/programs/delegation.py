@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
+from jitney.agents.files.editing import Editor
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.control import DELEGATE, PYTHON
 from jitney.agents.tools.tool import Tool
@@ -21,7 +22,8 @@ _KINDS = [kind.kind for kind in (events.Replied, events.Returned, events.Called,
 class Delegation:
     """The sub-agents of one run of a program."""
 
-    def __init__(self, agent: ActiveAgent, model: Caller) -> None:
+    def __init__(self, agent: ActiveAgent, editor: Editor, model: Caller) -> None:
+        self._editor = editor
         self._agent = agent
         self._model = model
 
@@ -96,7 +98,7 @@ class Delegation:
         """After such a call, the same brief may have another answer."""
         if name not in ("write", "edit", "shell"):
             return False
-        return not self._agent.editor.is_private(str(arguments.get("path", "")))
+        return not self._editor.is_private(str(arguments.get("path", "")))
 
 
 def _findings(effects: list[events.Called]) -> dict[str, Json]:

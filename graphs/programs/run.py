@@ -7,28 +7,32 @@ wait is over it is run again, and its records answer the calls that it has made.
 import asyncio
 from typing import Any
 
+from jitney.agents.files.tree import Tree
 from jitney.agents.programs.host import ProgramHost
 from jitney.agents.programs.sandbox import Exit, Program, Sandbox
 from jitney.agents.tool_output import Output
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.executor import Caller, ToolCall
+from jitney.graphs.agent.tools import AgentTools
 from jitney.graphs.execution import Execution
 from jitney.graphs.programs.caller import OutOfOrder, ProgramCaller, ProgramStopped
 from jitney.graphs.waiting import Wait
 
 
-async def run_program(agent: ActiveAgent, model: Caller, call: ToolCall) -> Output | Wait:
+async def run_program(
+    agent: ActiveAgent, tools: AgentTools, model: Caller, call: ToolCall
+) -> Output | Wait:
     """The `python` tool. `model` is the caller that made this call."""
-    caller = ProgramCaller(agent, model, call)
+    caller = ProgramCaller(agent, tools, model, call)
     async with agent.execution.program_slots:
-        printed, error, stopped = await _run(agent, caller, call)
+        printed, error, stopped = await _run(agent, tools.tree, caller, call)
         if isinstance(stopped, OutOfOrder):
             from jitney.graphs.programs.rehearsal import Rehearsal
 
-            await _run(agent, rehearsal := Rehearsal(agent, model, call), call)
+            await _run(agent, tools.tree, rehearsal := Rehearsal(agent, tools, model, call), call)
             if rehearsal.has_passed:
-                caller = ProgramCaller(agent, model, call, in_any_order=True)
-                printed, error, stopped = await _run(agent, caller, call)
+                caller = ProgramCaller(agent, tools, model, call, in_any_order=True)
+                printed, error, stopped = await _run(agent, tools.tree, caller, call)
     if stopped:
         if isinstance(stopped.outcome, Wait):
             return stopped.outcome
@@ -42,12 +46,12 @@ async def run_program(agent: ActiveAgent, model: Caller, call: ToolCall) -> Outp
 
 
 async def _run(
-    agent: ActiveAgent, caller: ProgramCaller, call: ToolCall
+    agent: ActiveAgent, tree: Tree, caller: ProgramCaller, call: ToolCall
 ) -> tuple[str, str, ProgramStopped | None]:
     """One run from the top: what the program printed, its error, and why it was stopped."""
     record = agent.record
     limits = agent.definition.limits
-    workspace = agent.tree.workspace
+    workspace = tree.workspace
     host = ProgramHost(caller.toolbox, caller.call)
     reply = await record.off_loop(record.journals.at, agent.id, agent.view.turns[-1].seq)
     assert reply

@@ -9,6 +9,7 @@ from jitney.agents.context import events
 from jitney.agents.context.journal import to_store
 from jitney.agents.evidence.changes import changed_rules
 from jitney.agents.evidence.recorded import Evidence, without_finding
+from jitney.agents.files.tree import Tree
 from jitney.agents.hooks import Hooks
 from jitney.agents.output import Misfit, output_type
 from jitney.agents.programs.tools import program_toolbox
@@ -17,6 +18,9 @@ from jitney.agents.tools.control import DELEGATE
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import ToolError, UsageError
 from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.inputs import task_of
+from jitney.graphs.agent.tools import AgentTools
+from jitney.graphs.execution import Execution
 from jitney.graphs.reuse.previous_run import PreviousRun
 from jitney.graphs.reuse.recheck import PRIVATE, WRITING, difference, stored_path
 from jitney.graphs.workflows.calls.agent_inputs import INDEX
@@ -32,7 +36,7 @@ class _RunAgain(Exception):
     """The message says why."""
 
 
-async def reuse(agent: ActiveAgent, previous: PreviousRun) -> bool:
+async def reuse(agent: ActiveAgent, tree: Tree, previous: PreviousRun) -> bool:
     """End an agent that has not begun with its counterpart's work, if that still holds."""
     record = agent.record
     old = previous.counterpart(agent.state)
@@ -42,8 +46,8 @@ async def reuse(agent: ActiveAgent, previous: PreviousRun) -> bool:
         work = await record.off_loop(_load, previous, old)
         if work.children and old.id != agent.id:
             raise _RunAgain("the paths of its sub-agents' findings would differ")
-        await _verify(agent, agent.definition, work, work)
-        await _verify_references(agent, work)
+        await _verify(agent.execution, tree, agent.definition, work, work)
+        await _verify_references(agent, tree, work)
         limit = agent.definition.limits.agents
         await record.off_loop(record.agents.adopt, agent.state, work, previous.run.id, limit)
     except NoRoom:
@@ -56,7 +60,7 @@ async def reuse(agent: ActiveAgent, previous: PreviousRun) -> bool:
     return True
 
 
-async def offer(lead: ActiveAgent, previous: PreviousRun) -> str:
+async def offer(lead: ActiveAgent, tools: AgentTools, previous: PreviousRun) -> str:
     """The lead's reference to the earlier briefs. No word of it is a sub-agent's."""
     members = previous.children[LEAD]
     slots = asyncio.Semaphore(AT_ONCE)
@@ -66,12 +70,12 @@ async def offer(lead: ActiveAgent, previous: PreviousRun) -> str:
             try:
                 work = await lead.record.off_loop(_load, previous, state)
                 definition = sub_agent_of(lead.definition, state.task.get("agent"))
-                await _verify(lead, definition, work, work)
+                await _verify(lead.execution, tools.tree, definition, work, work)
             except (_RunAgain, UsageError):
                 return "would run again"
             return "holds"
 
-    if not members or not lead.toolbox.delegate:
+    if not members or not tools.toolbox.delegate:
         return ""
     states = dict(
         zip((m.id for m in members), await asyncio.gather(*map(standing, members)), strict=True)
@@ -107,14 +111,15 @@ def _load(previous: PreviousRun, state: AgentState) -> AgentWork:
     return work
 
 
-async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: AgentWork) -> None:
+async def _verify(
+    execution: Execution, above: Tree, definition: Agent, work: AgentWork, top: AgentWork
+) -> None:
     """Raise unless an agent of this definition would be shown what `work` was."""
     if isinstance(definition, GraphAgent):
         raise _RunAgain("it is a graph, and what it looked at is not known")
-    execution = agent.execution
     evidence = Evidence.of(work.journal)
     equipment = execution.equipment
-    stored = {root: m for root, m in agent.tree.mounts.items() if not root.startswith("/skills/")}
+    stored = {root: m for root, m in above.mounts.items() if not root.startswith("/skills/")}
     tree = equipment.files.tree(definition.skills, stored, definition.allow)
     mcp_tools = await equipment.toolboxes.mcp_tools(definition)
     toolbox = equipment.toolboxes.of(definition, tree, mcp_tools)
@@ -152,7 +157,7 @@ async def _verify(agent: ActiveAgent, definition: Agent, work: AgentWork, top: A
         except UsageError as error:
             raise _RunAgain(str(error)) from None
         await _verify_brief(equipment.hooks(named), context, child, evidence)
-        await _verify(agent, named, child, top)
+        await _verify(execution, above, named, child, top)
 
 
 async def _verify_hooks(
@@ -186,11 +191,11 @@ async def _verify_brief(
     raise _RunAgain(f"a hook changes the brief of {child.state.id}")
 
 
-async def _verify_references(agent: ActiveAgent, work: AgentWork) -> None:
+async def _verify_references(agent: ActiveAgent, tree: Tree, work: AgentWork) -> None:
     evidence = Evidence.of(work.journal)
     notes = agent.record.notes(agent.id)
     given = await agent.record.off_loop(lambda: dict(notes.scan()))
-    paths = [(call.tool in WRITING, stored_path(call, agent.tree)) for call in evidence.calls]
+    paths = [(call.tool in WRITING, stored_path(call, tree)) for call in evidence.calls]
     inputs = ("/notes/inputs/", f"/notes/{INDEX}")
     if (
         agent.state.task.get("inputs", "") != work.state.task.get("inputs", "")
@@ -198,6 +203,6 @@ async def _verify_references(agent: ActiveAgent, work: AgentWork) -> None:
         or (given and any(writes and path.startswith(inputs) for writes, path in paths))
     ):
         raise _RunAgain("its inputs differ")
-    references, _ = without_finding((await agent.task()).references)
+    references, _ = without_finding((await task_of(agent, tree)).references)
     if evidence.references != references and evidence.went_by_the_map():
         raise _RunAgain("its references differ")

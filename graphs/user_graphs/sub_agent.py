@@ -12,7 +12,7 @@ from jitney.agents.models.translate import early_stop
 from jitney.errors import Rejected, StoreError
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.lifecycle import Verdict
-from jitney.graphs.agent.nodes.finish import CUT_OFF, REFUSED
+from jitney.graphs.agent.verdicts import CUT_OFF, REFUSED
 from jitney.graphs.faults import AgentError, Halt, halt_if_exhausted
 from jitney.graphs.tracing import traces
 from jitney.graphs.user_graphs.running import Asker, Graph, UserGraph

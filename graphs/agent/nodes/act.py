@@ -1,4 +1,4 @@
-"""The act node: carry out the last reply's calls, as far as that is possible now."""
+"""The act node: the model as a caller of tools, and what it is told after their results."""
 
 import asyncio
 import posixpath
@@ -8,38 +8,34 @@ from jitney.agents import sizes
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.context.policy import Room
+from jitney.agents.context.view import View
 from jitney.agents.files.rules import rules_above
+from jitney.agents.files.tree import Tree
 from jitney.agents.prompts import notice
 from jitney.agents.tool_output import Output, output_digest
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError
 from jitney.graphs.agent.active import ActiveAgent
-from jitney.graphs.agent.executor import ToolCall, execute
-from jitney.graphs.agent.nodes import GO_ON, GoOn
+from jitney.graphs.agent.executor import ToolCall
 from jitney.graphs.agent.nodes.ask import ask
 from jitney.graphs.agent.nodes.delegate import delegate
-from jitney.graphs.agent.nodes.finish import LOOP_WARNING, repeats, turns_left
+from jitney.graphs.agent.tools import AgentTools
+from jitney.graphs.agent.verdicts import LOOP_WARNING, repeats
+from jitney.graphs.reuse.previous_run import PreviousRun
 from jitney.graphs.waiting import Wait
 from jitney.memory_store.run.waits import Decision, approval_id
 
 MAX_RESULT_CHARACTERS = 20_000_000
 
 
-async def act(agent: ActiveAgent) -> GoOn | Wait:
-    pending = agent.view.turns[-1].pending
-    calls = [ToolCall(block["id"], block["name"], block["input"]) for block in pending]
-    if wait := await execute(ModelCaller(agent), calls):
-        return wait
-    await _close_turn(agent)
-    return GO_ON
-
-
 class ModelCaller:
     """An agent's model as the caller of tools. Its journal is the record of its calls."""
 
-    def __init__(self, agent: ActiveAgent) -> None:
+    def __init__(self, agent: ActiveAgent, tools: AgentTools, previous: PreviousRun | None) -> None:
         self._agent = agent
-        self.toolbox = agent.toolbox
+        self._tools = tools
+        self._previous = previous if agent.is_lead else None
+        self.toolbox = tools.toolbox
         self.timeout = agent.definition.limits.tool_timeout
         self.hooks = agent.hooks
 
@@ -56,10 +52,10 @@ class ModelCaller:
         agent = self._agent
         record = self._agent.record
         id = approval_id(agent.origin(call.id))
-        if not (tool.needs_approval(call.arguments) or id in agent.asked):
+        if not (tool.needs_approval(call.arguments) or id in self._tools.asked):
             return None
         asked = {"tool": tool.name, "arguments": call.arguments, "schema": tool.schema}
-        if tool.preview and id not in agent.asked:
+        if tool.preview and id not in self._tools.asked:
             diff = await asyncio.to_thread(tool.preview, call.arguments)
             asked["diff"] = diff and await agent.on_input(diff)
         question = f"Run {tool.name}?"
@@ -81,9 +77,11 @@ class ModelCaller:
             # Imported here, so that a run with no program never loads the sandbox.
             from jitney.graphs.programs.run import run_program
 
-            return await run_program(self._agent, self, call)
-        carry_out = ask if tool.control == "ask" else delegate
-        return await carry_out(self._agent, self._agent.origin(call.id), call.arguments)
+            return await run_program(self._agent, self._tools, self, call)
+        origin = self._agent.origin(call.id)
+        if tool.control == "ask":
+            return await ask(self._agent, origin, call.arguments)
+        return await delegate(self._agent, self._previous, origin, call.arguments)
 
     async def record(self, call: ToolCall, output: Output) -> None:
         text = output.text
@@ -105,35 +103,33 @@ class ModelCaller:
         )
 
 
-async def _close_turn(agent: ActiveAgent) -> None:
+async def close_turn(agent: ActiveAgent, tools: AgentTools) -> None:
     """Tell the agent what it should know before it thinks again."""
     turn = agent.view.turns[-1]
     reads = [turn.results[call["id"]].event for call in turn.calls if call["name"] == "read"]
     by_folder = {posixpath.dirname(path): path for read in reads for path, _, _ in read.shown}
     news: list[events.Event] = []
-    if paths := [path for folder, path in by_folder.items() if folder not in agent.folders_read]:
-        for rules in await asyncio.to_thread(list, _new_rules(agent, paths)):
+    if paths := [path for folder, path in by_folder.items() if folder not in tools.folders_read]:
+        for rules in await asyncio.to_thread(list, _new_rules(agent.view, tools.tree, paths)):
             if (path := await agent.on_input(rules.path)) not in agent.view.rules_shown:
                 text = await agent.on_input(rules.text)  # whole, before it is cut
                 room = Room.of(agent.view).plan
                 news.append(events.Briefed(sizes.shorten(text, room, path), path))
-        agent.folders_read.update(by_folder)
+        tools.folders_read.update(by_folder)
     ran = [turn.results[call["id"]] for call in turn.calls if call["name"] == "python"]
     printed = [events.history_path(seq, "result") for seq, result in ran if not result.error]
-    if printed and "python" in agent.toolbox.builtin and not agent.definition.output:
+    if printed and "python" in tools.toolbox.builtin and not agent.definition.output:
         news.append(events.Noticed(notice("program", paths=printed[:10]), "program"))
     if repeats(agent.view) == LOOP_WARNING:
         news.append(events.Noticed(notice("loop", times=LOOP_WARNING), "loop"))
-    if turns_left(agent) == 1:
+    if agent.turns_left == 1:
         news.append(events.Noticed(notice("last_turn"), "last turn"))
     await agent.journal.append(*news)
-    await agent.take_messages()
 
 
-def _new_rules(agent: ActiveAgent, paths: list[str]) -> Iterator[events.Briefed]:
+def _new_rules(view: View, tree: Tree, paths: list[str]) -> Iterator[events.Briefed]:
     """The rules of the folders that hold these files, unless the agent has been shown them."""
-    view = agent.view
-    workspace = agent.tree.workspace
+    workspace = tree.workspace
     if workspace is None:
         return
     above = (rules for path in paths for rules in rules_above(workspace, path))

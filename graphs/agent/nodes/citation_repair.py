@@ -5,13 +5,12 @@ from functools import partial
 
 from jitney.agents import sizes
 from jitney.agents.context import events
-from jitney.agents.context.turn import Turn
-from jitney.agents.context.view import View
 from jitney.agents.evidence.citations import NO_FILE, OK, Checker, Citation, Problem
 from jitney.agents.evidence.shown import REPAIR_NOTICE, lines_in
 from jitney.agents.files.paths import printable
 from jitney.agents.files.web import is_url
 from jitney.agents.prompts import notice
+from jitney.agents.tools.toolbox import Toolbox
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.executor import ToolCall
 from jitney.graphs.agent.lifecycle import Verdict
@@ -22,8 +21,6 @@ LIST_TOKENS = 1_000
 MAX_DESCRIBED = 12
 MAX_LINES = 4
 MAX_COLUMNS = 200
-_AFTER_CALLS = ("loop", "last turn", "program")
-"""The notices that follow a turn's results and ask for no reply."""
 _BEGIN_ANEW = (events.Tasked, events.Messaged, events.SentBack, events.Ended)
 
 
@@ -38,14 +35,19 @@ def open_draft(agent: ActiveAgent) -> events.Drafted | None:
 
 
 async def ask_to_repair(
-    agent: ActiveAgent, verdict: Verdict, finding: str, citations: list[Citation], checker: Checker
+    agent: ActiveAgent,
+    toolbox: Toolbox,
+    verdict: Verdict,
+    finding: str,
+    citations: list[Citation],
+    checker: Checker,
 ) -> None:
     """`finding` is what the agent's file holds once its last message is added."""
     record = agent.record
     path = ""
     write = None
     # A typed result is one value, so it is given again whole.
-    if verdict.value is None and "edit" in agent.toolbox.builtin:
+    if verdict.value is None and "edit" in toolbox.builtin:
         root = "/findings"
         folder = record.findings
         name = agent.state.finding
@@ -58,7 +60,7 @@ async def ask_to_repair(
         write = partial(record.record_draft, folder, name, finding)
     bad = [citation for citation in citations if citation.status != OK]
     found = await asyncio.to_thread(list, map(checker.problem, bad[:MAX_DESCRIBED]))
-    entries = [await _described(agent, problem) for problem in found]
+    entries = [await _described(agent, toolbox, problem) for problem in found]
     entries += [f"{citation.text}: {citation.status}" for citation in bad[MAX_DESCRIBED:]]
     problems = sizes.listed(entries, LIST_TOKENS, "check the others too")
     await agent.journal.append(
@@ -68,25 +70,7 @@ async def ask_to_repair(
     )
 
 
-def has_had_its_turn(view: View) -> bool:
-    """The last turn answered the notice with calls, and nobody has asked for more since."""
-    if len(view.turns) < 2 or not view.turns[-1].calls or view.turns[-1].pending:
-        return False
-    before = _asides(view.turns[-2])
-    is_asked = REPAIR_NOTICE in before and events.Messaged.kind not in before
-    return is_asked and is_left_alone(view.turns[-1])
-
-
-def is_left_alone(turn: Turn) -> bool:
-    """Nothing that the agent was told after the turn's results asks for a reply."""
-    return _asides(turn) <= {*_AFTER_CALLS, events.Briefed.kind}
-
-
-def _asides(turn: Turn) -> set[str]:
-    return {getattr(aside, "why", aside.kind) for aside in turn.asides}
-
-
-async def _described(agent: ActiveAgent, problem: Problem) -> str:
+async def _described(agent: ActiveAgent, toolbox: Toolbox, problem: Problem) -> str:
     """The citation and its quote as they were written, then the lines as they are."""
     citation, quote, quoted_line, length = problem
     rows = [f"{citation.text}: {citation.status}"]
@@ -98,21 +82,21 @@ async def _described(agent: ActiveAgent, problem: Problem) -> str:
         rows.append(f"  The file ends at line {length}.")
     # A finding must not reach an agent that has not read it, nor a notice fetch a page.
     may_show = not (citation.path.startswith("/") or is_url(citation.path))
-    if may_show and citation.status != NO_FILE and "read" in agent.toolbox.builtin:
+    if may_show and citation.status != NO_FILE and "read" in toolbox.builtin:
         start = citation.start
         end = min(citation.end, length or 0)
         numbers = {*range(start, min(end, start + MAX_LINES - 1)), end, quoted_line or 0}
         for number in sorted(numbers - {0}):
-            rows += await _real_line(agent, citation.path, number)
+            rows += await _real_line(agent, toolbox, citation.path, number)
     return "\n".join(rows)
 
 
-async def _real_line(agent: ActiveAgent, path: str, number: int) -> list[str]:
+async def _real_line(agent: ActiveAgent, toolbox: Toolbox, path: str, number: int) -> list[str]:
     """It is read as the agent would read it, so that its hooks and approvals hold."""
     call = ToolCall("citation", "read", {"path": path, "offset": number, "limit": 1})
     context = agent.execution.tool_context(agent.id, agent.origin(f"citation:{path}:{number}"))
     seconds = agent.definition.limits.tool_timeout
-    output = await look(call, agent.toolbox, context, seconds, agent.hooks)
+    output = await look(call, toolbox, context, seconds, agent.hooks)
     lines = lines_in(output.text, output.shown).values()
     return [f"  {printable(line.path)}:{line.number}:{line.text[:MAX_COLUMNS]}" for line in lines]
 

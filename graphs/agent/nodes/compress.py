@@ -19,7 +19,7 @@ from jitney.agents.models.protocol import (
 )
 from jitney.agents.prompts import notice
 from jitney.graphs.agent.active import ActiveAgent
-from jitney.graphs.agent.nodes import GO_ON, GoOn
+from jitney.graphs.agent.model import AgentModel
 from jitney.graphs.agent.nodes.delegate import status_line
 from jitney.graphs.faults import AgentError
 from jitney.graphs.model_calls.call import Kept, ModelCall
@@ -29,17 +29,17 @@ from jitney.log import log
 SUMMARY_TRIES = 3
 
 
-def due(agent: ActiveAgent) -> policy.CompressionStep | None:
-    is_cold = agent.endpoint.can_warm and agent.keep_alive.is_cold
-    price = agent.endpoint.price_at(agent.view.size)
+def due(agent: ActiveAgent, model: AgentModel) -> policy.CompressionStep | None:
+    is_cold = model.endpoint.can_warm and model.keep_alive.is_cold
+    price = model.endpoint.price_at(agent.view.size)
     return policy.due(agent.view, agent.definition.compression, price, cache_is_cold=is_cold)
 
 
-async def compress(agent: ActiveAgent) -> GoOn:
+async def compress(agent: ActiveAgent, model: AgentModel) -> None:
     view = agent.view
     journal = agent.journal
     settings = agent.definition.compression
-    match due(agent):
+    match due(agent, model):
         case policy.Admit(share, blocks):
             await journal.append(events.Admitted(share, blocks))
         case policy.Warn(why):
@@ -49,13 +49,12 @@ async def compress(agent: ActiveAgent) -> GoOn:
             await journal.append(events.Cleared(through, policy.spared(view, settings), *pinned))
             log.debug("cleared", agent=agent.id, through=through)
         case policy.Summarise(through, None):
-            await summarise(agent, [turn for turn in view.turns if turn.number <= through])
+            await summarise(agent, model, [turn for turn in view.turns if turn.number <= through])
         case policy.Summarise(through, str(learned)):
             await journal.append(*await _summary_events(agent, through, learned, "agent"))
-    return GO_ON
 
 
-async def summarise(agent: ActiveAgent, old: list[Turn]) -> None:
+async def summarise(agent: ActiveAgent, model: AgentModel, old: list[Turn]) -> None:
     """Ask a model. Whatever it does, some of the turns are replaced."""
     view = agent.view
     settings = agent.definition.compression
@@ -63,11 +62,11 @@ async def summarise(agent: ActiveAgent, old: list[Turn]) -> None:
     before = view.summary
     endpoint = endpoints.of(settings.summary_model or agent.definition.model)
     for attempt in range(SUMMARY_TRIES if old[-1].reply else 0):
-        is_cached = endpoint is agent.endpoint and not view.fallback and not attempt
-        call = _summary_call(agent, old, endpoint, is_cached=is_cached)
-        fallbacks = [partial(_summary_call, agent, old, each) for each in endpoint.fallbacks]
+        is_cached = endpoint is model.endpoint and not view.fallback and not attempt
+        call = _summary_call(agent, model, old, endpoint, is_cached=is_cached)
+        fallbacks = [partial(_summary_call, agent, model, old, each) for each in endpoint.fallbacks]
         try:
-            await agent.call_model(replace(call, fallbacks=fallbacks))
+            await model.call(replace(call, fallbacks=fallbacks))
         except TooManyValues:
             continue  # the next try is on a transcript, which is one text
         except Overflow as error:
@@ -86,7 +85,12 @@ async def summarise(agent: ActiveAgent, old: list[Turn]) -> None:
 
 
 def _summary_call(
-    agent: ActiveAgent, old: list[Turn], endpoint: Endpoint, *, is_cached: bool = False
+    agent: ActiveAgent,
+    model: AgentModel,
+    old: list[Turn],
+    endpoint: Endpoint,
+    *,
+    is_cached: bool = False,
 ) -> ModelCall:
     view = agent.view
     settings = agent.definition.compression
@@ -116,8 +120,8 @@ def _summary_call(
         keep,
         expected,
         may_shorten=True,
-        on_queued=agent.clock.pause,
-        on_sent=agent.clock.go_on,
+        on_queued=model.clock.pause,
+        on_sent=model.clock.go_on,
     )
 
 

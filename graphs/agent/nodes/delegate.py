@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from jitney.agents.agent import Agent
 from jitney.agents.blocks import Json
 from jitney.agents.context.events import Ended
 from jitney.agents.sizes import human_size
@@ -10,7 +11,8 @@ from jitney.agents.tool_output import Output
 from jitney.errors import ToolError
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.finding import citations_of, tally, value_of
-from jitney.graphs.agent.nodes import GO_ON, GoOn
+from jitney.graphs.agent.model import AgentModel
+from jitney.graphs.reuse.previous_run import PreviousRun
 from jitney.graphs.waiting import Batch, Wait
 from jitney.memory_store.run.agents import AgentState, NewAgent, NoRoom
 
@@ -18,9 +20,14 @@ SEND_BATCH = 500
 """LangGraph slows down more than in proportion past about a thousand Sends in a step."""
 
 
-async def delegate(agent: ActiveAgent, origin: str, arguments: Json) -> Output | Wait:
-    """The `delegate` tool. It enrols a sub-agent for each task, and waits until all have ended."""
-    children = await agent.record.off_loop(_enrol, agent, origin, arguments["tasks"])
+async def delegate(
+    agent: ActiveAgent, previous: PreviousRun | None, origin: str, arguments: Json
+) -> Output | Wait:
+    """The `delegate` tool. It enrols a sub-agent for each task, and waits until all have ended.
+
+    A task with no brief takes the one that it had in the `previous` run.
+    """
+    children = await agent.record.off_loop(_enrol, agent, previous, origin, arguments["tasks"])
     if unfinished := [child.id for child in children if not child.ended]:
         return wait_for_children(agent, unfinished)
     return Output("\n".join(map(status_line, children)))
@@ -77,27 +84,29 @@ class FanOut:
         return FanOut(left, self.own)
 
 
-async def fan_out(agent: ActiveAgent, state: FanOut) -> list[str] | GoOn | Wait:
+async def fan_out(agent: ActiveAgent, model: AgentModel, state: FanOut) -> list[str] | Wait | None:
     """The fan_out node. It returns the sub-agents to run next, while any can go on."""
     is_over = agent.execution.waiter.is_over
     if ready := [id for id, wait in state.children.items() if wait is None or is_over(wait)]:
-        agent.keep_alive.start(agent.call_model, agent.endpoint, agent.journal)
+        model.keep_alive.start(model.call, model.endpoint, agent.journal)
         return ready[:SEND_BATCH]
-    await agent.keep_alive.stop()
+    await model.keep_alive.stop()
     if not state.children or is_over(state.own):
-        return GO_ON
+        return None
     return Wait.merge([state.own, *filter(None, state.children.values())])
 
 
-def _enrol(agent: ActiveAgent, origin: str, tasks: list[Json]) -> list[AgentState]:
+def _enrol(
+    agent: ActiveAgent, previous: PreviousRun | None, origin: str, tasks: list[Json]
+) -> list[AgentState]:
     agents = agent.record.agents
     limit = agent.definition.limits.agents
     origins = _origins(origin, len(tasks))
     if enrolled := [state for state in agents.from_origins(origins) if state]:
         return enrolled
-    if agent.previous_run and agent.is_lead:
-        tasks = list(map(agent.previous_run.with_brief, tasks))
-    _check(agent, tasks)
+    if previous:
+        tasks = list(map(previous.with_brief, tasks))
+    _check(agent.definition, tasks, is_reusing=previous is not None)
     new = [
         NewAgent(each, task["name"], {"brief": task["brief"], "agent": task.get("agent")})
         for each, task in zip(origins, tasks, strict=True)
@@ -115,12 +124,12 @@ def _origins(origin: str, count: int) -> list[str]:
     return [f"{origin}:{index}" for index in range(count)]
 
 
-def _check(agent: ActiveAgent, tasks: list[Json]) -> None:
+def _check(parent: Agent, tasks: list[Json], *, is_reusing: bool) -> None:
     unbriefed = [task["name"] for task in tasks if not task.get("brief", "").strip()]
-    if unbriefed and agent.previous_run and agent.is_lead:
+    if unbriefed and is_reusing:
         raise ToolError(f"The earlier run had no task {unbriefed[0]!r:.80}. Give it a brief.")
     if unbriefed or not tasks:
         raise ToolError("Give at least one task, and a brief for each.")
-    names = [named.name for named in agent.definition.sub_agents]
+    names = [named.name for named in parent.sub_agents]
     for name in {task.get("agent") for task in tasks} - {None, *names}:
         raise ToolError(f"There is no agent {name!r:.80}. There are: {', '.join(names)}.")

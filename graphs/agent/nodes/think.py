@@ -22,9 +22,9 @@ from jitney.agents.models.protocol import (
 from jitney.agents.prompts import notice
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.lifecycle import Verdict
-from jitney.graphs.agent.nodes import GO_ON, GoOn
+from jitney.graphs.agent.model import AgentModel
 from jitney.graphs.agent.nodes.compress import summarise
-from jitney.graphs.agent.nodes.finish import CAPPED, CUT_OFF, EMPTY, OVERFLOW, REFUSED, end
+from jitney.graphs.agent.verdicts import CAPPED, CUT_OFF, EMPTY, OVERFLOW, REFUSED
 from jitney.graphs.model_calls.call import Kept, ModelCall
 from jitney.graphs.model_calls.gateway import fallback_event
 from jitney.log import log
@@ -36,58 +36,67 @@ _WELL_FORMED = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _UNUSABLE = {"max_tokens": CUT_OFF, "refusal": REFUSED, "model_context_window_exceeded": OVERFLOW}
 
 
-async def think(agent: ActiveAgent) -> GoOn | events.Ended:
+async def think(agent: ActiveAgent, model: AgentModel) -> Verdict | None:
+    """Ask the model once. It gives a verdict if the model can never answer."""
     view = agent.view
     stream = _Stream(agent)
     cut_off = [discard for discard in view.discards if discard.why == CUT_OFF]
-    agent.clock.pause()
+    model.clock.pause()
     try:
-        async with agent.prefixes.turn_of(view) as reply_began:
+        async with model.prefixes.turn_of(view) as reply_began:
 
             def on_text(text: str) -> None:
                 reply_began()
+                if not text:  # an attempt begins, and with it the cache's clock
+                    model.keep_alive.touch()
                 stream.add(text)
 
-            first, *others = (partial(_call, agent, n, stream, on_text) for n in _willing(agent))
-            await agent.call_model(replace(first(), fallbacks=others))
+            first, *others = (
+                partial(_call, agent, model, n, stream, on_text)
+                for n in _willing(agent.view, model)
+            )
+            await model.call(replace(first(), fallbacks=others))
     except Overflow as error:
         if isinstance(error, TooLarge) and (stripped := _without_images(view)):
             log.warning("images left out", agent=agent.id, through=stripped.images_through)
             await agent.journal.append(stripped)
         elif isinstance(error, TooManyValues) and len(view.turns) > 2:
-            await summarise(agent, view.turns[: len(view.turns) // 2 + 1])
+            await summarise(agent, model, view.turns[: len(view.turns) // 2 + 1])
         else:
-            await agent.journal.append(*_narrow(agent, error.window, view.size))
+            await agent.journal.append(*_narrow(agent, model, error.window))
     except ModelError as error:
         if isinstance(error, StaleThinking) and any(turn.thought for turn in view.turns):
             await agent.journal.append(events.Stripped())
         elif cut_off:
-            return await end(agent, Verdict("partial", CUT_OFF, cut_off[-1].text))
+            return Verdict("partial", CUT_OFF, cut_off[-1].text)
         else:
-            refused = Verdict("failed", "the model refused its request", detail=str(error))
-            return await end(agent, refused)
+            return Verdict("failed", "the model refused its request", detail=str(error))
     finally:
         await stream.flushed()
-    return GO_ON
+    return None
 
 
-def _willing(agent: ActiveAgent) -> list[int]:
+def _willing(view: View, model: AgentModel) -> list[int]:
     """The places, in its chain of fallbacks, of the models that have not refused this turn."""
-    refused = {discard.fallback for discard in agent.view.discards if discard.why == REFUSED}
-    return [n for n in range(len(agent.endpoint.chain)) if n not in refused] or [0]
+    refused = {discard.fallback for discard in view.discards if discard.why == REFUSED}
+    return [n for n in range(len(model.endpoint.chain)) if n not in refused] or [0]
 
 
 def _call(
-    agent: ActiveAgent, fallback: int, stream: "_Stream", on_text: Callable[[str], None]
+    agent: ActiveAgent,
+    model: AgentModel,
+    fallback: int,
+    stream: "_Stream",
+    on_text: Callable[[str], None],
 ) -> ModelCall:
     """The turn's call to one model of the chain."""
-    chain = agent.endpoint.chain
+    chain = model.endpoint.chain
     view = agent.view.for_model(fallback)
     endpoint = chain[fallback]
     whys = {discard.why for discard in view.discards}
     wanted = endpoint.max_output * (2 if CUT_OFF in whys else 1)
     # The setup is likely in the cache from other agents, and all but the last turn from this one.
-    is_warm = view.measured and not agent.keep_alive.is_cold
+    is_warm = view.measured and not model.keep_alive.is_cold
     new = view.turns[-1].tokens if is_warm else view.estimate - view.setup_tokens
 
     async def keep(reply: Reply, max_tokens: int) -> Kept:
@@ -98,10 +107,10 @@ def _call(
         if not why:
             return _kept(agent, view, reply, max_tokens, fallback)._replace(streamed=stream.take())
         streamed = stream.take()
-        if why == REFUSED and (others := [n for n in _willing(agent) if n != fallback]):
+        if why == REFUSED and (others := [n for n in _willing(agent.view, model) if n != fallback]):
             cause = f"{REFUSED} ({reply.stop_detail})" if reply.stop_detail else REFUSED
             streamed.append(fallback_event(call, chain[others[0]].name, cause))
-        return Kept(_discarded(agent, reply, why, fallback), streamed=streamed)
+        return Kept(_discarded(agent, model, reply, why, fallback), streamed=streamed)
 
     call = ModelCall(
         endpoint,
@@ -113,20 +122,19 @@ def _call(
         expected=Usage(input=new, cache_read=max(view.size - new, 0)),
         may_shorten=CAPPED not in whys,
         on_text=on_text,
-        on_queued=agent.clock.pause,
-        on_sent=agent.clock.go_on,
+        on_queued=model.clock.pause,
+        on_sent=model.clock.go_on,
     )
     return call
 
 
-def _discarded(agent: ActiveAgent, reply: Reply, why: str, fallback: int) -> list[events.Event]:
+def _discarded(
+    agent: ActiveAgent, model: AgentModel, reply: Reply, why: str, fallback: int
+) -> list[events.Event]:
     text = "" if why == REFUSED else reply.text
     discarded = events.Discarded(text, why, fallback, reply.stop_detail)
     if why == OVERFLOW:
-        return [
-            discarded,
-            *_narrow(agent, reply.usage.prompt + reply.usage.output, agent.view.size),
-        ]
+        return [discarded, *_narrow(agent, model, reply.usage.prompt + reply.usage.output)]
     if why == EMPTY:
         return [discarded, events.Noticed(notice("empty"), "empty")]
     return [discarded]
@@ -188,12 +196,10 @@ def _without_images(view: View) -> events.Stripped | None:
     return events.Stripped(max(turns[:-1] or turns)) if turns else None
 
 
-def _narrow(agent: ActiveAgent, stated: int | None, refused: int) -> list[events.Budgeted]:
-    agent.endpoint.narrow(stated, refused)
-    log.warning(
-        "overflow", agent=agent.id, budget=agent.execution.equipment.budget(agent.definition)
-    )
-    return agent.new_budget(overflowed=True)
+def _narrow(agent: ActiveAgent, model: AgentModel, stated: int | None) -> list[events.Budgeted]:
+    model.endpoint.narrow(stated, agent.view.size)
+    log.warning("overflow", agent=agent.id, budget=model.budget)
+    return model.new_budget(agent.view, overflowed=True)
 
 
 class _Stream:
@@ -211,11 +217,10 @@ class _Stream:
     def add(self, text: str) -> None:
         record = self._agent.record
         now = time.monotonic()
-        if not text:  # an attempt begins, and with it the cache's clock
+        if not text:  # an attempt begins
             self._held = ""
             self._offset = 0
             self._due = now + STREAM_SECONDS
-            self._agent.keep_alive.touch()
         elif self._is_shown:
             self._held += text
             if now > self._due and (not self._writing or self._writing.done()):

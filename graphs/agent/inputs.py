@@ -1,0 +1,85 @@
+"""What an agent is given from outside, all through its hooks: setup, task and messages."""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+
+from jitney.agents import sizes
+from jitney.agents.context import events
+from jitney.agents.files.tree import Tree
+from jitney.agents.hooks import Hooks
+from jitney.agents.prompts import prompt
+from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.model import AgentModel
+from jitney.graphs.agent.tools import AgentTools
+
+INDEX_TOKENS = 400
+
+
+async def admit_task(agent: ActiveAgent) -> None:
+    """Pass a new agent's brief and inputs through the hooks, and keep only what they give."""
+    record = agent.record
+    task = agent.state.task
+    if not agent.hooks.has("on_input") or task.get("hooked"):
+        return
+    texts = {name: await agent.on_input(task[name]) for name in ("brief", "inputs") if name in task}
+    given = await record.off_loop(lambda: dict(record.notes(agent.id).scan()))
+    notes = {path: await agent.on_input(text) for path, text in given.items()}
+    task = task | texts | {"hooked": True}
+    runtime_hooks = Hooks(agent.execution.equipment.runtime_hooks).names
+    await record.off_loop(record.replace_task, agent.id, task, notes, runtime_hooks)
+    agent.state = replace(agent.state, task=task)
+
+
+async def start(agent: ActiveAgent, model: AgentModel, tools: AgentTools, offer: str) -> None:
+    """Bring the journal up to date with the code and the store. `offer` is of reuse."""
+    view = agent.view
+    equipment = agent.execution.equipment
+    setup = equipment.setup(agent.definition, tools.toolbox, has_finding=not agent.is_lead)
+    if view.budget.window and view.setup.model == setup.model:
+        model.endpoint.narrow(view.budget.window, view.budget.window)
+    is_new = agent.state.status == "pending"
+    new: list[events.Event] = []
+    # Rules edited in the middle of a run would void its cache, so they stay as they were.
+    if is_new or replace(setup, rules=view.setup.rules) != view.setup:
+        new.append(replace(setup, rules=await agent.on_input(setup.rules)))
+    if is_new:
+        new.append(await task_of(agent, tools.tree, offer))
+    write = partial(agent.record.agents.start, agent.id) if is_new else None
+    await agent.journal.append(*new, *model.new_budget(view), write=write)
+    await take_messages(agent)
+
+
+async def take_messages(agent: ActiveAgent) -> bool:
+    """Show the lead what the user has sent since it last looked."""
+    record = agent.record
+    view = agent.view
+    if not agent.is_lead:
+        return False
+    sent = await record.off_loop(record.messages.after, view.last_message)
+    if texts := {number: await agent.on_input(text) for number, text in sent}:
+        new = [events.Messaged(text, number, view.turn) for number, text in texts.items()]
+        await agent.journal.append(*new, write=partial(record.deliver_messages, texts))
+    return bool(texts)
+
+
+async def task_of(agent: ActiveAgent, tree: Tree, offer: str = "") -> events.Tasked:
+    state = agent.state
+    map, memories = ("", "") if state.parent else await asyncio.to_thread(_overview, agent, tree)
+    references = prompt(
+        "references",
+        map=await agent.on_input(map),
+        memories=await agent.on_input(memories),
+        inputs=state.task.get("inputs", ""),
+        earlier=offer,
+        finding="" if agent.is_lead else f"/findings/{state.finding}",
+    )
+    return events.Tasked(state.task["brief"], references, agent.view.turn)
+
+
+def _overview(agent: ActiveAgent, tree: Tree) -> tuple[str, str]:
+    """The map of the workspace, and the index of the memories."""
+    memories = tree.mounts.get("/memories")
+    entries = sorted(memories.walk() if memories else [], key=lambda e: -e.mtime_ns)
+    lines = [f"/memories/{entry.path} {sizes.human_size(entry.size)}" for entry in entries]
+    return agent.execution.equipment.files.map, sizes.listed(lines, INDEX_TOKENS, "ls /memories")
