@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from jitney.agents.agent import Agent, DefaultSubAgent, GraphAgent
 from jitney.agents.context import events
-from jitney.agents.evidence.older_tools import TOOLS_VERSION
 from jitney.agents.files.run_files import RunFiles
 from jitney.agents.hooks import Hook, Hooks
 from jitney.agents.models.endpoints import Endpoints
@@ -49,9 +48,10 @@ class Equipment:
             instructions=agent.instructions,
             inherited=self._inherited(agent, toolbox),
         )
+        preloaded = self.files.rules(agent.preload, self.budget(agent) // 2, agent.allow)
         rules = prompt(
             "rules",
-            rules=self.files.rules(agent.preload, self.budget(agent) // 2, agent.allow),
+            rules=preloaded.text,
             skills=self.files.skills(agent.skills).index,
             servers=toolbox.instructions,
         )
@@ -65,7 +65,7 @@ class Equipment:
             toolbox.builtin,
             hooks=hooks,
             settings=model.settings,
-            tools_version=TOOLS_VERSION,
+            preloaded=preloaded.versions,
             allow=None if agent.allow is None else list(agent.allow),
         )
 

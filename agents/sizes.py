@@ -120,13 +120,16 @@ def human_size(size: int) -> str:
     return f"{size / 1e3:.1f} KB" if size < 1e6 else f"{size / 1e6:.1f} MB"
 
 
+def fitting(lines: list[str], limit: int) -> int:
+    """How many of the first lines fit `limit` tokens."""
+    for count, line in enumerate(lines):
+        if (limit := limit - tokens(line) - 1) < 0:
+            return count
+    return len(lines)
+
+
 def listed(lines: list[str], limit: int, rest: str) -> str:
     """The first lines that fit `limit` tokens, and then how to find the `rest`."""
-    kept: list[str] = []
-    for line in lines:
-        limit -= tokens(line) + 1
-        if limit < 0:
-            kept.append(f"... and {len(lines) - len(kept)} more: {rest}")
-            break
-        kept.append(line)
-    return "\n".join(kept)
+    count = fitting(lines, limit)
+    more = [f"... and {len(lines) - count} more: {rest}"] if count < len(lines) else []
+    return "\n".join(lines[:count] + more)

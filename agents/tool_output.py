@@ -1,6 +1,7 @@
 """What a tool call gives."""
 
 import hashlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,6 +15,41 @@ class Span(NamedTuple):
     path: str
     start: int
     end: int
+
+
+class Excerpt(NamedTuple):
+    """Lines `start` to `end` of a file, as rows of a result's text from `row` on, counted from 0.
+
+    Each row begins with a label: the line's number, and `margin` other characters.
+    """
+
+    path: str
+    start: int
+    end: int
+    row: int
+    margin: int = 1
+
+    def places(self) -> Iterator[tuple[int, int, int]]:
+        """The number of each line, its row, and the column at which it begins."""
+        for row, number in enumerate(range(self.start, self.end + 1), self.row):
+            yield number, row, self.margin + len(str(number))
+
+
+class Heading(NamedTuple):
+    """A row of a result's text that is about a whole file or folder, and begins with its name."""
+
+    path: str
+    row: int
+    length: int
+    """Of the row without its date."""
+
+
+class Line(NamedTuple):
+    """One line of a file."""
+
+    path: str
+    number: int
+    text: str
 
 
 class Image(NamedTuple):
@@ -36,10 +72,19 @@ class Output:
     text: str
     error: bool = False
     images: tuple[Image, ...] = ()
-    shown: tuple[Span, ...] = ()
+    shown: tuple[Excerpt, ...] = ()
     """The lines of files whose text is in `text`. Citations are checked against them."""
     stable: str | None = None
     """`text` without what changes when no content does, such as dates. Reuse compares it."""
+    headings: tuple[Heading, ...] = field(default=(), kw_only=True)
+    wrote: tuple[str, int] | None = field(default=None, kw_only=True, compare=False)
+    """The path and the line at which the text in the call's arguments now stands."""
+    refused: bool = field(default=False, kw_only=True)
+    """The call never ran."""
+    is_missing: bool = field(default=False, kw_only=True, compare=False)
+    """The error is that a path does not exist."""
+    value: Any = field(default=None, kw_only=True, compare=False)
+    """What a program gets of `ls` or `grep`, unless a hook has changed `text`."""
     hooked: bool = field(default=False, kw_only=True)
     """A hook changed the call or its result."""
     version: str = field(default="", kw_only=True, compare=False)
@@ -55,6 +100,17 @@ class Output:
     """The file that a program opened. `text` is only what hooks are shown of it."""
     notes: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
     """What the model must know of a call that its program made, such as pages with no text."""
+
+
+def shown_lines(text: str, shown: Iterable[Sequence[Any]]) -> dict[int, Line]:
+    """The lines of files in a result's text, by their row. `shown` are its excerpts."""
+    rows = text.split("\n")
+    return {
+        row: Line(excerpt.path, number, rows[row][column:])
+        for excerpt in map(Excerpt._make, shown)
+        for number, row, column in excerpt.places()
+        if row < len(rows)  # the journal cuts a text that a hook has made huge
+    }
 
 
 def output_digest(output: Output) -> str:

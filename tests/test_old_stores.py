@@ -24,6 +24,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from jitney import Agent, Compression, Model, Price, Runtime, ScriptedModel, tool, workflow
+from jitney.agents.evidence.shown import shown_to
 from jitney.memory_store.upgrades import MIGRATIONS
 from jitney.orchestrator.temporal.schedule import Schedule
 
@@ -177,6 +178,15 @@ def test_a_store_opens_whole_and_its_runs_resume(restore, cli):
         assert "extractive" in runtime.get("done").answer and runtime.get("queued").status == "done"
     assert "The task" in cli("show", "agent", "--turn", 17, "--store", location).stdout
     assert cli("report", "agent", "--store", location).returncode == 0
+
+
+def test_the_lines_that_old_results_showed_are_known(restore):
+    with Runtime(restore("store")) as runtime:
+        journals = store_of(runtime).record("done").journals
+        finding = runtime.get("done").findings[0]
+        lines = shown_to(journals, "lead").files[f"/findings/{finding.agent}.md"]
+
+        assert [lines[number][0] for number in sorted(lines)] == finding.text.splitlines()
 
 
 def test_waiting_workflows_take_the_path_that_they_took(restore):

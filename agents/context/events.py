@@ -5,19 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias, get_args
 
 from jitney.agents.blocks import Json
+from jitney.agents.tool_output import Output, output_digest
 
-_BUILTIN_IN_FORMAT_1 = "ls grep search outline read write edit fold delegate find_tool".split()  # noqa: SIM905
-_FILE_TOOLS_IN_FORMAT_1 = (
-    "List a folder with sizes and dates, or all files",
-    "Find lines by regex; (?i) ignores case.",
-    "A file's classes and functions, or headings,",
-    "Read a file, document, image or allowed URL:",
-    "Create or replace a file.",
-    "Replace old, which must occur once, with new.",
-    "Rank passages by words or a question.",
-)
-
-
+MAX_RESULT_CHARACTERS = 20_000_000
+TOOLS_VERSION = 3
+"""Raise it when a built-in tool would show or record something else for an unchanged file."""
 GRAPH = "graph"
 """The model of a sub-agent that is a graph of the user's. Its journal has no turns."""
 
@@ -31,29 +23,21 @@ class Configured:
     prompt: str
     rules: str
     tools: list[Json]
-    builtin: list[str] | None = field(default=None, compare=False)
+    builtin: list[str] = field(default_factory=list, compare=False)
     """Which of the tools are jitney's own: a user's tool may have the name of one."""
     hooks: list[str] = field(default_factory=list, kw_only=True)
     """The names of the hooks that what follows has passed."""
     settings: str = field(default="", kw_only=True)
     """A fingerprint of the model's effort and extra fields, if it has any."""
-    tools_version: int = field(default=1, kw_only=True)
+    tools_version: int = field(default=TOOLS_VERSION, kw_only=True, compare=False)
     """Built-in tools of another version may show an unchanged file differently."""
     allow: list[str] | None = field(default=None, kw_only=True)
     """The agent's own limit on the run's permissions."""
+    preloaded: dict[str, str] = field(default_factory=dict, kw_only=True, compare=False)
+    """The version of each file in `rules`, by path. A file that was only named has none."""
 
     def is_builtin(self, tool: str) -> bool:
-        return tool in (_BUILTIN_IN_FORMAT_1 if self.builtin is None else self.builtin)
-
-    def builtin_names(self) -> list[str]:
-        """Format 1 did not list them. There, its description tells a file tool from a user's."""
-        if self.builtin is not None:
-            return self.builtin
-        return [
-            tool["name"]
-            for tool in self.tools
-            if tool["description"].startswith(_FILE_TOOLS_IN_FORMAT_1)
-        ]
+        return tool in self.builtin
 
 
 @dataclass(frozen=True)
@@ -65,6 +49,8 @@ class Tasked:
     references: str = ""
     turn: int = 0
     """The turns that earlier attempts took."""
+    parts: dict[str, str] = field(default_factory=dict)
+    """What `references` were made of, by name, such as the `map` and the path of its `finding`."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +78,8 @@ class Noticed:
     kind: ClassVar[str] = "notice"
     text: str
     why: str
+    lines: list[Any] = field(default_factory=list)
+    """The path and the number of each line of a file that `text` holds."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +89,8 @@ class Briefed:
     kind: ClassVar[str] = "rules"
     text: str
     path: str
+    version: str = ""
+    """Of the whole text, which may have been cut."""
 
 
 @dataclass(frozen=True)
@@ -154,13 +144,38 @@ class Returned:
     error: bool = False
     images: list[Any] = field(default_factory=list)
     shown: list[Any] = field(default_factory=list)
-    """The path, first line and last line of each piece of a file that `text` holds."""
+    """Each is an `Excerpt`, as a list."""
     digest: str = ""
     """Of what the call gave, leaving out dates."""
     hooked: bool = field(default=False, kw_only=True)
     """A hook changed the call or its result."""
     version: str = field(default="", kw_only=True)
     """Of the file that it read or wrote."""
+    headings: list[Any] = field(default_factory=list, kw_only=True)
+    """Each is a `Heading`, as a list."""
+    wrote: list[Any] = field(default_factory=list, kw_only=True)
+    """The path and the line at which the text in the call's arguments now stands."""
+    refused: bool = field(default=False, kw_only=True)
+    """The call never ran."""
+
+    @classmethod
+    def of(cls, call: str, output: Output) -> "Returned":
+        text = output.text
+        if len(text) > MAX_RESULT_CHARACTERS:
+            text = f"{text[:MAX_RESULT_CHARACTERS]}\n[cut: no result is kept past this length]"
+        return cls(
+            call,
+            text,
+            output.error,
+            [*map(list, output.images)],
+            [*map(list, output.shown)],
+            output_digest(output),
+            hooked=output.hooked,
+            version=output.version,
+            headings=[*map(list, output.headings)],
+            wrote=list(output.wrote or ()),
+            refused=output.refused,
+        )
 
 
 @dataclass(frozen=True)

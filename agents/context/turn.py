@@ -180,7 +180,8 @@ def _image_block(media_type: str, data: str) -> Json:
 
 def _outcome(call: Json, result: Returned) -> object:
     """Looking at /history adds to it, so that result differs each time and is left out."""
-    is_echo = call["name"] in ("ls", "grep", "search") and "/history" in result.text
+    paths = (piece[0] for piece in (*result.shown, *result.headings))
+    is_echo = call["name"] != "read" and any(path.startswith("/history") for path in paths)
     return call["name"], call["input"], None if is_echo else result.digest
 
 
@@ -191,7 +192,7 @@ def _placeholder(call: Json, result: Result) -> Result:
     arguments = " ".join(str(value) for value in call["input"].values())[:60]
     size = sizes.human_size(len(encode(event.text)))
     text = f"[cleared: {call['name']} {arguments}, {size}, {history_path(seq, 'result')}]"
-    return Result(seq, replace(event, text=text, images=[], shown=[]))
+    return Result(seq, replace(event, text=text, images=[], shown=[], headings=[]))
 
 
 def _shorten_block(block: Json, limit: int, path: str) -> Json:

@@ -1,38 +1,30 @@
 """Which files lie behind a difference between what an agent was shown and what it would be."""
 
-import html
-import re
 import sys
 from collections.abc import Iterator
 
+from jitney.agents.context import events
 from jitney.agents.evidence.recorded import Evidence, RecordedCall
-from jitney.agents.evidence.shown import lines_in
 from jitney.agents.files.rules import preload, rules_above
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
-from jitney.agents.tool_output import Output
+from jitney.agents.tool_output import Output, shown_lines, version_of
 from jitney.errors import ToolError, UsageError
-
-_DATE = re.compile(r" \d{4}-\d\d-\d\d$", re.MULTILINE)
-# A row of ls, or one in which grep counts the matches that it does not show.
-_NAMED = re.compile(r"(?!\[)(.+?)(?: [\d.]+[KMG]?B\b|(?<=/) | \(| -> |: \d+ from line )")
-_CUT = re.compile(r"\n\[cut at line .*\]\n")
-_PRELOADED = re.compile(r'<rules path="([^"]*)">(.*?)</rules>', re.DOTALL)
 
 
 def changed_files(call: RecordedCall, now: Output) -> list[str]:
     """For a call of a file tool that gives something else now."""
-    then = call.result
     paths = set[str]()
-    if call.by_program:  # only a digest was kept
-        return [str(call.arguments.get("path") or ".")]
-    if call.tool in ("grep", "search") and not now.error:
-        lines = set(lines_in(then.text, then.shown).values())
-        paths = {line.path for line in lines ^ set(lines_in(now.text, now.shown).values())}
-    if call.tool in ("grep", "ls") and not (paths or now.error):
-        before, after = (set(_DATE.sub("", text).split("\n")) for text in (then.text, now.text))
-        paths = {found[1] for row in before ^ after if (found := _NAMED.match(row))}
+    if not (call.by_program or now.error or call.tool == "read"):  # of a program's, a digest is all
+        paths = {fact[0] for fact in _facts(call.result) ^ _facts(now)}
     return sorted(paths) or [str(call.arguments.get("path") or ".")]
+
+
+def _facts(result: Output | events.Returned) -> set[tuple[str, int, str]]:
+    """The lines of files that a result shows, and as line 0 what it says of whole files."""
+    rows = result.text.split("\n")
+    said = {(path, 0, rows[row][:length]) for path, row, length in result.headings}
+    return said.union(shown_lines(result.text, result.shown).values())
 
 
 def changed_rules(evidence: Evidence, tree: Tree) -> Iterator[str]:
@@ -41,33 +33,25 @@ def changed_rules(evidence: Evidence, tree: Tree) -> Iterator[str]:
     read = {span[0] for c in evidence.calls if c.tool == "read" for span in c.result.shown}
     now = {rules for path in read for rules in rules_above(workspace, path)} if workspace else set()
     for path in sorted(now | evidence.rules.keys()):
-        if path not in now or not _reads_as(tree, path, evidence.rules.get(path)):
+        then = evidence.rules.get(path)
+        if path not in now or not then or then.version != _version(tree, path):
             yield path
 
 
-def changed_preloads(rules: str, workspace: Workspace | None) -> Iterator[str]:
-    """The preloaded files that are new, gone or edited, since `rules` was made of them."""
-
-    def blocks(text: str) -> dict[str, str]:
-        return {html.unescape(path): body for path, body in _PRELOADED.findall(text)}
-
-    then = blocks(rules)
-    yield from blocks(preload(workspace, [], sys.maxsize).text).keys() - then.keys()
-    for path, body in then.items():
+def changed_preloads(then: dict[str, str], workspace: Workspace | None) -> Iterator[str]:
+    """The preloaded files that are new, gone or edited, given the versions that they had."""
+    yield from preload(workspace, [], sys.maxsize).versions.keys() - then.keys()
+    for path, version in then.items():
         try:
-            now = blocks(preload(workspace, [path], sys.maxsize).text).get(path)
+            now = preload(workspace, [path], sys.maxsize).versions.get(path)
         except UsageError:
             now = None
-        is_shown = body.startswith("\n")  # one that did not fit was only named
-        if now is None or (is_shown and now != body):
+        if now is None or (version and now != version):
             yield path
 
 
-def _reads_as(tree: Tree, path: str, shown: str | None) -> bool:
+def _version(tree: Tree, path: str) -> str:
     try:
-        text = tree.text(path)
+        return version_of(tree.text(path))
     except ToolError as error:
-        text = str(error)
-    if shown and len(ends := _CUT.split(shown)) == 2:
-        return text.startswith(ends[0]) and text.endswith(ends[1])
-    return text == shown
+        return version_of(str(error))

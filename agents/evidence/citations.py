@@ -188,7 +188,8 @@ class Checker:
 
     def _sources(self, path: str, *, is_whole: bool) -> Iterator[tuple[str, Lines]]:
         for shown in self._witnesses:
-            for name, lines in shown.files.items():
+            own = [(name, shown.files.get(name, {}) | new) for name, new in shown.written.items()]
+            for name, lines in chain(own, shown.files.items()):
                 is_short = not is_whole and name.endswith((f"/{path}", f" {path}"))
                 if is_short or name.removesuffix(SOURCE) == path:
                     yield name, lines

@@ -25,22 +25,13 @@ class RecordedCall(NamedTuple):
     by_program: bool = False
 
 
-def without_finding(references: str) -> tuple[str, str]:
-    """What is the same whatever an agent's name, and the path of its finding, if it has one."""
-    rest, _, last = references.rpartition("\n")
-    path = last.rpartition(" ")[2]
-    return (rest, path) if path.startswith("/findings/") else (references, "")
-
-
 @dataclass
 class Evidence:
     setups: list[events.Configured] = field(default_factory=list)
-    brief: str = ""
-    references: str = ""
-    finding: str = ""
-    """The path that it knew its finding by. Reuse may have given it another since."""
+    task: events.Tasked = field(default_factory=lambda: events.Tasked(""))
+    """It has the path that the agent knew its finding by. Reuse may have given it another since."""
     calls: list[RecordedCall] = field(default_factory=list)
-    rules: dict[str, str] = field(default_factory=dict)
+    rules: dict[str, events.Briefed] = field(default_factory=dict)
     """Those of subfolders, by path, as they were shown."""
     last_message: str = ""
     """As the model gave it, before any hook."""
@@ -55,8 +46,7 @@ class Evidence:
                 case events.Configured():
                     evidence.setups.append(event)
                 case events.Tasked():
-                    evidence.brief = event.text
-                    evidence.references, evidence.finding = without_finding(event.references)
+                    evidence.task = event
                 case events.Replied():
                     calls = {b["id"]: b for b in event.content if b["type"] == "tool_use"}
                     begun = set()
@@ -85,8 +75,13 @@ class Evidence:
                     result = events.Returned(id, event.result, event.error, digest=event.digest)
                     evidence._add_by_program(event.tool, event.arguments, result, has_effects=True)
                 case events.Briefed():
-                    evidence.rules[event.path] = event.text
+                    evidence.rules[event.path] = event
         return evidence
+
+    @property
+    def is_comparable(self) -> bool:
+        """Today's tools would show and record an unchanged file as the agent's tools did."""
+        return all(setup.tools_version == events.TOOLS_VERSION for setup in self.setups)
 
     def delegated(self) -> list[Json]:
         """The tasks that it gave to sub-agents, as it wrote them."""
@@ -99,7 +94,7 @@ class Evidence:
 
         It did not if each path came from the brief or from a result. Those are checked themselves.
         """
-        known = [self.brief]
+        known = [self.task.text]
         has_looked = False
         for call in self.calls:
             path = str(call.arguments.get("path") or ".") if call.is_builtin else "."

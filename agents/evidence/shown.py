@@ -1,16 +1,13 @@
 """What an agent's model was shown, as it was shown it: lines of files, and other results."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 from jitney.agents import sizes
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.evidence.printed import printed_rows
-from jitney.agents.files.encoding import split_lines
-from jitney.agents.files.paths import printable
-from jitney.agents.tool_output import version_of
+from jitney.agents.files.encoding import split_lines, unix_newlines
+from jitney.agents.tool_output import Line, shown_lines, version_of
 from jitney.memory_store.run.journals import Journals
 
 REPAIR_NOTICE = "citations"
@@ -20,31 +17,11 @@ Lines = dict[int, list[str]]
 """By number. A line has several texts if it changed between reads, or was shown in parts."""
 
 
-class Line(NamedTuple):
-    path: str
-    number: int
-    text: str
-
-
-def lines_in(text: str, shown: Sequence[Sequence[Any]]) -> dict[int, Line]:
-    """The lines of files in a result of read, grep or search, by their row in it, from 1."""
-    found = {}
-    rows = enumerate(text.split("\n"), 1)
-    for path, start, end in shown:
-        name = printable(path)
-        for number in range(start, end + 1):
-            labels = (f"{number}\t", f"{name}:{number}:", f"{name}-{number}-")
-            for index, row in rows:
-                if row.startswith(labels):
-                    label = next(filter(row.startswith, labels))
-                    found[index] = Line(path, number, row[len(label) :])
-                    break
-    return found
-
-
 @dataclass
 class Shown:
     files: dict[str, Lines] = field(default_factory=dict)
+    written: dict[str, Lines] = field(default_factory=dict)
+    """The lines that its own writes and edits made."""
     printed: list[str] = field(default_factory=list)
     """The rows that programs and the shell printed."""
     returned: list[str] = field(default_factory=list)
@@ -92,7 +69,7 @@ class _JournalReader:
         self._waiting: list[tuple[str, events.Returned]] = []
         self._share: int | None = None
         self._cut: dict[str, dict[int, Line]] = {}
-        self._repair_notice = ""
+        self._noticed: set[tuple[str, int]] = set()
 
     def catch_up(self) -> None:
         for stored in self._journals.read(self._agent, self._seq + 1):
@@ -108,9 +85,11 @@ class _JournalReader:
             case events.Tasked() | events.Messaged() | events.Briefed():
                 self.shown.told.append(event.text)
             case events.Noticed() if event.why == REPAIR_NOTICE:
-                self._repair_notice = event.text
+                self._noticed = {(file, number) for file, number in event.lines}
             case events.Returned():
                 self._waiting.append((path, event))
+                if event.wrote:
+                    self._add_written(self._call_of(event)["input"], *event.wrote)
                 if not event.shown:
                     self.shown.whole.add(event.version)
             case events.Called():
@@ -134,22 +113,37 @@ class _JournalReader:
     def confirm_repairs(self) -> None:
         """No request follows a repair. A read in it counts for the lines that the notice gave."""
         for _, result in self._waiting:
-            for line in lines_in(result.text, result.shown).values():
-                if f"\n  {printable(line.path)}:{line.number}:" in self._repair_notice:
+            for line in shown_lines(result.text, result.shown).values():
+                if (line.path, line.number) in self._noticed:
                     _add(self.shown.files, line)
 
     def _prints(self, tool: str) -> bool:
-        # The first format listed no built-in tools, and its default leaves out the shell.
-        return tool in _PRINTING and (self._setup.is_builtin(tool) or tool == "shell")
+        return tool in _PRINTING and self._setup.is_builtin(tool)
+
+    def _call_of(self, result: events.Returned) -> Json:
+        return next(block for block in self._reply if block.get("id") == result.call)
+
+    def _add_written(self, arguments: Json, path: str, start: int) -> None:
+        """The lines that an edit begins and ends in are known whole if they were known before."""
+        if "old" in arguments:
+            old = str(arguments["old"])
+            read = self.shown.files.get(path, {})
+            latest = read | self.shown.written.get(path, {})
+            text = _lines_around(old, latest, start) or _lines_around(old, read, start) or old
+            text = text.replace(old, str(arguments.get("new")), 1)
+        else:
+            text = str(arguments.get("text"))
+        for number, line in enumerate(split_lines(unix_newlines(text)), start):
+            _add(self.shown.written, Line(path, number, line))
 
     def _add_result(self, path: str, result: events.Returned) -> None:
         preview = sizes.shorten(result.text, self._share, path) if self._share else result.text
         rows = result.text.split("\n")
         kept = set(preview.split("\n"))
-        lines = lines_in(result.text, result.shown)
+        lines = shown_lines(result.text, result.shown)
         if preview != result.text:
-            self._cut[path] = lines
-            lines = {i: lines[i] for i in lines if rows[i - 1] in kept}
+            self._cut[path] = {row + 1: line for row, line in lines.items()}
+            lines = {row: line for row, line in lines.items() if rows[row] in kept}
         for line in lines.values():
             _add(self.shown.files, line)
             self.shown.versions.setdefault(result.version, set()).add(line.number)
@@ -157,7 +151,7 @@ class _JournalReader:
             while line.number in self._cut.get(line.path, ()):
                 line = self._cut[line.path][line.number]
                 _add(self.shown.files, line)
-        call = next(block for block in self._reply if block.get("id") == result.call)
+        call = self._call_of(result)
         if self._prints(call["name"]):
             self.shown.printed += printed_rows(preview)
             self._add_history(path, rows, kept)
@@ -169,6 +163,16 @@ class _JournalReader:
         for number, row in enumerate(rows, 1):
             if kept is None or row in kept:
                 _add(self.shown.files, Line(path, number, row))
+
+
+def _lines_around(part: str, lines: Lines, likeliest: int) -> str:
+    """The whole lines that hold `part`, if any do. Earlier edits may have moved them."""
+    height = part.count("\n") + 1
+    for first in (likeliest, *lines):
+        text = "\n".join(lines.get(number, [""])[0] for number in range(first, first + height))
+        if part in text:
+            return text
+    return ""
 
 
 def _add(files: dict[str, Lines], line: Line) -> None:

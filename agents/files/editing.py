@@ -39,6 +39,8 @@ class _Update:
     message: str = ""
     is_known: bool = True
     """The agent knows all of the new text."""
+    line: int = 1
+    """Where the text that it was given begins."""
     is_raw: bool = False
     """It gives the file's very bytes, which may not be text."""
 
@@ -154,8 +156,8 @@ class Editor:
             if data is None or suffix(update.real) == ".ipynb":
                 raise ToolError(f"{path} cannot be edited in place. Use write.")
             encoding = update.mount.encoding(update.real, data)
-            edited, line = _splice(path, data, encoding, old, new)
-            update.message = f"Edited {update.name} at line {line}."
+            edited, update.line = _splice(path, data, encoding, old, new)
+            update.message = f"Edited {update.name} at line {update.line}."
             update.is_known = self._knows(update, data)
             return edited
 
@@ -204,7 +206,7 @@ class Editor:
         if update.is_known and update.mount.is_shared and (new := made[-1]) is not None:
             with suppress(ToolError):  # it may have written what tools do not show
                 version = version_of(stable_text(new) if update.is_raw else update.text(new))
-        return Output(update.message, version=version)
+        return Output(update.message, version=version, wrote=(path, update.line))
 
 
 def _diff(plan: Callable[[], _Update]) -> str:

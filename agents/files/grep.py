@@ -18,7 +18,7 @@ from jitney.agents.files.secrets import Withheld
 from jitney.agents.files.source import File
 from jitney.agents.files.text import IMAGES, Decoded, NotText, suffix
 from jitney.agents.files.tree import Place, Tree
-from jitney.agents.tool_output import Output, Span
+from jitney.agents.tool_output import Excerpt, Heading, Output
 from jitney.errors import ToolError
 
 MAX_MATCHES = 100
@@ -55,7 +55,8 @@ class _GrepOutput:
     before: int
     after: int
     rows: list[str] = field(default_factory=list)
-    shown: list[Span] = field(default_factory=list)
+    shown: list[Excerpt] = field(default_factory=list)
+    headings: list[Heading] = field(default_factory=list)
     matches: int = 0
     size: int = 0
     folded: list[_Folded] = field(default_factory=list)
@@ -76,6 +77,7 @@ class _GrepOutput:
                 self.rows.append("--")
             end = max(end, hits[number].last)
             last = min(end + self.after, following - 1)
+            row = len(self.rows)
             for at in range(first, last + 1):
                 if number < at <= end and self.size > MAX_BYTES:
                     self.rows.append(f"[the match goes on to line {end}; read the rest]")
@@ -85,21 +87,24 @@ class _GrepOutput:
                 line = _window(lines[at - 1], hits[at].column if at in hits else 0)
                 self.rows.append(f"{printable(path)}{mark}{at}{mark}{line}")
                 self.size += byte_size(self.rows[-1]) + 1
-            self.shown.append(Span(path, first, last))
+            self.shown.append(Excerpt(path, first, last, row, margin=len(path) + 2))
 
     def _is_full(self) -> bool:
         return self.matches == MAX_MATCHES or self.size > MAX_BYTES
 
-    def counts(self) -> list[str]:
+    def add_counts(self) -> None:
         if not self.folded:
-            return []
+            return
         most = sorted(self.folded, key=lambda file: -file.matches)[:30]
         total = f"{sum(file.matches for file in self.folded)}{'+' * any(f.capped for f in most)}"
-        return [
+        self.rows.append(
             f"[{total} more matches; narrow the pattern, path or glob."
-            f" Counts for {len(most)} of {len(self.folded)} files:]",
-            *(f"{printable(f.path)}: {f.matches}{'+' * f.capped} from line {f.line}" for f in most),
-        ]
+            f" Counts for {len(most)} of {len(self.folded)} files:]"
+        )
+        for file in most:
+            row = f"{printable(file.path)}: {file.matches}{'+' * file.capped} from line {file.line}"
+            self.headings.append(Heading(file.path, len(self.rows), len(row)))
+            self.rows.append(row)
 
 
 def grep(
@@ -135,11 +140,10 @@ def grep(
             break
     if unsearched:
         notes.append(scans.note(unsearched))
-    rows = [*(results.rows or ["No matches."]), *results.counts(), *notes]
-    # Stored digests are of a text that names all that was skipped.
-    stable = "\n".join([*rows, *_footer(skipped, bool(results.rows))])
+    results.add_counts()
+    rows = [*(results.rows or ["No matches."]), *notes]
     text = "\n".join([*rows, *guess_note(guesses), *_footer(_notable(skipped), bool(results.rows))])
-    return Output(text, shown=tuple(results.shown), stable=stable)
+    return Output(text, shown=tuple(results.shown), headings=tuple(results.headings))
 
 
 def guess_note(guesses: dict[str, str]) -> list[str]:

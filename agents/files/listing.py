@@ -15,7 +15,7 @@ from jitney.agents.files.secrets import Withheld
 from jitney.agents.files.source import Entry, File, Folder, Other
 from jitney.agents.files.text import SOURCE, human_size, suffix
 from jitney.agents.files.tree import Place, Tree
-from jitney.agents.tool_output import Output
+from jitney.agents.tool_output import Heading, Output
 from jitney.errors import ToolError
 
 MAX_ROWS = 100
@@ -29,12 +29,14 @@ MAX_COUNTED_BYTES = 2**20
 class _Row(NamedTuple):
     text: str
     date: str = ""
+    path: str = ""
+    """Of the file or folder that the row is about."""
 
 
 def ls(tree: Tree, path: str = "", pattern: str = "") -> Output:
     rows: list[_Row] = []
     if path in ("/", "/skills", "/skills/") and not pattern:
-        rows = [_Row(f"{root}/") for root in tree.mounts if root.startswith(path)]
+        rows = [_Row(f"{root}/", path=f"{root}/") for root in tree.mounts if root.startswith(path)]
     if not rows or (path == "/" and tree.workspace):
         path, pattern = split_glob(path, pattern)
         for place in tree.scope(path):
@@ -42,6 +44,7 @@ def ls(tree: Tree, path: str = "", pattern: str = "") -> Output:
     return Output(
         "\n".join(f"{row.text} {row.date}".rstrip() for row in rows),
         stable="\n".join(row.text for row in rows),
+        headings=tuple(Heading(r.path, at, len(r.text)) for at, r in enumerate(rows) if r.path),
     )
 
 
@@ -125,7 +128,7 @@ def _contents(place: Place) -> list[_Row]:
         items = list(mount.walk(inner.removesuffix(SOURCE)))
     items.sort(key=lambda item: isinstance(item, File))
     rows = [
-        _Row(f"{printable(prefix + item.prefix)} {counts[item.prefix]}")
+        _Row(f"{printable(prefix + item.prefix)} {counts[item.prefix]}", path=prefix + item.prefix)
         if isinstance(item, Folder)
         else _row(place, item)
         for item in items[:MAX_ROWS]
@@ -163,21 +166,23 @@ def _folded(what: str, counts: Counter[str]) -> _Row:
 
 def _row(place: Place, item: File | Other) -> _Row:
     mount, _, prefix = place
-    name = printable(prefix + item.path)
+    path = prefix + item.path
+    name = printable(path)
     if isinstance(item, Other):
         if item.why == "link":
             with suppress(ToolError):
-                return _Row(f"{name} -> {printable(prefix + mount.follow(item.path)) or '.'}")
-            return _Row(f"{name} (a link that cannot be followed)")
-        return _Row(f"{name} ({item.why})")
+                target = printable(prefix + mount.follow(item.path)) or "."
+                return _Row(f"{name} -> {target}", path=path)
+            return _Row(f"{name} (a link that cannot be followed)", path=path)
+        return _Row(f"{name} ({item.why})", path=path)
     lines = ""
     if item.size <= MAX_COUNTED_BYTES and suffix(item.path) not in documents.KINDS | documents.HTML:
         try:
             count = len(split_lines(mount.real_text(item.path)))
             lines = f" {count} line{'s' * (count != 1)}"
         except Withheld:
-            return _Row(f"{name} (withheld)")
+            return _Row(f"{name} (withheld)", path=path)
         except ToolError:
             pass
     date = time.strftime("%Y-%m-%d", time.gmtime(item.mtime_ns // 10**9))
-    return _Row(f"{name} {human_size(item.size)}{lines}", date)
+    return _Row(f"{name} {human_size(item.size)}{lines}", date, path)

@@ -10,6 +10,10 @@ MAX_PATH = 1024
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
+class Missing(ToolError):
+    """The error for a path that does not exist. A program gets a FileNotFoundError."""
+
+
 def printable(path: str) -> str:
     """`path` on one line and in valid Unicode. `spelling` lets the result name the same file."""
     return _UNPRINTABLE.sub("\ufffd", path)
@@ -32,7 +36,7 @@ def check_new_path(path: str) -> None:
         raise ToolError("A new file's name must be printable, with up to 200 bytes in each part.")
 
 
-def missing(path: str, known: Iterable[str]) -> ToolError:
+def missing(path: str, known: Iterable[str]) -> Missing:
     """The error for a path that does not exist, with the nearest of the `known` paths."""
     from difflib import get_close_matches
 
@@ -45,7 +49,7 @@ def missing(path: str, known: Iterable[str]) -> ToolError:
         for other in get_close_matches(path, by_name[name][:200], 2, 0)
     ]
     hint = f"Near names: {', '.join(near[:4])}" if near else "Use ls to see what does."
-    return ToolError(printable(f"{path} does not exist. {hint}"))
+    return Missing(printable(f"{path} does not exist. {hint}"))
 
 
 def _name(path: str) -> str:

@@ -10,7 +10,7 @@ from jitney.agents.files.paths import printable
 from jitney.agents.files.screening import screened
 from jitney.agents.files.text import IMAGES, SOURCE, Decoded, human_size, suffix
 from jitney.agents.files.tree import Tree
-from jitney.agents.tool_output import Output, Span, version_of
+from jitney.agents.tool_output import Excerpt, Output, version_of
 from jitney.errors import ToolError
 
 PAGE_LINES = 300
@@ -71,12 +71,14 @@ def read(
     opens_large_file = (
         not symbol and (first, column, limit) == (1, 1, PAGE_LINES) and len(rows) > len(fitting)
     )
+    head = ""
     if opens_large_file and (found := outline.symbols(kind, text)):
-        rows[:0] = ["[outline]", outline.render(found, LEADING_OUTLINE_BYTES), "[text]"]
+        head = f"[outline]\n{outline.render(found, LEADING_OUTLINE_BYTES)}\n[text]\n"
     if isinstance(text, Decoded):
         rows.append(f"[read as {text.guess}, a guess; pass encoding to overrule it]")
     version = "" if is_cut else version_of(text)  # a line counts as seen once its end was shown
-    return Output("\n".join(rows), shown=(Span(name, first, last),), version=version)
+    excerpt = Excerpt(name, first, last, row=head.count("\n"))
+    return Output(head + "\n".join(rows), shown=(excerpt,), version=version)
 
 
 def whole_text(tree: Tree, path: str) -> str:

@@ -14,6 +14,7 @@ from jitney.agents.files.paths import printable
 from jitney.agents.files.source import File, Other
 from jitney.agents.files.text import human_size
 from jitney.agents.files.workspace import Workspace
+from jitney.agents.tool_output import version_of
 from jitney.errors import ToolError, UsageError
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
@@ -24,6 +25,8 @@ _TO_FOLLOW = "If you wrote it and agents must follow it, name it in preload."
 class Preloaded(NamedTuple):
     text: str
     warnings: list[str]
+    versions: dict[str, str]
+    """By path. A file that did not fit, and is only named, has none."""
 
 
 class _Source(NamedTuple):
@@ -55,6 +58,7 @@ def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -
 
     sources = {path: source for path, source in sources.items() if source.text.strip()}
     blocks = {path: _reference(path, source) for path, source in sources.items()}
+    versions = dict.fromkeys(sources, "")
     room = max_bytes - sum(byte_size(block) + 1 for block in blocks.values())
     # What an agent cannot read for itself has the first claim on the room.
     for path, source in sorted(sources.items(), key=lambda item: item[1].reachable):
@@ -62,13 +66,14 @@ def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -
         whole = f'<rules path="{escape(printable(path))}">\n{body}\n</rules>'
         if (extra := byte_size(whole) - byte_size(blocks[path])) <= max(room, 0):
             blocks[path] = whole
+            versions[path] = version_of(body)
             room = room - extra
             continue
         problem = f"{path} does not fit in the {max_bytes:,} bytes for preloaded rules"
         if not source.reachable:
             raise UsageError(f"{problem}. Shorten it, or move it into the workspace.")
         warnings.append(f"{problem}, so agents are told to read it.")
-    return Preloaded("\n".join(blocks.values()), warnings)
+    return Preloaded("\n".join(blocks.values()), warnings, versions)
 
 
 def rules_above(workspace: Workspace, path: str) -> list[str]:

@@ -10,7 +10,7 @@ from jitney.agents.files.disk import Disk
 from jitney.agents.files.listing import workspace_map
 from jitney.agents.files.mount import Mount
 from jitney.agents.files.object_cache import ObjectCache
-from jitney.agents.files.rules import preload
+from jitney.agents.files.rules import Preloaded, preload
 from jitney.agents.files.skills import Skills, find_skills
 from jitney.agents.files.source import Source
 from jitney.agents.files.tree import UPLOADS, Tree
@@ -86,7 +86,7 @@ class RunFiles:
     def skills(self, folders: Sequence[str]) -> Skills:
         return self._skills(*map(str, folders))
 
-    def rules(self, files: Sequence[str], max_bytes: int, allow: Sequence[str] | None) -> str:
+    def rules(self, files: Sequence[str], max_bytes: int, allow: Sequence[str] | None) -> Preloaded:
         return self._rules(max_bytes, "secrets" in self.allowed(allow), *map(str, files))
 
     def _workspace(self, source: Source, allow: Sequence[str]) -> Workspace:
@@ -99,14 +99,14 @@ class RunFiles:
     def _find_skills(self, *folders: str) -> Skills:
         return find_skills(self.workspace, folders)
 
-    def _load_rules(self, max_bytes: int, secrets: bool, *files: str) -> str:
+    def _load_rules(self, max_bytes: int, secrets: bool, *files: str) -> Preloaded:
         workspace = (
             self._workspace(self._source, ["secrets"] if secrets else []) if self._source else None
         )
         loaded = preload(workspace, files, max_bytes)
         for warning in loaded.warnings:
             log.warning("preload", problem=warning)
-        return loaded.text
+        return loaded
 
 
 def _bucket(url: str, store: Store, run: str) -> Bucket:

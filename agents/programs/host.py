@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from jitney.agents.blocks import Json
+from jitney.agents.files.paths import Missing
 from jitney.agents.programs.raw_files import LINK
 from jitney.agents.programs.sandbox import OpenedFile
 from jitney.agents.tools.toolbox import Toolbox
@@ -29,7 +30,7 @@ class ProgramHost:
         try:
             return await self._answer(request)
         except ToolError as error:
-            if " does not exist" in str(error):
+            if isinstance(error, Missing):
                 return FileNotFoundError(str(error))
             is_of_files = request.get("kind") != "tool" or request.get("name") in _FILE_TOOLS
             return (OSError if is_of_files else RuntimeError)(str(error))

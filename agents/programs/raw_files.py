@@ -39,15 +39,17 @@ def after_hooks(path: str, output: Output) -> Output:
     return replace(output, content=Content(output.text.encode(output.content.codec, "replace")))
 
 
-def status(tree: Tree, path: str, *, dated: bool) -> str:
+def status(tree: Tree, path: str, *, dated: bool) -> Output:
     mount, inner, _ = tree.route(path)
     # `locate` would search the whole workspace for near names.
     found = mount.source.stat(mount.resolve(inner) if mount.has(inner) else mount.follow(inner))
     if dated:
-        return str(found.mtime_ns if isinstance(found, File) else 0)
+        date = found.mtime_ns if isinstance(found, File) else 0
+        return Output(str(date), value=date)
     if isinstance(found, Folder):
-        return "a folder"
-    return f"a file of {found.size if isinstance(found, File) else 0} bytes"
+        return Output("a folder", value={"is_file": False, "size": 0})
+    size = found.size if isinstance(found, File) else 0
+    return Output(f"a file of {size} bytes", value={"is_file": True, "size": size})
 
 
 def names(tree: Tree, path: str) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The tools as a program has them: `read`, `ls` and `grep` give all there is, and give data.
 
-Their results pass the executor as plain text, so that hooks treat them as they do the model's.
+Each result also has a plain text, so that hooks treat it as they do the model's.
 `open` and `os` use the same tools with further arguments, so the same approvals and hooks apply.
 """
 
@@ -77,27 +77,36 @@ def program_toolbox(
 
 
 def as_data(builtin: str | None, arguments: Json, output: Output) -> Any:
-    """What a result is to a program. `builtin` is the name of the tool, if it is jitney's own.
-
-    A hook may have masked a number. That must not lose a match, or make a folder of a file.
-    """
+    """What a result is to a program. `builtin` is the name of the tool, if it is jitney's own."""
     if builtin == "read" and arguments.get(RAW):
         return output.content.data if output.content else encode(output.text)
+    if builtin in ("ls", "grep"):
+        value = output.value
+        value = clean(
+            _as_hooks_left_it(builtin, arguments, output.text) if value is None else value
+        )
+        return [*map(tuple, value)] if builtin == "grep" else value
     text = clean(output.text)
-    if builtin == "grep":
-        rows = (row.split("\t", 2) for row in split_lines(text))
-        return [(row[0], _number(row[1]), row[2]) for row in rows if row[2:]]
-    if builtin == "ls" and arguments.get("dated"):
-        return _number(text)
-    if builtin == "ls" and arguments.get("stat"):
-        size = re.search(r"a file of (.*?) bytes", text)
-        return {"is_file": bool(size), "size": _number(size[1]) if size else 0}
-    if builtin == "ls":
-        return split_lines(text)
     if output.is_json:
         with suppress(ValueError, RecursionError):
             return value_types.restore(clean(json.loads(text)), output.types)
     return str(text)
+
+
+def _as_hooks_left_it(tool: str, arguments: Json, text: str) -> Any:
+    """The value in a text that a hook wrote. The tool's own would hold what the hook took out.
+
+    A hook may have masked a number. That must not lose a match, or make a folder of a file.
+    """
+    if tool == "grep":
+        rows = (row.split("\t", 2) for row in split_lines(text))
+        return [[row[0], _number(row[1]), row[2]] for row in rows if row[2:]]
+    if arguments.get("dated"):
+        return _number(text)
+    if arguments.get("stat"):
+        size = re.search(r"a file of (.*?) bytes", text)
+        return {"is_file": bool(size), "size": _number(size[1]) if size else 0}
+    return split_lines(text)
 
 
 def _number(text: str) -> int | str:
@@ -172,26 +181,29 @@ def _ls(
 ) -> Output:
     """`relative` serves `os.listdir`, and `stat` and `dated` serve `os.stat`."""
     if stat or dated:
-        return Output(raw_files.status(tree, path, dated=dated))
-    if relative:
-        return Output(_lines(raw_files.names(tree, path)))
+        return raw_files.status(tree, path, dated=dated)
     skipped: dict[str, list[str]] = {}
-    text = _lines(map(printable, all_files(tree, path, pattern, skipped)))
-    return Output(text, notes=tuple(skipped_note(skipped)))
+    files = raw_files.names(tree, path) if relative else all_files(tree, path, pattern, skipped)
+    text, names = _listing(map(printable, files), str)
+    return Output(text, value=names, notes=tuple(skipped_note(skipped)))
 
 
 def _grep(tree: Tree, pattern: str, path: str = "", glob: str = "") -> Output:
     notes: list[str] = []
-    matches = all_matches(tree, pattern, *split_glob(path, glob), notes)
-    text = _lines(f"{printable(file)}\t{number}\t{line}" for file, number, line in matches)
-    return Output(text, notes=tuple(notes))
+    found = all_matches(tree, pattern, *split_glob(path, glob), notes)
+    matches = ([printable(file), number, line] for file, number, line in found)
+    text, value = _listing(matches, lambda match: "\t".join(map(str, match)))
+    return Output(text, value=value, notes=tuple(notes))
 
 
-def _lines(rows: Iterable[str]) -> str:
+def _listing(items: Iterable[Any], as_row: Callable[[Any], str]) -> tuple[str, list[Any]]:
+    """The text that has a row for each item, and the items."""
+    rows = []
     kept = []
     room = MAX_LISTING
-    for row in rows:
-        kept.append(row)
-        if (room := room - len(row)) < 0:
+    for item in items:
+        rows.append(as_row(item))
+        kept.append(item)
+        if (room := room - len(rows[-1])) < 0:
             raise ToolError(f"That is over {MAX_LISTING:,} characters. Narrow the path or pattern.")
-    return "\n".join(kept)
+    return "\n".join(rows), kept

@@ -7,7 +7,7 @@ from uuid import uuid4
 from jitney.agents.blocks import Json
 from jitney.agents.files import scans
 from jitney.agents.files.paths import printable
-from jitney.agents.tool_output import Output, Span
+from jitney.agents.tool_output import Excerpt, Heading, Output
 from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import JitneyError, ToolError
@@ -39,12 +39,20 @@ def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
             advice = " Try other words, or grep for exact text and ignored files."
             return Output(f"No matches.{caveat or advice}{unsearched}")
         more = MORE if hits.has_more else ""
-        shown = [Span(hit.path, number, number) for hit in hits for number in hits.shown[hit]]
-        text = "\n".join(
-            f"{printable(hit.path)}:{hit.start}-{hit.end}\n{hit.snippet}" for hit in hits
-        )
+        rows: list[str] = []
+        shown = []
+        headings = []
+        for hit in hits:
+            title = f"{printable(hit.path)}:{hit.start}-{hit.end}"
+            headings.append(Heading(hit.path, len(rows), len(title)))
+            numbers = enumerate(hits.shown[hit], len(rows) + 1)
+            shown += [Excerpt(hit.path, number, number, row) for row, number in numbers]
+            rows += [title, *hit.snippet.split("\n")]
+        text = "\n".join(rows)
         notes = caveat + unsearched
-        return Output(text + more + notes, shown=tuple(shown), stable=text + notes)
+        return Output(
+            text + more + notes, shown=tuple(shown), headings=tuple(headings), stable=text + notes
+        )
 
     async def run(arguments: Json, _: ToolContext) -> Output:
         query = arguments.get("query")

@@ -14,6 +14,8 @@ from itertools import groupby
 from typing import Protocol
 
 from jitney.agents.blocks import Json
+from jitney.agents.evidence.following import masked
+from jitney.agents.files.paths import Missing
 from jitney.agents.hooks import HookFailed, Hooks, HookScreen
 from jitney.agents.prompts import notice
 from jitney.agents.redaction import without_secrets
@@ -29,9 +31,6 @@ from jitney.graphs.tracing import telemetry, traces
 from jitney.graphs.waiting import Wait, side_by_side
 from jitney.log import log_traceback
 from jitney.memory_store.run.waits import Decision
-
-EDITED = "[The user changed the arguments to "
-"""How the result of a call starts, if a person edited the call."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,9 @@ class Caller(Protocol):
     async def control(self, call: ToolCall, tool: Tool) -> Output | Wait:
         """Carry out a control tool. It is called again once its wait is over."""
 
+    def note_edit(self, call: ToolCall, output: Output, note: str) -> Output:
+        """The result, with the `note` for the model that a person has edited the call."""
+
     async def record(self, call: ToolCall, output: Output) -> None: ...
 
 
@@ -72,7 +74,8 @@ class _Checked:
     tool: Tool
     wait: Wait | None = None
     """For its approval."""
-    preface: str = ""
+    note: str = ""
+    """Of a person's edit."""
     is_rewritten: bool = False
     """By a hook."""
 
@@ -104,11 +107,12 @@ async def _check_and_approve(caller: Caller, call: ToolCall) -> _Checked | None:
                 raise ToolError(notice("rejected", reason=reason))
             case Decision(edit=edit) if edit is not None:
                 edited = replace(ready.call, arguments=checked(edit, tool.schema))
-                preface = f"{EDITED}{json.dumps(edit)}]\n"
-                return replace(await _before_tool(caller, edited, tool, " edited"), preface=preface)
+                note = f"[The user changed the arguments to {json.dumps(edit)}]"
+                return replace(await _before_tool(caller, edited, tool, " edited"), note=note)
         return ready
     except ToolError as error:
-        await caller.record(call, await _after_tool(caller, call, _failure(error)))
+        output = await _after_tool(caller, call, _failure(error))
+        await caller.record(call, replace(output, refused=True))
         return None
 
 
@@ -143,20 +147,11 @@ async def _after_tool(caller: Caller, call: ToolCall, output: Output) -> Output:
         text = await caller.hooks.after_tool(call.name, call.arguments, output.text, context)
     except ToolError as error:
         return Output(str(error), error=True, hooked=True)
-    if text == output.text:
-        return output
-    shown = tuple(
-        span for span in output.shown if span.path in text or span.path not in output.text
-    )
-    # An agent that was shown a file with parts taken out does not know it, and may not replace it.
-    version = output.version if output.text in text or not output.shown else ""
-    return replace(
-        output, text=text, shown=shown, stable=None, hooked=True, masked=True, version=version
-    )
+    return output if text == output.text else masked(output, text)
 
 
 def _failure(error: ToolError) -> Output:
-    return Output(without_secrets(str(error)), error=True)
+    return Output(without_secrets(str(error)), error=True, is_missing=isinstance(error, Missing))
 
 
 def _batches(calls: list[_Checked]) -> Iterator[list[_Checked]]:
@@ -195,8 +190,10 @@ async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
             output = _failure(error)
         if isinstance(output, Wait):
             return output
-        is_hooked = output.hooked or checked.is_rewritten
-        output = replace(output, text=checked.preface + output.text, hooked=is_hooked)
+        if checked.is_rewritten:
+            output = replace(output, hooked=True, wrote=None)
+        if checked.note:
+            output = caller.note_edit(call, replace(output, wrote=None), checked.note)
         output = await _after_tool(caller, call, output)
         if traced:
             traced.end_tool_call(output)

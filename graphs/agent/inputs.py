@@ -66,15 +66,16 @@ async def take_messages(agent: ActiveAgent) -> bool:
 async def task_of(agent: ActiveAgent, tree: Tree, offer: str = "") -> events.Tasked:
     state = agent.state
     map, memories = ("", "") if state.parent else await asyncio.to_thread(_overview, agent, tree)
-    references = prompt(
-        "references",
-        map=await agent.on_input(map),
-        memories=await agent.on_input(memories),
-        inputs=state.task.get("inputs", ""),
-        earlier=offer,
-        finding="" if agent.is_lead else f"/findings/{state.finding}",
-    )
-    return events.Tasked(state.task["brief"], references, agent.view.turn)
+    parts = {
+        "map": await agent.on_input(map),
+        "memories": await agent.on_input(memories),
+        "inputs": state.task.get("inputs", ""),
+        "earlier": offer,
+        "finding": "" if agent.is_lead else f"/findings/{state.finding}",
+    }
+    references = prompt("references", **parts)
+    given = {name: part for name, part in parts.items() if part}
+    return events.Tasked(state.task["brief"], references, agent.view.turn, given)
 
 
 def _overview(agent: ActiveAgent, tree: Tree) -> tuple[str, str]:

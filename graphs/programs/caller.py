@@ -8,6 +8,7 @@ from typing import Any
 
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
+from jitney.agents.files.paths import Missing
 from jitney.agents.programs import raw_files
 from jitney.agents.programs.tools import as_data, program_toolbox
 from jitney.agents.prompts import notice
@@ -15,7 +16,7 @@ from jitney.agents.tool_output import Output
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError
 from jitney.graphs.agent.active import ActiveAgent
-from jitney.graphs.agent.executor import EDITED, Caller, ToolCall, execute
+from jitney.graphs.agent.executor import Caller, ToolCall, execute
 from jitney.graphs.agent.tools import AgentTools
 from jitney.graphs.programs.delegation import Delegation
 from jitney.graphs.programs.records import ProgramRecords, call_id, ended, measure, result_of
@@ -102,13 +103,9 @@ class ProgramCaller:
         else:
             output = await self._have_effect(tool, arguments, fingerprint)
             self._count(len(output.text))
-        if tool.approval and output.text.startswith(EDITED):
-            preface, _, text = output.text.partition("\n")
-            output = replace(output, text=text)
-            self._notes[f"{name}: {preface}"] = None
-        if output.error:
-            raise ToolError(output.text)
         self._notes |= dict.fromkeys(output.notes)
+        if output.error:
+            raise (Missing if output.is_missing else ToolError)(output.text)
         if output.masked and builtin not in _WRITING:
             self._masked[name] += 1
         return await asyncio.to_thread(as_data, builtin, arguments, output)
@@ -157,6 +154,9 @@ class ProgramCaller:
         if tool.control == "delegate":
             return await self._delegation.carry_out(call, tool)
         return await self._model.control(call, tool)
+
+    def note_edit(self, call: ToolCall, output: Output, note: str) -> Output:
+        return replace(output, notes=(f"{call.name}: {note}", *output.notes))
 
     async def record(self, call: ToolCall, output: Output) -> None:
         self._output = output

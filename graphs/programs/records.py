@@ -57,13 +57,7 @@ class ProgramRecords:
         # Apart, so that reading many files does not push out the listing of them.
         self._files = _held_outputs()
         self._results = _held_outputs()
-        self._keys: dict[str, list[str]] = {}
-        """Those of the reads that were journaled before this run, by fingerprint."""
         for event in journal.view.programs.get(program, ()):
-            for read in event.reads if isinstance(event, events.Fetched) else ():
-                if read["key"] not in self._digests:
-                    fingerprint, _ = measure(read["tool"], read["arguments"])
-                    self._keys.setdefault(fingerprint, []).append(read["key"])
             self._note(event)
         self.to_come: dict[str, deque[int]] = {}
         """The numbers of the recorded effects that this run has not come to, by fingerprint."""
@@ -81,9 +75,7 @@ class ProgramRecords:
     def next_read(self, fingerprint: str) -> str:
         """The key of the read that the program has come to."""
         self._counts[fingerprint] += 1
-        count = self._counts[fingerprint]
-        known = self._keys.get(fingerprint, ())
-        return known[count - 1] if count <= len(known) else f"{self._program}/{fingerprint}.{count}"
+        return f"{self._program}/{fingerprint}.{self._counts[fingerprint]}"
 
     def copy_of(self, key: str) -> Output | None:
         return self._copies.get(key)
@@ -137,6 +129,7 @@ class ProgramRecords:
         for key in copied:
             if output := self._files.pop(key, None) or self._results.pop(key, None):
                 text, details = _stored(output)
+                text = text if output.value is None else ""  # the value says the same
                 reads[key] = self._reads[key] | {"text": text, "is_json": output.is_json} | details
         self._new = {}
         return [events.Fetched(self._program, list(reads.values()))] if reads else []
@@ -188,13 +181,15 @@ def _stored(output: Output) -> tuple[str, Json]:
     """A result's text, and such other details as it has. A file's bytes are text if they can be."""
     text = output.text
     details: Json = {"types": output.types, "masked": output.masked, "notes": list(output.notes)}
+    details["is_missing"] = output.is_missing
     if output.content:
         try:
             text = output.content.data.decode()
         except UnicodeDecodeError:
             text = ""
             details["bytes"] = base64.b64encode(output.content.data).decode()
-    return text, {name: detail for name, detail in details.items() if detail}
+    details = {name: detail for name, detail in details.items() if detail}
+    return text, details if output.value is None else details | {"value": output.value}
 
 
 def _revived(text: str, error: bool, is_json: bool, details: Json) -> Output:
@@ -203,6 +198,8 @@ def _revived(text: str, error: bool, is_json: bool, details: Json) -> Output:
         error,
         is_json=is_json,
         types=details.get("types"),
+        value=details.get("value"),
+        is_missing=details.get("is_missing", False),
         masked=details.get("masked", False),
         notes=tuple(details.get("notes", ())),
         content=Content(base64.b64decode(details["bytes"])) if "bytes" in details else None,
@@ -210,7 +207,8 @@ def _revived(text: str, error: bool, is_json: bool, details: Json) -> Output:
 
 
 def _size(output: Output) -> int:
-    return len(output.content.data if output.content else output.text) + 1
+    text = output.text or str(output.value or "")
+    return len(output.content.data if output.content else text) + 1
 
 
 def _held_outputs() -> LRUCache[str, Output]:

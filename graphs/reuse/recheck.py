@@ -45,6 +45,9 @@ class _SecondLook:
     async def control(self, call: ToolCall, tool: Tool) -> Output:
         raise ToolError(f"{tool.name} cannot be called again.")
 
+    def note_edit(self, call: ToolCall, output: Output, note: str) -> Output:
+        return output
+
     async def record(self, call: ToolCall, output: Output) -> None:
         self.output = output
 

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 from jitney.agents.agent import Agent
 from jitney.agents.context import events, mounts
 from jitney.agents.equipment import Equipment
-from jitney.agents.evidence import older_tools
 from jitney.agents.evidence.changes import changed_files, changed_preloads, changed_rules
 from jitney.agents.evidence.recorded import Evidence, RecordedCall
 from jitney.agents.files.mount import Mount
 from jitney.agents.hooks import Hooks
 from jitney.agents.programs.tools import program_toolbox
-from jitney.agents.prompts import notice
 from jitney.agents.settings import Limits
 from jitney.agents.tools.control import DELEGATE, FOLD, PYTHON
 from jitney.agents.tools.tool import ToolContext
@@ -22,6 +20,7 @@ from jitney.memory_store.run.record import Record
 FRESH = "fresh"
 STALE = "stale"
 UNKNOWN = "unknown"
+OTHER_TOOLS = "the results of another jitney version's tools"
 _OWN = ("/findings", "/notes", "/history")
 _STEERING = (DELEGATE, FOLD, "find_tool")
 
@@ -71,32 +70,24 @@ class _Inspector:
         evidence = Evidence.of(self.record.journals.read(member.id))
         if any(setup.model == events.GRAPH for setup in evidence.setups):
             return Standing(member, unchecked={f"the graph {member.task['agent']}"})
+        if not evidence.is_comparable:
+            return Standing(member, unchecked={OTHER_TOOLS})
         allow = evidence.setups[-1].allow if evidence.setups else None
         self.tree = self.equipment.files.tree(self.agent.skills, self.folders, allow)
         self.toolbox = self.equipment.toolboxes.of(self.agent, self.tree, [])
         standing.changed.update(changed_rules(evidence, self.tree))
         for setup in evidence.setups:
-            standing.changed.update(changed_preloads(setup.rules, self.tree.workspace))
-        needs_map = evidence.references.startswith("<workspace>") and evidence.went_by_the_map()
-        if needs_map and f"\n{self.equipment.files.map}\n" not in evidence.references:
+            standing.changed.update(changed_preloads(setup.preloaded, self.tree.workspace))
+        map = evidence.task.parts.get("map")
+        if map and map != self.equipment.files.map and evidence.went_by_the_map():
             standing.changed.add(".")
         if any(setup.hooks for setup in evidence.setups):  # they may be all that made these differ
             standing.unchecked = standing.changed
             standing.changed = set()
-        if is_older := older_tools.has_older_tools(evidence):
-            differing = standing.changed
-            standing.changed = set()
-            for path in differing:
-                if older_tools.rules_surely_changed(path, evidence, self.tree):
-                    standing.changed.add(path)
-                else:
-                    standing.unchecked.add(f"{path} ({older_tools.REASON})")
-        offered = {name for setup in evidence.setups for name in setup.builtin_names()}
+        offered = {name for setup in evidence.setups for name in setup.builtin}
         builtin = offered & self.toolbox.tools.keys()
-        never_ran = (notice("rejected", reason=""), "There is no tool ")
         for call in evidence.calls:
-            is_refused = call.result.error and call.result.text.startswith(never_ran)
-            if is_refused or (call.is_builtin and call.tool in _STEERING):
+            if call.result.refused or (call.is_builtin and call.tool in _STEERING):
                 continue
             if call.result.hooked:
                 standing.unchecked.add(f"{call.tool}, which a hook changed")
@@ -104,10 +95,10 @@ class _Inspector:
                 inner = call.arguments.get("name") if call.tool == "call_tool" else None
                 standing.unchecked.add(str(inner or call.tool))
             elif call.tool not in WRITING:
-                await self._look_again(call, standing, is_older)
+                await self._look_again(call, standing)
         return standing
 
-    async def _look_again(self, call: RecordedCall, standing: Standing, is_older: bool) -> None:
+    async def _look_again(self, call: RecordedCall, standing: Standing) -> None:
         member = standing.member
         path = stored_path(call, self.tree)
         written = str(call.arguments.get("path") or ".")
@@ -128,14 +119,8 @@ class _Inspector:
             context = ToolContext(self.record.id, member.id, "")
             seconds = Limits().tool_timeout
             toolbox = program_toolbox(self.toolbox, self.tree) if call.by_program else self.toolbox
-            if not (now := await difference(call, toolbox, context, seconds, Hooks())):
-                return
-            if not is_older:
+            if now := await difference(call, toolbox, context, seconds, Hooks()):
                 standing.changed.update(changed_files(call, now))
-            elif changed := set(older_tools.surely_changed(call, self.tree)):
-                standing.changed |= changed
-            else:
-                standing.unchecked.add(f"{call.tool} of {written} ({older_tools.REASON})")
 
 
 def _spread(found: dict[str, Standing]) -> None:

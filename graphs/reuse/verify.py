@@ -8,7 +8,7 @@ from jitney.agents.agent import Agent, GraphAgent, sub_agent_of
 from jitney.agents.context import events
 from jitney.agents.context.journal import to_store
 from jitney.agents.evidence.changes import changed_rules
-from jitney.agents.evidence.recorded import Evidence, without_finding
+from jitney.agents.evidence.recorded import Evidence
 from jitney.agents.files.tree import Tree
 from jitney.agents.hooks import Hooks
 from jitney.agents.output import Misfit, output_type
@@ -127,7 +127,7 @@ async def _verify(
     hooks = equipment.hooks(definition)
     context = execution.tool_context(work.state.id, "reuse")
     setup = replace(setup, rules=await hooks.on_input(setup.rules, context))
-    if any(then != setup for then in evidence.setups):
+    if not evidence.is_comparable or any(then != setup for then in evidence.setups):
         raise _RunAgain("its model, instructions, tools, rules or hooks differ")
     if definition.output:
         try:
@@ -137,7 +137,7 @@ async def _verify(
     if rules := await asyncio.to_thread(next, changed_rules(evidence, tree), None):
         raise _RunAgain(f"{rules} has changed")
     await _verify_hooks(hooks, context, work, evidence)
-    finding = evidence.finding or f"/findings/{work.state.finding}"
+    finding = evidence.task.parts.get("finding") or f"/findings/{work.state.finding}"
     own = [*PRIVATE, f"{finding}/"]
     if top.children:  # their findings are checked here too, and are not in this run yet
         own.append(f"/findings/{top.state.id}/")
@@ -164,7 +164,7 @@ async def _verify_hooks(
     hooks: Hooks, context: ToolContext, work: AgentWork, evidence: Evidence
 ) -> None:
     """A hook's name says nothing of what it does today, so it is asked again."""
-    for text in (*evidence.rules, *evidence.rules.values()):
+    for text in (*evidence.rules, *(rules.text for rules in evidence.rules.values())):
         if await hooks.on_input(text, context) != text:
             raise _RunAgain("a hook changes the rules that it was shown")
     if hooks.has("on_output"):
@@ -203,6 +203,7 @@ async def _verify_references(agent: ActiveAgent, tree: Tree, work: AgentWork) ->
         or (given and any(writes and path.startswith(inputs) for writes, path in paths))
     ):
         raise _RunAgain("its inputs differ")
-    references, _ = without_finding((await task_of(agent, tree)).references)
-    if evidence.references != references and evidence.went_by_the_map():
+    nameless = {"finding": ""}
+    now = (await task_of(agent, tree)).parts
+    if evidence.task.parts | nameless != now | nameless and evidence.went_by_the_map():
         raise _RunAgain("its references differ")

@@ -18,6 +18,9 @@ from jitney.orchestrator.report.prose import mentioned, tree_of
 from jitney.orchestrator.report.transcript import Transcript
 from jitney.orchestrator.showing import task_of
 
+PROGRAMS = 3
+"""The most that are shown for one citation."""
+
 
 def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Json]]:
     """The overview, and the details of each of its agents in turn. It writes nothing."""
@@ -40,7 +43,11 @@ def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Js
     for charge in (charges := record.ledger.charges()):
         by_agent[charge.agent].append(charge)
         by_model[charge.model] += charge.cost
-    cited = _answer_citations(state, members)
+    teams = {member.id: [transcripts[member.id]] for member in members}
+    for member in members:
+        teams.get(member.parent, []).append(transcripts[member.id])
+    citations = {member.id: _with_programs(member, teams[member.id]) for member in members}
+    cited = _answer_citations(state, members, citations)
     is_running = state.status == "running"
     overview = {
         "id": id,
@@ -65,7 +72,7 @@ def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Js
     details = (
         {
             "brief": long.of(member.task["brief"]),
-            "finding": _finding(record, member, long, brief),
+            "finding": _finding(record, member, citations[member.id], long, brief),
             "entries": transcripts[member.id].entries,
         }
         for member in members
@@ -131,18 +138,41 @@ def _citations(member: AgentState) -> list[Json]:
     return list(member.result.get("citations", ()))
 
 
-def _answer_citations(state: RunState, members: list[AgentState]) -> list[Json]:
+def _with_programs(member: AgentState, team: list[Transcript]) -> list[Json]:
+    """An agent's citations. One with no lines to show has the last programs that read its file.
+
+    `team` has the agent's own transcript first, and then those of its sub-agents.
+    """
+
+    def programs(path: str) -> list[Json]:
+        for transcript in team:
+            calls = transcript.readers.get(path, ())
+            if ran := [call for call in calls if "result" in call and not call["error"]]:
+                return [{"code": c["arguments"], "output": c["result"]} for c in ran[-PROGRAMS:]]
+        return []
+
+    return [
+        citation if citation["lines"] else citation | {"programs": programs(citation["path"])}
+        for citation in _citations(member)
+    ]
+
+
+def _answer_citations(
+    state: RunState, members: list[AgentState], citations: dict[str, list[Json]]
+) -> list[Json]:
     """A workflow's answer is not checked, but may repeat citations that its agents made."""
     if not state.spec.is_workflow:
-        return next((_citations(member) for member in members if member.id == LEAD), [])
+        return citations.get(LEAD, [])
     latest_first = sorted(members, key=lambda member: -(member.ended or 0))
-    made = [citation for member in latest_first for citation in _citations(member)]
+    made = [citation for member in latest_first for citation in citations[member.id]]
     return mentioned(as_text(state.answer), made)
 
 
-def _finding(record: Record, member: AgentState, share: Share, lines: Share) -> Json | None:
+def _finding(
+    record: Record, member: AgentState, citations: list[Json], share: Share, lines: Share
+) -> Json | None:
     if text := record.findings.read(member.finding):
-        return _document(text, _citations(member), share, lines, f"/findings/{member.finding}")
+        return _document(text, citations, share, lines, f"/findings/{member.finding}")
     return None
 
 

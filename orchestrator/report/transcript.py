@@ -1,6 +1,7 @@
 """An agent's events as the page shows them: turns, notes between them, and spans of its time."""
 
 import json
+import posixpath
 
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
@@ -21,6 +22,8 @@ class Transcript:
         self.budget: int | None = None
         self.spans: list[Json] = []
         """Each has a `kind`, a `since`, and an `until` unless it goes on."""
+        self.readers: dict[str, list[Json]] = {}
+        """By path, the calls of the programs that read a file."""
         self._share = share
         self._builtin: set[str] = set()
         self._calls: dict[str, Json] = {}
@@ -128,12 +131,19 @@ class Transcript:
         """A read is journaled a second time if its result has to be copied."""
         new = [read for read in event.reads if read["key"] not in self._reads]
         self._reads.update(read["key"] for read in new)
+        program = self._calls[event.program]
+        for read in new:
+            if not read["error"] and read["tool"] in ("read", "grep"):
+                file = posixpath.normpath(str(read["arguments"].get("path")))
+                readers = self.readers.setdefault(file.removeprefix("/workspace/"), [])
+                if not readers or readers[-1] is not program:
+                    readers.append(program)
         for tool in dict.fromkeys(read["tool"] for read in new):
             own = [read for read in new if read["tool"] == tool]
             lines = [_gist(read["arguments"]) + "  (failed)" * read["error"] for read in own]
             reads = {"tool": tool, "gist": ", ".join(lines[:5]), "count": len(own)}
             listed = self._share.of("\n".join(lines), path)
-            self._calls[event.program]["calls"].append(reads | {"arguments": listed})
+            program["calls"].append(reads | {"arguments": listed})
 
     def _begin(self, what: object, kind: str, time: float) -> None:
         if what not in self._open:

@@ -9,10 +9,11 @@ from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.context.policy import Room
 from jitney.agents.context.view import View
+from jitney.agents.evidence.following import prefaced
 from jitney.agents.files.rules import rules_above
 from jitney.agents.files.tree import Tree
 from jitney.agents.prompts import notice
-from jitney.agents.tool_output import Output, output_digest
+from jitney.agents.tool_output import Output, version_of
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.errors import ToolError
 from jitney.graphs.agent.active import ActiveAgent
@@ -24,8 +25,6 @@ from jitney.graphs.agent.verdicts import LOOP_WARNING, repeats
 from jitney.graphs.reuse.previous_run import PreviousRun
 from jitney.graphs.waiting import Wait
 from jitney.memory_store.run.waits import Decision, approval_id
-
-MAX_RESULT_CHARACTERS = 20_000_000
 
 
 class ModelCaller:
@@ -83,38 +82,25 @@ class ModelCaller:
             return await ask(self._agent, origin, call.arguments)
         return await delegate(self._agent, self._previous, origin, call.arguments)
 
+    def note_edit(self, call: ToolCall, output: Output, note: str) -> Output:
+        return prefaced(output, note)
+
     async def record(self, call: ToolCall, output: Output) -> None:
-        text = output.text
-        if len(text) > MAX_RESULT_CHARACTERS:
-            text = f"{text[:MAX_RESULT_CHARACTERS]}\n[cut: no result is kept past this length]"
-        images = [*map(list, output.images)]
-        shown = [*map(list, output.shown)]
-        await self._agent.journal.append(
-            events.Returned(
-                call.id,
-                text,
-                output.error,
-                images,
-                shown,
-                output_digest(output),
-                hooked=output.hooked,
-                version=output.version,
-            )
-        )
+        await self._agent.journal.append(events.Returned.of(call.id, output))
 
 
 async def close_turn(agent: ActiveAgent, tools: AgentTools) -> None:
     """Tell the agent what it should know before it thinks again."""
     turn = agent.view.turns[-1]
     reads = [turn.results[call["id"]].event for call in turn.calls if call["name"] == "read"]
-    by_folder = {posixpath.dirname(path): path for read in reads for path, _, _ in read.shown}
+    by_folder = {posixpath.dirname(path): path for read in reads for path, *_ in read.shown}
     news: list[events.Event] = []
     if paths := [path for folder, path in by_folder.items() if folder not in tools.folders_read]:
         for rules in await asyncio.to_thread(list, _new_rules(agent.view, tools.tree, paths)):
             if (path := await agent.on_input(rules.path)) not in agent.view.rules_shown:
                 text = await agent.on_input(rules.text)  # whole, before it is cut
                 room = Room.of(agent.view).plan
-                news.append(events.Briefed(sizes.shorten(text, room, path), path))
+                news.append(events.Briefed(sizes.shorten(text, room, path), path, version_of(text)))
         tools.folders_read.update(by_folder)
     ran = [turn.results[call["id"]] for call in turn.calls if call["name"] == "python"]
     printed = [events.history_path(seq, "result") for seq, result in ran if not result.error]

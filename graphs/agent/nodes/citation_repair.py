@@ -6,10 +6,11 @@ from functools import partial
 from jitney.agents import sizes
 from jitney.agents.context import events
 from jitney.agents.evidence.citations import NO_FILE, OK, Checker, Citation, Problem
-from jitney.agents.evidence.shown import REPAIR_NOTICE, lines_in
+from jitney.agents.evidence.shown import REPAIR_NOTICE
 from jitney.agents.files.paths import printable
 from jitney.agents.files.web import is_url
 from jitney.agents.prompts import notice
+from jitney.agents.tool_output import Line, shown_lines
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.executor import ToolCall
@@ -60,17 +61,19 @@ async def ask_to_repair(
         write = partial(record.record_draft, folder, name, finding)
     bad = [citation for citation in citations if citation.status != OK]
     found = await asyncio.to_thread(list, map(checker.problem, bad[:MAX_DESCRIBED]))
-    entries = [await _described(agent, toolbox, problem) for problem in found]
+    lines = [await _real_lines(agent, toolbox, problem) for problem in found]
+    entries = list(map(_described, found, lines))
     entries += [f"{citation.text}: {citation.status}" for citation in bad[MAX_DESCRIBED:]]
     problems = sizes.listed(entries, LIST_TOKENS, "check the others too")
+    given = [[*line[:2]] for each in lines[: sizes.fitting(entries, LIST_TOKENS)] for line in each]
     await agent.journal.append(
         events.Drafted(verdict.text, verdict.value, path),
-        events.Noticed(notice("citations", problems=problems, path=path), REPAIR_NOTICE),
+        events.Noticed(notice("citations", problems=problems, path=path), REPAIR_NOTICE, given),
         write=write,
     )
 
 
-async def _described(agent: ActiveAgent, toolbox: Toolbox, problem: Problem) -> str:
+def _described(problem: Problem, lines: list[Line]) -> str:
     """The citation and its quote as they were written, then the lines as they are."""
     citation, quote, quoted_line, length = problem
     rows = [f"{citation.text}: {citation.status}"]
@@ -80,6 +83,13 @@ async def _described(agent: ActiveAgent, toolbox: Toolbox, problem: Problem) -> 
         rows.append(f"  That is at line {quoted_line}.")
     if length is not None and citation.end > length:
         rows.append(f"  The file ends at line {length}.")
+    rows += [f"  {printable(line.path)}:{line.number}:{line.text[:MAX_COLUMNS]}" for line in lines]
+    return "\n".join(rows)
+
+
+async def _real_lines(agent: ActiveAgent, toolbox: Toolbox, problem: Problem) -> list[Line]:
+    citation, _, quoted_line, length = problem
+    lines = []
     # A finding must not reach an agent that has not read it, nor a notice fetch a page.
     may_show = not (citation.path.startswith("/") or is_url(citation.path))
     if may_show and citation.status != NO_FILE and "read" in toolbox.builtin:
@@ -87,18 +97,17 @@ async def _described(agent: ActiveAgent, toolbox: Toolbox, problem: Problem) -> 
         end = min(citation.end, length or 0)
         numbers = {*range(start, min(end, start + MAX_LINES - 1)), end, quoted_line or 0}
         for number in sorted(numbers - {0}):
-            rows += await _real_line(agent, toolbox, citation.path, number)
-    return "\n".join(rows)
+            lines += await _real_line(agent, toolbox, citation.path, number)
+    return lines
 
 
-async def _real_line(agent: ActiveAgent, toolbox: Toolbox, path: str, number: int) -> list[str]:
+async def _real_line(agent: ActiveAgent, toolbox: Toolbox, path: str, number: int) -> list[Line]:
     """It is read as the agent would read it, so that its hooks and approvals hold."""
     call = ToolCall("citation", "read", {"path": path, "offset": number, "limit": 1})
     context = agent.execution.tool_context(agent.id, agent.origin(f"citation:{path}:{number}"))
     seconds = agent.definition.limits.tool_timeout
     output = await look(call, toolbox, context, seconds, agent.hooks)
-    lines = lines_in(output.text, output.shown).values()
-    return [f"  {printable(line.path)}:{line.number}:{line.text[:MAX_COLUMNS]}" for line in lines]
+    return list(shown_lines(output.text, output.shown).values())
 
 
 def repaired(agent: ActiveAgent, draft: events.Drafted, reply: str, checker: Checker) -> str:

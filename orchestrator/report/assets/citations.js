@@ -44,7 +44,7 @@ function sources(citations) {
     el("div", {}, el("h3", {}, "Sources ", el("span", "muted", exact(files.length))), el("ul", {}, files.map(file))));
 }
 
-function openCitation({ path, start, end, status, lines }) {
+function openCitation({ path, start, end, status, lines, programs = [] }) {
   const dialog = byId("citation");
   fill(dialog,
     el("header", {},
@@ -52,9 +52,13 @@ function openCitation({ path, start, end, status, lines }) {
       badge(status === "ok" ? "done" : "failed", status),
       el("button", { class: "control end", onclick: () => dialog.close() }, "Close")),
     el("div", "inset",
-      el("p", "muted", VERDICTS[status], lines.text && " The lines, as they were then:"),
+      el("p", "muted", VERDICTS[status], lines.text && " The lines, as they were then:",
+        programs.length > 0 && " A program read the file."),
       lines.text && numbered(lines.text, start),
-      cutNote(lines)));
+      cutNote(lines),
+      programs.map(({ code, output }) => [
+        el("h3", {}, "The program"), numbered(code.text, 1, "code"), cutNote(code),
+        el("h3", {}, "Its output"), excerpt(output, "result")])));
   dialog.onclick = (event) => event.target === dialog && dialog.close();
   dialog.showModal();
 }

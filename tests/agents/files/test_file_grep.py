@@ -4,7 +4,6 @@ import pytest
 from needs import program
 
 from jitney.agents.files import grep, ripgrep
-from jitney.agents.tool_output import Span
 
 EVERYWHERE = True
 
@@ -45,7 +44,12 @@ def test_context_merges(make):
     assert output.text.split() == [
         *("a-1-1", "a:2:x", "a:3:x", "a-4-4", "--", "a-6-6", "a:7:x", "--", "b:1:x", "b-2-2")
     ]
-    assert output.shown == (Span("a", 1, 2), Span("a", 3, 4), Span("a", 6, 7), Span("b", 1, 2))
+    assert [each[:3] for each in output.shown] == [
+        ("a", 1, 2),
+        ("a", 3, 4),
+        ("a", 6, 7),
+        ("b", 1, 2),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from jitney.agents.files.tree import Tree
-from jitney.agents.tool_output import Span
+from jitney.agents.tool_output import Excerpt
 from jitney.agents.tools.files import file_tools
 
 EVERYWHERE = True
@@ -40,7 +40,7 @@ def test_a_file_that_fits_comes_whole_and_bare(make):
     line = "x" * 111
     output = make({"src/a.py": f"{line}\n" * 200}).output("read", path="./src//a.py")
     assert output.text == "\n".join(f"{number}\t{line}" for number in range(1, 201))
-    assert output.shown == (Span("src/a.py", 1, 200),)
+    assert output.shown == (Excerpt("src/a.py", 1, 200, row=0),)
 
 
 def test_a_large_file_leads_with_its_outline_once(make):

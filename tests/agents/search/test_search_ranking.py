@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from jitney.agents.tool_output import Span
+from jitney.agents.tool_output import Excerpt
 from jitney.agents.tools.search import search_tool
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import ToolError
@@ -127,7 +127,7 @@ def test_the_tool_shows_hits_and_says_which_lines(folder, searcher):
     tool = search_tool(folder({"a.txt": "red fox\nplain\nblue fox\n"}), searcher)
     output = call(tool, query="red blue")
     assert output.text == "a.txt:1-3\n1\tred fox\n3\tblue fox"
-    assert output.shown == (Span("a.txt", 1, 1), Span("a.txt", 3, 3))
+    assert output.shown == (Excerpt("a.txt", 1, 1, row=1), Excerpt("a.txt", 3, 3, row=2))
     assert tool.read_only
     assert len(json.dumps(tool.spec)) <= 280
 

@@ -9,8 +9,8 @@ from support import store_of
 
 from jitney import Agent, Limits, ScriptedModel, StoreError, UsageError, tool, workflow
 from jitney.agents.blocks import text_of
-from jitney.agents.evidence.older_tools import REASON
 from jitney.graphs.reuse.previous_run import check_reusable
+from jitney.graphs.reuse.staleness import OTHER_TOOLS
 from jitney.memory_store.run.agents import Agents
 
 call = ScriptedModel.call
@@ -313,25 +313,12 @@ def test_check_names_the_files_and_follows_a_workspace_that_moved(play, check, c
     ]
 
 
-def test_check_does_not_blame_a_file_for_what_older_tools_showed(
-    play, check, workspace, monkeypatch
-):
-    files = {"a.rtf": r"{\rtf1 Hi}", "same.txt": "x", "edited.txt": "x", "gone.txt": "x"}
-    (workspace / "AGENTS.md").write_text("@same.txt")
-    for name, text in files.items():
-        (workspace / name).write_text(text)
-    with monkeypatch.context() as older:
-        older.setattr("jitney.agents.equipment.TOOLS_VERSION", 1)
-        older.setattr("jitney.agents.files.documents.kind_of", lambda *_: None)
-        play("1", {name.partition(".")[0]: [call("read", path=name), "Ok."] for name in files})
-        older.setattr("jitney.agents.files.rules._imports", lambda *_: {})
-        play("2", {"a": ["Ok."]})
-    (workspace / "edited.txt").write_text("y")
-    (workspace / "gone.txt").unlink()
-    found = check("1")
-    assert found["a"] == ("unknown", f"read of a.rtf ({REASON})") and "same" not in found
-    assert (found["edited"], found["gone"]) == (("stale", "edited.txt"), ("stale", "gone.txt"))
-    assert f"same.txt ({REASON})" in check("2")["a"]
+def test_what_other_tools_showed_is_neither_judged_nor_reused(play, check, workspace, monkeypatch):
+    scripts = {"a": [READ, "Ok."]}
+    play("1", scripts)
+    monkeypatch.setattr("jitney.agents.context.events.TOOLS_VERSION", 99)
+    assert check("1")["a"] == ("unknown", OTHER_TOOLS)
+    assert play("2", scripts, "1").ran == {"a"}
 
 
 def test_a_new_file_on_the_map_counts_only_for_an_agent_that_went_by_the_map(

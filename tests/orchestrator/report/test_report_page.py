@@ -165,6 +165,17 @@ def test_a_citation_opens_the_lines_as_they_were_read(run, open_report, tmp_path
     expect(page.get_by_role("dialog")).to_contain_text("There is no such file.")
 
 
+def test_a_computed_figure_opens_the_program_and_its_output(run, open_report):
+    code = "lines = open('./__init__.py').readlines()\nprint('lines:', len(lines))"
+    answer = "It sets 998 names (__init__.py:1-998)."
+    other = call("python", code="print('unrelated')")
+    page = open_report(run(scripted([call("python", code=code), other, answer, answer]), "Count."))
+
+    page.locator(".cite").first.click()
+    expect(page.locator("dialog .code")).to_have_text(code)
+    expect(page.locator("dialog .result")).to_have_text("lines: 998")
+
+
 def test_a_reused_finding_is_marked(run, open_report):
     script = {"lead": [delegate("part"), "Done."], "part": [call("ls"), "One file."]}
     first = run(scripted(script), "Survey.")
