@@ -36,8 +36,8 @@ def python_tool(builtin: Sequence[str]) -> Tool:
     }
     functions = "".join(f"; {text}" for name, text in gives.items() if name in builtin)
     description = (
-        "Run a fresh program; you see only what it prints. CPython with its standard library, "
-        f"openpyxl, yaml, dateutil; no network. Your tools are its functions{functions}."
+        "Run a fresh program; you see only what it prints. CPython with stdlib, openpyxl, yaml, "
+        f"dateutil; no network. Your tools are its functions{functions}."
     )
     code = schema(["code"], code=STRING)
     return Tool(PYTHON, description, code, _noted, idempotent=True, control="python")
@@ -51,7 +51,7 @@ def ask_tool() -> Tool:
 
 def fold_tool() -> Tool:
     """Compression finds this call in the view, so running it has nothing to do."""
-    description = "Close a finished piece of work: what you learned replaces all turns so far."
+    description = "Close finished work: what you learned replaces all turns so far."
     return Tool(FOLD, description, schema(["learned"], learned=STRING), _noted, read_only=True)
 
 

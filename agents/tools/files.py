@@ -62,7 +62,7 @@ def file_tools(tree: Tree, editor: Editor | None = None) -> list[Tool]:
         tool(
             "ls",
             partial(ls, tree),
-            "List a folder with sizes and dates, or all files under it that match a glob pattern.",
+            "List a folder with sizes and dates, or all files under it matching a glob pattern.",
             "",
             "path pattern",
         ),
@@ -84,7 +84,7 @@ def file_tools(tree: Tree, editor: Editor | None = None) -> list[Tool]:
             "read",
             partial(read, tree),
             "Read a file, document, image or allowed URL: "
-            "up to 300 lines from line offset, or a symbol by name. "
+            "up to 300 lines from line offset, or a named symbol. "
             "page shows a PDF page as an image.",
             "path",
             "offset limit column symbol encoding page",
