@@ -9,9 +9,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from jitney.agents.files import documents
 from jitney.agents.files.source import File
@@ -22,6 +20,13 @@ MIN_FILES = 200
 _ARGUMENT_BYTES = 200_000
 _CONVERTED = documents.KINDS | documents.HTML | {".gz"}
 _OPTIONS = "--no-config --files-without-match --null --text --no-unicode --encoding=none"
+_TOKEN = re.compile(
+    r"(\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?:\?(?::|<?[=!]))?|.)((?:[*+?]|\{[\d,]+\})*)", re.DOTALL
+)
+"""An escape, a set, the start of a group, or one character; and then its repeats."""
+_LITERAL = re.compile(r"(?![.^$|()])[ -~]|\\(?!\w)[ -~]")
+_UNKNOWN = re.compile(r"\\[^\WAbBdDnrsStwWZ]|\([*?](?!:|<?[=!])")
+"""Syntax that changes what the characters after it mean, as in \\x41 or (?x)."""
 
 
 def candidates(root: Path, files: list[File], pattern: str) -> list[File]:
@@ -53,15 +58,16 @@ def _batches(paths: list[str]) -> Iterator[list[str]]:
 
 def _sieve(pattern: str) -> str | None:
     if re.search(r"\[[^\]]*(\[|--|&&|\|\||~~)|\[:|(?<!\\)(\\\\)*\{(?!\d+(,\d*)?\})", pattern):
-        return None  # nested sets and fuzzy matching, which re would take for literal text
-    try:
-        parsed = import_module("re._parser").parse(pattern)
-        needles = None if parsed.state.flags & re.VERBOSE else _needles(parsed)
-    except Exception:  # syntax that only regex knows, or a Python whose parser has changed
+        return None  # nested sets and fuzzy matching
+    flags = re.match(r"(\(\?[ims]+\))*", pattern)
+    assert flags
+    tokens = _TOKEN.findall(pattern, flags.end())
+    if any(_UNKNOWN.match(atom + repeats) for atom, repeats in tokens):
         return None
-    if not needles:
+    needles = _needles(iter(tokens))
+    if not all(needles):
         return None
-    any_case = bool(re.search(r"\(\?[a-zA-Z]*i", pattern))
+    any_case = "i" in flags[0]
 
     def spell(letter: str) -> str:
         if any_case and letter in "iksIKS":  # these have other cases outside ASCII
@@ -74,21 +80,21 @@ def _sieve(pattern: str) -> str | None:
     return "(?i)" * any_case + "|".join(choices)
 
 
-def _needles(sequence: Any) -> list[str]:
-    """Strings of which any match holds one; none if there is no such set."""
-    options: list[list[str]] = []
+def _needles(tokens: Iterator[tuple[str, str]]) -> list[str]:
+    """Strings of which any match of a group holds one. An empty one rules nothing out."""
+    branches = [[""]]
     run = ""
-    for code, argument in sequence:
-        if code.name == "LITERAL" and 32 <= argument < 127:
-            run += chr(argument)
-            continue
-        options.append([run] if run else [])
-        run = ""
-        if code.name == "SUBPATTERN" or (code.name.endswith("_REPEAT") and argument[0] > 0):
-            options.append(_needles(argument[-1]))
-        elif code.name == "BRANCH":
-            branches = [_needles(branch) for branch in argument[1]]
-            if all(branches):
-                options.append([needle for branch in branches for needle in branch])
-    options.append([run] if run else [])
-    return max(options, key=lambda needles: min(map(len, needles), default=0))
+    for atom, repeats in tokens:
+        run = run + atom[-1] if _LITERAL.fullmatch(atom) and not repeats else ""
+        found = [run]
+        if atom == "|":
+            branches.append([""])
+        elif atom == ")":
+            if repeats not in ("", "+"):
+                return [""]
+            break
+        elif atom.startswith("("):
+            inside = _needles(tokens)
+            found = inside if atom in ("(", "(?:") else found  # the others only look around
+        branches[-1] = max(branches[-1], found, key=lambda needles: min(map(len, needles)))
+    return [needle for branch in branches for needle in branch]

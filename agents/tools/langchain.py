@@ -41,6 +41,8 @@ def _is_sync(tool: Any) -> bool:
 
     if hasattr(tool, "coroutine"):
         return tool.coroutine is None
+    # LangChain has a subclass override `_arun`, and gives no other way to ask whether it did.
+    # The pin of langchain-core's major version keeps the name.
     kind = type(tool)
     return kind._arun is BaseTool._arun and kind.ainvoke is BaseTool.ainvoke
 

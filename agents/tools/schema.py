@@ -170,8 +170,9 @@ def _target(root: Json, ref: str) -> Any:
     from referencing import Registry, Resource
     from referencing.exceptions import Unresolvable
 
+    registry: Registry[Json] = Registry()
     try:
-        return Registry().resolver_with_root(Resource.opaque(root)).lookup(ref).contents
+        return registry.resolver_with_root(Resource.opaque(root)).lookup(ref).contents
     except (Unresolvable, TypeError, ValueError):  # the last two: a step into a number, or a list
         return None
 

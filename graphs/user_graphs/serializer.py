@@ -113,8 +113,8 @@ class _StateCodec(Codec):
 
 def _is_record(kind: type) -> bool:
     """It reads `vars`, as the metaclass of some loaded class may answer for any attribute."""
-    marks = {"__pydantic_root_model__", "__dataclass_fields__", "_asdict", "_member_map_"}
-    return any(not marks.isdisjoint(vars(base)) for base in kind.__mro__)
+    marks = {"__pydantic_root_model__", "__dataclass_fields__", "_asdict"}
+    return issubclass(kind, Enum) or any(not marks.isdisjoint(vars(base)) for base in kind.__mro__)
 
 
 def _has_code(kind: Any) -> bool:
