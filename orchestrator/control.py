@@ -1,9 +1,10 @@
 """What anyone may do to a run, from any process. These functions block."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+
+from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from jitney.agents.blocks import Json
 from jitney.agents.tools.arguments import checked
@@ -102,11 +103,14 @@ def delete(store: Store, id: str) -> None:
 def owned(store: Store, id: str) -> Iterator[Record]:
     """Hold a run that no process is working on."""
     # An owner records the run's end a moment before it lets go.
-    give_up = time.monotonic() + (0 if store.record(id).state().status == "running" else 5)
-    while not (lease := store.leases.acquire(id)):
-        if time.monotonic() > give_up:
-            raise RunBusy(f"A live process holds run {id}. Wait for it, or cancel it first.")
-        time.sleep(0.02)
+    insisting = Retrying(
+        retry=retry_if_result(lambda lease: lease is None),
+        wait=wait_fixed(0.02),
+        stop=stop_after_delay(0 if store.record(id).state().status == "running" else 5),
+        retry_error_callback=lambda _: None,
+    )
+    if not (lease := insisting(store.leases.acquire, id)):
+        raise RunBusy(f"A live process holds run {id}. Wait for it, or cancel it first.")
     try:
         store.get(id)  # its last owner may have deleted it
         yield store.record(id, lease)
