@@ -9,8 +9,6 @@ from support import store_of
 from jitney import Agent, Model, ScriptedModel
 from jitney.agents.models.protocol import RateLimited, Transient
 
-LESS_THAN_THE_WAIT = 15
-
 
 def refusing(error):
     def refuse(request):
@@ -36,10 +34,15 @@ def waiting_model(request, runtime):
     return settings
 
 
+async def ends_before_the_wait(running):
+    ended, _ = await asyncio.wait([asyncio.ensure_future(running)], timeout=15)
+    assert ended
+
+
 def test_a_deadline_ends_the_wait(runtime, waiting_model):
     agent = Agent(model=Model(**waiting_model))
     running = runtime.arun(agent, "Go.", id="r", deadline=timedelta(seconds=0.5))
-    asyncio.run(asyncio.wait_for(running, LESS_THAN_THE_WAIT))
+    asyncio.run(ends_before_the_wait(running))
 
     run = runtime.get("r")
     assert run.status == "stopped" and "deadline" in run.reason
@@ -58,7 +61,7 @@ def test_a_cancel_ends_the_wait(runtime, waiting_model):
         )
         await until_it_waits(runtime, "r")
         await asyncio.to_thread(runtime.get("r").cancel)
-        await asyncio.wait_for(running, LESS_THAN_THE_WAIT)
+        await ends_before_the_wait(running)
 
     asyncio.run(main())
     run = runtime.get("r")
