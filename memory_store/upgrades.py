@@ -110,7 +110,7 @@ def _third(db: Builder) -> None:
     db.index("approvals", "key", "run")
     db.index("approvals", "agent", "run")
     db.rewrite(_complete_approvals)
-    db.columns("history", kind=str, time=float)
+    db.columns("history", kind=str, time=float, clock=float)
     db.drop_columns("history", "lag")
     db.rewrite(_merge_steps_into_history)
     db.drop("steps")
@@ -191,7 +191,7 @@ class _OldWorkflow:
     def _ending(self, old: Row) -> Row:
         step = self._steps.get(old["id"])
         detail = self._value(old["detail"])
-        row = old | {"time": self._times.get(old["id"], 0)}
+        row = old | {"time": self._times.get(old["id"], 0), "clock": 0}
         if step and self._is_result(old["id"]):
             return row | {"kind": "step", "detail": step["value"]}
         if old["arguments"] in ("", "timer", "signal"):
@@ -247,7 +247,7 @@ def _is_setback(value: object) -> bool:
 
 
 def _unplaced(id: str, kind: str, outcome: str, time: float) -> Row:
-    flags = {"position": 0, "is_loose": 1, "outlived_cancel": 0}
+    flags = {"position": 0, "clock": 0, "is_loose": 1, "outlived_cancel": 0}
     return {"id": id, "kind": kind, "outcome": outcome, "time": time, **flags}
 
 

@@ -8,9 +8,9 @@ import heapq
 import itertools
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jitney.graphs.workflows.branches import Branch
 
@@ -28,8 +28,15 @@ class Timer:
     due: float
     """By the loop's clock for timers."""
     key: str = ""
-    follows_timer: bool = False
-    """It was set as another timer fired, as in a branch that polls."""
+    order: int = 0
+    """Among those that were set together, in the same place."""
+    slept_before: float = 0
+    """The seconds of the timers that had fired in a row when it was set."""
+
+    @property
+    def detail(self) -> dict[str, float]:
+        """What its ending records, to tell it from those."""
+        return {"seconds": self.seconds, "order": self.order}
 
     @property
     def is_live(self) -> bool:
@@ -48,8 +55,8 @@ class Timers:
         self.unnamed: list[Timer] = []
         self._heap: list[tuple[float, int, Timer]] = []
         self._numbers = itertools.count()
-        self._stopped_at: float | None = time.monotonic()
-        self._lost = 0.0
+        self._lost = time.monotonic()
+        self._stopped_at: float | None = self._lost
 
     def now(self) -> float:
         return (self._stopped_at or time.monotonic()) - self._lost
@@ -104,19 +111,36 @@ class TimerKeys:
         for each in branch.upwards():
             each.after = key
 
-    def name(self, timers: list[Timer]) -> None:
-        """Name the timers of one run of the loop.
+    def name(self, timers: list[Timer], recorded: Callable[[str], Any]) -> None:
+        """Name the timers of one run of the loop. `recorded` gives a fired timer's `detail`.
 
         How many were set together counts too, so that new code which drops one does not give its
         key to another.
         """
-        together = Counter(map(_place, timers)) if timers else {}
-        for timer in sorted(timers, key=lambda timer: (_place(timer), timer.seconds)):
-            place = _place(timer)
-            self._counts[place] += 1
-            timer.key = f"\0timer {self._counts[place]}, one of {together[place]} {place}"
+        groups: dict[str, list[Timer]] = {}
+        for timer in timers:
+            group = groups.setdefault(_place(timer), [])
+            timer.order = len(group)
+            group.append(timer)
+        for place, group in groups.items():
+            numbers = range(self._counts[place] + 1, self._counts[place] + 1 + len(group))
+            self._counts[place] += len(group)
+            keys = [f"\0timer {number}, one of {len(group)} {place}" for number in numbers]
+            for key, timer in zip(keys, _in_order(group, [*map(recorded, keys)]), strict=True):
+                timer.key = key
         while self._using:
             self._using.pop().before = None
+
+
+def _in_order(group: list[Timer], details: list[Any]) -> list[Timer]:
+    """By their seconds. If those are not as recorded, as with jitter, by when each was set."""
+    by_seconds = sorted(group, key=lambda timer: timer.seconds)
+    pairs = zip(details, by_seconds, strict=True)
+    if all(detail["seconds"] == timer.seconds for detail, timer in pairs if detail):
+        return by_seconds
+    fired = {detail["order"] for detail in details if detail}
+    others = (timer for timer in by_seconds if timer.order not in fired)
+    return [group[detail["order"]] if detail else next(others) for detail in details]
 
 
 def _place(timer: Timer) -> str:

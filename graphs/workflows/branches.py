@@ -104,6 +104,10 @@ class _OwnFuturesOnly(Coroutine[Any, Any, Any]):
     def close(self) -> None:
         self.coroutine.close()
 
+    def __getattr__(self, name: str) -> Any:
+        """Tracers and task dumps ask a task's coroutine for its name and its place."""
+        return getattr(self.coroutine, name)
+
     def __await__(self) -> Generator[Any, Any, Any]:
         return self.coroutine.__await__()
 

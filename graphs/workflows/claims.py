@@ -15,6 +15,9 @@ from jitney.graphs.workflows.event_loop import WorkflowLoop
 from jitney.graphs.workflows.history import History, id_of
 from jitney.graphs.workflows.work import Claim, Work
 
+LEAST_SLEEP_SECONDS = 0.05
+"""What the shortest timer counts as, so that a branch which polls stores few of them."""
+
 
 class Claims:
     """The keys that the function has used in one pass. Nothing here touches the store."""
@@ -33,6 +36,7 @@ class Claims:
         """How many of those it had been given when it last went on to new work."""
         self.has_ended = False
         self.is_closing = False
+        self._slept = 0.0
         self._keys: set[str] = set()
         self._timer_keys = TimerKeys()
         self._errors = Rebuilder()
@@ -99,9 +103,9 @@ class Claims:
         """Let the function run until it is idle, and take in the timers that it has set."""
         self.loop.run_until_idle(first)
         timers = self.loop.timers.unnamed
-        self._timer_keys.name(timers)
+        self._timer_keys.name(timers, self._timer_detail)
         for timer in timers:
-            timer.follows_timer = bool(self.last_given and self.last_given.timer)
+            timer.slept_before = self._slept
             if recorded := self.history.ending("timer", timer.key, ""):
                 claim = self.claim_timer(timer)
                 claim.ending = recorded
@@ -117,12 +121,16 @@ class Claims:
         return claim if claim.is_cancelled or ending.outcome != "cancelled" else None
 
     def give(self, claim: Claim) -> None:
-        id, _ = self.history.unseen.popitem(last=False)
+        id, ending = self.history.unseen.popitem(last=False)
+        self.loop.advance_to(ending.clock)
         del self.open[id]
         self.dispatcher.remove(claim)
         claim.is_given = True
         self.last_given = claim
-        if not claim.timer:
+        if claim.timer:
+            self._slept += max(claim.timer.seconds, LEAST_SLEEP_SECONDS)
+        else:
+            self._slept = 0
             self.last_key = claim.work.key
         if claim.is_setback:
             self.setbacks.append(claim)
@@ -143,6 +151,10 @@ class Claims:
     def close(self) -> None:
         self.is_closing = True
         self.loop.close()
+
+    def _timer_detail(self, key: str) -> Any:
+        ending = self.history.ending("timer", key, "")
+        return ending and ending.detail
 
     def _claim(self, work: Work) -> Claim:
         branch = self.loop.current_branch()

@@ -68,9 +68,16 @@ class _Future(asyncio.Future[Any]):
 
 
 class WorkflowLoop(asyncio.AbstractEventLoop):
-    """The event loop of one pass. It shares the thread of the host's loop, in turns."""
+    """The event loop of one pass. It shares the thread of the host's loop, in turns.
 
-    def __init__(self) -> None:
+    Its `time` is in the history too: it moves only as an ending is given. So a deadline that had
+    passed in one pass has passed in all. `recorded` is the clock of the last ending so far.
+    """
+
+    def __init__(self, recorded: float) -> None:
+        self._origin = time.monotonic() - recorded  # so that it is near the host's after a replay
+        self._time = self._origin
+        self._ahead_of_timers = 0.0
         self.timers = Timers()
         self.branches: dict[Branch, None] = {}
         """The tasks that have not ended, oldest first."""
@@ -107,7 +114,16 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
             sys.set_asyncgen_hooks(*hooks)
             asyncio._set_running_loop(host)
 
+    def seconds_at_work(self) -> float:
+        """How long the workflow has been at work, in all its passes: the clock of a new ending."""
+        return self.timers.now() + self._ahead_of_timers
+
+    def advance_to(self, clock: float) -> None:
+        self._time = max(self._time, self._origin + clock)
+        self._ahead_of_timers = max(self._ahead_of_timers, clock - self.timers.now())
+
     def fire(self, timer: Timer) -> None:
+        self._time = max(self._time, timer.callback.when())
         self._call(timer.callback)
         timer.callback.cancel()
 
@@ -163,9 +179,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         *args: object,
         context: Context | None = None,
     ) -> Any:
-        call = Callback(callback, args, context, self.time() + delay)
-        self.timers.add(Timer(self.current_branch(), delay, call, self.timers.now() + delay))
-        return call
+        return self._set_timer(delay, Callback(callback, args, context, self._time + delay))
 
     def call_at(
         self,
@@ -175,10 +189,10 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         context: Context | None = None,
     ) -> Any:
         # Timers are named in the order of their seconds, which must not shift from pass to pass.
-        return self.call_later(round(when - self.time(), 2), callback, *args, context=context)
+        return self._set_timer(round(when - self._time, 2), Callback(callback, args, context, when))
 
     def time(self) -> float:
-        return time.monotonic()
+        return self._time
 
     def create_future(self) -> asyncio.Future[Any]:
         future = _Future(loop=self)
@@ -220,6 +234,10 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     def get_task_factory(self) -> None:
         return None
+
+    def _set_timer(self, seconds: float, call: Callback) -> Callback:
+        self.timers.add(Timer(self.current_branch(), seconds, call, self.timers.now() + seconds))
+        return call
 
     def _call(self, callback: Callback) -> None:
         try:

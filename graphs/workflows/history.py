@@ -37,6 +37,7 @@ class History:
         self.newest_generation = 0
         """The latest retry in which any key that this pass has used was done."""
         self.length = max((ending.position for ending in self._endings.values()), default=0)
+        self.clock = max((ending.clock for ending in self._endings.values()), default=0)
         self.unseen = OrderedDict((id, e) for id, e in self._endings.items() if not e.is_loose)
         """What this pass has yet to be given, in order, by id."""
 
@@ -128,13 +129,16 @@ class History:
     def has_unwritten(self) -> bool:
         return bool(self._unwritten)
 
-    async def append(self, record: Record | None, claims: Sequence[Claim]) -> None:
-        """Store the endings of these claims as the next in order."""
+    async def append(self, record: Record | None, claims: Sequence[Claim], clock: float) -> None:
+        """Store the endings of these claims as the next in order. A loose one keeps its clock."""
         placed = {}
         writes = []
         for position, claim in enumerate(claims, self.length + 1):
             assert claim.ending
-            placed[claim.work.key] = replace(claim.ending, position=position, is_loose=False)
+            at = claim.ending.clock if claim.ending.position else clock
+            placed[claim.work.key] = replace(
+                claim.ending, position=position, is_loose=False, clock=at
+            )
             if claim.is_cancelled and claim.work.withdraw:
                 writes.append(claim.work.withdraw)
             if claim.task and (claim.work.kind, claim.ending.outcome) == ("step", "value"):

@@ -28,7 +28,7 @@ class Pass:
         record = execution.record
         self.target = target
         self.history = History(record, run.generation, keeps=target.on_change == "keep")
-        self.claims = Claims(WorkflowLoop(), self.history)  # type: ignore[abstract]
+        self.claims = Claims(WorkflowLoop(self.history.clock), self.history)  # type: ignore[abstract]
         self.agents = AgentSteps(
             record, self.history, Hooks(execution.equipment.runtime_hooks).names
         )

@@ -24,7 +24,7 @@ from jitney.memory_store.threads import to_completion
 SLICE_SECONDS = 0.02
 """How long a replay keeps the host's loop to itself."""
 SHORT_SLEEP_SECONDS = 1.0
-"""An `asyncio.sleep` up to this long ends before the run pauses, unless its branch is polling."""
+"""Calls of `asyncio.sleep` that take up to this long in all end before the run pauses."""
 
 
 class Scheduler:
@@ -83,6 +83,7 @@ class Scheduler:
         if not self._pass.main:
             claims.react(self._pass.begin)
         elif self._is_computing():
+            self._loop.advance_to(self._loop.seconds_at_work())  # it may be watching the clock
             claims.react()
         until = time.monotonic() + SLICE_SECONDS
         while (claim := claims.next_in_order()) and not (self._is_replaying and self._is_over()):
@@ -132,7 +133,7 @@ class Scheduler:
                 continue
             if self._may_fire(timer):
                 claim = self._claims.claim_timer(timer)
-                claim.end("value")
+                claim.end("value", timer.detail)
                 self._live.ended.append(claim)
             else:
                 self._due.append(timer)
@@ -141,13 +142,14 @@ class Scheduler:
         if self._execution.draining.is_set():  # time stands still for work that a halt has stopped
             return self._live.is_working_under(timer.branch)
         # Else a branch that polls would put the pause off for ever.
-        return self._live.is_working or not (self._must_wait() and timer.follows_timer)
+        is_polling = timer.slept_before > SHORT_SLEEP_SECONDS
+        return self._live.is_working or not (self._must_wait() and is_polling)
 
     async def _store(self) -> None:
         """Add what has ended to the history. What ends during the write shares the next one."""
         ended = self._live.ended
         self._live.ended = []
-        appending = self._history.append(self._record, ended)
+        appending = self._history.append(self._record, ended, self._loop.seconds_at_work())
         await (appending if self._execution.record.off_loop.is_direct else to_completion(appending))
 
     async def _wait_for_change(self) -> bool:
@@ -184,8 +186,8 @@ class Scheduler:
 
     def _ends_first(self, timer: Timer) -> bool:
         """Whether the run waits for a timer before it pauses. The others stand still."""
-        is_short_sleep = timer.is_sleep and timer.seconds <= SHORT_SLEEP_SECONDS
-        return not timer.follows_timer and (is_short_sleep or self._cancels_held(timer))
+        is_short = timer.slept_before + timer.seconds <= SHORT_SLEEP_SECONDS
+        return (timer.is_sleep and is_short) or self._cancels_held(timer)
 
     def _cancels_held(self, timer: Timer) -> bool:
         """A cancel that has no place in the history has no recorded cause. It may be this timer."""

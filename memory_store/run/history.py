@@ -48,6 +48,8 @@ class Ending:
     """Its place in the history, from 1. One that has yet to get a place has 0."""
     is_loose: bool = True
     """The workflow may never come to it, so replay does not wait for it."""
+    clock: float = 0
+    """The seconds that the workflow had been at work when it got that place."""
     outlived_cancel: bool = False
     """Its function caught a cancel, and ended in its own way."""
 

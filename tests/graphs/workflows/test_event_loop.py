@@ -120,11 +120,12 @@ def test_a_long_computation_that_yields_is_not_taken_for_idle(runtime, caplog):
     assert (approved(runtime.run(job)).status, caplog.messages) == ("done", [])
 
 
-def test_a_short_sleep_beside_a_wait_ends_before_the_pause(runtime):
+def test_short_sleeps_beside_a_wait_end_before_the_pause(runtime):
     @workflow
     async def job(ctx):
         first = asyncio.create_task(ctx.approve("first", "First?"))
         await asyncio.sleep(0.1)
+        await asyncio.sleep(0.01)
         await asyncio.gather(first, ctx.approve("second", "Second?"))
 
     assert [each.key for each in runtime.run(job).approvals] == ["first", "second"]

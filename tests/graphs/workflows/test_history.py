@@ -4,6 +4,7 @@ import asyncio
 import errno
 import logging
 
+import anyio
 import pytest
 import uvloop
 from pydantic import BaseModel, ValidationError
@@ -89,6 +90,41 @@ def test_work_that_a_timeout_skipped_stays_skipped_and_the_timeout_is_not_waited
 
     first, second = passes(runtime, body)
     assert first == second and started == list(range(len(started))) and len(started) <= 3
+
+
+@pytest.mark.parametrize("is_guarded", [True, False])
+def test_a_deadline_that_had_passed_has_passed_in_each_pass(runtime, is_guarded):
+    async def body(ctx):
+        deadline = asyncio.get_running_loop().time() + 0.1
+        seen = []
+        for number, seconds in enumerate([0.2, 0, 0]):
+            try:
+                async with asyncio.timeout_at(deadline if number or is_guarded else None):
+                    seen.append(await ctx.step(f"{number}", after, seconds, "in time"))
+            except TimeoutError:
+                seen.append("late")
+        return seen
+
+    assert passes(runtime, body) == [["late" if is_guarded else "in time", "late", "late"]] * 2
+
+
+def test_a_librarys_timeout_that_looks_at_the_clock_is_seen_again(runtime):
+    async def body(ctx):
+        with anyio.move_on_after(0.05) as scope:
+            await ctx.step("stuck", hang)
+        return scope.cancelled_caught
+
+    assert passes(runtime, body) == [True, True]
+
+
+def test_branches_that_sleep_with_jitter_wake_in_the_same_order(runtime):
+    draws = [[0.03, 0.01, 0.02], [0.01, 0.02, 0.03]]
+
+    async def body(ctx):
+        naps = [asyncio.sleep(seconds, number) for number, seconds in enumerate(draws.pop(0))]
+        return [await each for each in asyncio.as_completed(naps)]
+
+    assert passes(runtime, body) == [[1, 2, 0]] * 2
 
 
 def test_a_timeout_that_cancels_nothing_is_seen_again(runtime):
