@@ -30,8 +30,6 @@ class Timer:
     key: str = ""
     order: int = 0
     """Among those that were set together, in the same place."""
-    slept_before: float = 0
-    """The seconds of the timers that had fired in a row when it was set."""
 
     @property
     def detail(self) -> dict[str, float]:

@@ -15,9 +15,6 @@ from jitney.graphs.workflows.event_loop import WorkflowLoop
 from jitney.graphs.workflows.history import History, id_of
 from jitney.graphs.workflows.work import Claim, Work
 
-LEAST_SLEEP_SECONDS = 0.05
-"""What the shortest timer counts as, so that a branch which polls stores few of them."""
-
 
 class Claims:
     """The keys that the function has used in one pass. Nothing here touches the store."""
@@ -36,7 +33,6 @@ class Claims:
         """How many of those it had been given when it last went on to new work."""
         self.has_ended = False
         self.is_closing = False
-        self._slept = 0.0
         self._keys: set[str] = set()
         self._timer_keys = TimerKeys()
         self._errors = Rebuilder()
@@ -105,7 +101,6 @@ class Claims:
         timers = self.loop.timers.unnamed
         self._timer_keys.name(timers, self._timer_detail)
         for timer in timers:
-            timer.slept_before = self._slept
             if recorded := self.history.ending("timer", timer.key, ""):
                 claim = self.claim_timer(timer)
                 claim.ending = recorded
@@ -127,10 +122,7 @@ class Claims:
         self.dispatcher.remove(claim)
         claim.is_given = True
         self.last_given = claim
-        if claim.timer:
-            self._slept += max(claim.timer.seconds, LEAST_SLEEP_SECONDS)
-        else:
-            self._slept = 0
+        if not claim.timer:
             self.last_key = claim.work.key
         if claim.is_setback:
             self.setbacks.append(claim)

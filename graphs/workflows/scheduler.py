@@ -23,8 +23,9 @@ from jitney.memory_store.threads import to_completion
 
 SLICE_SECONDS = 0.02
 """How long a replay keeps the host's loop to itself."""
-SHORT_SLEEP_SECONDS = 1.0
-"""Calls of `asyncio.sleep` that take up to this long in all end before the run pauses."""
+SLEEP_SECONDS = 1.0
+MOST_SLEEPS = 20
+"""How long and how often `asyncio.sleep` may put off a pause."""
 
 
 class Scheduler:
@@ -41,6 +42,7 @@ class Scheduler:
         self._changed = asyncio.Event()
         self._live = LiveWork(runner, self._changed.set)
         self._due: list[Timer] = []
+        self._sleep_left = SLEEP_SECONDS
         self._is_replaying = True
         """Recorded endings remain, so no new work starts yet."""
 
@@ -141,9 +143,12 @@ class Scheduler:
     def _may_fire(self, timer: Timer) -> bool:
         if self._execution.draining.is_set():  # time stands still for work that a halt has stopped
             return self._live.is_working_under(timer.branch)
-        # Else a branch that polls would put the pause off for ever.
-        is_polling = timer.slept_before > SHORT_SLEEP_SECONDS
-        return self._live.is_working or not (self._must_wait() and is_polling)
+        if self._live.is_working or not self._must_wait() or self._cancels_held(timer):
+            return True
+        if self._sleep_left <= 0:  # else a branch that polls would put the pause off for ever
+            return False
+        self._sleep_left -= max(timer.seconds, SLEEP_SECONDS / MOST_SLEEPS)
+        return True
 
     async def _store(self) -> None:
         """Add what has ended to the history. What ends during the write shares the next one."""
@@ -186,7 +191,7 @@ class Scheduler:
 
     def _ends_first(self, timer: Timer) -> bool:
         """Whether the run waits for a timer before it pauses. The others stand still."""
-        is_short = timer.slept_before + timer.seconds <= SHORT_SLEEP_SECONDS
+        is_short = self._sleep_left > 0 and timer.seconds <= self._sleep_left
         return (timer.is_sleep and is_short) or self._cancels_held(timer)
 
     def _cancels_held(self, timer: Timer) -> bool:

@@ -1,6 +1,7 @@
 """A workflow's function runs on a loop of its own, and all else on the host's."""
 
 import asyncio
+import itertools
 import socket
 import subprocess
 import sys
@@ -129,6 +130,19 @@ def test_short_sleeps_beside_a_wait_end_before_the_pause(runtime):
         await asyncio.gather(first, ctx.approve("second", "Second?"))
 
     assert [each.key for each in runtime.run(job).approvals] == ["first", "second"]
+
+
+def test_a_heartbeat_beside_a_wait_does_not_put_the_pause_off_for_ever(runtime):
+    @workflow
+    async def job(ctx):
+        async def beat():
+            for number in itertools.count():
+                await asyncio.sleep(0.01)
+                await ctx.step(f"beat {number}", int)
+
+        await asyncio.gather(beat(), ctx.approve("go", "Go on?"))
+
+    assert runtime.run(job).status == "waiting"
 
 
 def test_context_variables_reach_steps_from_the_caller_and_from_the_function(runtime):

@@ -118,7 +118,7 @@ def test_a_librarys_timeout_that_looks_at_the_clock_is_seen_again(runtime):
 
 
 def test_branches_that_sleep_with_jitter_wake_in_the_same_order(runtime):
-    draws = [[0.03, 0.01, 0.02], [0.01, 0.02, 0.03]]
+    draws = [[0.03, 0.01, 0.02], [0.011, 0.022, 0.033]]
 
     async def body(ctx):
         naps = [asyncio.sleep(seconds, number) for number, seconds in enumerate(draws.pop(0))]

@@ -135,7 +135,7 @@ def test_a_step_that_found_no_thread_runs_when_the_run_is_resumed(runtime):
             threading.stack_size(0)
 
     try:
-        runtime.run(job, id="job", deadline=20)
+        assert runtime.run(job, id="job", deadline=20).status == "stopped"
     finally:
         threading.stack_size(0)
     assert runtime.run(job, id="job", deadline=10).answer == 7
