@@ -35,10 +35,12 @@ class Outcome(NamedTuple):
 def paused(record: Record, pause: Pause) -> Outcome:
     """How a run stands while it has no owner. It blocks."""
     if pause.until is None:
-        return Outcome("waiting", f"It waits for {record.awaited()}.")
+        return Outcome("waiting", f"It waits for {record.inbox.awaited()}.")
     until = time.strftime("until %Y-%m-%d %H:%M:%S UTC", time.gmtime(pause.until))
     if pause.needs_answer:
-        return Outcome("waiting", f"It waits for {record.awaited()}, {until}.", None, pause.until)
+        return Outcome(
+            "waiting", f"It waits for {record.inbox.awaited()}, {until}.", None, pause.until
+        )
     return Outcome("queued", f"It sleeps {until}.", None, pause.until)
 
 

@@ -12,7 +12,8 @@ from jitney.agents.tools.tool import ToolContext
 from jitney.graphs.faults import Halt, Interrupted
 from jitney.graphs.waiting import Waiter
 from jitney.memory_store.codec import digest
-from jitney.memory_store.run.record import Record, RunState
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import Store
 
 LIVE_PER_SLOT = 4

@@ -25,7 +25,7 @@ from jitney.memory_store.db.sqlite import Sqlite
 from jitney.memory_store.location import PRIVATE
 from jitney.memory_store.run.contents import PIECES_A_QUERY
 from jitney.memory_store.run.files import copy_to_disk
-from jitney.memory_store.run.record import STATUSES, RunState
+from jitney.memory_store.run.state import STATUSES, RunState
 from jitney.memory_store.store import Store, check_id
 from jitney.memory_store.tenants import check_tenant
 
@@ -118,7 +118,7 @@ class Archive:
                 )
             self._insert_rows(store.db)
             if self.run.can_be_taken:
-                record.settle("stopped", f"It was exported while {self.run.status}.")
+                record.status.settle("stopped", f"It was exported while {self.run.status}.")
             record.findings.restore_copies([row["path"] for row in record.findings.listing()])
             return record.state()
 

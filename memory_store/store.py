@@ -15,9 +15,10 @@ from jitney.memory_store.location import is_postgres, local_folder, make_folder,
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.budgets import Budgets
 from jitney.memory_store.run.leases import Lease, Leases, LocalLeases
-from jitney.memory_store.run.record import AT_REST, STATUSES, Record, RunState
+from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.scope import Scope, no_such_run
 from jitney.memory_store.run.spec import RunSpec
+from jitney.memory_store.run.state import AT_REST, STATUSES, RunState
 from jitney.memory_store.run.summary import SUMMARY_COLUMNS, RunSummary
 from jitney.memory_store.tenants import check_tenant, shared_owner
 from jitney.memory_store.threads import StoreThreads
@@ -220,7 +221,7 @@ class Store:
                 return None
             record = self.record(id, lease)
             if is_beginning:
-                record.begin()
+                record.status.begin()
             else:
                 record.ledger.lose_open()
             return record
@@ -228,11 +229,11 @@ class Store:
     def settle_spread(
         self, lead: Record, status: str, reason: str | None, answer: object, wake_at: float | None
     ) -> bool:
-        """As `Record.settle`, for a run that is spread over workers. It ends all their leases."""
+        """As `RunStatus.settle`, for a run spread over workers. It ends all their leases."""
         with lead.scope.write():
             whole = self.leases.acquire(lead.id, steal=True)
             assert whole
-            is_settled = self.record(lead.id, whole).settle(status, reason, answer, wake_at)
+            is_settled = self.record(lead.id, whole).status.settle(status, reason, answer, wake_at)
             self.leases.release(whole)
             if not is_settled:
                 if kept := self.leases.acquire(lead.id, LEAD):

@@ -11,7 +11,8 @@ from jitney.agents.tools.arguments import checked
 from jitney.errors import JitneyError, ToolError, UsageError
 from jitney.graphs.agent.lifecycle import retry_failed
 from jitney.memory_store.codec import encode
-from jitney.memory_store.run.record import CANCELLED, Record
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import CANCELLED
 from jitney.memory_store.run.waits import Decision
 from jitney.memory_store.store import Store
 from jitney.orchestrator.outside_values import stored_json
@@ -33,7 +34,7 @@ def send(record: Record, text: str) -> None:
         raise UsageError("The message is empty. Say what the lead should know.")
     if len(encode(text)) > MAX_MESSAGE_BYTES:
         raise UsageError("A message is pinned, so it may take up to 50 KB. Put the rest in a file.")
-    record.send(text)
+    record.inbox.send(text)
 
 
 def decide(record: Record, approval: str, decision: Decision) -> None:
@@ -51,7 +52,7 @@ def decide(record: Record, approval: str, decision: Decision) -> None:
         raise UsageError("A reason may take up to 50 KB. Put the rest in a file.")
     decision = replace(decision, edit=stored_json(decision.edit, "An edit"))
     try:
-        record.decide(approval, decision, check_edit)
+        record.inbox.decide(approval, decision, check_edit)
     except ToolError as error:
         raise UsageError(f"The edit does not fit the tool. {error}") from error
 
@@ -65,7 +66,7 @@ def reply(record: Record, question: str, value: object) -> None:
         if request.get("tool") and not (isinstance(value, str) and value.strip()):
             raise UsageError(f"An agent asked this, so reply with some text, not {value!r:.60}.")
 
-    record.decide(question, Decision(True, stored_json(value, "A reply")), check)
+    record.inbox.decide(question, Decision(True, stored_json(value, "A reply")), check)
 
 
 def signal(record: Record, key: str, value: object) -> None:
@@ -77,16 +78,16 @@ def signal(record: Record, key: str, value: object) -> None:
         raise UsageError(
             f"A signal's key may have up to {MAX_KEY_CHARACTERS:,} characters. Shorten it."
         )
-    record.signal(key, stored_json(value, "A signal's value"))
+    record.inbox.signal(key, stored_json(value, "A signal's value"))
 
 
 def cancel(store: Store, id: str) -> None:
-    store.record(id).cancel()
+    store.record(id).status.cancel()
     # If its owner has died, nobody else will see the request.
     if store.record(id).state().status == "running" and store.is_abandoned(id):
         with suppress(RunBusy), owned(store, id) as record:
             if record.state().status == "running":
-                record.settle("cancelled", CANCELLED)
+                record.status.settle("cancelled", CANCELLED)
 
 
 def retry(store: Store, id: str) -> None:

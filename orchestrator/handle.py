@@ -15,7 +15,7 @@ from jitney.graphs.workflows.run_values import restored_answer
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.first_answer import keep_first_answer, with_first_answer
-from jitney.memory_store.run.record import ACTIVE, Status
+from jitney.memory_store.run.state import ACTIVE, Status
 from jitney.memory_store.run.waits import Approval, Decision
 from jitney.orchestrator import changes, control, erasure
 from jitney.orchestrator.events import Event, public
@@ -163,7 +163,7 @@ class _Handle(Generic[T_co]):
         self._host.dispatch(self.id)
 
     def _resume(self, caps: Caps) -> None:
-        self._record.resume(stored_caps(caps))
+        self._record.status.resume(stored_caps(caps))
         self._host.dispatch(self.id)
 
     def _retry(self) -> None:

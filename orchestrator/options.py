@@ -20,8 +20,8 @@ from jitney.errors import UsageError
 from jitney.graphs.values.fingerprints import fingerprint
 from jitney.graphs.workflows.context import Workflow
 from jitney.graphs.workflows.run_values import stored_arguments
-from jitney.memory_store.run.record import RunState
 from jitney.memory_store.run.spec import Access, RunSpec
+from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import check_id
 from jitney.memory_store.tenants import check_tenant
 from jitney.orchestrator.outside_values import stored_json

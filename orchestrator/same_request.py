@@ -11,8 +11,9 @@ from jitney.agents.terms import terms_of
 from jitney.agents.tools.function import name_and_approval
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest
-from jitney.memory_store.run.record import Record, RunState
+from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.spec import Terms
+from jitney.memory_store.run.state import RunState
 from jitney.orchestrator.options import NewRun
 
 _MODEL = "model"

@@ -4,7 +4,7 @@ import json
 import re
 
 from jitney.graphs.values.stored import as_json
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.state import RunState
 
 # Control codes, the marks that reorder text, and what stands for bytes that are not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -9,7 +9,7 @@ import pytest
 
 import jitney
 from jitney.agents.models.protocol import Request
-from jitney.memory_store.run.record import STATUSES
+from jitney.memory_store.run.state import STATUSES
 from jitney.memory_store.upgrades import tables
 from jitney.orchestrator.cli import jitney as commands
 from jitney.orchestrator.events import _FIELDS

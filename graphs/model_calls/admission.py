@@ -17,7 +17,7 @@ from jitney.graphs.model_calls.payment import Payment
 from jitney.graphs.model_calls.rate_limits import Blocked, Ticket
 from jitney.graphs.model_calls.service import Service
 from jitney.memory_store.run.ledger import Refusal, Reservation
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.state import RunState
 from jitney.memory_store.threads import to_completion
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from jitney.errors import UsageError
 from jitney.graphs.execution import Execution
 from jitney.log import log
 from jitney.memory_store.run.agents import LEAD, AgentState, slug
-from jitney.memory_store.run.record import AT_REST, RunState
+from jitney.memory_store.run.state import AT_REST, RunState
 from jitney.memory_store.store import Store
 
 

@@ -9,7 +9,8 @@ from jitney.agents.tools.function import type_hints
 from jitney.errors import JitneyError
 from jitney.graphs.values.stored import WrongType, from_stored, to_stored
 from jitney.memory_store.run.history import Ending
-from jitney.memory_store.run.record import Record, RunState
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import RunState
 
 _ANSWER_KEY = "\0answer"
 """The key of the row that holds the answer exactly, if the run's own JSON does not."""

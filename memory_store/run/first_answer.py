@@ -6,7 +6,8 @@ from dataclasses import replace
 from jitney.memory_store.codec import pack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD
-from jitney.memory_store.run.record import Record, RunState
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import RunState
 
 _KIND = "first_answer"
 

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from jitney.memory_store.codec import pack
-from jitney.memory_store.run.record import Record, RunState
+from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.spec import RunSpec
+from jitney.memory_store.run.state import RunState
 
 
 def settle_terms(record: Record, settled: RunSpec) -> RunState:

@@ -8,7 +8,7 @@ import click
 from jitney.agents.context.journal import replay
 from jitney.errors import UsageError
 from jitney.memory_store.run.agents import LEAD
-from jitney.memory_store.run.record import STATUSES, RunState
+from jitney.memory_store.run.state import STATUSES, RunState
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import brief, describe, headline, next_steps
 from jitney.orchestrator.cli.terminal import one_line, print_json, print_table, print_text, say

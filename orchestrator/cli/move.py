@@ -12,7 +12,7 @@ import click
 from jitney.errors import UsageError
 from jitney.memory_store import pruning
 from jitney.memory_store.archive import export_run, open_archive
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.state import RunState
 from jitney.orchestrator import erasure
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.outcome import brief, headline, next_steps

@@ -16,7 +16,7 @@ from jitney.memory_store.db.database import Row
 from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.first_answer import with_first_answer
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.state import RunState
 from jitney.orchestrator.cli import terminal
 from jitney.orchestrator.cli.asking import as_text, ask_at_terminal
 from jitney.orchestrator.cli.progress import showing_progress

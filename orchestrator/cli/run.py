@@ -15,7 +15,7 @@ from jitney.agents.settings import Compression
 from jitney.agents.terms import Unserved, honoured
 from jitney.errors import UsageError
 from jitney.memory_store.run.first_answer import first_answer
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.state import RunState
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import attend
 from jitney.orchestrator.cli.terminal import say

@@ -17,7 +17,7 @@ from jitney.graphs.workflows.context import Context, workflow
 from jitney.log import log
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.budgets import Budget
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import was_given_max_cost
 from jitney.orchestrator.evaluation.grading import case_for_judge, is_exact
 from jitney.orchestrator.evaluation.questions import Question

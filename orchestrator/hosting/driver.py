@@ -14,7 +14,8 @@ from jitney.graphs.faults import Halt
 from jitney.graphs.waiting import Pause, Wait
 from jitney.log import log
 from jitney.memory_store.db.database import Unavailable
-from jitney.memory_store.run.record import ACTIVE, Record, RunState
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import ACTIVE, RunState
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.supervisor import Supervisor
@@ -103,9 +104,9 @@ def _begin(record: Record, gives_up: bool) -> RunState | None:
             f"{MAX_CRASHES} workers in a row died on it, or lost the store. "
             "Find the cause, then resume it."
         )
-        record.settle("failed", reason)
+        record.status.settle("failed", reason)
         return None
-    return record.begin()
+    return record.status.begin()
 
 
 async def _work(
@@ -139,7 +140,7 @@ async def _work(
                 result = await record.off_loop(paused, record, Pause.of(result, run.deadline))
             elif result.status == "done" and run.spec.is_workflow:
                 await record.off_loop(close_workflow, record)
-            is_settled = await record.off_loop(record.settle, *result)
+            is_settled = await record.off_loop(record.status.settle, *result)
 
 
 @asynccontextmanager
@@ -148,13 +149,13 @@ async def _settling_failures(record: Record) -> AsyncIterator[None]:
     try:
         yield
     except UsageError as error:
-        await record.off_loop(record.cut_short, "stopped", without_secrets(str(error)))
+        await record.off_loop(record.status.cut_short, "stopped", without_secrets(str(error)))
     except Halt as halt:
-        await record.off_loop(record.cut_short, halt.status, halt.reason)
+        await record.off_loop(record.status.cut_short, halt.status, halt.reason)
     except Unavailable:
         raise  # the run is left as a killed owner leaves it, so the next owner takes it unasked
     except BaseException as error:
         with suppress(StoreError):
             reason = str(error) if isinstance(error, Exception) else "It was interrupted."
-            await record.off_loop(record.cut_short, "stopped", without_secrets(reason))
+            await record.off_loop(record.status.cut_short, "stopped", without_secrets(reason))
         raise

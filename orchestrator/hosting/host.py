@@ -13,7 +13,7 @@ from jitney.errors import StoreError, UsageError
 from jitney.graphs.reuse.previous_run import check_reusable
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.first_answer import first_answer, was_followed_up
-from jitney.memory_store.run.record import ACTIVE, RunState
+from jitney.memory_store.run.state import ACTIVE, RunState
 from jitney.orchestrator.hosting.driver import drive_or_follow
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.run_terms import resumed
@@ -80,7 +80,7 @@ class Host:
             check_same_request(new, known)
         if resume:
             spec = new.spec if new.is_resumed else None
-            store.record(new.id).resume({**new.caps, "name": new.name}, spec)
+            store.record(new.id).status.resume({**new.caps, "name": new.name}, spec)
 
     def dispatch(self, id: str) -> None:
         """Tell the workers that a run may be queued. These find out for themselves."""

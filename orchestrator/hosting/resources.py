@@ -22,9 +22,9 @@ from jitney.graphs.model_calls.gateway import Gateway
 from jitney.graphs.workflows.kept_passes import KeptPasses
 from jitney.log import log, log_traceback
 from jitney.memory_store.location import cache_folder
-from jitney.memory_store.run.record import RunState
 from jitney.memory_store.run.settling import settle_terms
 from jitney.memory_store.run.spec import Access, RunSpec
+from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import Store
 from jitney.orchestrator.hosting.run_terms import Defaults
 from jitney.orchestrator.hosting.watch import Watcher

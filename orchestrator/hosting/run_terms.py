@@ -21,8 +21,8 @@ from jitney.agents.terms import (
 )
 from jitney.errors import UsageError
 from jitney.log import log
-from jitney.memory_store.run.record import RunState
 from jitney.memory_store.run.spec import ModelTerms, RunSpec, Terms
+from jitney.memory_store.run.state import RunState
 from jitney.orchestrator.options import NewRun, Target
 from jitney.orchestrator.same_request import request_of
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
-from jitney.memory_store.run.record import CANCELLED, RunState
+from jitney.memory_store.run.state import CANCELLED, RunState
 from jitney.memory_store.run.summary import RunSummary
 from jitney.orchestrator.hosting.signals import Signals, Stop
 from jitney.orchestrator.hosting.watch import Watch

@@ -6,7 +6,7 @@ from types import ModuleType
 from jitney.agents.agent import DEFAULT_NAME, Agent, from_data
 from jitney.errors import UsageError
 from jitney.graphs.workflows.context import Workflow
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.state import RunState
 from jitney.orchestrator.options import Target
 
 

@@ -115,7 +115,7 @@ class _Thread:
         for watch in watches:
             status = statuses.get(watch.run)
             if watch.lease and status and status.news not in (0, watch.news_heard):
-                watch.decided = self._store.record(watch.run).answered()
+                watch.decided = self._store.record(watch.run).inbox.answered()
                 watch.news_heard = status.news
             watch.status = status
 

@@ -12,7 +12,7 @@ from jitney.errors import StoreError, UsageError
 from jitney.log import log, log_traceback
 from jitney.memory_store.codec import Damaged
 from jitney.memory_store.run.leases import LEASE_SECONDS
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.summary import RunSummary
 from jitney.memory_store.store import Store
 from jitney.orchestrator.hosting.driver import drive
@@ -170,7 +170,7 @@ class Worker:
         if run.for_listing().reason != reason:
             log.warning("run declined", run=run.id, cause=reason)
             with suppress(UsageError):  # it has been deleted since
-                self._resources.store.record(run.id).explain(reason, run.status)
+                self._resources.store.record(run.id).status.explain(reason, run.status)
 
     @property
     def _limit(self) -> int:
@@ -207,7 +207,7 @@ def _stop(store: Store, id: str, reason: str) -> None:
     if lease := store.leases.acquire(id):
         try:
             record = store.record(id, lease)
-            if record.begin():
-                record.settle("stopped", reason)
+            if record.status.begin():
+                record.status.settle("stopped", reason)
         finally:
             store.leases.release(lease)

@@ -10,7 +10,8 @@ from jitney.agents.blocks import Json
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.journals import StoredEvent
 from jitney.memory_store.run.ledger import Bill, Charge
-from jitney.memory_store.run.record import Record, RunState
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import Store
 from jitney.orchestrator.report.excerpts import FINDING, JOURNAL_TEXT, Share, as_text
 from jitney.orchestrator.report.happenings import Happenings

@@ -5,7 +5,8 @@ from jitney.graphs.values.stored import as_json
 from jitney.graphs.workflows.calls.timers import TIMER_ARGUMENTS
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.journals import StoredEvent
-from jitney.memory_store.run.record import Record, RunState
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import RunState
 from jitney.orchestrator.report.excerpts import Share, as_text
 
 

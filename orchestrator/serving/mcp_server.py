@@ -20,7 +20,7 @@ from jitney.errors import JitneyError, UsageError
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.location import without_password
 from jitney.memory_store.run.first_answer import first_answer, with_first_answer
-from jitney.memory_store.run.record import ACTIVE, RunState
+from jitney.memory_store.run.state import ACTIVE, RunState
 from jitney.orchestrator.handle import AsyncRun, find
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.options import Options, new_id, new_run

@@ -19,7 +19,8 @@ from jitney.graphs.waiting import Batch, Pause, Wait
 from jitney.graphs.workflows.kept_passes import KeptPasses
 from jitney.log import log, log_traceback
 from jitney.memory_store.run.agents import LEAD
-from jitney.memory_store.run.record import Record, RunState
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import RunState
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.supervisor import Supervisor
@@ -106,7 +107,7 @@ class Activities:
         is_late = bool(run.deadline and time.time() > run.deadline)
         can_wait = isinstance(error, Unserved) and not (run.cancelling or is_late)
         if can_wait or offer < OFFERS or self._store.leases.is_held(run.id):
-            self._store.record(run.id).explain(reason, "queued")
+            self._store.record(run.id).status.explain(reason, "queued")
             raise Declined
         with holding(self._store, run.id, job.agent) as record:
             return halted(record, Halt(reason)) if record else Report("left")

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from jitney.errors import StoreError, UsageError
 from jitney.extras import require
 from jitney.log import log
-from jitney.memory_store.run.record import ACTIVE
+from jitney.memory_store.run.state import ACTIVE
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals

@@ -19,7 +19,8 @@ from jitney.graphs.entry import Outcome, close_workflow, paused
 from jitney.graphs.execution import LIVE_PER_SLOT
 from jitney.graphs.faults import Halt
 from jitney.memory_store.run.agents import LEAD
-from jitney.memory_store.run.record import CANCELLED, Record
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import CANCELLED
 from jitney.memory_store.store import Store
 from jitney.orchestrator.hosting.driver import MAX_CRASHES
 from jitney.orchestrator.temporal.messages import Job, Report, Settlement, State
@@ -61,7 +62,7 @@ def report(record: Record, state: State) -> Report:
 def halted(record: Record, halt: Halt) -> Report:
     if halt.status == "queued":  # only this worker must stop
         return report(record, "unfinished")
-    record.explain(halt.reason, "running")
+    record.status.explain(halt.reason, "running")
     return report(record, "stopped")
 
 
@@ -78,7 +79,7 @@ def _count_death(record: Record, job: Job) -> Report:
         return replace(report(record, "unfinished"), deaths=deaths, progress=progress)
     cause = f"{MAX_CRASHES} workers in a row died on it"
     if job.agent == LEAD:
-        record.explain(f"{cause}. Find the cause, then resume it.", "running")
+        record.status.explain(f"{cause}. Find the cause, then resume it.", "running")
         return report(record, "failed")
     if not (agent := record.agents.get(job.agent)).ended:
         end_agent(record, agent, Verdict("failed", cause))

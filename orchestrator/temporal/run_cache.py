@@ -10,7 +10,7 @@ from jitney.agents.agent import Agent
 from jitney.agents.equipment import Equipment
 from jitney.graphs.model_calls.prompt_cache import SharedPrefixes
 from jitney.memory_store.codec import digest
-from jitney.memory_store.run.record import RunState
+from jitney.memory_store.run.state import RunState
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.options import Target
 

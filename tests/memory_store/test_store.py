@@ -115,7 +115,7 @@ def test_a_former_owner_can_write_nothing(store, record, open_store):
         lambda: record.memories("team").write("a.md", "text"),
         lambda: record.history.start({"key": Start("arguments", 0)}),
         lambda: record.approvals.ask("origin", LEAD, "May I?"),
-        lambda: record.settle("done"),
+        lambda: record.status.settle("done"),
         lambda: store.delete(record),
     ):
         with pytest.raises(LeaseLost):
@@ -136,7 +136,7 @@ def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
     record.approvals.ask("id", member.id, ODD, tool="t", arguments={ODD: ODD})
     [approval] = record.approvals.waiting()
     record.approvals.decide(approval.id, Decision(False, {ODD: ODD}, ODD), check=dict)
-    record.settle("failed", ODD, [ODD])
+    record.status.settle("failed", ODD, [ODD])
 
     run = store.get("r")
     member = record.agents.get(member.id)
@@ -169,7 +169,7 @@ def test_the_ledger_holds_each_limit_and_sums_in_plain_numbers(record):
     assert reserve("c", 0.5) == Refusal("max_cost", 0.625, 1.0)
     assert reserve("c", 0.25) is None
     ledger.refund("c")
-    record.resume({"max_tokens": 2**40 + 20})
+    record.status.resume({"max_tokens": 2**40 + 20})
     assert reserve("c", 0, 6) == Refusal("max_tokens", 2**40 + 15, 2**40 + 20)
 
     run = record.state()

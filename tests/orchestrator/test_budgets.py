@@ -59,7 +59,7 @@ def test_a_dead_processs_open_call_counts_holds_up_nobody_and_outlives_its_run(r
     runtime.run(agent, "Go", tenant="acme").delete()
     dead = runtime.submit(agent, "Go", tenant="acme")
     record = store_of(runtime).record(dead.id)
-    record.begin()
+    record.status.begin()
     assert record.ledger.reserve(Reservation("call", "lead", "turn", "m", cost=8, tokens=1)) is None
 
     assert "has used $9.00" in runtime.run(agent, "Go", tenant="acme").reason

@@ -58,7 +58,7 @@ async def ask_to_repair(
             is_free = await record.off_loop(folder.read, "answer.md") is None
             name = "answer.md" if is_free else f"answer-{agent.view.turn}.md"
         path = f"{root}/{name}"
-        write = partial(record.record_draft, folder, name, finding)
+        write = partial(record.record_file, folder, name, finding)
     bad = [citation for citation in citations if citation.status != OK]
     found = await asyncio.to_thread(list, map(checker.problem, bad[:MAX_DESCRIBED]))
     lines = [await _real_lines(agent, toolbox, problem) for problem in found]

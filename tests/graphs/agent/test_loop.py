@@ -39,7 +39,7 @@ def test_runs_take_the_edges_that_are_drawn_and_no_other(runtime, monkeypatch):
             (node,) = chunk
             taken.add((source, node))
             source = node
-            if stops_after_each_node and node != "resume":
+            if stops_after_each_node:
                 context.agent.execution.halt(Halt("For the test.", "queued"))
         taken.add((source, END))
 
@@ -74,4 +74,4 @@ def test_runs_take_the_edges_that_are_drawn_and_no_other(runtime, monkeypatch):
     run(failing, id="failing")
 
     drawn = {(edge.source, edge.target) for edge in graph.get_graph().edges}
-    assert taken == drawn - {("resume", END)}  # that one is taken where Temporal runs the children
+    assert taken == drawn

@@ -145,7 +145,7 @@ def test_a_role_needs_no_more_than_a_schema_made_for_it():
         admin.execute(f"CREATE SCHEMA {connections.SCHEMA} AUTHORIZATION plain")
     with closing(Store(url.replace("//jitney", "//plain"))) as store:
         store.create("r", "agent", SPEC, {})
-        store.record("r").cancel()
+        store.record("r").status.cancel()
         assert pruning.prune(store, 4e9) == ["r"]
 
 

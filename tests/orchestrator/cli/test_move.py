@@ -211,7 +211,7 @@ def test_prune_frees_the_space_of_old_idle_runs_alone(kind, location, cli):
             store.create(id, "agent", SPEC, {})
             record = store.record(id)
             record.findings.write("a.md", os.urandom(500_000 if id in idle else 5000).hex())
-            record.settle("done" if id in ("held", "recent") else id)
+            record.status.settle("done" if id in ("held", "recent") else id)
             record.scope.update_run(updated=record.state().updated - 86_400 * 29)
             if id != "recent":
                 record.scope.update_run(updated=record.state().updated - 86_400 * 2)

@@ -203,7 +203,7 @@ def test_queued_abandoned_failed_and_live_runs(run, runtime, open_report):
     page = open_report(runtime.submit(Agent("queued"), "Wait.", id="q1").id)
     expect(page.locator("#outcome")).to_contain_text("waiting for a worker")
     expect(page.locator("#timeline")).to_be_hidden()
-    store_of(runtime).record("q1").begin()  # running, and no process holds it
+    store_of(runtime).record("q1").status.begin()  # running, and no process holds it
     expect(open_report("q1").locator("#status")).to_have_text("abandoned")
 
     failed = run(scripted([]), "Fail.")

@@ -1,0 +1,58 @@
+"""What reaches a run from outside: messages, decisions and signals."""
+
+from collections.abc import Callable
+
+from jitney.errors import UsageError
+from jitney.memory_store.db.database import Row
+from jitney.memory_store.run.scope import Scope
+from jitney.memory_store.run.status import RunStatus
+from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals, signal_id
+
+
+class Inbox:
+    """A run's way in. Anyone may send, and the run is woken in the same transaction."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        status: RunStatus,
+        messages: Messages,
+        approvals: Approvals,
+        signals: WorkflowSignals,
+    ) -> None:
+        self._scope = scope
+        self._status = status
+        self._messages = messages
+        self._approvals = approvals
+        self._signals = signals
+
+    def send(self, text: str) -> None:
+        with self._scope.write_durably():
+            self._messages.add(text)
+            self._status.wake("done", "failed")
+
+    def decide(self, id: str, decision: Decision, check: Callable[[Row], None]) -> None:
+        with self._scope.write_durably():
+            self._approvals.decide(id, decision, check)
+            self._status.wake("waiting")
+
+    def signal(self, key: str, value: object) -> None:
+        with self._scope.write_durably("status") as run:
+            # A sender's retry may come after the run has ended on its first try.
+            if run["status"] == "done" and signal_id(key) not in self._signals.sent():
+                raise UsageError(
+                    f"Run {self._scope.run} is done, so nothing can receive {key!r:.80}."
+                )
+            if self._signals.send(key, value):
+                self._status.wake("waiting")
+
+    def answered(self) -> set[str]:
+        """The ids of the approvals, questions and signals that need no more waiting for."""
+        return self._approvals.decided() | self._signals.sent()
+
+    def awaited(self) -> str:
+        """What the run waits for from outside, in words."""
+        kinds = {"a reply" if a.is_question else "approval" for a in self._approvals.waiting()}
+        keys = [f"the signal {key!r}" for key in self._signals.awaited()]
+        more = [f"{len(keys) - 3:,} more"] if keys[3:] else []
+        return " and ".join([*sorted(kinds), *keys[:3], *more]) or "approval"
