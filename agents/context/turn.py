@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jitney.agents import sizes
 from jitney.agents.blocks import Json, clean
@@ -16,6 +16,8 @@ SMALL = 80
 """Tokens below which a placeholder would save next to nothing."""
 WARNING = "warning"
 FILLING = "filling"
+
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 Aside = Messaged | Noticed | Briefed
 
@@ -79,7 +81,20 @@ class Turn:
 
     @cached_property
     def tokens(self) -> int:
-        return self.thought + sum(map(sizes.block_tokens, self.assistant + self.user))
+        return self.thought + self._reply_tokens + sum(map(sizes.block_tokens, self.user))
+
+    @cached_property
+    def _reply_tokens(self) -> int:
+        return sum(map(sizes.block_tokens, self.assistant))
+
+    def _with_same_reply(self, **changes: Any) -> "Turn":
+        """A changed turn that does not clean and measure its reply again, as that may be huge."""
+        turn = replace(self, **changes)
+        vars(turn).update(assistant=self.assistant, _reply_tokens=self._reply_tokens)
+        return turn
+
+    def with_aside(self, aside: Aside) -> "Turn":
+        return self._with_same_reply(asides=(*self.asides, aside))
 
     def looks_back(self, id: str) -> bool:
         """The call with this id is aimed at /history."""
@@ -87,11 +102,11 @@ class Turn:
         return any(str(path).startswith("/history") for path in paths)
 
     def with_result(self, result: Result) -> "Turn":
-        turn = replace(self, results={**self.results, result.event.call: result})
+        turn = self._with_same_reply(results={**self.results, result.event.call: result})
         if turn.pending:
             return turn
         outcomes = [_outcome(call, turn.results[call["id"]].event) for call in turn.calls]
-        return replace(turn, signature=digest(outcomes))
+        return turn._with_same_reply(signature=digest(outcomes))
 
     def with_short_calls(self, limit: int) -> "Turn":
         """The turn with placeholders for the arguments that could not be shown in `limit`."""
@@ -198,21 +213,23 @@ def _placeholder(call: Json, result: Result) -> Result:
 def _shorten_block(block: Json, limit: int, path: str) -> Json:
     if block["type"] == "text":
         return block | {"text": sizes.shorten(block["text"], limit, path)}
-    if block["type"] != "tool_use" or _fits(block["input"], limit):
+    if block["type"] != "tool_use":
         return block
-    kept = {name: _argument(value, limit // 2, path) for name, value in block["input"].items()}
+    # Each argument is written out once, as it may be huge.
+    texts = {name: _as_json(value) for name, value in block["input"].items()}
+    whole = "{" + ", ".join(f"{_as_json(name)}: {text}" for name, text in texts.items()) + "}"
+    if _fits(whole, limit):
+        return block
+    large = {name: _cleared(t, path) for name, t in texts.items() if not _fits(t, limit // 2)}
+    kept = block["input"] | large
     fits = sizes.json_tokens(kept) <= 2 * limit
-    return block | {"input": kept if fits else {"arguments": _argument(block["input"], 0, path)}}
+    return block | {"input": kept if fits else {"arguments": _cleared(whole, path)}}
 
 
-def _fits(value: object, limit: int) -> bool:
+def _fits(text: str, limit: int) -> bool:
     """What is too long for any estimate is not estimated, as that takes a while."""
-    text = json.dumps(value, ensure_ascii=False)
     return len(text) <= limit * sizes.BYTES_PER_TOKEN and sizes.tokens(text) <= limit
 
 
-def _argument(value: object, limit: int, path: str) -> object:
-    if _fits(value, limit):
-        return value
-    size = len(encode(json.dumps(value, ensure_ascii=False)))
-    return f"[cleared: {sizes.human_size(size)}, {path}]"
+def _cleared(text: str, path: str) -> str:
+    return f"[cleared: {sizes.human_size(len(encode(text)))}, {path}]"

@@ -1,9 +1,11 @@
 """The view: what the model is sent. It is a fold over the journal, with no clock and no I/O."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from jitney.agents import sizes
 from jitney.agents.blocks import Json
@@ -22,6 +24,8 @@ from jitney.agents.models.protocol import Request
 CACHED = {"cache_control": {"type": "ephemeral"}}
 PROVIDER_TOKENS = 1_000
 """Above what a provider adds to a request on its own."""
+_shared_tokens = lru_cache(maxsize=32)(sizes.tokens)
+"""The estimate for a part of a setup, which thousands of sub-agents may have in common."""
 
 
 @dataclass
@@ -82,7 +86,7 @@ class View:
                 )
                 vars(self).update(vars(fresh))
             case events.Messaged() | events.Noticed() | events.Briefed():
-                self.turns[-1] = replace(last, asides=(*last.asides, event))
+                self.turns[-1] = last.with_aside(event)
                 self._note(event)
             case events.Replied():
                 self._add_turn(seq, event)
@@ -191,7 +195,8 @@ class View:
             blocks += [
                 text_block(f"<{tag}>\n{text}\n</{tag}>") for tag, text in parts.items() if text
             ]
-            setup = sizes.tokens(self.system) + sizes.json_tokens(self.setup.tools)
+            tools = json.dumps(self.setup.tools, ensure_ascii=False)
+            setup = _shared_tokens(self.system) + _shared_tokens(tools)
             self._head = blocks, setup + sum(map(sizes.block_tokens, blocks))
         return self._head
 

@@ -41,6 +41,8 @@ class ActiveAgent:
         return self.execution.tool_context(self.id, f"{self.id}:hook:{self.journal.cursor}")
 
     async def on_input(self, text: str) -> str:
+        if not self.hooks.has("on_input"):  # a context costs a digest
+            return text
         return await self.hooks.on_input(text, self.hook_context())
 
     async def tell(self, text: str, why: str) -> None:
