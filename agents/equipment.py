@@ -1,7 +1,7 @@
 """What the agents of one run share in one process, and the setup that each is sent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jitney.agents.agent import Agent, DefaultSubAgent, GraphAgent
 from jitney.agents.context import events
@@ -22,6 +22,10 @@ class Equipment:
     endpoints: Endpoints
     toolboxes: Toolboxes
     runtime_hooks: Sequence[Hook] = ()
+    _last_setup: dict[object, tuple[Agent, events.Configured]] = field(
+        default_factory=dict, init=False
+    )
+    """Sub-agents of one kind start in a row. The agent is kept, so that its id is not reused."""
 
     def hooks(self, agent: Agent) -> Hooks:
         return Hooks([*self.runtime_hooks, *agent.hooks])
@@ -32,6 +36,13 @@ class Equipment:
 
     def setup(self, agent: Agent, toolbox: Toolbox, *, has_finding: bool) -> events.Configured:
         """Nothing in it tells one sub-agent from another, so they share a cached prefix."""
+        key = (id(agent), has_finding, self.budget(agent), *toolbox.tools)
+        if key not in self._last_setup:
+            self._last_setup.clear()
+            self._last_setup[key] = (agent, self._setup(agent, toolbox, has_finding=has_finding))
+        return self._last_setup[key][1]
+
+    def _setup(self, agent: Agent, toolbox: Toolbox, *, has_finding: bool) -> events.Configured:
         if isinstance(agent, GraphAgent):
             return events.Configured(events.GRAPH, "", "", [], [], hooks=self.hooks(agent).names)
         system = prompt(

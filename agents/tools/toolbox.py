@@ -45,7 +45,7 @@ class Toolbox:
     ) -> None:
         """`withheld` says why the agent lacks a tool that it may try to call."""
         self._withheld = withheld
-        is_indexed = sizes.json_tokens([tool.spec for tool in added]) > SHOWN_TOKENS
+        is_indexed = bool(added) and sizes.json_tokens([tool.spec for tool in added]) > SHOWN_TOKENS
         self._indexed = added if is_indexed else []
         if is_indexed:
             description = "Show the definitions of the tools that match a name or a few words."

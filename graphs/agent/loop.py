@@ -59,12 +59,11 @@ def next_node(loop: LoopContext) -> str:
 
 
 async def _turn(loop: LoopContext) -> Exit | None:
-    """Think, then act. They share a node because each step of a graph costs half a millisecond."""
-    failure = await think(loop.agent, loop.model)
-    if failure or not loop.agent.view.turns[-1].pending:
+    """Think, then act or finish. They share a node, as each step of a graph takes CPU."""
+    if failure := await think(loop.agent, loop.model):
         return failure
     loop.agent.execution.raise_if_draining()
-    return await _act(loop)
+    return await (_act(loop) if loop.agent.view.turns[-1].pending else _finish(loop))
 
 
 async def _act(loop: LoopContext) -> Wait | None:
@@ -83,6 +82,7 @@ async def _compress(loop: LoopContext) -> None:
 
 
 async def _finish(loop: LoopContext) -> Ended | None:
+    """End the agent, if it has come to an end and its result will do."""
     found = _verdict(loop)
     if found is None or await take_messages(loop.agent):
         return None
