@@ -281,9 +281,10 @@ def test_an_export_is_imported_and_resumes(format, tmp_path, cli):
         check_agent_resumes(runtime)
 
 
-def test_a_temporal_workflow_that_the_first_release_began_goes_on():
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_temporal_workflow_that_a_release_began_goes_on(format):
     """A worker replays a workflow's history before it takes its next step."""
-    text = gzip.decompress((SAMPLES / "1/temporal-history.json.gz").read_bytes()).decode()
+    text = gzip.decompress((SAMPLES / f"{format}/temporal-history.json.gz").read_bytes()).decode()
     history = WorkflowHistory.from_json("run", text)
     replayer = Replayer(workflows=[Schedule], workflow_runner=UnsandboxedWorkflowRunner())
 
