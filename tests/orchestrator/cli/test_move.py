@@ -177,8 +177,8 @@ def test_a_damaged_or_newer_archive_is_refused_with_nothing_written(archive, cli
     refused("uploads.jsonl", '"upload.txt"', json.dumps(f"{tmp_path}/a"), "no upload's path")
     refused("runs.jsonl", '"queued"', '"odd"', "no known status")
     refused("runs.jsonl", '"arguments"', '"other"', "'other'")
-    (archive / "steps.jsonl").unlink()
-    assert "steps.jsonl is missing" in cli("import", archive).stderr
+    (archive / "history.jsonl").unlink()
+    assert "history.jsonl is missing" in cli("import", archive).stderr
     assert "has no manifest.json" in cli("import", tmp_path).stderr
 
 
@@ -243,7 +243,7 @@ def test_prune_wants_a_unit_and_makes_no_store(cli, tmp_path):
         result = cli("prune", f"--older-than={age}")
         assert (result.returncode, "as in 30d" in result.stderr) == (2, True)
     assert cli("prune", "--older-than", "1h").returncode == 2
-    assert list(tmp_path.iterdir()) == []
+    assert os.listdir(tmp_path) == ["cache"]
 
 
 KILLED_EXPORT = """
