@@ -156,8 +156,8 @@ def test_a_fault_of_the_machine_or_of_jitney_stops_the_run_and_fails_no_agent(
         return fail_once_in("tool") or "Seen."
 
     faults = []
-    digest = act.output_digest
-    monkeypatch.setattr(act, "output_digest", lambda out: fail_once_in("jitney") or digest(out))
+    repeats = act.repeats
+    monkeypatch.setattr(act, "repeats", lambda view: fail_once_in("jitney") or repeats(view))
     child = [lambda _: fail_once_in("model") or call("look"), lambda request: request.results[0]]
     model = Strict({"lead": [delegate(a="Go"), "Done."], "a": child})
 
