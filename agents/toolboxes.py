@@ -1,13 +1,10 @@
 """Where the agents of one run get their tools: built in, the user's own, and from MCP servers."""
 
 import asyncio
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from jitney.agents.agent import Agent
 from jitney.agents.files.editing import Editor
-from jitney.agents.files.normal_paths import normal_arguments
 from jitney.agents.files.run_files import RunFiles
 from jitney.agents.files.tree import Tree
 from jitney.agents.search.searcher import Searcher
@@ -52,11 +49,7 @@ class Toolboxes:
         editor: Editor | None = None,
     ) -> Toolbox:
         allowed = self._files.allowed(agent.allow)
-        offered = [
-            replace(tool, normalise=partial(normal_arguments, tree, tool.name))
-            for tool in (*file_tools(tree, editor), search_tool(tree, self._searcher))
-        ]
-        offered.append(fold_tool())
+        offered = [*file_tools(tree, editor), search_tool(tree, self._searcher), fold_tool()]
         if agent.limits.depth:
             offered.append(delegate_tool([named.name for named in agent.sub_agents]))
         builtin = [tool for tool in offered if tool.name in agent.builtin_tools]

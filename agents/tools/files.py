@@ -9,6 +9,7 @@ from jitney.agents.blocks import Json
 from jitney.agents.files.editing import Editor
 from jitney.agents.files.grep import grep
 from jitney.agents.files.listing import ls
+from jitney.agents.files.normal_paths import normal_arguments
 from jitney.agents.files.reading import read, read_outline
 from jitney.agents.files.tree import Tree
 from jitney.agents.tool_output import Output
@@ -46,13 +47,15 @@ def file_tools(tree: Tree, editor: Editor | None = None) -> list[Tool]:
             output: Output = await invoke(partial(function, **given(arguments)), uuid4().hex)
             return output
 
+        normalise = partial(normal_arguments, tree, name)
         if name not in ("write", "edit"):
-            return Tool(name, description, schema, run, read_only=True)
+            return Tool(name, description, schema, run, read_only=True, normalise=normalise)
         return Tool(
             name,
             description,
             schema,
             run,
+            normalise=normalise,
             idempotent=name == "write",
             preview=lambda arguments: writer.preview(**given(arguments)),
             is_private=lambda arguments: writer.is_private(arguments["path"]),

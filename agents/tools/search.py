@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from jitney.agents.blocks import Json
 from jitney.agents.files import scans
+from jitney.agents.files.normal_paths import normal_arguments
 from jitney.agents.files.paths import printable
 from jitney.agents.tool_output import Excerpt, Heading, Output
 from jitney.agents.tools.invoke import invoke
@@ -63,4 +64,5 @@ def search_tool(tree: "Tree", searcher: "Searcher") -> Tool:
         output: Output = await invoke(partial(search, query, path), uuid4().hex)
         return output
 
-    return Tool("search", DESCRIPTION, SCHEMA, run, read_only=True)
+    normalise = partial(normal_arguments, tree, "search")
+    return Tool("search", DESCRIPTION, SCHEMA, run, read_only=True, normalise=normalise)

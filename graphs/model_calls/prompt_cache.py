@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
+from jitney.agents.context.events import Configured
 from jitney.agents.context.journal import Journal
 from jitney.agents.context.view import View
 from jitney.agents.models.endpoint import Endpoint
@@ -27,6 +28,8 @@ class SharedPrefixes:
 
     def __init__(self) -> None:
         self._written: dict[str, tuple[asyncio.Event, float]] = {}
+        self._last: tuple[Configured | None, str] = (None, "")
+        """The last setup and its digest, as agents of one kind start in a row."""
 
     @asynccontextmanager
     async def turn_of(self, view: View) -> AsyncIterator[Callable[[], None]]:
@@ -34,7 +37,10 @@ class SharedPrefixes:
         if view.turn:
             yield lambda: None
             return
-        key = digest(vars(view.setup))
+        setup, key = self._last
+        if setup != view.setup:
+            key = digest(vars(view.setup))
+            self._last = (view.setup, key)
         now = time.time()
         written, used = self._written.get(key, (None, 0))
         if written and now < used + CACHE_SECONDS:
