@@ -44,7 +44,7 @@ class Heading(NamedTuple):
     """Of the row without its date."""
 
 
-class Line(NamedTuple):
+class FileLine(NamedTuple):
     """One line of a file."""
 
     path: str
@@ -102,11 +102,11 @@ class Output:
     """What the model must know of a call that its program made, such as pages with no text."""
 
 
-def shown_lines(text: str, shown: Iterable[Sequence[Any]]) -> dict[int, Line]:
+def shown_lines(text: str, shown: Iterable[Sequence[Any]]) -> dict[int, FileLine]:
     """The lines of files in a result's text, by their row. `shown` are its excerpts."""
     rows = text.split("\n")
     return {
-        row: Line(excerpt.path, number, rows[row][column:])
+        row: FileLine(excerpt.path, number, rows[row][column:])
         for excerpt in map(Excerpt._make, shown)
         for number, row, column in excerpt.places()
         if row < len(rows)  # the journal cuts a text that a hook has made huge

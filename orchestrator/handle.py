@@ -17,7 +17,7 @@ from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.first_answer import keep_first_answer, with_first_answer
 from jitney.memory_store.run.state import ACTIVE, Status
 from jitney.memory_store.run.waits import Approval, Decision
-from jitney.orchestrator import changes, control, erasure
+from jitney.orchestrator import control, erasure, undo
 from jitney.orchestrator.events import Event, public
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.options import Caps, NewRun, Target, check_target, stored_caps
@@ -251,11 +251,11 @@ class Run(_Handle[T_co]):
 
     def diff(self) -> str:
         """What `write` and `edit` changed in the workspace and the uploads, as a unified diff."""
-        return changes.diff(self._record)
+        return undo.diff(self._record)
 
     def rollback(self) -> list[str]:
         """Undo its `diff`, and give the paths. Raises if somebody has changed one of them since."""
-        return changes.rollback(self._store, self.id)
+        return undo.rollback(self._store, self.id)
 
     def delete(self) -> None:
         self._delete()
@@ -310,10 +310,10 @@ class AsyncRun(_Handle[T_co]):
         return self
 
     async def diff(self) -> str:
-        return await asyncio.to_thread(changes.diff, self._record)
+        return await asyncio.to_thread(undo.diff, self._record)
 
     async def rollback(self) -> list[str]:
-        return await asyncio.to_thread(changes.rollback, self._store, self.id)
+        return await asyncio.to_thread(undo.rollback, self._store, self.id)
 
     async def delete(self) -> None:
         await asyncio.to_thread(self._delete)

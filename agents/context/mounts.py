@@ -84,7 +84,7 @@ class Notes(Files):
             )
 
 
-class History(FlatSource):
+class HistoryFiles(FlatSource):
     """The journal, one file an event. Nothing is copied."""
 
     def __init__(self, journals: Journals, agent: str) -> None:

@@ -22,7 +22,7 @@ _as_json = json.JSONEncoder(ensure_ascii=False).encode
 Aside = Messaged | Noticed | Briefed
 
 
-class Result(NamedTuple):
+class ToolResult(NamedTuple):
     seq: int
     event: Returned
 
@@ -37,7 +37,7 @@ class Turn:
     """Empty in the turn that stands for the time before the first reply."""
     thought: int = 0
     """Tokens of thinking, which a reply may hold without showing them."""
-    results: Mapping[str, Result] = field(default_factory=dict)
+    results: Mapping[str, ToolResult] = field(default_factory=dict)
     asides: tuple[Aside, ...] = ()
     share: int | None = None
     blocks: int | None = None
@@ -101,7 +101,7 @@ class Turn:
         paths = (call["input"].get("path") for call in self.calls if call["id"] == id)
         return any(str(path).startswith("/history") for path in paths)
 
-    def with_result(self, result: Result) -> "Turn":
+    def with_result(self, result: ToolResult) -> "Turn":
         turn = self._with_same_reply(results={**self.results, result.event.call: result})
         if turn.pending:
             return turn
@@ -130,7 +130,7 @@ class Turn:
         for id, (seq, event) in self.results.items():
             if event.images:
                 text = f"{event.text}\n[images left out: they made the request too large]"
-                results[id] = Result(seq, replace(event, text=text, images=[]))
+                results[id] = ToolResult(seq, replace(event, text=text, images=[]))
         return replace(self, results=results) if self.has_images else self
 
     @property
@@ -164,7 +164,7 @@ class Turn:
     def _freed(self) -> dict[tuple[str, ...], int]:
         return {}
 
-    def _result_block(self, result: Result) -> Json:
+    def _result_block(self, result: ToolResult) -> Json:
         event = result.event
         text = event.text if event.text.strip() else "(no output)"
         images = event.images
@@ -200,14 +200,14 @@ def _outcome(call: Json, result: Returned) -> object:
     return call["name"], call["input"], None if is_echo else result.digest
 
 
-def _placeholder(call: Json, result: Result) -> Result:
+def _placeholder(call: Json, result: ToolResult) -> ToolResult:
     seq, event = result
     if sizes.tokens(event.text) <= SMALL and not event.images:
         return result
     arguments = " ".join(str(value) for value in call["input"].values())[:60]
     size = sizes.human_size(len(encode(event.text)))
     text = f"[cleared: {call['name']} {arguments}, {size}, {history_path(seq, 'result')}]"
-    return Result(seq, replace(event, text=text, images=[], shown=[], headings=[]))
+    return ToolResult(seq, replace(event, text=text, images=[], shown=[], headings=[]))
 
 
 def _shorten_block(block: Json, limit: int, path: str) -> Json:

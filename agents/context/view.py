@@ -14,7 +14,7 @@ from jitney.agents.context.turn import (
     FILLING,
     THINKING,
     WARNING,
-    Result,
+    ToolResult,
     Turn,
     aside_block,
     text_block,
@@ -101,7 +101,7 @@ class View:
             case events.Returned():
                 self.programs.pop(event.call, None)
                 self.reread_count += event.digest in self.cleared or last.looks_back(event.call)
-                self.turns[-1] = last.with_result(Result(seq, event))
+                self.turns[-1] = last.with_result(ToolResult(seq, event))
             case events.Admitted():
                 self.turns[-1] = replace(last, share=event.share, blocks=event.blocks)
                 if self.turns[-1].assistant != last.assistant:

@@ -14,7 +14,7 @@ _WHITE = "FFFFFF"
 
 
 def docx(package: Package) -> Iterator[str]:
-    styles = _Styles(package)
+    styles = _DocxStyles(package)
     notes = package.relations(package.main, "footnotes", "endnotes")
     asides = package.relations(package.main, "comments", "header", "footer")
     parts = {package.main, *(one.part for one in notes + asides)}
@@ -29,7 +29,7 @@ def docx(package: Package) -> Iterator[str]:
             yield from (f"# {kind.title()}", *paragraphs)
 
 
-class _Styles:
+class _DocxStyles:
     """The looks that a document's styles give."""
 
     def __init__(self, package: Package) -> None:
@@ -86,7 +86,7 @@ def _show_deletions(root: Any) -> None:
         change.tag = like(change, "ins")
 
 
-def _mark(paragraph: Any, styles: _Styles, is_paper_white: bool) -> None:
+def _mark(paragraph: Any, styles: _DocxStyles, is_paper_white: bool) -> None:
     common = styles.look(paragraph.find("{*}pPr/{*}pStyle"))
     looks = []
     for run in paragraph.iter(like(paragraph, "r")):

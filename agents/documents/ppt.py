@@ -28,7 +28,7 @@ _CHARACTER += [(0x20000, 2), (0x40000, 4)]
 _POSITION = 0x80000
 
 
-class _Record(NamedTuple):
+class _PptRecord(NamedTuple):
     kind: int
     start: int
     end: int
@@ -73,16 +73,16 @@ def _marked_letters(main: bytes) -> Iterator[tuple[str, int, int, int]]:
             text = None
 
 
-def _records(main: bytes, at: int, end: int) -> Iterator[_Record]:
+def _records(main: bytes, at: int, end: int) -> Iterator[_PptRecord]:
     """All records, in order. One that holds others comes before them."""
     while at + 8 <= end:
         version, kind, size = struct.unpack_from("<HHI", main, at)
         at += 8
-        yield _Record(kind, at, min(at + size, end))
+        yield _PptRecord(kind, at, min(at + size, end))
         at += 0 if version & 0xF == 0xF else size
 
 
-def _hidden_ranges(main: bytes, records: list[_Record]) -> list[range]:
+def _hidden_ranges(main: bytes, records: list[_PptRecord]) -> list[range]:
     """Where the text of hidden slides is: in the slides, and in the list that has their titles."""
     ranges = []
     slide = None
@@ -109,7 +109,7 @@ def _hidden_ranges(main: bytes, records: list[_Record]) -> list[range]:
     return ranges
 
 
-def _shifts(main: bytes, styles: _Record, length: int) -> Iterator[tuple[str, int, int]]:
+def _shifts(main: bytes, styles: _PptRecord, length: int) -> Iterator[tuple[str, int, int]]:
     """The raised and lowered runs of a text of `length` letters. Those of paragraphs come first."""
     at = styles.start
     done = 0

@@ -7,7 +7,7 @@ from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.evidence.printed import printed_rows
 from jitney.agents.files.encoding import split_lines, unix_newlines
-from jitney.agents.tool_output import Line, shown_lines, version_of
+from jitney.agents.tool_output import FileLine, shown_lines, version_of
 from jitney.memory_store.run.journals import Journals
 
 REPAIR_NOTICE = "citations"
@@ -68,7 +68,7 @@ class _JournalReader:
         self._reply: list[Json] = []
         self._waiting: list[tuple[str, events.Returned]] = []
         self._share: int | None = None
-        self._cut: dict[str, dict[int, Line]] = {}
+        self._cut: dict[str, dict[int, FileLine]] = {}
         self._noticed: set[tuple[str, int]] = set()
 
     def catch_up(self) -> None:
@@ -134,7 +134,7 @@ class _JournalReader:
         else:
             text = str(arguments.get("text"))
         for number, line in enumerate(split_lines(unix_newlines(text)), start):
-            _add(self.shown.written, Line(path, number, line))
+            _add(self.shown.written, FileLine(path, number, line))
 
     def _add_result(self, path: str, result: events.Returned) -> None:
         preview = sizes.shorten(result.text, self._share, path) if self._share else result.text
@@ -162,7 +162,7 @@ class _JournalReader:
     def _add_history(self, path: str, rows: list[str], kept: set[str] | None = None) -> None:
         for number, row in enumerate(rows, 1):
             if kept is None or row in kept:
-                _add(self.shown.files, Line(path, number, row))
+                _add(self.shown.files, FileLine(path, number, row))
 
 
 def _lines_around(part: str, lines: Lines, likeliest: int) -> str:
@@ -175,7 +175,7 @@ def _lines_around(part: str, lines: Lines, likeliest: int) -> str:
     return ""
 
 
-def _add(files: dict[str, Lines], line: Line) -> None:
+def _add(files: dict[str, Lines], line: FileLine) -> None:
     """The newest text comes first. Search shows a line without its indent, which is no news."""
     texts = files.setdefault(line.path, {}).setdefault(line.number, [])
     same = [text for text in texts if text.strip() == line.text.strip()]

@@ -29,19 +29,19 @@ class Preloaded(NamedTuple):
     """By path. A file that did not fit, and is only named, has none."""
 
 
-class _Source(NamedTuple):
+class _RuleFile(NamedTuple):
     text: str
     reachable: bool
     """An agent can read it for itself."""
 
 
 def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -> Preloaded:
-    sources: dict[str, _Source] = {}
+    sources: dict[str, _RuleFile] = {}
     warnings = []
     if workspace and (path := _rules_in(workspace, "")):
         try:
             if workspace.has_rules:
-                sources[workspace.resolve(path)] = _Source(workspace.rules_text(path), True)
+                sources[workspace.resolve(path)] = _RuleFile(workspace.rules_text(path), True)
             elif path not in named:
                 warnings.append(f"{path} is data, as it is not in a folder. {_TO_FOLLOW}")
         except ToolError as error:
@@ -54,7 +54,7 @@ def preload(workspace: Workspace | None, named: Sequence[str], max_bytes: int) -
     if workspace:
         reachable = {path: source.text for path, source in sources.items() if source.reachable}
         for path, text in _imports(workspace, reachable, warnings).items():
-            sources[path] = _Source(text, True)
+            sources[path] = _RuleFile(text, True)
 
     sources = {path: source for path, source in sources.items() if source.text.strip()}
     blocks = {path: _reference(path, source) for path, source in sources.items()}
@@ -119,20 +119,20 @@ def _rules_in(workspace: Workspace, folder: str) -> str | None:
     )
 
 
-def _named(workspace: Workspace | None, path: str) -> dict[str, _Source]:
+def _named(workspace: Workspace | None, path: str) -> dict[str, _RuleFile]:
     real = Path(os.path.realpath(os.path.expanduser(path)))
     # An upload never takes the place of a file of this machine.
     is_shadowed = workspace is not None and not workspace.has_rules and real.is_file()
     is_absolute = path.startswith(("/", "~/")) or is_shadowed
     if workspace and (not is_absolute or (workspace.root and real.is_relative_to(workspace.root))):
         inner = workspace.resolve(str(real) if is_absolute else path)
-        return {inner: _Source(workspace.rules_text(inner), True)}
+        return {inner: _RuleFile(workspace.rules_text(inner), True)}
     if not real.is_file():
         raise ToolError("there is no such file.")
     outside = Workspace.on_disk(real.parent, secrets=workspace is not None and workspace.secrets)
-    return {str(real): _Source(outside.text(real.name), False)}
+    return {str(real): _RuleFile(outside.text(real.name), False)}
 
 
-def _reference(path: str, source: _Source) -> str:
+def _reference(path: str, source: _RuleFile) -> str:
     size = human_size(byte_size(source.text))
     return f'<rules path="{escape(printable(path))}">Not shown ({size}). Read it first.</rules>'

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from jitney.agents.checks import check_positive
 from jitney.agents.models import prices
 from jitney.agents.models.model import DEFAULT_MODEL, Model, fallbacks_of, settings_digest
-from jitney.agents.models.prices import Listing, Price
+from jitney.agents.models.prices import Price, PriceList
 from jitney.agents.models.protocol import Description, Provider
 from jitney.agents.models.tariff import UNSTATED, Tariff
 from jitney.errors import UsageError
@@ -16,7 +16,7 @@ from jitney.memory_store.codec import digest
 class Endpoint:
     name: str
     provider: Provider
-    listing: Listing | None
+    listing: PriceList | None
     max_output: int
     window: int | None
     """As listed, or as an overflow has shown it to be."""
@@ -89,7 +89,7 @@ def _connect(model: Model) -> Endpoint:
     )
 
 
-def _listing(model: Model, described: Description, *, is_listed: bool) -> Listing | None:
+def _listing(model: Model, described: Description, *, is_listed: bool) -> PriceList | None:
     asked = described.asked
     if model.price or described.is_free:
         return prices.flat(model.price or prices.FREE, asked)

@@ -49,7 +49,7 @@ FREE = Price(0, 0)
 
 
 @dataclass(frozen=True)
-class Listing:
+class PriceList:
     """The prices of a model, for requests that ask for one tariff."""
 
     rates: Callable[[int, Tariff], Price]
@@ -70,22 +70,22 @@ class Listing:
         return _higher(self.price_at(prompt), self.rates(prompt, chosen))
 
 
-def look_up(name: str, asked: Tariff = UNSTATED) -> Listing | None:
+def look_up(name: str, asked: Tariff = UNSTATED) -> PriceList | None:
     """The listing of `provider:model`. None if its price, or that of `asked`, is not known."""
     table = _table(name, hour=int(time.time() // 3600))
     if not (table and table.covers(asked)):
         return None
     account_choice = _ACCOUNT_CHOICES.get(table.provider, UNSTATED)
-    return Listing(table.price, table.window, asked, account_choice)
+    return PriceList(table.price, table.window, asked, account_choice)
 
 
-def flat(price: Price, asked: Tariff = UNSTATED) -> Listing:
+def flat(price: Price, asked: Tariff = UNSTATED) -> PriceList:
     """The listing of a price that the user gave, which holds for every tier and region."""
 
     def rates(prompt: int, tariff: Tariff) -> Price:
         return _with_long_writes(price, tariff.long_cache, price.cache_write)
 
-    return Listing(rates, asked=asked)
+    return PriceList(rates, asked=asked)
 
 
 def bill(usage: Usage, price: Price) -> Bill:
@@ -97,7 +97,7 @@ def worst_case(prompt: int, output: int, price: Price) -> float:
     return (prompt * max(price.input, _write_rate(price)) + output * price.output) / 1e6
 
 
-class _Table:
+class _ListedRates:
     """The rates that genai-prices lists for one model."""
 
     def __init__(self, model: Any, provider: str, start: datetime) -> None:
@@ -151,7 +151,7 @@ class _Table:
 
 
 @lru_cache(maxsize=64)
-def _table(name: str, hour: int) -> _Table | None:
+def _table(name: str, hour: int) -> _ListedRates | None:
     """The model's rates for the day from `hour` on. They take milliseconds to work out."""
     import genai_prices
 
@@ -164,7 +164,7 @@ def _table(name: str, hour: int) -> _Table | None:
         return None
     if "us-gov." in model and "gov" not in found.model.id:  # it only resembles a cheaper id
         return None
-    return _Table(found.model, found.provider.id, datetime.fromtimestamp(hour * 3600, UTC))
+    return _ListedRates(found.model, found.provider.id, datetime.fromtimestamp(hour * 3600, UTC))
 
 
 def _write_rate(price: Price) -> float:

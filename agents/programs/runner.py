@@ -59,7 +59,7 @@ def compile_guest(source: Path, folder: Path) -> None:
     (folder / COMPILED).write_bytes(Component.from_file(_engine(), str(source)).serialize())
 
 
-class Server:
+class ProgramServer:
     """Runs the programs that its parent sends. `guest` is the cache's folder, `home` its own."""
 
     def __init__(self, guest: Path, home: Path) -> None:
@@ -191,7 +191,7 @@ def main(verb: str, first: str, second: str) -> None:
     signal.signal(signal.SIGPROF, signal.SIG_DFL)  # a parent may have ignored or blocked it
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
     threading.Thread(target=_watch, args=(Path(second), os.getppid()), daemon=True).start()
-    Server(Path(first), Path(second)).serve()
+    ProgramServer(Path(first), Path(second)).serve()
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ class Program:
     is_writable: bool
 
 
-class _Runner:
+class _RunnerProcess:
     """A process of `runner.py`, its socket and its folder."""
 
     def __init__(self, guest: cache.Guest) -> None:
@@ -110,7 +110,7 @@ class _Runner:
         return data
 
 
-_idle: list[_Runner] = []
+_idle: list[_RunnerProcess] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
@@ -120,7 +120,7 @@ def end_idle_runners() -> None:
         _idle.pop().kill()
 
 
-def _idle_runner(guest: cache.Guest) -> _Runner | None:
+def _idle_runner(guest: cache.Guest) -> _RunnerProcess | None:
     with suppress(IndexError):
         while (found := _idle.pop()).guest != guest or found.process.poll() is not None:
             found.kill()
@@ -150,7 +150,7 @@ class Sandbox:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._runner: _Runner | None = None
+        self._runner: _RunnerProcess | None = None
         self.printed = ""
         """Its standard output and then its standard error, once the context has been left."""
         self._calls = 0
@@ -205,7 +205,7 @@ class Sandbox:
 
     async def _start_runner(self, guest: cache.Guest) -> None:
         try:
-            self._runner = _Runner(guest)
+            self._runner = _RunnerProcess(guest)
             await self._runner.receive()
         except OSError as error:
             said = (self._runner.home / "log").read_text()[-1_000:] if self._runner else error

@@ -12,12 +12,12 @@ from jitney.agents.blocks import Json
 from jitney.agents.files.images import with_images
 from jitney.agents.redaction import one_line, without_secrets
 from jitney.agents.tool_output import Output
-from jitney.agents.tools.mcp_config import Server, load_servers
+from jitney.agents.tools.mcp_config import ServerConfig, load_servers
 from jitney.agents.tools.schema import Repaired, repair, tool_name
 from jitney.agents.tools.tool import Tool, ToolContext, ToolUnavailable
 from jitney.extras import require
 
-__all__ = ["McpTools", "Server", "load_servers"]
+__all__ = ["McpTools", "ServerConfig", "load_servers"]
 
 START_TIMEOUT = 60  # `npx` and `uvx` may have to download the server first
 MAX_PAGES = 1000
@@ -27,10 +27,10 @@ MAX_INSTRUCTIONS = 4_000  # characters
 class McpTools:
     """The connections of one run. Any task of one event loop may open, call or close them."""
 
-    def __init__(self, servers: Mapping[str, Server]) -> None:
+    def __init__(self, servers: Mapping[str, ServerConfig]) -> None:
         self._servers = dict(sorted(servers.items()))
-        self._current: dict[str, _Connection] = {}
-        self._live: set[_Connection] = set()
+        self._current: dict[str, _McpConnection] = {}
+        self._live: set[_McpConnection] = set()
         self.problems: list[str] = []
         """One line for each tool that was dropped."""
 
@@ -70,10 +70,10 @@ class McpTools:
         if self._live:
             await asyncio.wait([connection.task for connection in self._live])
 
-    def _connection(self, server: str) -> "_Connection":
+    def _connection(self, server: str) -> "_McpConnection":
         connection = self._current.get(server)
         if connection is None or connection.retired:
-            connection = self._current[server] = _Connection(self._servers[server])
+            connection = self._current[server] = _McpConnection(self._servers[server])
             self._live.add(connection)
             connection.task.add_done_callback(lambda _: self._live.discard(connection))
         return connection
@@ -153,10 +153,10 @@ def _is_for_models(listed: Any) -> bool:
     return not isinstance(visibility, list) or "model" in visibility
 
 
-class _Connection:
+class _McpConnection:
     """One client, held by a task of its own: the SDK must be left by the task that entered it."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ServerConfig) -> None:
         self.retired = False
         self.dropped: dict[str, str] = {}
         self.schemas: dict[str, Repaired] = {}
@@ -275,7 +275,7 @@ class _Connection:
 
 @asynccontextmanager
 async def _transport(
-    server: Server, stderr: TextIO, on_response: Callable[[Any], Awaitable[None]]
+    server: ServerConfig, stderr: TextIO, on_response: Callable[[Any], Awaitable[None]]
 ) -> AsyncIterator[Any]:
     import httpx2
     from mcp.client.stdio import StdioServerParameters, stdio_client
@@ -296,7 +296,7 @@ async def _transport(
     yield stdio_client(command, errlog=stderr)
 
 
-def _instructions(server: str, connection: _Connection) -> str:
+def _instructions(server: str, connection: _McpConnection) -> str:
     """The server's own, and the names of the tools that the agent has to do without."""
     text = connection.instructions
     if len(text) > MAX_INSTRUCTIONS:

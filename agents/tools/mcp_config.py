@@ -21,7 +21,7 @@ _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerConfig:
     """How to reach a server: a `command` to start, or a `url`. Its repr holds no secret."""
 
     command: str = ""
@@ -34,7 +34,7 @@ class Server:
     """Seconds that one call may take."""
 
 
-def load_servers(config: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Server]:
+def load_servers(config: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, ServerConfig]:
     """The servers of a JSON file, or of the mapping that such a file holds."""
     where = "MCP config" if isinstance(config, Mapping) else f"MCP config {config}"
     try:
@@ -77,7 +77,7 @@ def _entries(config: object) -> Mapping[str, Any]:
     return entries
 
 
-def _server(entry: Mapping[str, Any]) -> Server:
+def _server(entry: Mapping[str, Any]) -> ServerConfig:
     for key in entry:
         if key not in (*_KEYS, *_OTHER_CLIENTS_KEYS, "transport"):
             raise ValueError(f"{_unknown(key, _KEYS)}; the keys are {', '.join(_KEYS)}")
@@ -89,7 +89,7 @@ def _server(entry: Mapping[str, Any]) -> Server:
             raise ValueError(f'the type {kind!r} is not supported; use "stdio" or "http"')
         if needed not in entry:
             raise ValueError(f'the type {kind!r} needs "{needed}"')
-    timeout = entry.get("timeout", Server.timeout)
+    timeout = entry.get("timeout", ServerConfig.timeout)
     args = entry.get("args") or []
     if not (isinstance(timeout, int | float) and 0 < timeout <= MAX_TIMEOUT):
         raise ValueError(f'"timeout" must be in seconds, up to {MAX_TIMEOUT}')
@@ -98,7 +98,7 @@ def _server(entry: Mapping[str, Any]) -> Server:
     url = _text("url", entry.get("url") or "")
     if entry.get("url") and not re.match("https?://", url):
         raise ValueError('"url" must start with http:// or https://')
-    return Server(
+    return ServerConfig(
         command=os.path.expanduser(_text("command", entry.get("command") or "")),
         args=tuple(_text("args", arg) for arg in args),
         env=_table("env", entry),

@@ -47,7 +47,7 @@ class Places(NamedTuple):
         return (self.workspace.root if self.workspace else None) or self.uploads or self.scratch
 
 
-class Sandbox(NamedTuple):
+class CommandSandbox(NamedTuple):
     """What one command runs in."""
 
     argv: list[str]
@@ -56,7 +56,7 @@ class Sandbox(NamedTuple):
     """What stands in for `.git`. It must be held until the command ends."""
 
 
-def prepare(bwrap: str, places: Places, git_copies: GitCopies) -> Sandbox:
+def prepare(bwrap: str, places: Places, git_copies: GitCopies) -> CommandSandbox:
     """It blocks."""
     git = None
     workspace = places.workspace
@@ -76,7 +76,7 @@ def prepare(bwrap: str, places: Places, git_copies: GitCopies) -> Sandbox:
         mounts += _workspace_mounts(workspace, root, _masked(root, withheld, places.store), git)
         start = _seen_at(root)
     argv = [*_base(bwrap), *map(str, mounts), "--chdir", str(start), "--remount-ro", "/", "--"]
-    return Sandbox(argv, git)
+    return CommandSandbox(argv, git)
 
 
 def _base(bwrap: str) -> list[str]:

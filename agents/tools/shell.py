@@ -123,7 +123,7 @@ def _environment(scratch: Path, uploads: Path | None, path: str) -> dict[str, st
     return {**folders, "PATH": path, "LANG": "C.UTF-8", "TERM": "dumb"}
 
 
-class _Ended(NamedTuple):
+class _CommandResult(NamedTuple):
     """A command that has ended."""
 
     printed: bytes
@@ -152,7 +152,9 @@ class _Capture(asyncio.SubprocessProtocol):
         self.closed.set()
 
 
-async def _execute(argv: list[str], cwd: Path, env: dict[str, str], timeout: float) -> _Ended:
+async def _execute(
+    argv: list[str], cwd: Path, env: dict[str, str], timeout: float
+) -> _CommandResult:
     process, capture = await asyncio.get_running_loop().subprocess_exec(
         _Capture,
         *argv,
@@ -177,14 +179,14 @@ async def _execute(argv: list[str], cwd: Path, env: dict[str, str], timeout: flo
     printed = bytes(capture.printed)
     if len(printed) > MAX_OUTPUT:
         whole_lines = printed.rpartition(b"\n")[0] or printed
-        return _Ended(whole_lines, f"stopped after {MAX_OUTPUT:,} bytes of output")
+        return _CommandResult(whole_lines, f"stopped after {MAX_OUTPUT:,} bytes of output")
     if status is None:
         failure = f"stopped after {timeout:g} s; `timeout` may be up to {MAX_TIMEOUT}"
-        return _Ended(printed, failure)
-    return _Ended(printed, f"exit status {status}" if status else "")
+        return _CommandResult(printed, failure)
+    return _CommandResult(printed, f"exit status {status}" if status else "")
 
 
-def _output(ended: _Ended, shows_keys: bool) -> Output:
+def _output(ended: _CommandResult, shows_keys: bool) -> Output:
     """The result of a command. It blocks, as it may ask the hooks."""
     text = ended.printed.decode(errors="replace")
     if not shows_keys:  # one may come out of an archive, or be read with no sandbox

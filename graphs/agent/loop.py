@@ -107,19 +107,19 @@ class ChildResult(NamedTuple):
     result: Ended | Wait
 
 
-class Result(TypedDict, total=False):
+class OutputState(TypedDict, total=False):
     result: Exit
 
 
-class State(Result, total=False):
+class State(OutputState, total=False):
     fan_out: FanOut
     returned: Annotated[Sequence[ChildResult], Topic(ChildResult)]
     """What became of the sub-agents of the last step."""
 
 
 @cache
-def agent_graph() -> CompiledStateGraph[State, LoopContext, State, Result]:
-    graph = StateGraph(State, context_schema=LoopContext, output_schema=Result)
+def agent_graph() -> CompiledStateGraph[State, LoopContext, State, OutputState]:
+    graph = StateGraph(State, context_schema=LoopContext, output_schema=OutputState)
     onward = ("turn", "compress", "finish")
     graph.add_conditional_edges(START, _first_node, [*onward, "act", "fan_out"])
     graph.add_node("turn", _node(_turn), destinations=(*onward, "fan_out", END))

@@ -44,7 +44,7 @@ def _mounts(agent: ActiveAgent) -> dict[str, Mount]:
     found = {
         "/findings": Mount(mounts.Findings(record.findings, own_finding)),
         "/notes": Mount(mounts.Notes(record.notes(agent.id), agent.view)),
-        "/history": Mount(mounts.History(record.journals, agent.id)),
+        "/history": Mount(mounts.HistoryFiles(record.journals, agent.id)),
     }
     if memory is not None:
         memories = record.memories(memory, agent.execution.run.tenant)

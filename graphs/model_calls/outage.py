@@ -14,7 +14,7 @@ _BEGAN = "outage"
 """The kind of event that keeps when an agent's wait began, or None once it has given up."""
 
 
-class Unavailable(Halt):
+class ModelUnavailable(Halt):
     """The model cannot be reached, or will not serve this key."""
 
 
@@ -34,7 +34,7 @@ class Outage:
         return f"{self.call.endpoint.name} {verb}: {self.cause}"
 
 
-async def give_up(execution: Execution, outages: list[Outage]) -> Unavailable | Postponed:
+async def give_up(execution: Execution, outages: list[Outage]) -> ModelUnavailable | Postponed:
     """The error to raise when each of a call's models has failed."""
     record = execution.record
     max_wait = execution.run.max_wait
@@ -43,7 +43,7 @@ async def give_up(execution: Execution, outages: list[Outage]) -> Unavailable | 
     agent = call.request.agent
     now = time.time()
     if not max_wait or call.purpose == "warm" or all(o.seconds is None for o in outages):
-        return Unavailable(reason)
+        return ModelUnavailable(reason)
     since = await record.off_loop(_waiting_since, record, agent) or now
     left = since + max_wait - now
     waits = [
@@ -54,7 +54,7 @@ async def give_up(execution: Execution, outages: list[Outage]) -> Unavailable | 
     await record.off_loop(record.journals.emit, _BEGAN, since if waits else None, agent)
     if not waits:
         limit = f"It may wait no more than {max_wait:g} s. Raise max_wait (--max-wait), or resume."
-        return Unavailable(f"{reason.rstrip('.')}. {limit}")
+        return ModelUnavailable(f"{reason.rstrip('.')}. {limit}")
     seconds, first = min(waits, key=lambda wait: wait[0])
     await announce_wait(execution, first.call, first.cause, now + seconds)
     return Postponed(now + seconds)

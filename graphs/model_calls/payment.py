@@ -33,7 +33,7 @@ class Payment:
     payer: str
     purpose: str
     model: str
-    listing: prices.Listing | None
+    listing: prices.PriceList | None
     id: str = field(default_factory=lambda: uuid4().hex[:16])
 
     @asynccontextmanager

@@ -68,7 +68,7 @@ def amount(bucket: str, usage: Usage) -> int:
 
 
 @dataclass
-class Bucket:
+class TokenBucket:
     """A token bucket. Calls that wait have taken their share already, so it can be in debt."""
 
     per_minute: float
@@ -114,7 +114,7 @@ class Blocked(NamedTuple):
 class ServiceState:
     """A bucket is named for its measure, as `input`; `own input` is one that a `Model` sets."""
 
-    buckets: dict[str, Bucket] = field(default_factory=dict)
+    buckets: dict[str, TokenBucket] = field(default_factory=dict)
     paused_until: float = 0
     """A 429 holds everybody back."""
     refused_at: float = 0
@@ -127,7 +127,7 @@ class ServiceState:
     @classmethod
     def load(cls, stored: Any, now: float) -> "ServiceState":
         state = cls(**(stored or {}))
-        buckets = {name: Bucket(**b) for name, b in (stored or {}).get("buckets", {}).items()}
+        buckets = {name: TokenBucket(**b) for name, b in (stored or {}).get("buckets", {}).items()}
         state.buckets = {name: b for name, b in buckets.items() if max(b.expires, b.empty_at) > now}
         if now > state.down_until + FORGET_DOWN_SECONDS:
             state.failures = 0
@@ -158,7 +158,7 @@ class ServiceState:
         for name, per_minute in own.items():
             # Evenly paced, as a service may enforce a limit for the minute over a second.
             old = self.buckets.get(name)
-            bucket = Bucket(per_minute, max(1, per_minute / 60), now + 60)
+            bucket = TokenBucket(per_minute, max(1, per_minute / 60), now + 60)
             self.buckets[name] = bucket
             bucket.empty_at = old.empty_at if old else 0
             if old and old.empty_at > now:  # a debt is paid off at the rate that is set now
@@ -227,7 +227,7 @@ class ServiceState:
                 rate = old.per_minute * (GUESS_CUT if self.answered_at > self.refused_at else 1)
             else:
                 rate = max(LEAST_FIRST_GUESS, GUESS_CUT * answers_per_minute)
-            guess = Bucket(rate, max(1, rate / 60), self.paused_until + FORGET_GUESS_SECONDS)
+            guess = TokenBucket(rate, max(1, rate / 60), self.paused_until + FORGET_GUESS_SECONDS)
             guess.empty_at = self.paused_until - guess.seconds(1)
             self.buckets[_GUESSED] = guess
             self.refused_at = now
@@ -251,7 +251,7 @@ class ServiceState:
         So the calls of other programs count too, and hearing the same twice changes nothing.
         """
         for name, (per_minute, remaining) in stated.items():
-            bucket = self.buckets.setdefault(name, Bucket(per_minute, 1, 0))
+            bucket = self.buckets.setdefault(name, TokenBucket(per_minute, 1, 0))
             bucket.per_minute = per_minute
             bucket.expires = sent + FORGET_BUCKET_SECONDS
             # No header gives the capacity, which may be a minute's worth or a second's.

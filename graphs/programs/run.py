@@ -8,7 +8,7 @@ import asyncio
 from typing import Any
 
 from jitney.agents.files.tree import Tree
-from jitney.agents.programs.host import ProgramHost
+from jitney.agents.programs.host_calls import ProgramHost
 from jitney.agents.programs.sandbox import Exit, Program, Sandbox
 from jitney.agents.tool_output import Output
 from jitney.graphs.agent.active import ActiveAgent

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from jitney.agents.agent import Agent
 from jitney.agents.context import events, mounts
 from jitney.agents.equipment import Equipment
-from jitney.agents.evidence.changes import changed_files, changed_preloads, changed_rules
+from jitney.agents.evidence.differences import changed_files, changed_preloads, changed_rules
 from jitney.agents.evidence.recorded import Evidence, RecordedCall
 from jitney.agents.files.mount import Mount
 from jitney.agents.hooks import Hooks

@@ -7,7 +7,7 @@ from jitney.agents import sizes
 from jitney.agents.agent import Agent, GraphAgent, sub_agent_of
 from jitney.agents.context import events
 from jitney.agents.context.journal import to_store
-from jitney.agents.evidence.changes import changed_rules
+from jitney.agents.evidence.differences import changed_rules
 from jitney.agents.evidence.recorded import Evidence
 from jitney.agents.files.tree import Tree
 from jitney.agents.hooks import Hooks

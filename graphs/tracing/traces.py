@@ -32,7 +32,7 @@ T = TypeVar("T")
 WITHHELD = {"withheld": "It may hold text that a hook takes out."}
 
 
-class _Scope(NamedTuple):
+class _TraceScope(NamedTuple):
     """The workflow, agent or tool call that is being traced."""
 
     run_id: str
@@ -41,7 +41,7 @@ class _Scope(NamedTuple):
     """LangSmith's settings for a run under it."""
 
 
-_scope: ContextVar[_Scope | None] = ContextVar("trace", default=None)
+_scope: ContextVar[_TraceScope | None] = ContextVar("trace", default=None)
 
 
 class Traced(NamedTuple):
@@ -203,7 +203,7 @@ def _inside(run_id: str, hooks: Hooks) -> AbstractContextManager[None]:
     """The runs that are made in this block go under the one that is open."""
     from langsmith import get_tracing_context
 
-    return _set(_scope, _Scope(run_id, hooks, get_tracing_context()))
+    return _set(_scope, _TraceScope(run_id, hooks, get_tracing_context()))
 
 
 @contextmanager

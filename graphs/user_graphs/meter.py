@@ -176,7 +176,7 @@ class Meter(BaseCallbackHandler):
         return bool(done) or asyncio.get_running_loop() is self._loop
 
 
-def _listing(name: str, asked: Tariff, price: prices.Price | None) -> prices.Listing | None:
+def _listing(name: str, asked: Tariff, price: prices.Price | None) -> prices.PriceList | None:
     return prices.flat(price, asked) if price else _look_up(name, asked)
 
 

@@ -14,7 +14,7 @@ MOST_PASSES = 100
 SECONDS = 60.0
 
 
-class _Kept(NamedTuple):
+class _KeptPass(NamedTuple):
     """A pass, and what must be the same for it to go on."""
 
     paused: "Pass"
@@ -26,12 +26,12 @@ class KeptPasses:
     """The kept passes of one runtime, by run. Dropping one runs its `finally` blocks."""
 
     def __init__(self) -> None:
-        self._kept: dict[Hashable, _Kept] = {}
+        self._kept: dict[Hashable, _KeptPass] = {}
         self._lock = threading.Lock()
 
     def keep(self, run: Hashable, paused: "Pass", version: object) -> None:
         with self._lock:
-            self._kept[run] = _Kept(paused, version, time.monotonic() + SECONDS)
+            self._kept[run] = _KeptPass(paused, version, time.monotonic() + SECONDS)
         self.drop_old()
 
     def take(self, run: Hashable) -> "tuple[Pass, object] | None":

@@ -107,7 +107,7 @@ def is_lost(error: psycopg.Error) -> bool:
     return error.sqlstate.startswith("08") or error.diag.severity_nonlocalized in ("FATAL", "PANIC")
 
 
-class Outage:
+class Downtime:
     """The time for which the server has been away, which all the threads of a process share."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ from jitney.memory_store.db.connections import (
     POOL_SIZE,
     SCHEMA,
     Connection,
-    Outage,
+    Downtime,
     Pool,
     begin_sql,
     is_lost,
@@ -64,7 +64,7 @@ class _Transaction:
         return _execute(self._connection, sql, params)
 
 
-class _Thread(threading.local):
+class _PostgresThreadState(threading.local):
     transaction: _Transaction | None = None
 
 
@@ -78,9 +78,9 @@ class Postgres:
     def __init__(self, url: str, migrations: Sequence[schema.Migration]) -> None:
         self._migrations = migrations
         self._url = url
-        self._processes = {os.getpid(): (Pool(url), _Thread())}
+        self._processes = {os.getpid(): (Pool(url), _PostgresThreadState())}
         self._is_known = False
-        self._outage = Outage()
+        self._downtime = Downtime()
         self._retrying = Retrying(
             retry=retry_if_exception(self._may_come_back), wait=wait_incrementing(0, 0.05, max=0.5)
         )
@@ -151,14 +151,14 @@ class Postgres:
         self._own()[0].close()
 
     @property
-    def _thread(self) -> _Thread:
+    def _thread(self) -> _PostgresThreadState:
         return self._own()[1]
 
-    def _own(self) -> tuple[Pool, _Thread]:
+    def _own(self) -> tuple[Pool, _PostgresThreadState]:
         """A forked child neither uses its parent's connections nor closes them."""
         id = os.getpid()
         return self._processes.get(id) or self._processes.setdefault(
-            id, (Pool(self._url), _Thread())
+            id, (Pool(self._url), _PostgresThreadState())
         )
 
     @contextmanager
@@ -194,7 +194,7 @@ class Postgres:
                     self._is_known = True
                 rows = _rows(_execute(connection, sql, params))
                 held.push(attempt.pop_all())
-            self._outage.end()
+            self._downtime.end()
             return connection, rows
 
         with ExitStack() as held:
@@ -202,7 +202,7 @@ class Postgres:
 
     def _may_come_back(self, error: BaseException) -> bool:
         is_away = isinstance(error, psycopg.Error) and is_lost(error)
-        return is_away and self._is_known and self._outage.is_worth_waiting()
+        return is_away and self._is_known and self._downtime.is_worth_waiting()
 
     @contextmanager
     def _reporting_failures(self) -> Iterator[None]:
@@ -224,7 +224,7 @@ class Postgres:
             ) from None
 
 
-class _Builder:
+class _PostgresBuilder:
     """A `schema.Builder` for PostgreSQL."""
 
     def __init__(self, connection: Connection) -> None:
@@ -277,7 +277,7 @@ def _migrate(connection: Connection, migrations: Sequence[schema.Migration]) -> 
                 connection.execute(f"CREATE SCHEMA {SCHEMA}")
             connection.execute("CREATE TABLE format AS SELECT 0 AS version")
         for migration in schema.pending(migrations, version):
-            migration(_Builder(connection))
+            migration(_PostgresBuilder(connection))
         _execute(connection, "UPDATE format SET version = ?", [len(migrations)])
 
 

@@ -41,7 +41,7 @@ class Table(NamedTuple):
     """The columns that came after the table, so that a row may have NULL in them."""
 
 
-class _Description(dict[str, Table]):
+class _DescribingBuilder(dict[str, Table]):
     """A builder that only takes notes."""
 
     def table(self, name: str, key: Sequence[str], /, **columns: type) -> None:
@@ -67,7 +67,7 @@ class _Description(dict[str, Table]):
 
 
 def describe(migrations: Sequence[Migration]) -> dict[str, Table]:
-    description = _Description()
+    description = _DescribingBuilder()
     for migration in migrations:
         migration(description)
     return description

@@ -40,7 +40,7 @@ class Sqlite:
         self._path = path
         self._reader = _Connection(path, migrations)
         self._writer = _Connection(path, migrations)
-        self._thread = _Thread()
+        self._thread = _SqliteThreadState()
 
     def query(self, sql: str, *params: object) -> list[Row]:
         return (self._thread.transaction or self._reader).run(sql, params)
@@ -151,7 +151,7 @@ class _Connection:
                 self._open = None
 
 
-class _Thread(threading.local):
+class _SqliteThreadState(threading.local):
     transaction: _Connection | None = None
 
 
@@ -193,14 +193,14 @@ def _taking_turns(folder: Path) -> Iterator[None]:
 def _migrate(connection: sqlite3.Connection, migrations: Sequence[schema.Migration]) -> None:
     connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
     connection.execute("PRAGMA journal_mode = WAL")
-    builder = _Builder(connection)
+    builder = _SqliteBuilder(connection)
     with builder.db.atomic():
         for migration in schema.pending(migrations, _version(connection)):
             migration(builder)
         connection.execute(f"PRAGMA user_version = {len(migrations)}")
 
 
-class _Builder:
+class _SqliteBuilder:
     """A `schema.Builder` for SQLite."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:

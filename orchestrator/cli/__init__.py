@@ -30,7 +30,7 @@ _MODULES = {
     "search": ["search"],
     "report": ["report"],
     "check": ["check"],
-    "changes": ["diff", "rollback"],
+    "diff": ["diff", "rollback"],
     "move": ["export", "import", "prune"],
     "tenants": ["budget", "purge"],
     "eval": ["eval"],

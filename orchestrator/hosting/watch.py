@@ -48,13 +48,13 @@ class Watcher:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._by_process: dict[int, _Thread] = {}
+        self._by_process: dict[int, _WatchThread] = {}
 
     @contextmanager
     def watching(self, run: str, lease: Lease | None = None) -> Iterator[Watch]:
         watch = Watch(run, asyncio.get_running_loop(), lease)
         process = os.getpid()
-        thread = self._by_process.setdefault(process, _Thread(self._store))
+        thread = self._by_process.setdefault(process, _WatchThread(self._store))
         thread.add(watch)
         try:
             yield watch
@@ -62,7 +62,7 @@ class Watcher:
             thread.remove(watch)
 
 
-class _Thread:
+class _WatchThread:
     """It runs for as long as there is something to watch."""
 
     def __init__(self, store: Store) -> None:

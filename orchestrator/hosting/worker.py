@@ -31,7 +31,7 @@ RECONSIDER_SECONDS = 30.0
 """How long a run that this worker cannot serve is passed over, unless it has an event."""
 
 
-class _Declined(NamedTuple):
+class _LastDecline(NamedTuple):
     """When a worker last found that it could not serve a run, and how the run then stood."""
 
     time: float
@@ -54,7 +54,7 @@ class Worker:
         self._signals = signals
         self._last_tenant: str | None = None
         self._running: dict[asyncio.Task[None], RunSummary] = {}
-        self._declined: dict[str, _Declined] = {}
+        self._declined: dict[str, _LastDecline] = {}
         self._has_failed = False
         """The store failed when it was last asked for runs."""
         self._takeovers_from = 0.0
@@ -144,7 +144,7 @@ class Worker:
         if target := await asyncio.to_thread(self._target_of, run.id):
             self._running[asyncio.create_task(self._drive(run.id, target))] = run
             return True
-        self._declined[run.id] = _Declined(time.monotonic(), run.cursor)
+        self._declined[run.id] = _LastDecline(time.monotonic(), run.cursor)
         return False
 
     def _target_of(self, id: str) -> Target | None:

@@ -22,7 +22,7 @@ from jitney.orchestrator.options import NewRun, Target
 from jitney.orchestrator.temporal.workspace import with_workspace_noted
 
 if TYPE_CHECKING:
-    from jitney.orchestrator.temporal.server import Server
+    from jitney.orchestrator.temporal.server import TemporalServer
 
 ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):\d{1,5}")
 PATIENCE_SECONDS = 3.0
@@ -49,11 +49,11 @@ class TemporalHost(Host):
         self._explained: WeakKeyDictionary[Watch, str] = WeakKeyDictionary()
 
     @cached_property
-    def _server(self) -> "Server":
+    def _server(self) -> "TemporalServer":
         """Importing the client takes a second, which one who only looks at a run is spared."""
-        from jitney.orchestrator.temporal.server import Server
+        from jitney.orchestrator.temporal.server import TemporalServer
 
-        return Server(self._address, self.store)
+        return TemporalServer(self._address, self.store)
 
     def queue(self, new: NewRun, *, resume: bool) -> None:
         _wait_for(self._server.check())  # a wrong address leaves no run behind

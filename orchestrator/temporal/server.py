@@ -26,7 +26,7 @@ class Unreachable(StoreError):
     """Temporal cannot be used just now. Runs keep their place in the store."""
 
 
-class Server:
+class TemporalServer:
     def __init__(self, address: str, store: Store) -> None:
         self._address = address
         self._store = store

@@ -29,7 +29,7 @@ from jitney.orchestrator.temporal.activity import Activities
 from jitney.orchestrator.temporal.messages import ADVANCE, RECLAIM, SETTLE, Job, Report, Settlement
 from jitney.orchestrator.temporal.ownership import Declined
 from jitney.orchestrator.temporal.schedule import Schedule
-from jitney.orchestrator.temporal.server import ANSWER_SECONDS, Server, Unreachable
+from jitney.orchestrator.temporal.server import ANSWER_SECONDS, TemporalServer, Unreachable
 
 SWEEP_SECONDS = 5.0
 SWEEP_RUNS = 100
@@ -41,7 +41,7 @@ class TemporalWorker:
     def __init__(
         self,
         resources: Resources,
-        server: Server,
+        server: TemporalServer,
         targets: Mapping[str, Target],
         concurrency: int,
         signals: Signals,

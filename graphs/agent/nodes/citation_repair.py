@@ -10,7 +10,7 @@ from jitney.agents.evidence.shown import REPAIR_NOTICE
 from jitney.agents.files.paths import printable
 from jitney.agents.files.web import is_url
 from jitney.agents.prompts import notice
-from jitney.agents.tool_output import Line, shown_lines
+from jitney.agents.tool_output import FileLine, shown_lines
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.executor import ToolCall
@@ -73,7 +73,7 @@ async def ask_to_repair(
     )
 
 
-def _described(problem: Problem, lines: list[Line]) -> str:
+def _described(problem: Problem, lines: list[FileLine]) -> str:
     """The citation and its quote as they were written, then the lines as they are."""
     citation, quote, quoted_line, length = problem
     rows = [f"{citation.text}: {citation.status}"]
@@ -87,7 +87,7 @@ def _described(problem: Problem, lines: list[Line]) -> str:
     return "\n".join(rows)
 
 
-async def _real_lines(agent: ActiveAgent, toolbox: Toolbox, problem: Problem) -> list[Line]:
+async def _real_lines(agent: ActiveAgent, toolbox: Toolbox, problem: Problem) -> list[FileLine]:
     citation, _, quoted_line, length = problem
     lines = []
     # A finding must not reach an agent that has not read it, nor a notice fetch a page.
@@ -101,7 +101,9 @@ async def _real_lines(agent: ActiveAgent, toolbox: Toolbox, problem: Problem) ->
     return lines
 
 
-async def _real_line(agent: ActiveAgent, toolbox: Toolbox, path: str, number: int) -> list[Line]:
+async def _real_line(
+    agent: ActiveAgent, toolbox: Toolbox, path: str, number: int
+) -> list[FileLine]:
     """It is read as the agent would read it, so that its hooks and approvals hold."""
     call = ToolCall("citation", "read", {"path": path, "offset": number, "limit": 1})
     context = agent.execution.tool_context(agent.id, agent.origin(f"citation:{path}:{number}"))

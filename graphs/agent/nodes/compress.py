@@ -23,7 +23,7 @@ from jitney.graphs.agent.model import AgentModel
 from jitney.graphs.agent.nodes.delegate import status_line
 from jitney.graphs.faults import AgentError
 from jitney.graphs.model_calls.call import Kept, ModelCall
-from jitney.graphs.model_calls.outage import Unavailable
+from jitney.graphs.model_calls.outage import ModelUnavailable
 from jitney.log import log
 
 SUMMARY_TRIES = 3
@@ -73,9 +73,9 @@ async def summarise(agent: ActiveAgent, model: AgentModel, old: list[Turn]) -> N
             # The next try is on a transcript, which has no images.
             if not (isinstance(error, TooLarge) and is_cached and any(t.has_images for t in old)):
                 endpoint.narrow(error.window, call.expected.prompt)
-        except (ModelError, AgentError, Unavailable) as error:
+        except (ModelError, AgentError, ModelUnavailable) as error:
             log.warning("summary failed", agent=agent.id, cause=str(error) or str(error.__cause__))
-            if isinstance(error, Unavailable):
+            if isinstance(error, ModelUnavailable):
                 break
         if view.summary is not before:
             return

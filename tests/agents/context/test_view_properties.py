@@ -9,7 +9,7 @@ from support import Strict, body_of, call, filler, journal, reply, size_of, stor
 
 from jitney import Agent, Compression, Model, Price, tool
 from jitney.agents.context.journal import Journal, replay
-from jitney.agents.context.mounts import History
+from jitney.agents.context.mounts import HistoryFiles
 from jitney.memory_store.run.journals import Journals
 
 TURNS = 45
@@ -99,7 +99,7 @@ def test_every_view_is_valid_bounded_pinned_and_the_same_after_a_resume(runtime,
     last = {request.turn: request for request in model.of("lead")}
     for turn in dice.sample(sorted(last), 3):
         assert body_of(replay(record.journals, "lead", turn)) == body_of(last[turn])
-    files = History(record.journals, "lead")
+    files = HistoryFiles(record.journals, "lead")
     history = {data.decode() for _, data in files.scan(files.files())}
     for event in journal(run, kind="reply"):
         for block in event["content"]:

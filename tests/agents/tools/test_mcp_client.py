@@ -15,7 +15,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from jitney import Agent, ScriptedModel
 from jitney.agents.tool_output import Output
 from jitney.agents.tools import mcp
-from jitney.agents.tools.mcp import McpTools, Server, load_servers
+from jitney.agents.tools.mcp import McpTools, ServerConfig, load_servers
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import UsageError
 
@@ -200,8 +200,8 @@ def test_a_config_file(tmp_path, encoding):
         "b": {"disabled": True},
     }
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}), encoding)
-    assert load_servers(tmp_path / "mcp.json") == {"a": Server("x", ("-p", "80"))}
-    assert load_servers({"a": servers["a"]}) == {"a": Server("x", ("-p", "80"))}
+    assert load_servers(tmp_path / "mcp.json") == {"a": ServerConfig("x", ("-p", "80"))}
+    assert load_servers({"a": servers["a"]}) == {"a": ServerConfig("x", ("-p", "80"))}
 
 
 @pytest.mark.parametrize(
@@ -235,4 +235,4 @@ def test_importing_the_client_does_not_import_the_sdk():
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(UsageError, match="`mcp` extra: pip install 'mcp"):
-        asyncio.run(McpTools({"a": Server("x")}).open())
+        asyncio.run(McpTools({"a": ServerConfig("x")}).open())
