@@ -59,7 +59,9 @@ class AgentKeywords(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Agent(Generic[T_co]):
-    """What an agent is told and what it may use. It holds no state, so one serves many runs.
+    """The definition of an agent: what it is told and what it may use.
+
+    It holds no state, so one serves many runs.
 
     Its type parameter is that of its answer: its `output`, or else `str`.
     """

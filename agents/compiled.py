@@ -10,7 +10,7 @@ UNNAMED = "LangGraph"
 
 
 class CompiledGraph(Protocol):
-    """What a StateGraph's `compile` returns."""
+    """A graph as a StateGraph's `compile` returns it."""
 
     @property
     def get_subgraphs(self) -> Any: ...

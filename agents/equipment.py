@@ -17,6 +17,8 @@ from jitney.memory_store.run.spec import Access
 
 @dataclass(frozen=True)
 class Equipment:
+    """The files, models, tools and hooks that the agents of one run share in one process."""
+
     access: Access
     files: RunFiles
     endpoints: Endpoints

@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class Hook:
-    """Checks or changes what passes in and out of agents. Override any method, sync or async.
+    """A check or a change of what passes in and out of agents. Override any method, sync or async.
 
     An exception other than those named here stops the run, with nothing let through.
     """
@@ -52,7 +52,7 @@ class Hook:
 
 
 class HookFailed(UsageError):
-    """A hook raised what it should not, or returned something of the wrong type."""
+    """The error for a hook that raised what it should not, or returned the wrong type."""
 
 
 def check_hooks(hooks: object) -> None:

@@ -19,7 +19,7 @@ _OPENING = re.compile(r"^[ \t]*([{\[])", re.MULTILINE)
 
 
 class Misfit(Exception):
-    """The text does not hold a valid value. The message says what is wrong."""
+    """The error for a text that holds no valid value. The message says what is wrong."""
 
 
 class OutputType:

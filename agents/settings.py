@@ -10,7 +10,7 @@ from jitney.errors import UsageError
 
 @dataclass(frozen=True, kw_only=True)
 class Compression:
-    """How an agent's context is kept small. Sizes are in tokens."""
+    """The settings that keep an agent's context small. Sizes are in tokens."""
 
     context_budget: int = 60_000
     """No request is larger. A model with a small window lowers it."""
@@ -32,7 +32,10 @@ class Compression:
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """An agent that reaches its `turns` or `timeout` ends as partial. Times are in seconds."""
+    """The bounds on one agent's work.
+
+    An agent that reaches its `turns` or `timeout` ends as partial. Times are in seconds.
+    """
 
     turns: int | None = None
     timeout: float | None = None

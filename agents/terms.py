@@ -21,7 +21,7 @@ _URL_FIELDS = ("base_url", "openai_api_base", "azure_endpoint", "anthropic_api_u
 
 
 class Unserved(UsageError):
-    """The run needs something that this process lacks, so it is left for one that has it."""
+    """The error for a run that needs what this process lacks, and is left for one that has it."""
 
 
 def terms_of(agent: Agent, *, is_open: bool = False) -> Terms:

@@ -53,6 +53,8 @@ class FileLine(NamedTuple):
 
 
 class Image(NamedTuple):
+    """A picture in a tool's result."""
+
     media_type: str
     base64: str
 
@@ -67,7 +69,7 @@ class Content(NamedTuple):
 
 @dataclass(frozen=True)
 class Output:
-    """What a tool call gave."""
+    """The result of a tool call: text for the model, and data for programs and citations."""
 
     text: str
     error: bool = False

@@ -29,7 +29,10 @@ _WITHHELD = {DELEGATE: "You cannot delegate at this depth. Do the work yourself.
 
 
 class Toolboxes:
-    """`folder` is this machine's for the run. The shell keeps its files there."""
+    """The maker of the toolboxes of one run's agents.
+
+    `folder` is this machine's for the run. The shell keeps its files there.
+    """
 
     def __init__(self, files: RunFiles, searcher: Searcher, folder: Path, store: Path) -> None:
         self._files = files

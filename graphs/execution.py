@@ -26,6 +26,8 @@ current_meter: ContextVar[Any] = ContextVar("meter", default=None)
 
 @dataclass
 class Execution:
+    """One process's work on one run: the store, the equipment and the reason to stop."""
+
     store: Store
     record: Record
     run: RunState

@@ -10,7 +10,7 @@ _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Halt(Exception):
-    """The run must stop for a cause that is no agent's. All its work is kept."""
+    """The exception that stops a run for a cause that is no agent's. All its work is kept."""
 
     def __init__(self, reason: str, status: str = "stopped") -> None:
         super().__init__(reason)
@@ -19,11 +19,11 @@ class Halt(Exception):
 
 
 class Interrupted(Exception):
-    """The run is draining, so this work may not begin."""
+    """The exception for work that may not begin, as the run is draining."""
 
 
 class Postponed(Exception):
-    """The agent's model is down, and it is to ask again at the Unix time `until`."""
+    """The exception for an agent whose model is down. It asks again at the Unix time `until`."""
 
     def __init__(self, until: float) -> None:
         super().__init__(until)
@@ -31,7 +31,7 @@ class Postponed(Exception):
 
 
 class AgentError(Exception):
-    """An agent's own model or validator raised what is its `__cause__`. Only that agent fails."""
+    """The wrapper of what an agent's own model or validator raised. Only that agent fails."""
 
 
 def halt_for(error: Exception) -> Halt:

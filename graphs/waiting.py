@@ -27,7 +27,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Wait:
-    """What some work waits for. One that names nothing waits for the run to be resumed."""
+    """The things that some work waits for. If it names none, it waits for the run to be resumed."""
 
     decisions: frozenset[str] = frozenset()
     """The ids of approvals, questions and signals. Any answer lets some of the work go on."""
@@ -51,7 +51,7 @@ class Wait:
 
 @dataclass(frozen=True)
 class Pause:
-    """What a run's owner needs to know of a Wait, to leave the run."""
+    """The part of a Wait that a run's owner needs, to leave the run."""
 
     until: float | None = None
     needs_answer: bool = False
@@ -72,7 +72,7 @@ def earliest(times: Iterable[float | None]) -> float | None:
 
 
 class Waiter:
-    """Wakes the work that waits in this process, at its time or as the owner hears of answers."""
+    """The waker of work that waits in this process, at its time or as answers come."""
 
     def __init__(self) -> None:
         self._decided: Set[str] = frozenset()

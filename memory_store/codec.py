@@ -9,7 +9,7 @@ from jitney.errors import StoreError
 
 
 class Damaged(StoreError):
-    """A stored value cannot be read, and reading it again will not help."""
+    """The error for a stored value that cannot be read, however often it is tried."""
 
 
 _SORTED = json.JSONEncoder(sort_keys=True)

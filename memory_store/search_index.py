@@ -46,7 +46,7 @@ class Passage(NamedTuple):
 
 
 class Known(NamedTuple):
-    """What the index remembers of a file. An empty `stamp` matches no file."""
+    """The index's memory of a file. An empty `stamp` matches no file."""
 
     id: int
     stamp: str
@@ -68,6 +68,8 @@ class Document(NamedTuple):
 
 
 class Index:
+    """An open full-text index of one folder: its files, chunks, names and vectors."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 

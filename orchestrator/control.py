@@ -22,7 +22,7 @@ MAX_KEY_CHARACTERS = 10_000
 
 
 class RunBusy(JitneyError):
-    """A live process holds the run."""
+    """The error for a run that a live process holds."""
 
 
 def send(record: Record, text: str) -> None:

@@ -32,6 +32,8 @@ _FIELDS = {
 
 @dataclass(frozen=True)
 class Event:
+    """One thing that happened in a run, as `events` yields it."""
+
     cursor: int
     """Give it as `after` to go on from here."""
     time: float

@@ -27,6 +27,8 @@ POLL_SECONDS = 0.05
 
 
 class _Handle(Generic[T_co]):
+    """The properties that `Run` and `AsyncRun` share."""
+
     def __init__(
         self,
         host: Host,

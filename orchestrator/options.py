@@ -33,7 +33,7 @@ _LIVE_OBJECTS = " For live objects, give the Runtime a deps factory."
 
 
 class Caps(TypedDict, total=False):
-    """A run keeps these until they are given again."""
+    """The limits that a run keeps until they are given again."""
 
     max_cost: float | None
     """Dollars, 10 by default."""
@@ -47,6 +47,8 @@ class Caps(TypedDict, total=False):
 
 
 class Options(Caps, total=False):
+    """The keywords that a caller may give a new run: its caps, and what it may reach."""
+
     id: str | None
     dir: str | os.PathLike[str] | None
     """The workspace: a folder, or the URL of a bucket, such as s3://bucket/prefix."""

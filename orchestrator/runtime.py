@@ -50,7 +50,7 @@ def open_host(
 
 
 class Runtime:
-    """Starts, submits, finds and serves the runs of one store.
+    """The way to start, submit, find and serve the runs of one store.
 
     One may be shared by threads, tasks and forked processes. It opens nothing until used.
 

@@ -42,7 +42,10 @@ class Configured:
 
 @dataclass(frozen=True)
 class Tasked:
-    """The agent begins, or begins again. `references` are what it starts out with."""
+    """The event with which an agent begins, or begins again.
+
+    `references` are what it starts out with.
+    """
 
     kind: ClassVar[str] = "task"
     text: str
@@ -55,6 +58,8 @@ class Tasked:
 
 @dataclass(frozen=True)
 class Budgeted:
+    """The event that sets an agent's context budget, in tokens."""
+
     kind: ClassVar[str] = "budget"
     tokens: int
     window: int | None = None
@@ -63,7 +68,7 @@ class Budgeted:
 
 @dataclass(frozen=True)
 class Messaged:
-    """The user sent this, as the run's message `number`, after the agent's turn `turn`."""
+    """The event of the run's message `number`, which came after the agent's turn `turn`."""
 
     kind: ClassVar[str] = "message"
     text: str
@@ -73,7 +78,7 @@ class Messaged:
 
 @dataclass(frozen=True)
 class Noticed:
-    """The runtime told the agent this."""
+    """The event of a notice that the runtime gave the agent."""
 
     kind: ClassVar[str] = "notice"
     text: str
@@ -84,7 +89,7 @@ class Noticed:
 
 @dataclass(frozen=True)
 class Briefed:
-    """The agent was shown the rules of a subfolder."""
+    """The event of an agent's being shown the rules of a subfolder."""
 
     kind: ClassVar[str] = "rules"
     text: str
@@ -95,6 +100,8 @@ class Briefed:
 
 @dataclass(frozen=True)
 class Replied:
+    """The event of a model's reply, with the sizes of the request that it answers."""
+
     kind: ClassVar[str] = "reply"
     turn: int
     content: list[Json]
@@ -109,7 +116,7 @@ class Replied:
 
 @dataclass(frozen=True)
 class Discarded:
-    """A reply was paid for, but cannot enter the view: it was cut off, empty or refused."""
+    """The event of a paid reply that cannot enter the view: it was cut off, empty or refused."""
 
     kind: ClassVar[str] = "discard"
     text: str
@@ -121,7 +128,10 @@ class Discarded:
 
 @dataclass(frozen=True)
 class Hooked:
-    """A call has passed the hooks. `arguments` are what they made of its own, if they differ."""
+    """The event of a call that has passed the hooks.
+
+    `arguments` are what they made of its own, if they differ.
+    """
 
     kind: ClassVar[str] = "hooked"
     call: str
@@ -130,7 +140,7 @@ class Hooked:
 
 @dataclass(frozen=True)
 class Began:
-    """A call that may have side effects is about to run."""
+    """The event that comes just before a call that may have side effects."""
 
     kind: ClassVar[str] = "begin"
     call: str
@@ -138,6 +148,8 @@ class Began:
 
 @dataclass(frozen=True)
 class Returned:
+    """The event of a tool call's result."""
+
     kind: ClassVar[str] = "result"
     call: str
     text: str
@@ -180,7 +192,7 @@ class Returned:
 
 @dataclass(frozen=True)
 class Called:
-    """A program's call that has an effect, or needs approval, has come to a `stage`."""
+    """The event of a `stage` in a program's call that has an effect, or needs approval."""
 
     kind: ClassVar[str] = "call"
     program: str
@@ -205,7 +217,7 @@ class Called:
 
 @dataclass(frozen=True)
 class Fetched:
-    """A program made these calls, which change nothing."""
+    """The event of a program's calls that change nothing."""
 
     kind: ClassVar[str] = "reads"
     program: str
@@ -218,7 +230,7 @@ class Fetched:
 
 @dataclass(frozen=True)
 class Admitted:
-    """No piece of the last turn enters the view with more than `share` tokens."""
+    """The event that lets no piece of the last turn enter the view with over `share` tokens."""
 
     kind: ClassVar[str] = "admit"
     share: int
@@ -228,7 +240,10 @@ class Admitted:
 
 @dataclass(frozen=True)
 class Cleared:
-    """Up to and including turn `through`, large results and arguments become placeholders."""
+    """The event that makes placeholders of large results and arguments.
+
+    It covers the turns up to and including `through`.
+    """
 
     kind: ClassVar[str] = "clear"
     through: int
@@ -239,7 +254,7 @@ class Cleared:
 
 @dataclass(frozen=True)
 class Summarised:
-    """`text` stands for all turns up to and including `through`."""
+    """The event whose `text` stands for all turns up to and including `through`."""
 
     kind: ClassVar[str] = "summary"
     through: int
@@ -265,7 +280,10 @@ class Shelved:
 
 @dataclass(frozen=True)
 class Stripped:
-    """The thinking so far is left out: the service refused it, or another model took over."""
+    """The event that leaves out the thinking so far.
+
+    The service refused it, or another model took over.
+    """
 
     kind: ClassVar[str] = "strip"
     images_through: int = 0
@@ -274,7 +292,7 @@ class Stripped:
 
 @dataclass(frozen=True)
 class Drafted:
-    """The agent's result had bad citations, and is kept while it mends them."""
+    """The event that keeps a result with bad citations while the agent mends them."""
 
     kind: ClassVar[str] = "draft"
     text: str
@@ -285,13 +303,15 @@ class Drafted:
 
 @dataclass(frozen=True)
 class SentBack:
-    """A hook refused the agent's result. A notice tells it why."""
+    """The event of a result that a hook refused. A notice tells the agent why."""
 
     kind: ClassVar[str] = "sent back"
 
 
 @dataclass(frozen=True)
 class Ended:
+    """The event of an agent's end, with its status and the cause."""
+
     kind: ClassVar[str] = "end"
     status: str
     cause: str = ""

@@ -21,7 +21,10 @@ Write = Callable[[list[NewEvent]], None]
 
 
 class Journal:
-    """A working copy. Events reach the view only once the store has committed them."""
+    """A working copy of one agent's events.
+
+    They reach the view only once the store has committed them.
+    """
 
     def __init__(self, record: Record, agent: str) -> None:
         self._record = record

@@ -60,6 +60,8 @@ class Files(FlatSource):
 
 
 class Findings(Files):
+    """The folder /findings, in which an agent may write only its `own` file."""
+
     def __init__(self, folder: StoredFolder, own: str | None) -> None:
         super().__init__(folder)
         self.own = own
@@ -71,6 +73,8 @@ class Findings(Files):
 
 
 class Notes(Files):
+    """The folder /notes, which keeps the plan small enough to stay in the context."""
+
     def __init__(self, folder: StoredFolder, view: View) -> None:
         super().__init__(folder)
         self.view = view

@@ -20,28 +20,36 @@ LEAST_TURN = 1_000
 
 
 class BudgetTooSmall(UsageError):
-    """What is pinned leaves no room to work in."""
+    """The error for a budget in which what is pinned leaves no room to work."""
 
 
 @dataclass(frozen=True)
 class Admit:
+    """The decision to cut each piece of the last turn to `share` tokens."""
+
     share: int
     blocks: int | None = None
 
 
 @dataclass(frozen=True)
 class Warn:
+    """The decision to tell the agent that its context will be cleared."""
+
     why: str = WARNING
     """WARNING when a clearing is near, and FILLING when one large turn could force the first."""
 
 
 @dataclass(frozen=True)
 class Clear:
+    """The decision to put placeholders for what is large in the turns up to `through`."""
+
     through: int
 
 
 @dataclass(frozen=True)
 class Summarise:
+    """The decision to replace the turns up to `through` with a summary."""
+
     through: int
     learned: str | None = None
     """Set when the agent has folded these turns, so that no model need be asked."""
@@ -52,7 +60,7 @@ CompressionStep: TypeAlias = Admit | Warn | Clear | Summarise
 
 @dataclass(frozen=True)
 class Room:
-    """How a view's budget is shared out, in estimated tokens."""
+    """The shares of a view's budget, in estimated tokens."""
 
     total: int
 

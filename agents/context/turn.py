@@ -23,13 +23,18 @@ Aside = Messaged | Noticed | Briefed
 
 
 class ToolResult(NamedTuple):
+    """A tool call's result, with its place in the journal."""
+
     seq: int
     event: Returned
 
 
 @dataclass(frozen=True)
 class Turn:
-    """Immutable, so that its messages and size are worked out once."""
+    """A reply, its results, and what the agent was told after it.
+
+    It is immutable, so that its messages and size are worked out once.
+    """
 
     number: int
     seq: int

@@ -30,6 +30,8 @@ _shared_tokens = lru_cache(maxsize=32)(sizes.tokens)
 
 @dataclass
 class View:
+    """An agent's context, as the events of its journal have made it so far."""
+
     setup: events.Configured = field(default_factory=lambda: events.Configured("", "", "", []))
     budget: events.Budgeted = field(default_factory=lambda: events.Budgeted(0))
     last_message: int = 0

@@ -37,7 +37,10 @@ _MARK = re.compile(f"([{MARKS}])")
 
 
 class Unconvertible(Exception):
-    """Why a document has no text, as the end of a sentence that begins with its path."""
+    """The error for a document that has no text.
+
+    Its message is the end of a sentence that begins with the document's path.
+    """
 
 
 class Scan(NamedTuple):

@@ -14,6 +14,8 @@ _RELATION_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relations
 
 
 class Relation(NamedTuple):
+    """A link from one part of a package to another."""
+
     id: str
     kind: str
     part: str
@@ -35,6 +37,8 @@ def like(element: Any, name: str) -> str:
 
 
 class Package:
+    """An open zip archive of XML parts, such as a docx file."""
+
     def __init__(self, data: bytes) -> None:
         self._etree = require("lxml.etree", "docs")
         self._parsed: dict[str, Any] = {}

@@ -19,6 +19,8 @@ _STRICT = {"utf-8": 1} | dict.fromkeys(
 
 
 class Encoding(NamedTuple):
+    """A codec, and the byte order mark that a file in it begins with."""
+
     codec: str
     mark: bytes = b""
 

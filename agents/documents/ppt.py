@@ -29,6 +29,8 @@ _POSITION = 0x80000
 
 
 class _PptRecord(NamedTuple):
+    """A record of a ppt stream: its type, and where its body lies."""
+
     kind: int
     start: int
     end: int

@@ -21,6 +21,8 @@ Grid = list[list[str]]
 
 @dataclass
 class Sheet:
+    """One sheet of a workbook, with what is hidden or marked in it."""
+
     name: str
     is_hidden: bool
     columns: list[int] = field(default_factory=list)

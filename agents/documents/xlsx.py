@@ -46,7 +46,7 @@ def xlsx(package: Package) -> Iterator[str]:
 
 
 class _Book:
-    """What the sheets of a workbook share: its texts and its styles."""
+    """The texts and styles that the sheets of a workbook share."""
 
     def __init__(self, package: Package) -> None:
         self._strings = []

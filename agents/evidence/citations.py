@@ -42,6 +42,8 @@ _SUFFIXES = frozenset(f".{ending}" for ending in _ENDINGS.split())
 
 @dataclass(frozen=True)
 class Citation:
+    """A reference to lines of a file or to a URL, with the result of checking it."""
+
     agent: str
     """Whose finding or answer holds it."""
     path: str
@@ -68,7 +70,10 @@ class Problem(NamedTuple):
 
 
 class Checker:
-    """For one agent at one moment. It reads no journal until it meets a citation."""
+    """The checker of one agent's citations at one moment.
+
+    It reads no journal until it meets a citation.
+    """
 
     def __init__(self, journals: Journals, agent: str, tree: Tree) -> None:
         self._journals = journals

@@ -47,6 +47,8 @@ _NAME = re.compile(r"`[\w./:@-]+(?:\(\))?`")
 
 
 class Mention(NamedTuple):
+    """A citation as it stands in a text, before it is checked."""
+
     path: str
     start: int
     end: int

@@ -16,6 +16,8 @@ _READS_THE_CLOCK = re.compile(
 
 
 class RecordedCall(NamedTuple):
+    """A tool call and its result, as a journal has them."""
+
     tool: str
     arguments: Json
     result: events.Returned
@@ -27,6 +29,8 @@ class RecordedCall(NamedTuple):
 
 @dataclass
 class Evidence:
+    """The inputs that an agent's result rests on: its setups, task, rules and calls."""
+
     setups: list[events.Configured] = field(default_factory=list)
     task: events.Tasked = field(default_factory=lambda: events.Tasked(""))
     """It has the path that the agent knew its finding by. Reuse may have given it another since."""

@@ -19,6 +19,8 @@ Lines = dict[int, list[str]]
 
 @dataclass
 class Shown:
+    """The text that an agent's model has seen, against which its citations are checked."""
+
     files: dict[str, Lines] = field(default_factory=dict)
     written: dict[str, Lines] = field(default_factory=dict)
     """The lines that its own writes and edits made."""
@@ -45,7 +47,7 @@ def shown_to(journals: Journals, agent: str) -> Shown:
 
 
 class SeenFiles:
-    """What an agent knows of the files that it may overwrite. It follows the agent's journal."""
+    """An agent's knowledge of the files that it may overwrite. It follows the agent's journal."""
 
     def __init__(self, journals: Journals, agent: str) -> None:
         self._reader = _JournalReader(journals, agent)
@@ -59,6 +61,8 @@ class SeenFiles:
 
 
 class _JournalReader:
+    """A reader that follows one agent's journal, and gathers what the agent was shown."""
+
     def __init__(self, journals: Journals, agent: str) -> None:
         self._journals = journals
         self._agent = agent

@@ -67,7 +67,10 @@ def checked_url(url: str) -> str:
 
 
 class Bucket(FlatSource):
-    """Raises UsageError if the bucket cannot be listed."""
+    """The source of the objects under a bucket's URL.
+
+    Making one raises UsageError if the bucket cannot be listed.
+    """
 
     def __init__(self, url: str, cache: ObjectCache) -> None:
         require("obstore", "s3")

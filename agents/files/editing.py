@@ -24,6 +24,8 @@ _PRIVATE = ("/notes/", "/findings/")
 
 
 class Seen(Protocol):
+    """An agent's knowledge of files, which decides whether it may overwrite one."""
+
     def knows(self, text: str) -> bool:
         """The agent has been shown every line of this text of a file, or wrote it."""
 
@@ -53,7 +55,10 @@ class _Update:
 
 
 class Editor:
-    """One agent's writes. Those to the user's files go in `changes`, so that they can be undone."""
+    """The writer of one agent's files.
+
+    Writes to the user's files go in `changes`, so that they can be undone.
+    """
 
     def __init__(
         self, tree: Tree, seen: Seen | None = None, changes: Changes | None = None

@@ -52,6 +52,8 @@ class _Folded(NamedTuple):
 
 @dataclass
 class _GrepOutput:
+    """The result of one `grep`, while its rows are gathered."""
+
     before: int
     after: int
     rows: list[str] = field(default_factory=list)

@@ -27,6 +27,8 @@ MAX_COUNTED_BYTES = 2**20
 
 
 class _Row(NamedTuple):
+    """One row of a listing."""
+
     text: str
     date: str = ""
     path: str = ""

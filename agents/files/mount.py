@@ -14,7 +14,9 @@ from jitney.errors import ToolError
 
 
 class Mount:
-    """It shows all its files, verbatim, as the store's folders need. A `Workspace` does more.
+    """A source as it appears in an agent's tree.
+
+    It shows all its files, verbatim, as the store's folders need. A `Workspace` does more.
 
     A path that is called `real` is one that `resolve`, `follow` or a listing gave.
     """

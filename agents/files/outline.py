@@ -18,6 +18,8 @@ MAX_SOURCE = 2 * 2**20
 
 
 class Symbol(NamedTuple):
+    """A class, a function or a heading of a file, with its lines."""
+
     name: str
     kind: str
     start: int

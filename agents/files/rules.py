@@ -23,6 +23,8 @@ _TO_FOLLOW = "If you wrote it and agents must follow it, name it in preload."
 
 
 class Preloaded(NamedTuple):
+    """The text of the rules that agents start with, and the versions of their files."""
+
     text: str
     warnings: list[str]
     versions: dict[str, str]
@@ -30,6 +32,8 @@ class Preloaded(NamedTuple):
 
 
 class _RuleFile(NamedTuple):
+    """The text of one file of rules."""
+
     text: str
     reachable: bool
     """An agent can read it for itself."""

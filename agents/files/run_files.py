@@ -25,7 +25,9 @@ from jitney.memory_store.store import Store
 
 
 class RunFiles:
-    """Each thing is read once, so that all agents are told the same. Making one blocks.
+    """The workspace, rules and skills of one run.
+
+    Each thing is read once, so that all agents are told the same. Making one blocks.
 
     `new_uploads` are those of a run that is not in the store yet.
     """

@@ -23,12 +23,16 @@ MAX_INDEX_BYTES = 4000
 
 @dataclass(frozen=True)
 class Skills:
+    """The skills of a run: the index that agents are shown, and the folders to mount."""
+
     index: str
     folders: Mapping[str, Path]
     """The skills outside the workspace, by name."""
 
 
 class _Skill(NamedTuple):
+    """One skill, as its SKILL.md describes it."""
+
     name: str
     description: str
     path: str

@@ -20,6 +20,8 @@ MAX_OPENED_BYTES = 512 * 2**20
 
 
 class File(NamedTuple):
+    """A file's path, size and date, as a source lists it."""
+
     path: str
     size: int
     mtime_ns: int
@@ -36,7 +38,7 @@ class Folder(NamedTuple):
 
 
 class Other(NamedTuple):
-    """What a walk passes by. `why` is ignored, withheld, link, special or unreadable."""
+    """An entry that a walk passes by. `why` is ignored, withheld, link, special or unreadable."""
 
     path: str
     why: str
@@ -49,7 +51,10 @@ Scanned = Iterator[tuple[File, bytes | ToolError]]
 
 
 class Source(Protocol):
-    """Its methods block, and raise ToolError. All but `canonical` take canonical paths."""
+    """A tree of files, wherever they are kept.
+
+    Its methods block, and raise ToolError. All but `canonical` take canonical paths.
+    """
 
     key: str
     """Names its contents, for caches."""

@@ -29,7 +29,7 @@ _SIGNATURES = {
 
 
 class NotText(ToolError):
-    """The file is binary."""
+    """The error for a file that is binary."""
 
 
 def suffix(path: str) -> str:

@@ -19,6 +19,8 @@ Place = tuple[Mount, str, str]
 
 
 class Tree:
+    """The paths that one agent can reach: its workspace, its mounts and the allowed URLs."""
+
     def __init__(
         self, workspace: Workspace | None, mounts: Mapping[str, Mount], hosts: Sequence[str] = ()
     ) -> None:

@@ -42,6 +42,8 @@ _KINDS = {
 
 
 class Download(NamedTuple):
+    """The body of a web response, with its type and charset."""
+
     url: str
     kind: str
     charset: str | None

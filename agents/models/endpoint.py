@@ -14,6 +14,8 @@ from jitney.memory_store.codec import digest
 
 @dataclass
 class Endpoint:
+    """A model that is ready to call, with its provider, prices and limits."""
+
     name: str
     provider: Provider
     listing: PriceList | None

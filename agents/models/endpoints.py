@@ -7,7 +7,10 @@ from jitney.agents.models.model import DEFAULT_MODEL, Model, ModelLike, as_model
 
 
 class Endpoints:
-    """Agents that name the same model share its connections, and what is learned of its window."""
+    """The endpoints of one run, by model.
+
+    Agents that name the same model share its connections, and what is learned of its window.
+    """
 
     def __init__(self, default: ModelLike | None) -> None:
         self._default = default or DEFAULT_MODEL

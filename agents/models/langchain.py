@@ -51,7 +51,7 @@ _SECTIONS = ("options", "generationConfig", "generation_config")
 
 
 class LangChainProvider:
-    """The model's source is a chat model, or `provider:name` for one of PROVIDERS.
+    """The provider for a chat model, or for `provider:name` with one of PROVIDERS.
 
     Its effort and extra fields go with every call, a summary's too.
     """

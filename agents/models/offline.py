@@ -42,6 +42,8 @@ class PlannedCall(NamedTuple):
 
 
 class Offline:
+    """A provider that needs no model: it looks passages up, and quotes them."""
+
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         on_text("")
         question, rest = _question(request.messages)

@@ -30,7 +30,7 @@ _ACCOUNT_CHOICES = {
 
 @dataclass(frozen=True)
 class Price:
-    """Dollars per million tokens.
+    """A model's rates, in dollars per million tokens.
 
     Left out, `cache_read` counts as the input price, and `cache_write` as 1.25 times that.
     """

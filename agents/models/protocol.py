@@ -14,7 +14,10 @@ from jitney.agents.models.tariff import UNSTATED, Tariff
 
 @dataclass(frozen=True)
 class Request:
-    """A block may carry `cache_control`; a provider with no such cache leaves it out."""
+    """The prompt, tools and limits of one model call.
+
+    A block may carry `cache_control`; a provider with no such cache leaves it out.
+    """
 
     system: list[Json]
     tools: list[Json]
@@ -37,7 +40,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Usage:
-    """Tokens. `input` leaves out what was read from or written to the cache."""
+    """The tokens of one call. `input` leaves out what was read from or written to the cache."""
 
     input: int = 0
     cache_read: int = 0
@@ -63,7 +66,10 @@ class Usage:
 
 @dataclass(frozen=True)
 class Reply:
-    """`stop` is a Messages API stop reason: end_turn, tool_use, max_tokens, refusal and so on."""
+    """A model's answer to one request.
+
+    `stop` is a Messages API stop reason: end_turn, tool_use, max_tokens, refusal and so on.
+    """
 
     content: list[Json]
     stop: str
@@ -95,7 +101,7 @@ def tool_input(raw: str) -> Json:
 
 @dataclass(frozen=True)
 class Description:
-    """What a provider knows of its model before any call."""
+    """The facts that a provider knows of its model before any call."""
 
     name: str
     window: int | None = None
@@ -109,6 +115,8 @@ class Description:
 
 
 class Provider(Protocol):
+    """The interface through which jitney calls a model's service."""
+
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         """Make one attempt. Call `on_text` with text as it arrives, and with "" at the start."""
 
@@ -117,14 +125,17 @@ class Provider(Protocol):
 
 
 class ModelError(Exception):
-    """The request was refused for what it holds. The agent fails; the run goes on."""
+    """The error for a request that was refused for what it holds.
+
+    The agent fails; the run goes on.
+    """
 
     billed = False
     """The service may have charged for the attempt."""
 
 
 class Overflow(ModelError):
-    """The request is larger than the model's window, which the error may have stated."""
+    """The error for a request that is larger than the model's window, which it may state."""
 
     def __init__(self, message: str, window: int | None = None) -> None:
         super().__init__(message)
@@ -132,27 +143,30 @@ class Overflow(ModelError):
 
 
 class TooLarge(Overflow):
-    """The request has too many bytes or images, however few its tokens."""
+    """The error for a request with too many bytes or images, however few its tokens."""
 
 
 class TooManyTokens(Overflow):
-    """The request is larger than the account's limit for a minute, so no wait will let it in."""
+    """The error for a request over the account's limit for a minute, which no wait will let in."""
 
 
 class TooManyValues(Overflow):
-    """The request has too many turns and blocks, however short they are."""
+    """The error for a request with too many turns and blocks, however short they are."""
 
 
 class StaleThinking(ModelError):
-    """The service no longer accepts the thinking blocks of the history."""
+    """The error for thinking blocks of the history that the service no longer accepts."""
 
 
 class Denied(ModelError):
-    """No request can succeed until a person acts: a rejected key, a spend limit, no such model."""
+    """The error that lasts until a person acts: a rejected key, a spend limit, no such model."""
 
 
 class Transient(ModelError):
-    """Worth trying again. `billed` says that the service may have charged for the attempt."""
+    """A failure that is worth another attempt.
+
+    `billed` says that the service may have charged for this one.
+    """
 
     def __init__(self, message: str, *, wait: float | None = None, billed: bool = False) -> None:
         super().__init__(message)
@@ -161,7 +175,7 @@ class Transient(ModelError):
 
 
 class RateLimited(Transient):
-    """The service is up, but is being asked too fast: a 429."""
+    """The error of a service that is up, but is being asked too fast: a 429."""
 
     def __init__(
         self, message: str, *, wait: float | None = None, headers: Mapping[str, str] | None = None

@@ -12,6 +12,8 @@ from jitney.agents.sizes import tokens
 
 
 class ScriptedCall(NamedTuple):
+    """A move of a script that calls a tool."""
+
     tool: str
     arguments: Json
 
@@ -23,7 +25,9 @@ Script: TypeAlias = Sequence[Move | Player] | Player
 
 
 class ScriptedModel:
-    """Plays a script: a list with one move a turn, or a function from the request to a move.
+    """A model that plays a script.
+
+    The script is a list with one move a turn, or a function from the request to a move.
 
     A mapping gives each agent its own script, by id or glob: `{"lead": [...], "*": [...]}`.
     Moves are picked by the agent's turn, so a script goes on rightly after a resume.

@@ -60,7 +60,10 @@ def compile_guest(source: Path, folder: Path) -> None:
 
 
 class ProgramServer:
-    """Runs the programs that its parent sends. `guest` is the cache's folder, `home` its own."""
+    """The loop that runs the programs which the parent process sends.
+
+    `guest` is the cache's folder, `home` its own.
+    """
 
     def __init__(self, guest: Path, home: Path) -> None:
         from wasmtime.component import Component, Linker

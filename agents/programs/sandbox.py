@@ -32,6 +32,8 @@ MAX_IDLE = 4
 
 
 class Exit(NamedTuple):
+    """The end of a program, with its error if it failed."""
+
     error: str = ""
 
 
@@ -43,6 +45,8 @@ class OpenedFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
+    """The code to run in a sandbox, with its functions, limits and surroundings."""
+
     code: str
     functions: Sequence[str]
     seconds: float
@@ -146,7 +150,10 @@ async def _prepared_guest() -> cache.Guest:
 
 
 class Sandbox:
-    """Use it as a context manager, which ends the program however far it has come."""
+    """One program at work in a runner process.
+
+    Use it as a context manager, which ends the program however far it has come.
+    """
 
     def __init__(self, program: Program) -> None:
         self._program = program

@@ -45,6 +45,8 @@ _UNDERLINE = re.compile(r"([=~^*#-])\1{2,}\s*")
 
 
 class Name(NamedTuple):
+    """A name that a file defines, and its line."""
+
     line: int
     name: str
     owner: str

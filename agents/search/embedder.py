@@ -10,7 +10,10 @@ MAX_TOKENS = 256
 
 
 class OnnxEmbeddings:
-    """Has the two methods of LangChain's `Embeddings`. A text's vector is its tokens' mean."""
+    """A local model with the two methods of LangChain's `Embeddings`.
+
+    A text's vector is its tokens' mean.
+    """
 
     def __init__(self, name: str) -> None:
         runtime = require("onnxruntime", "semantic")

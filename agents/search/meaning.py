@@ -32,12 +32,16 @@ Chunk = tuple[str, int, int]
 
 @runtime_checkable
 class Embeddings(Protocol):
+    """The two methods of LangChain's `Embeddings` that a search needs."""
+
     def embed_documents(self, texts: list[str]) -> Sequence[Sequence[float]]: ...
 
     def embed_query(self, text: str) -> Sequence[float]: ...
 
 
 class Meaning:
+    """The part of a search that scores chunks by their vectors."""
+
     def __init__(self, embeddings: object) -> None:
         if not isinstance(embeddings, str | Embeddings):
             raise UsageError(

@@ -33,6 +33,8 @@ SHORT = {stem(word): stem(short) for word, short in (pair.split(":") for pair in
 
 
 class Query(NamedTuple):
+    """The terms, guesses and names that a search looks for."""
+
     terms: dict[str, int]
     """What the question says. Each term has its position among the words that count."""
     guesses: dict[str, int]

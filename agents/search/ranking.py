@@ -37,6 +37,8 @@ _ASIDES = [
 
 
 class Ranked(NamedTuple):
+    """The lines of a chunk, with its score for a query."""
+
     score: float
     path: str
     start: int

@@ -24,7 +24,7 @@ MIN_SECONDS = 2.0
 
 
 class Stale(Exception):
-    """A file changed after it was indexed. The index now has its new text."""
+    """The error for a file that changed after it was indexed. The index now has its new text."""
 
 
 class Fresh:

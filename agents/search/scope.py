@@ -15,7 +15,10 @@ def indexed_place(key: str) -> tuple[str | None, str]:
 
 
 class SearchArea:
-    """Each has an index of its own, so its ranks depend on nothing outside it."""
+    """A part of the tree that is searched as one.
+
+    Each has an index of its own, so its ranks depend on nothing outside it.
+    """
 
     def __init__(self, place: Place) -> None:
         self._mount, self._inner, self.prefix = place

@@ -68,7 +68,7 @@ class Hits(list[Hit]):
 
 
 class _Found(NamedTuple):
-    """What one index gave."""
+    """The hits that one index gave."""
 
     chunks: list[tuple[Ranked, str]]
     """Each with the whole text of its file."""
@@ -78,7 +78,9 @@ class _Found(NamedTuple):
 
 
 class Searcher:
-    """Searches through indexes in the folder `cache`, which threads and processes may share.
+    """A search engine whose indexes are in the folder `cache`.
+
+    Threads and processes may share that folder.
 
     `embeddings` adds meaning to words: the name of an ONNX model, or a LangChain `Embeddings`.
     """

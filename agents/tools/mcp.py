@@ -128,15 +128,15 @@ class McpTools:
 
 
 class _Refused(Exception):
-    """The server answered with an error, and is still good."""
+    """The error that a server answered with. The server is still good."""
 
 
 class _Lost(Exception):
-    """The server died or hung."""
+    """The error for a server that died or hung."""
 
 
 class _NotStarted(Exception):
-    """No connection to the server was made, so nothing was sent."""
+    """The error for a server to which no connection was made, so nothing was sent."""
 
 
 def _down(server: str, cause: BaseException) -> ToolUnavailable:

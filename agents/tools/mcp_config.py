@@ -22,7 +22,7 @@ _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 @dataclass(frozen=True)
 class ServerConfig:
-    """How to reach a server: a `command` to start, or a `url`. Its repr holds no secret."""
+    """The way to an MCP server: a `command` to start, or a `url`. Its repr holds no secret."""
 
     command: str = ""
     args: tuple[str, ...] = field(default=(), repr=False)

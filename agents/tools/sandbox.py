@@ -48,7 +48,7 @@ class Places(NamedTuple):
 
 
 class CommandSandbox(NamedTuple):
-    """What one command runs in."""
+    """The sandbox that one shell command runs in."""
 
     argv: list[str]
     """It goes before the command."""

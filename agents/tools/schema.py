@@ -42,6 +42,8 @@ def tool_name(name: str) -> str:
 
 
 class Repaired(NamedTuple):
+    """A tool's schema in a form that every provider accepts."""
+
     schema: Json
     renamed: dict[str, str]
     """The tool's own name for each property that the model knows by another."""
@@ -189,6 +191,8 @@ def _check(schema: Json) -> None:
 
 
 class _Flattener:
+    """A walker that merges the branches of a schema into one object."""
+
     def __init__(self, root: Json) -> None:
         self._root = root
         self._branches = 0

@@ -10,12 +10,18 @@ from jitney.errors import UsageError
 
 
 class ToolUnavailable(UsageError):
-    """A tool's server cannot be reached. The run stops, as an answer without it may be wrong."""
+    """The error for a tool's server that cannot be reached.
+
+    The run stops, as an answer without it may be wrong.
+    """
 
 
 @dataclass(frozen=True)
 class ToolContext:
-    """Given to a tool that has a parameter of this type. The model never sees it."""
+    """The facts of a call, for a tool that has a parameter of this type.
+
+    The model never sees it.
+    """
 
     run_id: str
     agent_id: str
@@ -28,6 +34,8 @@ class ToolContext:
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that an agent may call, with its definition and the marks for running it."""
+
     name: str
     description: str
     schema: Json

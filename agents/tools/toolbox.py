@@ -36,6 +36,8 @@ CALL_TOOL = {
 
 
 class Toolbox:
+    """The tools of one agent, by the names that its model calls them by."""
+
     def __init__(
         self,
         builtin: list[Tool],

@@ -35,13 +35,15 @@ from jitney.memory_store.run.waits import Decision
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A request to run a tool, from a model or a program."""
+
     id: str
     name: str
     arguments: Json
 
 
 class Caller(Protocol):
-    """Whoever makes tool calls, and keeps their records. A ToolError becomes the call's result."""
+    """A maker of tool calls, which keeps their records. A ToolError becomes the call's result."""
 
     toolbox: Toolbox
     hooks: Hooks
@@ -70,6 +72,8 @@ class Caller(Protocol):
 
 @dataclass(frozen=True)
 class _Checked:
+    """A call whose arguments have been checked, with its tool and the state of its approval."""
+
     call: ToolCall
     tool: Tool
     wait: Wait | None = None

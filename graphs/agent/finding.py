@@ -18,6 +18,8 @@ FindingStatus = Literal["done", "partial", "failed"]
 
 @dataclass(frozen=True)
 class Finding(Generic[T_co]):
+    """An agent's result: its text, its typed value and its citations."""
+
     agent: str
     path: str
     """Where agents find it, under /findings."""

@@ -22,7 +22,7 @@ NOT_AWAITED = "the workflow ended without it"
 
 
 class Verdict(NamedTuple):
-    """How an agent ends."""
+    """The way in which an agent is to end."""
 
     status: str
     cause: str = ""

@@ -98,20 +98,28 @@ def _verdict(loop: LoopContext) -> Verdict | None:
 
 
 class Child(TypedDict):
+    """The input of the `sub_agent` node: which sub-agent to run, and beside which others."""
+
     id: str
     siblings: Siblings
 
 
 class ChildResult(NamedTuple):
+    """The end that a sub-agent came to, or what it waits for."""
+
     id: str
     result: Ended | Wait
 
 
 class OutputState(TypedDict, total=False):
+    """The part of the graph's state that its caller gets back."""
+
     result: Exit
 
 
 class State(OutputState, total=False):
+    """The values that pass between the nodes. All that must last is in the journal."""
+
     fan_out: FanOut
     returned: Annotated[Sequence[ChildResult], Topic(ChildResult)]
     """What became of the sub-agents of the last step."""

@@ -34,7 +34,7 @@ from jitney.memory_store.run.record import Record
 
 
 class _Stored(NamedTuple):
-    """What the store has of an agent when work on it starts."""
+    """The stored state of an agent when work on it starts."""
 
     state: AgentState
     journal: Journal

@@ -31,7 +31,7 @@ SHORTEST_REPLY = 1_024
 
 @dataclass(frozen=True)
 class Patience:
-    """How long a call stays with one model before it takes its way out, or stops the run."""
+    """The time that a call stays with one model before it takes its way out, or stops the run."""
 
     has_way_out: bool
     """It has a fallback, or may wait in the queue. So it is not sent to a service that is down."""

@@ -13,7 +13,7 @@ from jitney.memory_store.run.record import Progress
 
 
 class Kept(NamedTuple):
-    """What is stored of a reply, in the transaction that pays for it."""
+    """The part of a reply that is stored, in the transaction that pays for it."""
 
     events: Sequence[Event] = ()
     progress: Progress | None = None
@@ -27,6 +27,8 @@ async def _keep_nothing(reply: Reply, max_tokens: int) -> Kept:
 
 @dataclass(frozen=True)
 class ModelCall:
+    """A request for the gateway, with its endpoint and the journal that keeps its reply."""
+
     endpoint: Endpoint
     request: Request
     purpose: str

@@ -15,12 +15,12 @@ _BEGAN = "outage"
 
 
 class ModelUnavailable(Halt):
-    """The model cannot be reached, or will not serve this key."""
+    """The halt for a model that cannot be reached, or will not serve this key."""
 
 
 @dataclass(frozen=True)
 class Outage:
-    """Why one model gave no answer."""
+    """The reason why one model gave no answer."""
 
     call: ModelCall
     cause: str

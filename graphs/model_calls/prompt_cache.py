@@ -55,7 +55,7 @@ class SharedPrefixes:
 
 
 class KeepAlive:
-    """How long one agent's cache lives, and renewing it while the agent waits."""
+    """The lifetime of one agent's cache, and its renewal while the agent waits."""
 
     def __init__(self, used: float) -> None:
         self._until = used + CACHE_SECONDS

@@ -104,7 +104,7 @@ class Ticket(NamedTuple):
 
 
 class Blocked(NamedTuple):
-    """Why there is no ticket, and for how many seconds."""
+    """The reason why there is no ticket, and for how many seconds."""
 
     why: Literal["down", "paused", "limited"]
     delay: float
@@ -112,7 +112,10 @@ class Blocked(NamedTuple):
 
 @dataclass
 class ServiceState:
-    """A bucket is named for its measure, as `input`; `own input` is one that a `Model` sets."""
+    """The stored rate limits, pauses and outage of one model's service.
+
+    A bucket is named for its measure, as `input`; `own input` is one that a `Model` sets.
+    """
 
     buckets: dict[str, TokenBucket] = field(default_factory=dict)
     paused_until: float = 0

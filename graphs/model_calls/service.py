@@ -19,7 +19,10 @@ News = Callable[[ServiceState, float], None]
 
 
 class Service:
-    """Used from any thread and event loop. `sent` is a time by `time.monotonic`."""
+    """One process's line of calls to a model.
+
+    It is used from any thread and event loop. `sent` is a time by `time.monotonic`.
+    """
 
     def __init__(self, id: str) -> None:
         self._id = id

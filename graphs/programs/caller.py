@@ -30,7 +30,7 @@ _WRITING = ("write", "edit")
 
 
 class ProgramStopped(Exception):
-    """The program may not go on. It is never raised inside it, where it could be caught."""
+    """The exception that ends a program. It is never raised inside it, where it could be caught."""
 
     def __init__(self, outcome: Wait | str) -> None:
         super().__init__(outcome)
@@ -39,7 +39,10 @@ class ProgramStopped(Exception):
 
 
 class OutOfOrder(ProgramStopped):
-    """A replay that has read the same has come to a new effect before all the recorded ones."""
+    """The exception for a replay that has read the same, but comes to a new effect too soon.
+
+    Not all the recorded effects have come yet.
+    """
 
 
 class ProgramCaller:

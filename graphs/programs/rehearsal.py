@@ -15,14 +15,14 @@ from jitney.graphs.programs.records import result_of
 
 
 class _Anything:
-    """Arrives in the program as an object that allows most of what a real result would."""
+    """A stand-in result, which the program gets as an object that allows most uses."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return MagicMock, ()
 
 
 class _NoResult(Exception):
-    """No call of the tool has ended, so there is none whose result could stand in."""
+    """The error for a tool with no ended call, whose result could have stood in."""
 
 
 class Rehearsal(ProgramCaller):

@@ -29,6 +29,8 @@ def check_reusable(store: Store, id: str | None, tenant: str | None) -> RunState
 
 
 class PreviousRun:
+    """The earlier run whose findings this one may reuse."""
+
     def __init__(self, execution: Execution, run: RunState) -> None:
         self.run = run
         self.record = execution.store.record(run.id)

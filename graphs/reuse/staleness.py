@@ -27,7 +27,7 @@ _STEERING = (DELEGATE, FOLD, "find_tool")
 
 @dataclass
 class Standing:
-    """Of a finding or the answer, with all the findings that it rests on."""
+    """The freshness of a finding or the answer, with all the findings that it rests on."""
 
     member: AgentState
     changed: set[str] = field(default_factory=set)
@@ -52,6 +52,8 @@ async def standings(record: Record, equipment: Equipment) -> list[Standing]:
 
 
 class _Inspector:
+    """A checker of agents' evidence against the files as they now are."""
+
     def __init__(self, record: Record, equipment: Equipment) -> None:
         self.record = record
         self.equipment = equipment

@@ -33,7 +33,7 @@ AT_ONCE = 8
 
 
 class _RunAgain(Exception):
-    """The message says why."""
+    """The exception for an agent that cannot be reused. The message says why."""
 
 
 async def reuse(agent: ActiveAgent, tree: Tree, previous: PreviousRun) -> bool:

@@ -24,7 +24,10 @@ from jitney.memory_store.run.record import Record
 
 
 class StoreSaver(BaseCheckpointSaver[int]):
-    """The sync methods block. They serve a subgraph that a sync node invokes, on its thread."""
+    """A LangGraph checkpointer that keeps its checkpoints in the store.
+
+    The sync methods block. They serve a subgraph that a sync node invokes, on its thread.
+    """
 
     def __init__(self, record: Record, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)

@@ -33,6 +33,8 @@ class Visit:
 
 
 class Answer(NamedTuple):
+    """The text that answers a conversation, with the run that made it and its cost."""
+
     text: str
     run_id: str
     cost: float

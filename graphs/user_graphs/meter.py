@@ -45,7 +45,10 @@ _look_up = cache(prices.look_up)
 
 
 class Stopped(BaseException):
-    """Raised in a node in place of a model call. `except Exception` and retries let it pass."""
+    """The exception that a node gets in place of a model call.
+
+    `except Exception` and retries let it pass.
+    """
 
 
 @dataclass

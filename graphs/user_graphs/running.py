@@ -31,11 +31,13 @@ Graph = Pregel[Any, Any, Any, Any]
 
 
 class Finished(NamedTuple):
+    """The output of a graph that has come to its end."""
+
     output: Any
 
 
 class Asker(NamedTuple):
-    """Whose the graph's questions are: a sub-agent's, or those of a workflow's key."""
+    """The owner of a graph's questions: a sub-agent, or a workflow's key."""
 
     agent: str = ""
     key: str | None = None
@@ -57,6 +59,8 @@ def serializer_for(graph: Graph, owner: str) -> SerializerProtocol:
 
 @dataclass
 class UserGraph:
+    """One execution of a user's graph, with its checkpoints, its bill and its questions."""
+
     execution: Execution
     graph: Graph
     origin: str

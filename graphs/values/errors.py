@@ -17,7 +17,7 @@ MAX_CHAIN = 20
 
 
 class Remnant:
-    """What is left of a live object that an error held, such as a response: its numbers."""
+    """The numbers that are left of a live object, such as a response, that an error held."""
 
     def __init__(self, key: str, kind: str, numbers: dict[str, float]) -> None:
         vars(self).update(numbers)

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 
 class Scalar(NamedTuple):
-    """How to take one type apart, and how to put it together."""
+    """The functions that take one type apart, and put it together."""
 
     parts: Callable[[Any], list[Any]]
     make: Callable[..., Any]

@@ -37,6 +37,8 @@ OnChange = Literal["fail", "keep"]
 
 
 class Workflow(Generic[P, T]):
+    """An async function that `@workflow` has made runnable by a runtime."""
+
     def __init__(
         self,
         function: "Callable[Concatenate[Context, P], Awaitable[T]]",
@@ -83,7 +85,10 @@ def workflow(function: Any = None, *, on_change: OnChange = "fail") -> Any:
 
 @dataclass
 class RunAccess:
-    """What a workflow's function may see of its run. Each owner gives it its own `deps`."""
+    """The part of its run that a workflow's function may see.
+
+    Each owner gives it its own `deps`.
+    """
 
     run_id: str
     deps: Any = None
@@ -92,7 +97,7 @@ class RunAccess:
 
 
 class Context:
-    """What a workflow does its work through. A key may be used once in a run."""
+    """The object through which a workflow does its work. A key may be used once in a run."""
 
     def __init__(self, claims: Claims, agents: "AgentSteps", run: RunAccess) -> None:
         self._claims = claims

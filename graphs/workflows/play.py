@@ -22,7 +22,7 @@ from jitney.memory_store.threads import to_completion
 
 
 class WorkflowAnswer(NamedTuple):
-    """What a workflow returned, as JSON."""
+    """The value that a workflow returned, as JSON."""
 
     value: Any
 

@@ -29,7 +29,7 @@ async def _nothing(runner: "Runner") -> Done:
 
 @dataclass(slots=True)
 class Work:
-    """What one call of `ctx` asks for.
+    """The piece of work that one call of `ctx` asks for.
 
     A pass may outlast its owner's hold on the run. So the functions here are given the runner or
     the record of the moment, and keep neither.

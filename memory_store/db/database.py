@@ -13,7 +13,7 @@ PAGE = 200
 
 
 class Sql(Protocol):
-    """Something that runs statements."""
+    """A database or a transaction, as far as it runs statements."""
 
     def query(self, sql: str, *params: object) -> list[Row]:
         """Run one statement with `?` placeholders, inside this thread's transaction if any."""
@@ -71,11 +71,14 @@ class Database(Sql, Protocol):
 
 
 class Unavailable(StoreError):
-    """The database went away or was busy. Nothing is wrong with the work, which can go on later."""
+    """The error for a database that went away or was busy.
+
+    Nothing is wrong with the work, which can go on later.
+    """
 
 
 class Conflict(Exception):
-    """A row has the key of another."""
+    """The error for a row that has the key of another."""
 
 
 def insert(db: Sql, table: str, row: Row, *, replacing: str = "") -> None:

@@ -7,6 +7,8 @@ from typing import Protocol
 
 
 class Closable(Protocol):
+    """A connection that can be closed before a fork, under its lock."""
+
     mutex: threading.RLock
 
     def close(self) -> None: ...

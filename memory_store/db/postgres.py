@@ -65,6 +65,8 @@ class _Transaction:
 
 
 class _PostgresThreadState(threading.local):
+    """The transaction that the current thread has open on the server, if any."""
+
     transaction: _Transaction | None = None
 
 

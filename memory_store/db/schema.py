@@ -12,7 +12,7 @@ class Binary(bytes):
 
 
 class Builder(Protocol):
-    """What a migration may do to a database."""
+    """The operations that a migration may do to a database."""
 
     def table(self, name: str, key: Sequence[str], /, **columns: type) -> None: ...
 
@@ -34,6 +34,8 @@ Migration = Callable[[Builder], None]
 
 
 class Table(NamedTuple):
+    """The columns and keys that migrations have given a table."""
+
     columns: dict[str, type]
     unique: list[Sequence[str]]
     """Its key, then the columns of each unique index."""

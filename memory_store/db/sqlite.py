@@ -30,7 +30,10 @@ QUICK_REWRITE_BYTES = 32 * 2**20
 
 
 class Sqlite:
-    """Reads have a connection of their own, so they never queue behind a write that waits."""
+    """A `Database` in one file.
+
+    Reads have a connection of their own, so they never queue behind a write that waits.
+    """
 
     now = "((julianday('now') - 2440587.5) * 86400)"
     threads = 1
@@ -152,6 +155,8 @@ class _Connection:
 
 
 class _SqliteThreadState(threading.local):
+    """The connection on which the current thread has a transaction open, if any."""
+
     transaction: _Connection | None = None
 
 

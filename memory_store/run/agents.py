@@ -50,13 +50,15 @@ class AgentState:
 
 
 class NewAgent(NamedTuple):
+    """An agent that is about to be enrolled."""
+
     origin: str
     name: str
     task: Row
 
 
 class AgentEnd(NamedTuple):
-    """All that is written when an agent ends, but for the event in its journal."""
+    """The values that are written when an agent ends, but for the event in its journal."""
 
     id: str
     status: str
@@ -67,7 +69,7 @@ class AgentEnd(NamedTuple):
 
 @dataclass
 class AgentWork:
-    """All that an agent and those below it left in a run."""
+    """The records that an agent and those below it left in a run."""
 
     state: AgentState
     journal: list[NewEvent]
@@ -77,7 +79,7 @@ class AgentWork:
 
 
 class NoRoom(Exception):
-    """The run cannot take these sub-agents. It has room for `left` more."""
+    """The error for sub-agents that the run cannot take. It has room for `left` more."""
 
     def __init__(self, left: int) -> None:
         super().__init__(left)
@@ -85,6 +87,8 @@ class NoRoom(Exception):
 
 
 class Agents:
+    """The table of one run's agents."""
+
     def __init__(self, scope: Scope, findings: StoredFolder) -> None:
         self.scope = scope
         self._findings = findings

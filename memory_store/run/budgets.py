@@ -16,6 +16,8 @@ DAY_SECONDS = 86_400
 
 
 class Budget(NamedTuple):
+    """The most that a tenant may spend in a period."""
+
     tenant: str
     amount: float
     """Dollars."""
@@ -24,7 +26,7 @@ class Budget(NamedTuple):
 
 
 class BudgetUse(NamedTuple):
-    """How much of a budget is gone, with each open call at its worst case."""
+    """The part of a budget that is gone, with each open call at its worst case."""
 
     budget: Budget
     cost: float
@@ -37,6 +39,8 @@ class BudgetUse(NamedTuple):
 
 
 class Budgets:
+    """The tables of tenants' budgets and of their spending."""
+
     def __init__(self, db: Database, leases: Leases) -> None:
         self._db = db
         self._leases = leases

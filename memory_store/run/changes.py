@@ -38,6 +38,8 @@ class FileChange(NamedTuple):
 
 
 class Changes:
+    """The stored changes of one run to the user's files."""
+
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
 

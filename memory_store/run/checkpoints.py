@@ -12,6 +12,8 @@ _CHECKPOINT = "thread = ? AND namespace = ? AND id = ?"
 
 
 class CheckpointKey(NamedTuple):
+    """The address of one checkpoint in a run."""
+
     thread: str
     """One execution of a graph."""
     namespace: str
@@ -21,6 +23,8 @@ class CheckpointKey(NamedTuple):
 
 
 class StoredCheckpoint(NamedTuple):
+    """A checkpoint's bytes, with its parent and its metadata."""
+
     key: CheckpointKey
     parent: str
     """The id of the checkpoint before it, or empty."""
@@ -29,6 +33,8 @@ class StoredCheckpoint(NamedTuple):
 
 
 class Checkpoints:
+    """The tables of one run's graph checkpoints, and of the writes that follow them."""
+
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
 

@@ -10,6 +10,8 @@ from jitney.memory_store.run.scope import Scope
 
 
 class StoredEvent(NamedTuple):
+    """An event as it is read back, with its place in the run and in its journal."""
+
     cursor: int
     agent: str
     seq: int
@@ -32,6 +34,8 @@ class NewEvent(NamedTuple):
 
 
 class Journals:
+    """The table of one run's events, which holds the journals of all its agents."""
+
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
 

@@ -106,7 +106,10 @@ _insisting = Retrying(
 
 
 class LocalLeases(Leases):
-    """On one machine the kernel knows who is alive: a file lock ends when its process does."""
+    """Leases that are file locks.
+
+    On one machine the kernel knows who is alive: a file lock ends when its process does.
+    """
 
     def __init__(self, db: Database, runs: Path) -> None:
         super().__init__(db)

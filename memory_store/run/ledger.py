@@ -13,7 +13,10 @@ Bill = dict[str, tuple[int, float]]
 
 
 class Refusal(NamedTuple):
-    """Why a call may not be sent. `busy` passes when other calls end; the others do not."""
+    """The reason why a call may not be sent.
+
+    `busy` passes when other calls end; the others do not.
+    """
 
     limit: Literal["busy", "max_cost", "max_tokens", "budget"]
     used: float = 0
@@ -34,7 +37,7 @@ class Reservation(NamedTuple):
 
 
 class Paced(Protocol):
-    """What a rate limit says to a call."""
+    """A rate limit's answer to a call."""
 
     @property
     def delay(self) -> float:
@@ -45,6 +48,8 @@ P = TypeVar("P", bound=Paced)
 
 
 class Charge(NamedTuple):
+    """The cost of one model call, as the ledger has it."""
+
     agent: str
     purpose: str
     model: str
@@ -63,7 +68,10 @@ _STANDING = (
 
 
 class Ledger:
-    """A call is `open` at its worst case, then `paid`, or `lost` if no reply said what it cost."""
+    """The costs of one run's model calls.
+
+    A call is `open` at its worst case, then `paid`, or `lost` if no reply said what it cost.
+    """
 
     def __init__(self, scope: Scope, budgets: Budgets) -> None:
         self.scope = scope

@@ -30,6 +30,8 @@ from jitney.memory_store.threads import StoreThreads
 
 
 class Progress(NamedTuple):
+    """The number of turns that an agent has taken, and the size of its context."""
+
     agent: str
     turns: int
     context: int

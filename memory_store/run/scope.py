@@ -14,6 +14,8 @@ from jitney.memory_store.run.leases import WHOLE_RUN, Lease
 
 
 class _Writing(threading.local):
+    """The scope in whose transaction the current thread is, if any."""
+
     scope: "Scope | None" = None
 
 
@@ -23,6 +25,8 @@ _writing = _Writing()
 
 @dataclass(frozen=True)
 class Scope:
+    """One run's rows of the database, and the lease that lets this process write them."""
+
     db: Database
     run: str
     lease: Lease | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Access:
-    """What a run's agents may reach."""
+    """The files, hosts and permissions that a run's agents have."""
 
     dir: str | None = None
     """A folder's path, or the URL of a bucket."""
@@ -20,7 +20,7 @@ class Access:
 
 @dataclass(frozen=True)
 class ModelTerms:
-    """Which model it is, without any secret."""
+    """The identity of a model, without any secret."""
 
     name: str
     server: str | None = None
@@ -37,7 +37,7 @@ class ModelTerms:
 
 @dataclass(frozen=True)
 class Terms:
-    """What a run keeps of an agent's definition, whichever process works on it."""
+    """The part of an agent's definition that a run keeps, whichever process works on it."""
 
     instructions: str = ""
     models: Mapping[str, ModelTerms | None] = field(default_factory=dict)

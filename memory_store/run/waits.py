@@ -14,7 +14,7 @@ from jitney.memory_store.run.scope import Scope
 
 @dataclass(frozen=True)
 class Approval:
-    """What a run has asked a person. For a tool call, `tool` and `arguments` say which.
+    """A request that a run has put to a person. For a tool call, `tool` and `arguments` say which.
 
     For a graph's question, `arguments["value"]` is what the graph gave to `interrupt`.
     """
@@ -34,6 +34,8 @@ class Approval:
 
 @dataclass(frozen=True)
 class Decision:
+    """A person's answer to an approval or a question."""
+
     approved: bool
     edit: Any = None
     """For a question, the reply."""
@@ -53,6 +55,8 @@ def approval_id(origin: str) -> str:
 
 
 class Approvals:
+    """The table of what one run has asked people, and of their decisions."""
+
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self._journals = Journals(scope)
@@ -160,7 +164,7 @@ def signal_id(key: str) -> str:
 
 
 class WorkflowSignals:
-    """What a workflow has been sent, by key. A row that has not been `sent` is being waited for."""
+    """The signals of one workflow, by key. A row that has not been `sent` is being waited for."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
@@ -214,7 +218,7 @@ class WorkflowSignals:
 
 
 class Messages:
-    """What the user has sent to the lead, numbered from 1."""
+    """The messages that the user has sent to the lead, numbered from 1."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope

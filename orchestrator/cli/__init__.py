@@ -41,7 +41,7 @@ _COMMANDS = {command: module for module, commands in _MODULES.items() for comman
 
 
 class _Commands(click.Group):
-    """Loads only the command that is asked for."""
+    """A group that loads only the command that is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

@@ -51,7 +51,7 @@ def start_logging(verbose: bool) -> None:
 
 
 class _Stderr:
-    """Whatever stderr is now, as a live display takes it over for a while."""
+    """A stream that writes to whatever stderr is now, as a live display takes it over at times."""
 
     def write(self, text: str) -> None:
         sys.stderr.write(printable(text))

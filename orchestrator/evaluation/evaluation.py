@@ -29,6 +29,8 @@ from jitney.orchestrator.options import Options, new_run
 
 @dataclass
 class Evaluation:
+    """One eval: each question put to each setting, as the steps of a workflow."""
+
     host: Host
     id: str
     questions: Sequence[Question]

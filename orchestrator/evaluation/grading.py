@@ -18,6 +18,7 @@ _WRAPPED = re.compile(r"(\*\*|`|\"|')(.+)\1")
 _TYPESET = str.maketrans("‘’“”‐‑–—−", "''\"\"-----")
 
 
+# A judge's verdict. It has no docstring, as pydantic would send that to the judge in the schema.
 class Grade(BaseModel):
     reason: str
     correct: bool

@@ -14,6 +14,8 @@ FORM = 'Each line is one object, as in {"input": "Who owns Rex?", "ground_truth"
 
 
 class Question(NamedTuple):
+    """One line of the file of questions."""
+
     line: int
     input: str
     ground_truth: str

@@ -13,6 +13,8 @@ Mark = Literal["correct", "wrong", "failed", "ungraded"]
 
 @dataclass(frozen=True)
 class Result:
+    """The answer of one setting to one question, with its mark and its cost."""
+
     setting: str
     line: int
     run_id: str
@@ -27,6 +29,8 @@ class Result:
 
 @dataclass(frozen=True)
 class Score:
+    """The totals of one setting over all the questions."""
+
     setting: str
     graded: int
     correct: int

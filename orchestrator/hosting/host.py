@@ -30,7 +30,10 @@ from jitney.orchestrator.same_request import (
 
 
 class Host:
-    """This process, or any worker that polls the same store. Its sync methods block."""
+    """The place where runs are worked on: this process, or any worker that polls the same store.
+
+    Its sync methods block.
+    """
 
     concurrency = 4
     """Of a worker that names none."""

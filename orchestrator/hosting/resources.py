@@ -32,6 +32,8 @@ from jitney.orchestrator.options import NewRun, Target
 
 
 class Resources:
+    """The store, gateway, deps and defaults that a runtime lends to its runs."""
+
     def __init__(
         self,
         location: str,

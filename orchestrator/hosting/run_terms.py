@@ -30,7 +30,7 @@ TO_CHANGE = "To change its terms, give its id again with new_terms=True."
 
 
 class Defaults:
-    """What a runtime gives to every run: a model, hooks, and perhaps embeddings and deps."""
+    """The model and hooks, and perhaps embeddings and deps, that a runtime gives to every run."""
 
     def __init__(
         self,

@@ -16,13 +16,15 @@ INTERRUPT_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Stop:
+    """A request that this process stop its work on runs."""
+
     halt: Halt
     by: float
     """Until this time, calls in flight may end and be recorded."""
 
 
 class Signals:
-    """Turns SIGTERM and Ctrl-C into a stop. A second signal stops at once."""
+    """A handler that turns SIGTERM and Ctrl-C into a stop. A second signal stops at once."""
 
     def __init__(self, status: str) -> None:
         self.stop: Stop | None = None

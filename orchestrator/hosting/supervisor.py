@@ -16,7 +16,10 @@ CANCEL_SECONDS = 0.5
 
 
 class Supervisor:
-    """Of one owner's work on a run. `run` is as it stood when the owner took it."""
+    """The guard of one owner's work on a run, which stops it at a cancel or a deadline.
+
+    `run` is as it stood when the owner took it.
+    """
 
     def __init__(self, watch: Watch, run: RunState, signals: Signals | None) -> None:
         self._watch = watch

@@ -18,7 +18,7 @@ POLL_SECONDS = 0.2
 
 @dataclass(eq=False)
 class Watch:
-    """What the watcher last saw of a run."""
+    """The state of a run as the watcher last saw it."""
 
     run: str
     loop: asyncio.AbstractEventLoop
@@ -44,7 +44,10 @@ class Watch:
 
 
 class Watcher:
-    """It is a thread, so that a tool which blocks the event loop costs no run its lease."""
+    """The watcher of a process's runs, which renews their leases and looks for news.
+
+    It uses a thread, so that a tool which blocks the event loop costs no run its lease.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -63,7 +66,7 @@ class Watcher:
 
 
 class _WatchThread:
-    """It runs for as long as there is something to watch."""
+    """The watcher's thread in one process. It runs while there is something to watch."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -32,7 +32,7 @@ RECONSIDER_SECONDS = 30.0
 
 
 class _LastDecline(NamedTuple):
-    """When a worker last found that it could not serve a run, and how the run then stood."""
+    """The time when a worker last could not serve a run, and how the run then stood."""
 
     time: float
     cursor: int

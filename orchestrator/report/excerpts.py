@@ -14,6 +14,8 @@ FINDING = 2_000, 200_000
 
 @dataclass(frozen=True)
 class Share:
+    """The number of characters that the page keeps of each text."""
+
     characters: int | None
     """None keeps everything."""
 

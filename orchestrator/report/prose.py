@@ -22,6 +22,8 @@ _MARK = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
 
 
 class _Parser(MarkdownIt):
+    """A Markdown parser that makes links only of web addresses."""
+
     def validateLink(self, url: str) -> bool:
         return bool(_WEB.match(url))
 

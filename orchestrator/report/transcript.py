@@ -15,6 +15,8 @@ _SPANS = {"delegate": "delegation", "python": "program"}
 
 
 class Transcript:
+    """One agent's part of the report, built from its events in order."""
+
     def __init__(self, share: Share) -> None:
         self.entries: list[Json] = []
         self.model = ""

@@ -36,6 +36,8 @@ HOW_TO_DECIDE = (
 
 
 class Decided(BaseModel, strict=True, extra="forbid"):
+    """A decision on an approval, as the outer graph is resumed with it."""
+
     approved: bool
     edit: Any = None
     reason: str = ""

@@ -48,6 +48,8 @@ BATCH_BYTES = 50
 
 
 class Activities:
+    """The work that a Temporal worker does on agents, one job at a time."""
+
     def __init__(self, resources: Resources, targets: Mapping[str, Target]) -> None:
         self._resources = resources
         self._store = resources.store

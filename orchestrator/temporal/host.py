@@ -30,6 +30,8 @@ PATIENCE_SECONDS = 3.0
 
 
 class TemporalHost(Host):
+    """A host that queues its runs on Temporal, and follows them in the store."""
+
     concurrency = 16
 
     def __init__(self, resources: Resources, address: str) -> None:

@@ -22,6 +22,8 @@ workers' to work on.
 
 @dataclass(frozen=True)
 class Job:
+    """The input of an activity: the agent to work on."""
+
     run: str
     agent: str
     """`lead` stands for a workflow's own code, too."""
@@ -35,6 +37,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Report:
+    """The result of an activity: how far its agent came, and what it needs next."""
+
     state: State
     needed: dict[str, Batch] = field(default_factory=dict)
     claim: int | None = None
@@ -52,6 +56,8 @@ class Report:
 
 @dataclass(frozen=True)
 class Settlement:
+    """The input of the activity that stores a run's status when its work stops."""
+
     run: str
     status: str
     claim: int | None

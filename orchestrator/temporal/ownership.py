@@ -27,7 +27,7 @@ from jitney.orchestrator.temporal.messages import Job, Report, Settlement, State
 
 
 class Declined(Exception):
-    """Another worker should take the job, or this one later."""
+    """The error for a job that another worker should take, or this one later."""
 
 
 def take(store: Store, run: str, agent: str) -> Record | None:

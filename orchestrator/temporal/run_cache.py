@@ -20,6 +20,8 @@ LINGER_SECONDS = 5.0
 
 @dataclass(eq=False)
 class CachedRun:
+    """The equipment, deps and definitions that the activities of one run share."""
+
     equipment: Equipment
     deps: asyncio.Future[Any] = field(default_factory=asyncio.Future)
     prefixes: SharedPrefixes = field(default_factory=SharedPrefixes)
@@ -33,6 +35,8 @@ class CachedRun:
 
 
 class RunCache:
+    """The runs that a worker keeps equipped between their activities."""
+
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self._runs: dict[Hashable, CachedRun] = {}

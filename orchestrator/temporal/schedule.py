@@ -49,6 +49,8 @@ _TOO_LONG = "too long"
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
 class Schedule:
+    """The Temporal workflow that decides which agents of a run are worked on."""
+
     @workflow.init
     def __init__(self, run: str) -> None:
         self._run = run

@@ -23,10 +23,12 @@ ANSWER_SECONDS = 5.0
 
 
 class Unreachable(StoreError):
-    """Temporal cannot be used just now. Runs keep their place in the store."""
+    """The error for a Temporal server that is out of reach. Runs keep their place in the store."""
 
 
 class TemporalServer:
+    """A Temporal server's address, with one store's queue and client."""
+
     def __init__(self, address: str, store: Store) -> None:
         self._address = address
         self._store = store

@@ -38,6 +38,8 @@ SLACK_SECONDS = 3.0
 
 
 class TemporalWorker:
+    """One process's polling of Temporal, and its sweep for runs that Temporal has missed."""
+
     def __init__(
         self,
         resources: Resources,

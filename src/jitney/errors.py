@@ -6,22 +6,22 @@ class JitneyError(Exception):
 
 
 class UsageError(JitneyError, ValueError):
-    """The call itself is wrong, so making it again cannot help."""
+    """The error for a call that is itself wrong, so making it again cannot help."""
 
 
 class StoreError(JitneyError):
-    """The store cannot be read or written just now. What it holds is kept."""
+    """The error for a store that cannot be read or written just now. What it holds is kept."""
 
 
 class LeaseLost(StoreError):
-    """Another process owns the run now, so this one may not write."""
+    """The error for a write to a run that another process now owns."""
 
 
 class Rejected(JitneyError):
-    """A person rejected what `ctx.approve` or a graph asked."""
+    """The error for a person's rejection of what `ctx.approve` or a graph asked."""
 
 
 class ToolError(Exception):
-    """Raise it in a tool to give the model an error result. Say what to do next."""
+    """The error that a tool raises to give the model an error result. Say what to do next."""
 
 

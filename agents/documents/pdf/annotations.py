@@ -13,7 +13,7 @@ _UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 
 
 class Annotations:
-    """Those of one page. The lines that strike text out are added to its `drawing`."""
+    """The annotations of one page. The lines that strike text out are added to its `drawing`."""
 
     def __init__(self, page: Any, drawing: Drawing) -> None:
         self.comments: list[str] = []

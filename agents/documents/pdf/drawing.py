@@ -25,6 +25,8 @@ Box = tuple[float, float, float, float]
 
 
 class Drawing:
+    """The lines, images and boxes of one page."""
+
     def __init__(self, page: Any) -> None:
         self.images: list[Box] = []
         self._curved = 0

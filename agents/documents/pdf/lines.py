@@ -51,6 +51,8 @@ class Phrase:
 
 @dataclass(slots=True)
 class Line:
+    """The phrases of a page that share a baseline."""
+
     phrases: list[Phrase]
     baseline: float
     size: float

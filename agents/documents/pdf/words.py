@@ -22,7 +22,7 @@ _SMALLEST = 1.2
 
 
 class _Look(NamedTuple):
-    """What the letters of one text object share."""
+    """The traits that the letters of one text object share."""
 
     size: float
     angle: int

@@ -61,7 +61,9 @@ _setup_lock = threading.Lock()
 
 
 class AnthropicProvider:
-    """The model's `client`, sync or async, stays its owner's to close.
+    """The provider for Anthropic's Messages API.
+
+    The model's `client`, sync or async, stays its owner's to close.
 
     Its effort and extra fields go into every request, warm-ups and summaries too, or those would
     miss the cache.

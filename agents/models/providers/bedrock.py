@@ -28,6 +28,8 @@ _CREDENTIALS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token
 
 
 class Bedrock(Integration):
+    """The integration of `ChatBedrockConverse`, for models on Amazon Bedrock."""
+
     package = "langchain_aws"
     chat_class = "ChatBedrockConverse"
     login = Login(

@@ -16,6 +16,8 @@ _SIGNS = re.compile(r"gemini-(?![12]\b)", re.IGNORECASE)
 
 
 class Gemini(Integration):
+    """The integration of `ChatGoogleGenerativeAI`, for Google's models."""
+
     package = "langchain_google_genai"
     chat_class = "ChatGoogleGenerativeAI"
     login = Login(

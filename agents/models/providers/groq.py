@@ -7,6 +7,8 @@ from jitney.agents.models.model import Model
 
 
 class Groq(Integration):
+    """The integration of `ChatGroq`, for models that Groq hosts."""
+
     package = "langchain_groq"
     chat_class = "ChatGroq"
     login = Login(("GROQ_API_KEY",), ("GROQ_API_BASE", "GROQ_BASE_URL"), "https://api.groq.com")

@@ -13,6 +13,8 @@ _MODELS = re.compile("stral|ixtral", re.IGNORECASE)
 
 
 class Mistral(Integration):
+    """The integration of `ChatMistralAI`, for Mistral's API."""
+
     package = "langchain_mistralai"
     chat_class = "ChatMistralAI"
     login = Login(("MISTRAL_API_KEY",), ("MISTRAL_BASE_URL",), "https://api.mistral.ai/v1")

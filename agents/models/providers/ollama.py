@@ -26,6 +26,8 @@ _SENT = ("type", "description", "enum", "items")
 
 
 class Ollama(Integration):
+    """The integration of `ChatOllama`, for a local or hosted Ollama server."""
+
     package = "langchain_ollama"
     chat_class = "ChatOllama"
     extra_name = "ollama"

@@ -141,6 +141,8 @@ class OpenAICompatible(Integration):
 
 
 class OpenAI(OpenAICompatible):
+    """The integration of `ChatOpenAI`, for OpenAI or a gateway that speaks its API."""
+
     chat_class = "ChatOpenAI"
     extra_name = "openai"
     login = Login(
@@ -165,6 +167,8 @@ class OpenAI(OpenAICompatible):
 
 
 class Azure(OpenAICompatible):
+    """The integration of `AzureChatOpenAI`, for deployments on Azure."""
+
     chat_class = "AzureChatOpenAI"
     extra_name = "openai"
     login = Login(("AZURE_OPENAI_API_KEY",), ("AZURE_OPENAI_ENDPOINT",), needs_key=False)
@@ -183,12 +187,16 @@ class Azure(OpenAICompatible):
 
 
 class DeepSeek(OpenAICompatible):
+    """The integration of `ChatDeepSeek`, for DeepSeek's API."""
+
     package = "langchain_deepseek"
     chat_class = "ChatDeepSeek"
     login = Login(("DEEPSEEK_API_KEY",), ("DEEPSEEK_API_BASE",), "https://api.deepseek.com/v1")
 
 
 class XAI(OpenAICompatible):
+    """The integration of `ChatXAI`, for xAI's API."""
+
     package = "langchain_xai"
     chat_class = "ChatXAI"
     login = Login(("XAI_API_KEY",), ("XAI_API_BASE",), "https://api.x.ai/v1")

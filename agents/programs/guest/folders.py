@@ -130,7 +130,7 @@ class Entry:
 
 
 class Listing(Iterator[Entry]):
-    """What `os.scandir` gives, in order of name."""
+    """The iterator that `os.scandir` gives, in order of name."""
 
     def __init__(self, path: Any = None) -> None:
         folder = "." if path is None else os.fspath(path)

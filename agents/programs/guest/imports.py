@@ -23,7 +23,10 @@ PRELOADED = """
 
 
 class TreeFinder:
-    """Finds modules in the agent's tree. It comes last, so no file hides a standard module."""
+    """A finder of modules in the agent's tree.
+
+    It comes last, so no file hides a standard module.
+    """
 
     @staticmethod
     def find_spec(

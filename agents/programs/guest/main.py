@@ -27,5 +27,7 @@ gc.freeze()  # a collection would touch, and so copy, every page of the snapshot
 
 
 class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
+    """The guest's export, which the host calls to run a program."""
+
     def run(self, program: str) -> str:
         return str(import_module(".program", __package__).run(program))

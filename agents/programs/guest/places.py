@@ -16,7 +16,7 @@ _OWN = (f"{SCRATCH}/", "/tmp/", "/inbox/", "/python/", "/0/")
 
 @dataclass
 class Setting:
-    """What the host says of a program's surroundings, and where it is working."""
+    """A program's surroundings, as the host states them, and its working folder."""
 
     is_running: bool = False
     """False while the guest is being built, when all paths are the builder's."""

@@ -68,6 +68,8 @@ def _install_event_loop() -> None:
     import asyncio
 
     class Sleeper:
+        """A selector with nothing to select, which only lets time pass."""
+
         def select(self, timeout: float | None) -> None:
             if timeout is None:
                 raise RuntimeError("Every task is waiting, and nothing is left to wake one.")
@@ -75,6 +77,8 @@ def _install_event_loop() -> None:
                 sleep(timeout)
 
     class EventLoop(asyncio.BaseEventLoop):
+        """An asyncio event loop for a guest that has no sockets and no threads."""
+
         _selector = Sleeper()
 
         def _process_events(self, events: None) -> None:

@@ -203,7 +203,10 @@ def _narrow(agent: ActiveAgent, model: AgentModel, stated: int | None) -> list[e
 
 
 class _Stream:
-    """Puts the text of the lead, or of a workflow's agent, among the events as it arrives."""
+    """A sink that puts a reply's text among the events as it arrives.
+
+    It serves the lead, or a workflow's agent.
+    """
 
     def __init__(self, agent: ActiveAgent) -> None:
         self._agent = agent

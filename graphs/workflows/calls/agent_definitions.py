@@ -14,7 +14,7 @@ from jitney.memory_store.run.spec import Terms
 
 
 class Definition(NamedTuple):
-    """What the unfinished agents of a key go on with."""
+    """The definition that the unfinished agents of a key go on with."""
 
     agent: Agent
     row: Start | None

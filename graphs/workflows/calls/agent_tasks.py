@@ -20,7 +20,7 @@ _WITH_INPUTS = "inputs:"
 
 @dataclass(frozen=True)
 class AgentCall:
-    """What one call of `ctx.run` or `ctx.map` asks for."""
+    """The request that one call of `ctx.run` or `ctx.map` makes."""
 
     key: str
     agent: Agent

@@ -42,7 +42,7 @@ ENROL_PAGE = 1_000
 
 @dataclass
 class _Enrolment:
-    """What a pass has yet to store before the agents of a call can work."""
+    """The rows that a pass has yet to store before the agents of a call can work."""
 
     new: list[KeyedAgent]
     notes: Mapping[str, str]
