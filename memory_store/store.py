@@ -29,11 +29,6 @@ _COUNTERS = ("cursor", "generation", "agents", "cancelling", "news", "crashes", 
 _TOTALS = ("cost", "tokens", "unconfirmed", "unconfirmed_tokens")
 
 
-def was_given_max_cost(run: RunState) -> bool:
-    """Formats 1 and 2 did not record it, so there only the amount tells."""
-    return run.spec.has_max_cost or run.max_cost != DEFAULT_LIMITS["max_cost"]
-
-
 class Store:
     """A folder or a PostgreSQL database of runs. It opens nothing until it is used.
 

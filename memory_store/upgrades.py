@@ -118,6 +118,7 @@ def _third(db: Builder) -> None:
     db.index("runs", "workspace")
     db.rewrite(_note_workspaces)
     db.rewrite(_note_terms)
+    db.rewrite(_note_given_caps)
     db.rewrite(_put_fields_in_events)
 
 
@@ -270,6 +271,16 @@ def _note_terms(db: Sql) -> None:
                     model = {"model": {"name": setup["model"]}}
                     spec["terms"] = {"models": model, "hooks": setup.get("hooks", [])}
                     update(db, "runs", {"id": run["id"]}, {"spec": pack(spec)})
+
+
+def _note_given_caps(db: Sql) -> None:
+    """Whether a caller gave `max_cost` was not recorded, so only the amount tells."""
+    default = 10.0
+    for run in each_row(db, "runs", ["id"], "id, spec, max_cost"):
+        if run["max_cost"] != default:
+            with suppress(*_DAMAGE):
+                spec = unpack(run["spec"], run["id"], "the spec") | {"has_max_cost": True}
+                update(db, "runs", {"id": run["id"]}, {"spec": pack(spec)})
 
 
 def _move_uploads_to_contents(db: Sql) -> None:

@@ -4,7 +4,6 @@ from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.memory_store.run.budgets import BudgetUse
 from jitney.memory_store.run.ledger import Refusal, Reservation
-from jitney.memory_store.store import was_given_max_cost
 
 
 def check_unpriced(execution: Execution, model: str, price: str) -> None:
@@ -16,7 +15,7 @@ def check_unpriced(execution: Execution, model: str, price: str) -> None:
     budget = execution.store.budgets.get(run.tenant) if run.tenant else None
     if budget and budget.period != "ever":
         fix = f"so the budget of the tenant {run.tenant!r} cannot be kept. Give it {price}"
-    elif was_given_max_cost(run):
+    elif run.spec.has_max_cost:
         fix = f"so the run's max_cost of ${run.max_cost:g} cannot be kept. Give it {price}"
     elif run.max_tokens is None:
         fix = f"so its cost cannot be capped. Give it {price}, or give max_tokens (--max-tokens)"

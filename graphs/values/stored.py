@@ -1,7 +1,7 @@
 """A workflow's arguments, results and answer as the JSON that is stored, and back again.
 
-A value that its annotation restores exactly from ordinary JSON is stored as that, as every value
-of formats 1 and 2 was. Any other is stored as a tree of `graphs/values`.
+A value that its annotation restores exactly from ordinary JSON is stored as that JSON. Any other
+is stored as a tree of `codec.py`, which keeps its types.
 """
 
 import json

@@ -18,7 +18,6 @@ from jitney.log import log
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.budgets import Budget
 from jitney.memory_store.run.state import RunState
-from jitney.memory_store.store import was_given_max_cost
 from jitney.orchestrator.evaluation.grading import case_for_judge, is_exact
 from jitney.orchestrator.evaluation.questions import Question
 from jitney.orchestrator.evaluation.scores import Mark, Result
@@ -81,7 +80,7 @@ class Evaluation:
         store.budgets.set(Budget(tenant, own.max_cost, "ever", own.max_tokens))
         return Options(
             tenant=tenant,
-            max_cost=own.max_cost if was_given_max_cost(own) else None,
+            max_cost=own.max_cost if own.spec.has_max_cost else None,
             max_tokens=own.max_tokens,
             max_parallel=own.max_parallel,
             max_wait=own.max_wait,
