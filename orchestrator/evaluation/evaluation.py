@@ -6,7 +6,7 @@ The agents of one run share /findings, so each question under each setting is a 
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from jitney.agents.agent import Agent
 from jitney.agents.models.model import as_model, settings_digest
@@ -44,14 +44,18 @@ class Evaluation:
     async def run(self, caps: Options) -> AsyncRun:
         """Start the eval or resume it, and see it as far as it goes."""
 
+        @cache
+        def share_caps() -> asyncio.Future[Options]:
+            """It is no step of its own, as a resumed eval may have new caps."""
+            return asyncio.ensure_future(self.host.store.off_loop(self._share_caps))
+
         @workflow
         async def evaluate(ctx: Context, plan: str) -> list[Result]:
-            shared = await self.host.store.off_loop(self._share_caps)
             slots = asyncio.Semaphore(self.concurrency)
 
             async def attempt(agent: Agent, question: Question) -> None:
                 async def step() -> Result:
-                    return await self._attempt(shared, agent, question)
+                    return await self._attempt(await asyncio.shield(share_caps()), agent, question)
 
                 async with slots:
                     self.results.append(await ctx.step(f"{agent.name}.{question.line}", step))
