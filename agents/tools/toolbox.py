@@ -56,10 +56,12 @@ class Toolbox:
         self.builtin = [tool.name for tool in builtin]
         self.specs = [tool.spec for tool in builtin]
         self.specs += [CALL_TOOL] if is_indexed else [clean(tool.spec) for tool in added]
+        asked = {t.name for t in builtin + added if any(fnmatchcase(t.name, g) for g in approve)}
+        writers = {"write", "edit"}.intersection(self.builtin)
+        if asked & writers:  # else the model could make the same change with the other
+            asked |= writers
         self.tools = {
-            tool.name: replace(tool, approval=True)
-            if any(fnmatchcase(tool.name, glob) for glob in approve)
-            else tool
+            tool.name: replace(tool, approval=True) if tool.name in asked else tool
             for tool in builtin + added
         }
         for name, count in Counter(tool.name for tool in builtin + added).items():

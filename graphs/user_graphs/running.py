@@ -71,6 +71,13 @@ class UserGraph:
 
     def __post_init__(self) -> None:
         owner = self.asker.key or self.asker.agent
+        if self.graph.checkpointer and "thread_id" in (self.graph.config or {}).get(
+            "configurable", {}
+        ):
+            raise UsageError(
+                f"The graph of {owner!r} has a thread of its own, and would start without that "
+                "thread's history. Pass the history in its input, or invoke it inside a function."
+            )
         self._saver = StoreSaver(self.execution.record, serializer_for(self.graph, owner))
         self.graph = copy.copy(self.graph)  # its own `copy` drops the types that may be loaded
         self.graph.checkpointer = self._saver

@@ -26,6 +26,7 @@ from jitney.graphs.workflows.calls.unfinished import (
     raise_if_unfinished,
 )
 from jitney.graphs.workflows.claims import Claims
+from jitney.graphs.workflows.source_checks import check_approvals_are_not_conditions
 from jitney.memory_store.run.waits import Decision
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class Workflow(Generic[P, T]):
             )
         if on_change not in ("fail", "keep"):
             raise UsageError(f"on_change is 'fail' or 'keep', not {on_change!r}.")
+        check_approvals_are_not_conditions(function)
         self.function = function
         self.name = function.__name__
         self.on_change = on_change

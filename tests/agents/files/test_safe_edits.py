@@ -204,6 +204,7 @@ def test_an_approval_shows_the_diff_and_notes_need_none(play, place):
 @pytest.mark.parametrize("path", ["/notes/../a", "notes/a", "/workspace/a"])
 def test_no_spelling_of_a_workspace_path_escapes_approval(play, root, path):
     assert play({}, write(path, "x"), approve=["write"]).status == "waiting"
+    assert play({}, write(path, "x"), approve=["edit"]).status == "waiting"
 
 
 def test_an_agents_allow_holds_for_those_below_it(runtime, place):

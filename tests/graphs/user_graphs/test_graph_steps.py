@@ -272,3 +272,10 @@ def test_bad_input_fails_the_run_and_says_why(runtime, arguments, message):
 
     run = runtime.run(bad)
     assert run.status == "failed" and message in run.reason
+
+
+def test_a_graph_with_a_thread_of_its_own_does_not_start_without_its_history(runtime):
+    graph = in_a_row(a=lambda _: None).copy({"checkpointer": InMemorySaver()})
+    run = runtime.run(as_step(graph.with_config(configurable={"thread_id": "chat"})))
+
+    assert run.status == "failed" and "a thread of its own" in run.reason

@@ -277,3 +277,19 @@ def test_wrong_calls_are_refused_before_anything_is_stored(runtime):
     with pytest.raises(UsageError, match="async def"):
         workflow(unannotated)
     assert not store_of(runtime).folder.exists()
+
+
+def test_an_approval_as_a_condition_is_refused_and_a_look_at_its_edit_is_not():
+    async def mistaken(ctx):
+        if not await ctx.approve("go", "Go on?"):
+            return "skipped"
+
+    async def sound(ctx):
+        if edit := await ctx.approve("go", "Go on?"):
+            return edit
+        return await ctx.approve("title", "Which title?") or "Untitled"
+
+    line = mistaken.__code__.co_firstlineno + 1
+    with pytest.raises(UsageError, match=f"Line {line} .* raises Rejected"):
+        workflow(mistaken)
+    assert workflow(sound).name == "sound"
