@@ -32,7 +32,7 @@ class Branch(asyncio.Task[Any]):
         """Its place in the ready queue, until it has begun or that place is settled."""
         self._number = number
         self._own_loop = loop
-        self._body = _OwnFuturesOnly(coroutine, loop)
+        self._body = _OwnFuturesOnly(coroutine, loop, self)
         super().__init__(self._body, loop=loop, **options)
 
     def __hash__(self) -> int:
@@ -86,20 +86,21 @@ def _is_of_as_completed(callback: Callable[..., object]) -> bool:
 class _OwnFuturesOnly(Coroutine[Any, Any, Any]):
     """A coroutine that is told at once if it awaits a future of another event loop."""
 
-    __slots__ = ("_loop", "coroutine", "has_begun")
+    __slots__ = ("_branch", "_loop", "coroutine", "has_begun")
 
-    def __init__(self, coroutine: Coroutine[Any, Any, Any], loop: "WorkflowLoop") -> None:
+    def __init__(
+        self, coroutine: Coroutine[Any, Any, Any], loop: "WorkflowLoop", branch: Branch
+    ) -> None:
         self.coroutine = coroutine
+        self._branch = branch
         self.has_begun = False
         self._loop = loop
 
     def send(self, value: Any) -> Any:
-        self.has_begun = True
-        return self._checked(self.coroutine.send(value))
+        return self._step(self.coroutine.send, value)
 
     def throw(self, *error: Any) -> Any:
-        self.has_begun = True
-        return self._checked(self.coroutine.throw(*error))
+        return self._step(self.coroutine.throw, *error)
 
     def close(self) -> None:
         self.coroutine.close()
@@ -111,7 +112,14 @@ class _OwnFuturesOnly(Coroutine[Any, Any, Any]):
     def __await__(self) -> Generator[Any, Any, Any]:
         return self.coroutine.__await__()
 
-    def _checked(self, awaited: Any) -> Any:
+    def _step(self, resume: Callable[..., Any], *arguments: Any) -> Any:
+        self.has_begun = True
+        try:
+            awaited = resume(*arguments)
+        except BaseException:  # StopIteration too
+            self._loop.branches.pop(self._branch, None)
+            del self._branch  # so that an ended branch is freed at once
+            raise
         if isinstance(awaited, asyncio.Future) and awaited.get_loop() is not self._loop:
             return self.throw(self._loop.refuse("a task or a future that it did not make"))
         return awaited

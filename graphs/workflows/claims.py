@@ -150,7 +150,7 @@ class Claims:
 
     def _claim(self, work: Work) -> Claim:
         branch = self.loop.current_branch()
-        claim = Claim(work, branch, copy_context(), ending=work.recorded)
+        claim = Claim(work, branch, copy_context() if work.may_run else None, ending=work.recorded)
         self.open[id_of(work.key)] = claim
         self.dispatcher.add(claim)
         return claim

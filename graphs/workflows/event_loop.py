@@ -202,17 +202,19 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
     def create_task(self, coro: Any, **options: Any) -> Branch:
         if not asyncio.iscoroutine(coro):
             raise TypeError(f"a coroutine was expected, got {coro!r}")
-        parent = self.current_branch() if self.branches else None
-        branch = Branch(coro, self, next(self._numbers), parent, **options)
+        number = next(self._numbers)
+        branch = Branch(coro, self, number, self.current_branch() if number else None, **options)
+        if not number:
+            self._root = branch
         branch.first_step = self._ready[-1] if self._ready else None
-        self.branches[branch] = None
-        branch.add_done_callback(self.branches.pop)
+        if not branch.done():  # an eager one may be
+            self.branches[branch] = None
         return branch
 
     def current_branch(self) -> Branch:
-        """The task that is running. A plain callback counts as the oldest one's."""
+        """The task that is running. A plain callback counts as the first one's."""
         task = asyncio.current_task(self)
-        return task if isinstance(task, Branch) else next(iter(self.branches))
+        return task if isinstance(task, Branch) else self._root
 
     def run_in_executor(self, *_: object) -> NoReturn:
         raise self.refuse("a thread")

@@ -52,6 +52,11 @@ class Work:
     """It guards other work, and is no cause to pause by itself."""
 
     @property
+    def may_run(self) -> bool:
+        """Work that was cancelled is done after all if new code no longer cancels it."""
+        return not self.recorded or self.recorded.outcome == "cancelled"
+
+    @property
     def is_answer(self) -> bool:
         """Its ending comes from outside the run."""
         return self.kind in ("approval", "signal")

@@ -36,24 +36,33 @@ async def function_step(
     is_retried = ending and ending.outcome == "value" and ending.generation < history.generation
     if ending and is_retried and not fits(ending.detail, hint):
         ending = None
-    # Work that was cancelled is done after all if new code no longer cancels it.
-    may_run = not ending or ending.outcome == "cancelled"
-    given = StepArguments(args, kwargs, deps) if may_run else None
-
-    async def do(runner: "Runner") -> Done:
-        assert given
-        context = runner.execution.tool_context("", f"step:{key}:{arguments}")
-        call = partial(function, *given.args, **given.kwargs, **context_arguments(hints, context))
-        result = await invoke(call, context.idempotency_key)
-        given.check_unchanged(key, result)
-        return Done(_storable(key, result, hint))
-
     generation = ending.generation if ending else history.generation
-    stored = await claims.perform(Work("step", key, arguments, generation, ending, do))
+    work = Work("step", key, arguments, generation, ending)
+    if work.may_run:
+        work.do = partial(
+            _call, key, arguments, function, StepArguments(args, kwargs, deps), hints, hint
+        )
+    stored = await claims.perform(work)
     try:
         return from_stored(stored, hint)
     except ValueError as error:
         raise stale_result(key, error) from error
+
+
+async def _call(
+    key: str,
+    arguments: str,
+    function: Callable[..., Any],
+    given: StepArguments,
+    hints: dict[str, Any],
+    hint: Any,
+    runner: "Runner",
+) -> Done:
+    context = runner.execution.tool_context("", f"step:{key}:{arguments}")
+    call = partial(function, *given.args, **given.kwargs, **context_arguments(hints, context))
+    result = await invoke(call, context.idempotency_key)
+    given.check_unchanged(key, result)
+    return Done(_storable(key, result, hint))
 
 
 def _annotations(function: Callable[..., Any]) -> tuple[dict[str, Any], Any]:
