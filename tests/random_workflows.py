@@ -211,7 +211,7 @@ class Step(Leaf):
     def end(self, witness):
         witness.may_die("step")
         if luck.random() < self.failure_rate:
-            raise luck.choice(ERRORS)(token())
+            raise ERRORS[int(self.key[1:]) % len(ERRORS)](token())
         return token()
 
 

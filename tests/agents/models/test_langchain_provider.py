@@ -254,7 +254,7 @@ def test_describe(openai):
         ("opnai", "one of: anthropic, .*openai"),
         ("openai", "Set OPENAI_API_KEY"),
         ("groq", "pip install langchain-groq"),
-        ("ollama", "pip install langchain-ollama"),
+        ("ollama", "`ollama` extra: pip install 'langchain-ollama"),
     ],
 )
 def test_a_provider_that_cannot_be_used_says_what_to_do(monkeypatch, provider, advice):

@@ -297,7 +297,7 @@ def happenings(trial):
         if kind == "saw":
             name = type(trial.nodes[key]).__name__
             yield name
-            yield f"{name}: {text}"
+            yield f"{name}: {text.replace(repr(key), 'its key')}"
             yield text.partition("(")[0].partition(" ")[0]
         else:
             yield kind
@@ -312,7 +312,8 @@ def test_the_seeds_exercise_everything(trial_of):
         *("killed: step", "killed: workflow", "killed: model"),
         *("ended: waiting", "decided: one", "decided: several", "edit", "Rejected"),
         *("Timeout: TimeoutError()", "WaitFor: TimeoutError()"),
-        *("DurableTimeout: TimeoutError()", "signal", "Receive: cancelled", "Sleep: cancelled"),
+        "DurableTimeout: TimeoutError(The time of its key is up.)",
+        *("signal", "Receive: cancelled", "Sleep: cancelled"),
         *("HangingStep: cancelled", "cleanup", "GraphStep: cancelled", "replied"),
         *("ValueError", "KeyError", "Declined", "group"),
     }
