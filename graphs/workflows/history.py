@@ -75,11 +75,13 @@ class History:
 
         After a retry that has redone earlier work, a change comes of that work and is not kept.
         """
+        if not self.keeps:
+            return arguments
         old: Start | Ending | None = self.start(key)
         ending = self._endings.get(id_of(key))
         if ending and (not old or (ending.kind, ending.outcome) == ("step", "value")):
             old = ending
-        if not (self.keeps and old and old.generation >= self.newest_generation):
+        if not (old and old.generation >= self.newest_generation):
             return arguments
         if arguments != old.arguments:
             self.note_kept(key, arguments)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from jitney.graphs.workflows.passes import Pass
 
 LEAST_ENDINGS = 50
-"""A shorter history is replayed in about a millisecond."""
+"""A shorter history is replayed in a few milliseconds."""
 MOST_PASSES = 100
 SECONDS = 60.0
 
