@@ -120,6 +120,9 @@ def _third(db: Builder) -> None:
     db.rewrite(_note_terms)
     db.rewrite(_note_given_caps)
     db.rewrite(_put_fields_in_events)
+    db.columns("agents", cost=float, fan_out=str)
+    db.index("calls", "agent", "run")
+    db.rewrite(_add_up_agents_costs)
 
 
 def keyless_id(key: str) -> str:
@@ -271,6 +274,16 @@ def _note_terms(db: Sql) -> None:
                     model = {"model": {"name": setup["model"]}}
                     spec["terms"] = {"models": model, "hooks": setup.get("hooks", [])}
                     update(db, "runs", {"id": run["id"]}, {"spec": pack(spec)})
+
+
+def _add_up_agents_costs(db: Sql) -> None:
+    """An agent that has ended has its bill, with those of its sub-agents."""
+    own = "SELECT sum(cost) FROM calls WHERE run = agents.run AND agent = agents.id"
+    below = "SELECT sum(cost) FROM agents AS sub WHERE run = agents.run AND parent = agents.id"
+    cost = f"coalesce(({own} AND state = 'paid'), 0) + coalesce(({below}), 0)"
+    db.execute("UPDATE agents SET cost = 0, fan_out = ''")
+    for row in db.query("SELECT DISTINCT depth FROM agents ORDER BY depth DESC"):
+        db.execute(f"UPDATE agents SET cost = {cost} WHERE depth = ?", row["depth"])
 
 
 def _note_given_caps(db: Sql) -> None:

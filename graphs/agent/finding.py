@@ -37,6 +37,8 @@ class Finding(Generic[T_co]):
     citations: tuple[Citation, ...] = field(default=(), repr=False)
     reused: bool = False
     """It was kept from an earlier run, as its evidence had not changed."""
+    cost: float = 0.0
+    """The dollars that the agent and its sub-agents have cost, in all their attempts."""
 
 
 def read_findings(record: Record, agents: Sequence[AgentState]) -> dict[str, str]:
@@ -58,6 +60,7 @@ def finding_of(files: StoredFolder, agent: AgentState, text: str, output: Any = 
         files.real_file(agent.finding),
         citations_of(agent),
         "reused" in agent.result,
+        agent.cost,
     )
 
 

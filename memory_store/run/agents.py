@@ -19,6 +19,15 @@ from jitney.memory_store.run.waits import Approvals
 
 LEAD = "lead"
 MAX_NAME_BYTES = 60
+OWN_COST = (
+    "(SELECT coalesce(sum(cost) FILTER (WHERE state = 'paid'), 0) FROM calls"
+    " WHERE agent = agents.id AND run = agents.run)"
+)
+"""SQL for the dollars that an agent's own calls have cost so far."""
+_COST_BELOW = (
+    "(SELECT coalesce(sum(cost), 0) FROM agents AS sub"
+    " WHERE parent = agents.id AND run = agents.run)"
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,10 @@ class AgentState:
     ended: float | None = None
     turns: int = 0
     context: int = 0
+    cost: float = 0
+    """The dollars that it and its sub-agents had cost when it last ended."""
+    fan_out: str = ""
+    """Shared by like agents: those of one map, or the sub-agents that have one name."""
 
     @property
     def finding(self) -> str:
@@ -143,8 +156,9 @@ class Agents:
             for id, (index, agent) in zip(ids, new.items(), strict=True):
                 above = (parent.id, parent.depth + 1) if parent else ("", 0)
                 count += 1
+                fan_out = fan_out_of(agent.task.get("agent") if parent else folder or agent.origin)
                 state = found[index] = AgentState(
-                    id, digest(agent.origin), count, *above, agent.task
+                    id, digest(agent.origin), count, *above, agent.task, fan_out=fan_out
                 )
                 self.scope.insert(
                     "agents", vars(state) | {"task": pack(agent.task), "result": None}
@@ -172,6 +186,9 @@ class Agents:
                     result = result | {"size": len(encode(finding))}
                 self._change(id, [], status=status, result=pack(result), ended=time.time())
                 self._approvals.withdraw_all(id)
+            sql = f"UPDATE agents SET cost = {OWN_COST} + {_COST_BELOW} WHERE run = ? AND id = ?"
+            for end in reversed(ends):  # a parent comes before its sub-agents
+                self.scope.db.execute(sql, self.scope.run, end.id)
 
     def withdraw_approvals(self, origins: Sequence[str]) -> None:
         """Of the agents with these origins, and of those below them."""
@@ -245,6 +262,11 @@ class Agents:
             taken.add(id)
             ids.append(id)
         return ids
+
+
+def fan_out_of(name: str | None) -> str:
+    """The fan-out of the agents of a workflow's key, or of the sub-agents that have a name."""
+    return digest(name)[:12]
 
 
 def slug(name: str) -> str:
