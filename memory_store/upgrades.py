@@ -97,7 +97,6 @@ def _second(db: Builder) -> None:
     db.table("budgets", ["tenant"], tenant=str, amount=float, period=str, tokens=int)
     db.table("spending", ["tenant", "day"], tenant=str, day=int, cost=float, tokens=int)
     db.table("rate_limits", ["id"], id=str, state=bytes)
-# fmt: on
 
 
 def _third(db: Builder) -> None:
@@ -123,6 +122,16 @@ def _third(db: Builder) -> None:
     db.columns("agents", cost=float, fan_out=str)
     db.index("calls", "agent", "run")
     db.rewrite(_add_up_agents_costs)
+    db.table(
+        "edits", ["run", "layer", "number"],
+        run=str, layer=str, number=int, writer=str, seq=int, author=str, time=float, path=bytes,
+        old=str, old_mode=int, old_size=int, new=str, new_mode=int, new_size=int,
+    )
+    db.index("edits", "author", "run")
+    db.table("applications", ["run", "id"], run=str, id=str, state=str, detail=bytes)
+    db.columns("changes", original_mode=int, latest_mode=int)
+    db.table("workers", ["name", "id"], name=str, id=str, expires=float)
+# fmt: on
 
 
 def keyless_id(key: str) -> str:
