@@ -1,7 +1,7 @@
 """A workflow's history: one ordered table of what its keys began, and how they ended."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
 from jitney.memory_store.codec import digest, pack
@@ -52,6 +52,9 @@ class Ending:
     """The seconds that the workflow had been at work when it got that place."""
     outlived_cancel: bool = False
     """Its function caught a cancel, and ended in its own way."""
+
+
+_COLUMNS = ", ".join(["id", *(each.name for each in fields(Ending))])
 
 
 class Entries(NamedTuple):
@@ -165,8 +168,7 @@ class StoredHistory:
 
     def _entries(self, where: str, *params: object) -> Entries:
         entries = Entries({}, {})
-        for row in self._scope.select("history", where, *params):
-            del row["run"]
+        for row in self._scope.select("history", where, *params, columns=_COLUMNS):
             id = row.pop("id")
             row["detail"] = self._scope.unpack(row["detail"], f"history entry {row['position']}")
             if not id.startswith(_STARTED):
