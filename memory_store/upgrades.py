@@ -131,6 +131,14 @@ def _third(db: Builder) -> None:
     db.table("applications", ["run", "id"], run=str, id=str, state=str, detail=bytes)
     db.columns("changes", original_mode=int, latest_mode=int)
     db.table("workers", ["name", "id"], name=str, id=str, expires=float)
+    db.columns("runs", parent=str, root_name=str, children=int, own_caps=bytes)
+    db.index("runs", "parent", "status")
+    db.table(
+        "schedules", ["name"],
+        name=str, target=str, tenant=str, cron=str, timezone=str, due=float, last_run=str,
+        request=bytes,
+    )
+    db.index("schedules", "due")
 # fmt: on
 
 
