@@ -139,6 +139,22 @@ def _third(db: Builder) -> None:
         request=bytes,
     )
     db.index("schedules", "due")
+    db.table(
+        "batches", ["run", "id"],
+        run=str, id=str, state=str, remote=str, model=bytes, trial=str, size=int,
+        time=float, due=float, doubted=float, is_cancelled=int,
+    )
+    db.index("batches", "due")
+    db.table(
+        "batched_calls", ["run", "id"],
+        run=str, id=str, agent=str, position=int, seq=int, step=str, model=str, kind=str,
+        state=str, batch=str, attempts=int, most_attempts=int, room=int, due=float,
+        prompt=int, max_tokens=int, cost=float, data=bytes,
+    )
+    db.index("batched_calls", "agent", "run")
+    db.index("batched_calls", "batch", "run")
+    db.index("batched_calls", "state", "run", "model", "position")
+    db.columns("runs", deliveries=int, rest=bytes)
 # fmt: on
 
 
