@@ -169,9 +169,9 @@ class Archive:
                     is_safe = not is_finding or re.fullmatch(rf"{_AGENT_ID}\.md", path)
                     _expect(is_safe, f"{path!r} is no finding's path")
                     _expect(isinstance(given["data"], str), f"{path!r} holds no text")
-                if name == "uploads":  # the shell is given a copy at this path
+                if name in ("uploads", "outputs"):  # a copy is saved at this path
                     is_inside = {"", ".", ".."}.isdisjoint(row["path"].split("/"))
-                    _expect(is_inside, f"{row['path']!r} is no upload's path")
+                    _expect(is_inside, f"{row['path']!r} is no {name[:-1]}'s path")
                 yield row
 
     def _check_contents(self) -> None:

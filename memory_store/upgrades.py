@@ -155,7 +155,23 @@ def _third(db: Builder) -> None:
     db.index("batched_calls", "batch", "run")
     db.index("batched_calls", "state", "run", "model", "position")
     db.columns("runs", deliveries=int, rest=bytes)
+    db.table(
+        "outputs", ["run", "cursor"],
+        run=str, cursor=int, path=str, agent=str, size=int, modified=float, content=str,
+    )
+    db.index("outputs", "path", "run", "cursor")
+    db.table("running_steps", ["run", "id"], run=str, id=str, key=bytes, started=float, claimed=int)
+    db.table("cancels", ["run", "agent", "attempt"], run=str, agent=str, attempt=int, cursor=int)
+    db.columns("messages", agent=str, cursor=int, files=bytes, origin=str)
+    db.columns("runs", steering=int)
+    db.rewrite(_address_messages)
 # fmt: on
+
+
+def _address_messages(db: Sql) -> None:
+    """Only a lead could be sent one."""
+    db.execute("UPDATE messages SET agent = 'lead', cursor = 0")
+    db.execute("UPDATE runs SET steering = (SELECT count(*) FROM messages WHERE run = runs.id)")
 
 
 def keyless_id(key: str) -> str:

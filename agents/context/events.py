@@ -35,6 +35,8 @@ class Configured:
     """The agent's own limit on the run's permissions."""
     preloaded: dict[str, str] = field(default_factory=dict, kw_only=True, compare=False)
     """The version of each file in `rules`, by path. A file that was only named has none."""
+    checks_output: bool | None = field(default=None, kw_only=True, compare=False)
+    """Whether a hook has an `on_output`. None if that was not recorded."""
 
     def is_builtin(self, tool: str) -> bool:
         return tool in self.builtin
@@ -74,6 +76,19 @@ class Messaged:
     text: str
     number: int
     turn: int
+    files: list[str] = field(default_factory=list)
+    """The paths of the uploads that came with it."""
+
+
+@dataclass(frozen=True)
+class Detached:
+    """The event that names the sub-agents that work on while the agent takes turns.
+
+    It has yet to be told how they ended. Each such event takes the place of the last.
+    """
+
+    kind: ClassVar[str] = "detached"
+    agents: list[str]
 
 
 @dataclass(frozen=True)
@@ -315,6 +330,8 @@ class Ended:
     kind: ClassVar[str] = "end"
     status: str
     cause: str = ""
+    answer: str | None = None
+    """The lead's, as the user gets it."""
 
 
 Event: TypeAlias = (
@@ -322,6 +339,7 @@ Event: TypeAlias = (
     | Tasked
     | Budgeted
     | Messaged
+    | Detached
     | Noticed
     | Briefed
     | Replied

@@ -20,6 +20,8 @@ from jitney.memory_store.run.inbox import Inbox
 from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.ledger import Bill, Ledger
 from jitney.memory_store.run.notes import StoredNotes
+from jitney.memory_store.run.outputs import StoredOutputs
+from jitney.memory_store.run.running_steps import RunningSteps
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.state import RESUMABLE, RunState
 from jitney.memory_store.run.status import RunStatus
@@ -56,6 +58,8 @@ class Record:
         self.history = StoredHistory(scope, self.agents, self.approvals)
         self.checkpoints = Checkpoints(scope)
         self.uploads = StoredUploads(scope)
+        self.outputs = StoredOutputs(scope)
+        self.running_steps = RunningSteps(scope)
         self.changes = Changes(scope)
         self.status = RunStatus(scope, self.journals, self.ledger)
         self.inbox = Inbox(scope, self.status, self.messages, self.approvals, self.signals)
