@@ -9,10 +9,12 @@ import hashlib
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
-from jitney.memory_store.codec import Damaged, digest, pack, unpack
+from jitney.memory_store.codec import Damaged, digest, encode, pack, unpack
 from jitney.memory_store.db.database import Row, Sql, each_row, insert, update
 from jitney.memory_store.db.schema import Binary, Builder, Migration, Table, describe
 
@@ -165,6 +167,14 @@ def _third(db: Builder) -> None:
     db.columns("messages", agent=str, cursor=int, files=bytes, origin=str)
     db.columns("runs", steering=int)
     db.rewrite(_address_messages)
+    db.columns("history", key=bytes, claimed=int)
+    db.rewrite(_name_keys_and_turns)
+    db.columns("files", cursor=int)
+    db.table(
+        "file_versions", ["run", "folder", "path", "cursor"],
+        run=str, folder=str, path=str, cursor=int, until=int, size=int, modified=float, data=bytes,
+    )
+    db.rewrite(_rebuild_file_versions)
 # fmt: on
 
 
@@ -226,7 +236,7 @@ class _OldWorkflow:
         self._tasks: dict[str, list[tuple[str, str]]] = {}
         """The label and the arguments of each agent, by the key of its `ctx.run` or `ctx.map`."""
         for id, label in self._keys.items():
-            if id in self._steps and (key := self._key_of_agent(label)):
+            if id in self._steps and (key := _key_of_agent(label, self._origins)):
                 self._tasks.setdefault(key, []).append((label, self._steps[id]["arguments"]))
 
     def entries(self) -> list[Row]:
@@ -271,7 +281,7 @@ class _OldWorkflow:
         start |= {"outcome": "started", "is_loose": 1, "outlived_cancel": 0}
         if old or id not in self._keys or id in self._asked or step["arguments"] == "timer":
             return [start]
-        if self._key_of_agent(self._keys[id]):
+        if _key_of_agent(self._keys[id], self._origins):
             return [start]
         return [start, common | _unplaced(id, "step", "value", self._times[id])]
 
@@ -283,16 +293,18 @@ class _OldWorkflow:
             row |= {"id": digest(agent_key), "arguments": digest(sorted(self._tasks[agent_key]))}
         return row
 
-    def _key_of_agent(self, label: str) -> str | None:
-        """A label is the key of `ctx.run`, or that of `ctx.map` with a name in brackets."""
-        splits = [(label[:at], label[at + 1 : -1]) for at, sign in enumerate(label) if sign == "["]
-        for key, name in [(label, None), *splits]:
-            if digest(json.dumps([key, name])) in self._origins:
-                return key
-        return None
-
     def _value(self, packed: bytes | None) -> Any:
         return unpack(packed, self._run, "a step")
+
+
+def _origins_of_label(label: str) -> dict[str, str]:
+    """The key by the origin, for each way to read a label: as a key, or as `key[name]`."""
+    splits = [(label[:at], label[at + 1 : -1]) for at, sign in enumerate(label) if sign == "["]
+    return {digest(json.dumps([key, name])): key for key, name in [(label, None), *splits]}
+
+
+def _key_of_agent(label: str, origins: set[str]) -> str | None:
+    return next((k for origin, k in _origins_of_label(label).items() if origin in origins), None)
 
 
 def _is_setback(value: object) -> bool:
@@ -302,6 +314,76 @@ def _is_setback(value: object) -> bool:
 def _unplaced(id: str, kind: str, outcome: str, time: float) -> Row:
     flags = {"position": 0, "clock": 0, "is_loose": 1, "outlived_cancel": 0}
     return {"id": id, "kind": kind, "outcome": outcome, "time": time, **flags}
+
+
+def _name_keys_and_turns(db: Sql) -> None:
+    """The history has its keys, and an agent's task the key or the turn that gave it."""
+    db.execute("UPDATE history SET claimed = position - 1 WHERE outcome <> 'started'")
+    for run in each_row(db, "runs", ["id"], "id"):
+        with suppress(*_DAMAGE):
+            _name_in_run(db, run["id"])
+
+
+def _name_in_run(db: Sql, run: str) -> None:
+    events = db.query("SELECT data FROM events WHERE kind = 'step' AND run = ?", run)
+    signals = db.query("SELECT key FROM signals WHERE run = ?", run)
+    keys = {unpack(event["data"], run, "an event")["key"] for event in events}
+    keys |= {unpack(signal["key"], run, "a signal") for signal in signals}
+    by_origin = {
+        origin: {"key": key, "label": label}
+        for label in keys
+        for origin, key in _origins_of_label(label).items()
+    }
+    first = "SELECT min(cursor) FROM events WHERE run = agents.run AND agent = agents.id"
+    replies = "FROM events WHERE run = agents.run AND agent = agents.parent AND kind = 'reply'"
+    turn = f"(SELECT count(*) {replies} AND cursor < coalesce(({first}), cursor + 1)) AS turn"
+    for agent in each_row(db, "agents", ["id"], f"*, {turn}", within={"run": run}):
+        if more := {"turn": agent["turn"]} if agent["parent"] else by_origin.get(agent["origin"]):
+            keys.add(more.get("key"))
+            task = pack(unpack(agent["task"], run, "a task") | more)
+            update(db, "agents", {"run": run, "id": agent["id"]}, {"task": task})
+    name = "UPDATE history SET key = ? WHERE run = ? AND id IN (?, ?, ?)"
+    for key in keys - {None}:
+        db.execute(name, pack(key), run, digest(key), f"+{digest(key)}", keyless_id(key))
+
+
+def _rebuild_file_versions(db: Sql) -> None:
+    """A file has its place among the events. Its earlier texts are in its agent's calls."""
+    sql = "SELECT DISTINCT run, folder FROM files WHERE folder LIKE ? OR folder = 'findings'"
+    for folder in db.query(sql, "notes/%"):
+        for file in each_row(db, "files", ["path"], "path, modified", within=folder):
+            with suppress(*_DAMAGE):
+                _rebuild_versions_of(db, folder | {"path": file["path"]}, file["modified"])
+
+
+def _rebuild_versions_of(db: Sql, file: Row, modified: float) -> None:
+    top, _, agent = file["folder"].partition("/")
+    whose = (file["run"], agent or file["path"].removesuffix(".md"), modified)
+    before = "FROM events WHERE run = ? AND agent = ? AND time <= ?"
+    [last] = db.query(f"SELECT coalesce(max(cursor), 0) AS cursor {before}", *whose)
+    update(db, "files", file, last)
+    events = db.query(f"SELECT * {before} AND kind IN ('reply', 'result') ORDER BY seq", *whose)
+    texts = [*_written_texts(events, f"/{top}/{file['path']}"), (last["cursor"], "")]
+    for (cursor, text), (until, _) in pairwise(texts):
+        if cursor < until:
+            version = {"cursor": cursor, "until": until, "size": len(encode(text))}
+            insert(db, "file_versions", file | version | {"modified": modified, "data": pack(text)})
+
+
+def _written_texts(events: list[Row], path: str) -> Iterator[tuple[int, str]]:
+    """The text that each `write` and `edit` left in a file, with the cursor before its result."""
+    calls: dict[str, Row] = {}
+    text = ""
+    for event in events:
+        data = unpack(event["data"], event["run"], "an event")
+        if event["kind"] == "reply":
+            calls = {b["id"]: b for b in data["content"] if b.get("name") in ("write", "edit")}
+        elif data["call"] in calls and not (data["error"] or data.get("hooked")):
+            given = calls[data["call"]]["input"]
+            if given["path"] == path:
+                is_whole = "text" in given
+                text = given["text"] if is_whole else text.replace(given["old"], given["new"], 1)
+                yield event["cursor"] - 1, text
 
 
 def _note_workspaces(db: Sql) -> None:
