@@ -22,6 +22,7 @@ BUILTIN_TOOLS = (
     *("ls", "grep", "search", "outline", "read", "write", "edit"),
     *("fold", "delegate", "python"),
 )
+MAX_CHECK_CHARACTERS = 20_000
 _SENTENCE = re.compile(
     r"""
     (\S+\s+){4}                                      # five words
@@ -55,6 +56,8 @@ class AgentKeywords(TypedDict, total=False):
     limits: Limits
     hooks: Sequence[Hook]
     allow: Sequence[str] | None
+    draft: bool
+    check: str | None
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,10 @@ class Agent(Generic[T_co]):
     """They hold here and in all its sub-agents."""
     allow: Sequence[str] | None = None
     """Of the run's permissions, the only ones that it and its sub-agents have. By default, all."""
+    draft: bool = False
+    """It and its sub-agents work on a private view of the workspace, which is applied later."""
+    check: str | None = None
+    """A shell command that must succeed on its view of the workspace before it is done."""
 
     if TYPE_CHECKING:
 
@@ -121,6 +128,7 @@ class Agent(Generic[T_co]):
         _check_name(self.name)
         check_lists(self, "tools", "builtin_tools", "approve", "sub_agents", "preload", "skills")
         check_hooks(self.hooks)
+        _check_draft_and_check(self)
         if self.allow is not None:
             check_permissions(self)
         if unknown := set(self.builtin_tools) - set(BUILTIN_TOOLS):
@@ -160,6 +168,18 @@ def _check_name(name: object) -> None:
         )
 
 
+def _check_draft_and_check(agent: Agent) -> None:
+    check = agent.check
+    if not isinstance(agent.draft, bool):
+        raise UsageError(f"draft is True or False, not {agent.draft!r:.60}.")
+    is_command = isinstance(check, str) and check.strip() and "\0" not in check
+    if check is not None and not (is_command and len(check) <= MAX_CHECK_CHARACTERS):
+        raise UsageError(
+            f"check is one shell command of up to {MAX_CHECK_CHARACTERS:,} characters, such as "
+            f"'pytest -q', not {check!r:.60}."
+        )
+
+
 def _as_agent(given: object) -> Agent:
     if isinstance(given, Agent):
         return given
@@ -179,6 +199,8 @@ def sub_agent_of(parent: Agent, name: str | None) -> Agent:
         instructions="",
         output=None,
         model=None,
+        draft=False,
+        check=None,
         limits=replace(limits, turns=None, timeout=None),
     )
     child = next((agent for agent in parent.sub_agents if agent.name == name), general)

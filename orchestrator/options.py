@@ -221,11 +221,6 @@ def _access(options: Options, uploaded: str) -> Access:
     check_permissions(access)
     check_lists(access, "allow_hosts")
     check_hosts(hosts)
-    if is_bucket(dir) and "shell" in allow:
-        raise UsageError(
-            "The shell needs files on a disk, and a bucket's are not. Leave out the permission "
-            "`shell`, as the python tool can compute there, or copy the bucket to a folder."
-        )
     if str(dir).startswith(("http://", "https://")) and "write" in allow:
         raise UsageError(
             "A plain web server cannot refuse a stale write, so edits could be lost. Leave out the "

@@ -324,6 +324,18 @@ class SentBack:
 
 
 @dataclass(frozen=True)
+class Checked:
+    """The event of a check that ran to its end, after the turn `turn` of its agent."""
+
+    kind: ClassVar[str] = "check"
+    turn: int
+    failures: int
+    """How often it has failed since the agent was last set to work."""
+    passed: bool
+    text: str
+
+
+@dataclass(frozen=True)
 class Ended:
     """The event of an agent's end, with its status and the cause."""
 
@@ -356,6 +368,7 @@ Event: TypeAlias = (
     | Stripped
     | Drafted
     | SentBack
+    | Checked
     | Ended
 )
 _BY_KIND: dict[str, type[Event]] = {event.kind: event for event in get_args(Event)}

@@ -47,6 +47,8 @@ agent_flags = flags.together(
         metavar="TOOL",
         help="Have this tool, or glob, wait for approval.",
     ),
+    click.option("--draft", is_flag=True, help="Edit a private copy, for `diff` and `apply`."),
+    click.option("--check", metavar="COMMAND", help="It must succeed before the agent is done."),
 )
 access_flags = flags.together(
     click.option(
@@ -93,7 +95,10 @@ def agent_from(given: dict[str, Any], kept: Agent | None = None) -> Agent:
         model=model,
         sub_model=other_model("sub_model", base.sub_model),
         compression=compression,
-        **{flag: given.pop(flag) for flag in ("preload", "skills", "mcp", "approve")},
+        **{
+            flag: given.pop(flag)
+            for flag in ("preload", "skills", "mcp", "approve", "draft", "check")
+        },
     )
 
 
@@ -157,7 +162,7 @@ def _kept_agent(run: RunState) -> Agent:
 def _kept_flags(run: RunState, agent: Agent) -> dict[str, Any]:
     """Those that are not given again."""
     kept = {**vars(run.spec.access), "reuse": run.spec.reuses_latest or run.spec.reuse}
-    kept |= {flag: getattr(agent, flag) for flag in ("preload", "skills")}
+    kept |= {flag: getattr(agent, flag) for flag in ("preload", "skills", "draft", "check")}
     kept["approve"] = run.spec.agent and run.spec.agent["approve"]
     kept["context_budget"] = agent.compression.context_budget
     source = click.get_current_context().get_parameter_source
