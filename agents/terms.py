@@ -1,7 +1,7 @@
 """An agent's terms: what a run keeps of its definition, whichever process works on it.
 
-They are its instructions, models, approvals and permissions, and the names of its hooks, with the
-same for each sub-agent. They hold no code and no secret.
+They are its instructions, models, approvals, permissions, draft and check, and the names of its
+hooks, with the same for each sub-agent. They hold no code and no secret.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -35,6 +35,8 @@ def terms_of(agent: Agent, *, is_open: bool = False) -> Terms:
         allow=None if agent.allow is None else list(agent.allow),
         hooks=Hooks(agent.hooks).names,
         sub_agents={each.name: terms_of(each, is_open=is_open) for each in agent.sub_agents},
+        draft=agent.draft,
+        check=agent.check,
     )
 
 
@@ -70,6 +72,8 @@ def amended(
         allow=narrowed(kept.allow, given.allow),
         hooks=amended_hooks(kept.hooks, given.hooks),
         sub_agents={**kept.sub_agents, **sub_agents},
+        draft=kept.draft or given.draft,
+        check=given.check or kept.check,
     )
 
 
@@ -101,6 +105,8 @@ def honoured(
         compression=replace(agent.compression, summary_model=models["summary_model"]),
         approve=union(agent.approve, [*terms.approve, *unmarked]),
         allow=narrowed(agent.allow, terms.allow),
+        draft=terms.draft or agent.draft,
+        check=terms.check or agent.check,
         sub_agents=[
             honoured(each, terms.sub_agents.get(each.name, Terms()), hooks, spare)
             for each in agent.sub_agents

@@ -99,6 +99,7 @@ def _parts(agent: Agent) -> dict[str, Any]:
         "set of preloaded files": sorted(map(str, agent.preload)),
         "set of skills": sorted(map(str, agent.skills)),
         "allow= on its agent": None if agent.allow is None else sorted(agent.allow),
+        "draft= or check=": [agent.draft, agent.check],
     }
 
 

@@ -48,6 +48,8 @@ class Terms:
     allow: Sequence[str] | None = None
     hooks: Sequence[str] = ()
     sub_agents: Mapping[str, "Terms"] = field(default_factory=dict)
+    draft: bool = False
+    check: str | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Terms":

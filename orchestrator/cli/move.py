@@ -93,6 +93,8 @@ def _permissions(run: RunState) -> dict[str, list[str]]:
     found: dict[str, Any] = vars(access) | {"reuse": run.spec.reuse, "tenant": run.tenant}
     if run.spec.embeddings:
         found["embeddings"] = run.spec.embeddings
+    if check := run.spec.terms.check or (agent or {}).get("check"):
+        found["check"] = check
     models = [model.settings for model in run.spec.terms.all_models()]
     if agent:
         models += [agent["model"], agent["sub_model"], agent["compression"]["summary_model"]]
