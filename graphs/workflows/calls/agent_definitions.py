@@ -19,13 +19,20 @@ class Definition(NamedTuple):
     agent: Agent
     row: Start | None
     """The row to store before they do, unless it is stored already."""
-    redoes_all: bool
-    """Whether the agents that have ended are to work again too."""
+    since: int
+    """The agents that ended in an earlier retry than this one are to work again."""
 
 
 def definition_key(key: str) -> str:
     """The key of the row that says what the agents of `key` work by."""
     return f"{key}\0definition"
+
+
+def redone_since(history: History, key: str) -> int:
+    """The last retry that had all the agents of a key work again, or 0."""
+    noted = history.start(definition_key(key))
+    since: int = noted.detail.get("since", 0) if noted else 0
+    return since
 
 
 def note_if_changed(history: History, key: str, agent: Agent) -> None:
@@ -60,8 +67,9 @@ def definition_for(
     if noted and not is_retried:
         terms = amended(Terms.from_json(noted.detail["terms"]), terms, replaces=lambda *_: False)
         agent = _honoured(key, agent, terms, hooks)
-    row = history.new_start(instructions, {"tools": tools, "terms": asdict(terms)})
-    return Definition(agent, None if row == noted else row, redoes_all)
+    since = history.generation if redoes_all else redone_since(history, key)
+    row = history.new_start(instructions, {"tools": tools, "terms": asdict(terms), "since": since})
+    return Definition(agent, None if row == noted else row, since)
 
 
 def _honoured(key: str, agent: Agent, terms: Terms, hooks: list[str]) -> Agent:

@@ -1,13 +1,15 @@
-"""The briefs of a `ctx.run` or a `ctx.map`, and what each must match in a later pass."""
+"""The briefs of a workflow's agents, and what each must match in a later pass."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from jitney.agents.agent import Agent
 from jitney.errors import UsageError
 from jitney.graphs.values.fingerprints import fingerprint
+from jitney.graphs.workflows.calls.agent_inputs import as_references
 from jitney.graphs.workflows.calls.unfinished import OnFailure
 from jitney.graphs.workflows.history import History
 from jitney.memory_store.run.agents import AgentState
@@ -20,7 +22,7 @@ _WITH_INPUTS = "inputs:"
 
 @dataclass(frozen=True)
 class AgentCall:
-    """The request that one call of `ctx.run` or `ctx.map` makes."""
+    """The request that one call of `ctx` makes. That of `ctx.each` holds no briefs."""
 
     key: str
     agent: Agent
@@ -43,17 +45,34 @@ class AgentCall:
         briefs = self.briefs if isinstance(self.briefs, Mapping) else {key: self.briefs}
         if len(briefs) > MAX_MAP:
             raise UsageError(
-                f"{key!r} has {len(briefs):,} briefs, and a map takes up to {MAX_MAP:,}. Give each "
-                "agent several items, or split the work over several runs."
+                f"{key!r} has {len(briefs):,} briefs, and a map takes up to {MAX_MAP:,}. Use "
+                "ctx.each, or give each agent several items."
             )
         for name, brief in briefs.items():
-            if not isinstance(name, str):
-                raise UsageError(
-                    f"The names in the briefs of {key!r} must be strings, not {name!r:.60}. "
-                    "Put str() around them."
-                )
-            if not (isinstance(brief, str) and brief.strip()):
-                raise UsageError(f"{key!r} has an empty task. Say what the agent is to do.")
+            self.check_brief(name, brief)
+
+    def check_brief(self, name: object, brief: object) -> None:
+        key = self.key
+        if not isinstance(name, str):
+            raise UsageError(
+                f"The names in the briefs of {key!r} must be strings, not {name!r:.60}. "
+                "Put str() around them."
+            )
+        whose = repr(key) if isinstance(self.briefs, str) else f"{name!r:.60} in {key!r}"
+        if not isinstance(brief, str):
+            raise UsageError(f"The brief of {whose} must be a string, not {brief!r:.60}.")
+        if not brief.strip():
+            raise UsageError(f"{whose} has an empty task. Say what the agent is to do.")
+
+    @cached_property
+    def references(self) -> tuple[str, dict[str, str]]:
+        """The index of the inputs and their files, as they were when this was first asked for."""
+        try:
+            return as_references(self.inputs)
+        except ValueError as error:
+            raise UsageError(
+                f"The inputs of {self.key!r} must be findings, text or JSON: {error}"
+            ) from error
 
     def has_work(self, state: AgentState) -> bool:
         return not state.ended or (state.status == "failed" and state.attempts <= self.retries)
@@ -70,7 +89,14 @@ class AgentTask(NamedTuple):
 
 
 def tasks_of(call: AgentCall, history: History) -> list[AgentTask]:
-    """The tasks of a call. Its inputs are looked through once, however many briefs share them."""
+    task = task_maker(call, history)
+    if isinstance(call.briefs, str):
+        return [task(None, call.briefs)]
+    return [task(name, brief) for name, brief in call.briefs.items()]
+
+
+def task_maker(call: AgentCall, history: History) -> Callable[[str | None, str], AgentTask]:
+    """A function from a name and a brief to a task. It looks through the call's inputs once."""
     shared = None if call.inputs is None else fingerprint(call.inputs)
 
     def task(name: str | None, brief: str) -> AgentTask:
@@ -84,9 +110,7 @@ def tasks_of(call: AgentCall, history: History) -> list[AgentTask]:
         origin = origin_of(call.key, name)
         return AgentTask(origin, label, call.key if name is None else name, brief, arguments)
 
-    if isinstance(call.briefs, str):
-        return [task(None, call.briefs)]
-    return [task(name, brief) for name, brief in call.briefs.items()]
+    return task
 
 
 def label_of(key: str, name: str | None) -> str:

@@ -1,0 +1,80 @@
+"""The agents of a workflow that the store has, as one pass knows them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from jitney.agents.agent import Agent
+from jitney.graphs.agent.finding import Finding, finding_of, read_findings, value_of
+from jitney.graphs.values.stored import stale_result
+from jitney.graphs.workflows.calls.agent_tasks import AgentTask, label_of, origin_of
+from jitney.graphs.workflows.history import History
+from jitney.memory_store.codec import digest
+from jitney.memory_store.run.agents import AgentState, fan_out_of
+from jitney.memory_store.run.fan_outs import workflow_agents
+from jitney.memory_store.run.history import Start
+from jitney.memory_store.run.record import Record
+
+
+class Known(NamedTuple):
+    """A task that has been begun: its row in the history, and its agent."""
+
+    row: Start
+    state: AgentState
+
+
+class KnownAgents:
+    """The states and findings of a workflow's agents. Making it reads the store, and blocks."""
+
+    def __init__(self, record: Record, history: History) -> None:
+        self._history = history
+        self._files = record.findings
+        self._states: dict[str, AgentState] = {}  # by the digest of the origin
+        self._texts: dict[str, str] = {}
+        self._statuses: dict[str, Counter[str]] = {}
+        for page in workflow_agents(record.agents):
+            self.remember(record, page)
+            for state in page:
+                self._statuses.setdefault(state.fan_out, Counter())[state.status] += 1
+
+    def statuses(self, key: str) -> Counter[str]:
+        """How many agents of a map had each status when the pass began."""
+        return self._statuses.get(fan_out_of(key), Counter())
+
+    def find(self, task: AgentTask, agent: Agent) -> Known | None:
+        """None if the task is to be begun afresh."""
+        row = self._history.matching_start(task.label, task.arguments)
+        if not (row and (state := self._states.get(digest(task.origin)))):
+            return None
+        is_retried = row.generation < self._history.generation
+        return None if is_retried and _misfits(state, agent) else Known(row, state)
+
+    def take_finding(self, key: str, name: str | None, agent: Agent) -> Finding:
+        """A pass asks for each finding once, so it is not kept."""
+        state = self._states.pop(digest(origin_of(key, name)))
+        try:
+            _check_has_value(state, agent)
+            return finding_of(self._files, state, self._texts.pop(state.id), agent.output)
+        except ValueError as error:
+            raise stale_result(label_of(key, name), error) from error
+
+    def remember(self, record: Record, states: Sequence[AgentState]) -> None:
+        """It blocks. The briefs are left out, as the workflow's code makes them again."""
+        self._texts.update(read_findings(record, [state for state in states if state.ended]))
+        self._states.update({state.origin: replace(state, task={}) for state in states})
+
+
+def _check_has_value(state: AgentState, agent: Agent) -> None:
+    if agent.output and state.status == "done" and state.result.get("value") is None:
+        raise ValueError("it is plain text")
+
+
+def _misfits(state: AgentState, agent: Agent) -> bool:
+    """Whether new code has given the agent an output type that its result does not fit."""
+    try:
+        _check_has_value(state, agent)
+        value_of(state, agent.output)
+    except ValueError:
+        return True
+    return False
