@@ -30,6 +30,8 @@ class Database(Sql, Protocol):
 
     now: str
     """SQL for the Unix time by the database's clock."""
+    unless_locked: str
+    """SQL that ends a SELECT: it locks the rows, and leaves out those that another has locked."""
     threads: int
     """How many operations it is worth having under way at once."""
     is_in_process: bool

@@ -74,6 +74,7 @@ class Postgres:
     """A `Database` on a server, or behind a pooler in any mode but that of statements."""
 
     now = "date_part('epoch', clock_timestamp())"
+    unless_locked = "FOR UPDATE SKIP LOCKED"
     threads = POOL_SIZE - 1  # so that a connection is left for renewing leases
     is_in_process = False
 

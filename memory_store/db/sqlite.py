@@ -36,6 +36,7 @@ class Sqlite:
     """
 
     now = "((julianday('now') - 2440587.5) * 86400)"
+    unless_locked = ""
     threads = 1
     is_in_process = True
 

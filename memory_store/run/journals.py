@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jitney.memory_store.codec import pack
+from jitney.memory_store.codec import pack, unpack
 from jitney.memory_store.db.database import PAGE, Row, marks
 from jitney.memory_store.run.scope import Scope
 
@@ -19,6 +19,11 @@ class StoredEvent(NamedTuple):
     kind: str
     time: float
     data: Any
+
+    @classmethod
+    def of(cls, row: Row) -> "StoredEvent":
+        data = unpack(row["data"], row["run"], f"event {row['cursor']}")
+        return cls(row["cursor"], row["agent"], row["seq"] or 0, row["kind"], row["time"], data)
 
 
 class NewEvent(NamedTuple):
@@ -66,7 +71,7 @@ class Journals:
         while True:
             where = f"agent = ? AND seq >= ? ORDER BY seq LIMIT {PAGE}"
             rows = self.scope.select("events", where, agent, start)
-            yield from map(self._event, rows)
+            yield from map(StoredEvent.of, rows)
             if len(rows) < PAGE:
                 return
             start = rows[-1]["seq"] + 1
@@ -86,7 +91,7 @@ class Journals:
     def of_kinds(self, agent: str, kinds: Sequence[str]) -> list[StoredEvent]:
         where = f"agent = ? AND kind IN ({marks(kinds)}) AND seq > 0"
         rows = self.scope.select("events", where, agent, *kinds)
-        return sorted(map(self._event, rows))
+        return sorted(map(StoredEvent.of, rows))
 
     def listing(self, agent: str) -> list[Row]:
         where = "agent = ? AND size > 0 ORDER BY seq"
@@ -95,13 +100,7 @@ class Journals:
     def after(self, cursor: int) -> list[StoredEvent]:
         """The next page of all the run's events."""
         rows = self.scope.select("events", f"cursor > ? ORDER BY cursor LIMIT {PAGE}", cursor)
-        return list(map(self._event, rows))
+        return list(map(StoredEvent.of, rows))
 
     def _first(self, where: str, *params: object) -> StoredEvent | None:
-        return next(map(self._event, self.scope.select("events", where, *params)), None)
-
-    def _event(self, row: Row) -> StoredEvent:
-        cursor = row["cursor"]
-        seq = row["seq"] or 0
-        data = self.scope.unpack(row["data"], f"event {cursor}")
-        return StoredEvent(cursor, row["agent"], seq, row["kind"], row["time"], data)
+        return next(map(StoredEvent.of, self.scope.select("events", where, *params)), None)

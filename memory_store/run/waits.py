@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from jitney.errors import UsageError
-from jitney.memory_store.codec import digest, pack
-from jitney.memory_store.db.database import Row
+from jitney.memory_store.codec import Damaged, digest, pack, unpack
+from jitney.memory_store.db.database import Database, Row
 from jitney.memory_store.run.journals import Journals
 from jitney.memory_store.run.scope import Scope
+from jitney.memory_store.tenants import check_tenant
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Approval:
     """It takes a `reply`, and cannot be approved."""
     diff: str = ""
     """What a `write` or an `edit` would change."""
+    run_id: str = ""
+    """The run that asked."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,32 @@ def approval_id(origin: str) -> str:
     return digest(origin)[:12]
 
 
+def open_approvals(db: Database, tenant: str | None = None, limit: int = 2**62) -> list[Approval]:
+    """What all runs wait for, oldest first. A run that was cancelled or has failed waits for none."""
+    if tenant is not None:
+        check_tenant(tenant)
+    whose = [] if tenant is None else [tenant]
+    sql = (
+        "SELECT approvals.* FROM approvals JOIN runs ON runs.id = approvals.run"
+        " WHERE decided IS NULL AND decision IS NULL"
+        " AND status NOT IN ('cancelled', 'failed', 'done')"
+        f" {'AND tenant = ?' * len(whose)} ORDER BY decided, asked LIMIT ?"
+    )
+    found = []
+    for row in db.query(sql, *whose, limit) if db.exists() else ():
+        try:
+            found.append(_approval(row))
+        except Damaged as error:  # it must not hide the others
+            found.append(Approval(row["id"], row["agent"], str(error), run_id=row["run"]))
+    return found
+
+
+def _approval(row: Row) -> Approval:
+    request = unpack(row["request"], row["run"], f"approval {row['id']}")
+    public = {name: value for name, value in request.items() if name not in ("schema", "call")}
+    return Approval(row["id"], row["agent"], **public, run_id=row["run"])
+
+
 class Approvals:
     """The table of what one run has asked people, and of their decisions."""
 
@@ -64,7 +93,8 @@ class Approvals:
     def ask(self, id: str, agent: str, question: str, **details: object) -> Decision | None:
         """Put a question, unless it has been put, and return its decision if there is one.
 
-        `details` are the other fields of an Approval, and a `schema` for the edit or the reply.
+        `details` are the other fields of an Approval, a `schema` for the edit or the reply, and
+        the id of the model's `call` that waits for it.
         """
         with self.scope.write():
             for row in self.scope.select("approvals", "id = ?", id):
@@ -85,7 +115,7 @@ class Approvals:
             self._journals.emit("decision", {"id": id, **vars(decision)}, row["agent"])
 
     def waiting(self) -> list[Approval]:
-        return [*map(self._approval, self._undecided())]
+        return [*map(_approval, self._undecided())]
 
     def arrivals(self, known: Set[str] = frozenset()) -> dict[str, Arrival]:
         """The decisions on a workflow's own approvals, but for the `known` ids."""
@@ -100,19 +130,21 @@ class Approvals:
         return self._ids("decision IS NOT NULL")
 
     def withdraw(self, id: str) -> None:
-        with self.scope.write():
-            self.scope.delete("approvals", "id = ? AND decision IS NULL", id)
+        self._withdraw("id = ?", id)
 
     def withdraw_keyed(self, key: str) -> None:
         """Drop the open questions of a workflow's key."""
-        with self.scope.write():
-            for row in self._undecided_of(key):
-                self.withdraw(row["id"])
+        self._withdraw("key = ?", digest(key))
 
     def withdraw_all(self, agent: str) -> None:
         """Drop the open questions of an agent that has ended, or with "" of the workflow."""
+        self._withdraw("agent = ?", agent)
+
+    def _withdraw(self, where: str, value: str) -> None:
+        sql = f"DELETE FROM approvals WHERE run = ? AND {where} AND decision IS NULL"
         with self.scope.write():
-            self.scope.delete("approvals", "agent = ? AND decision IS NULL", agent)
+            for row in self.scope.db.query(f"{sql} RETURNING id, agent", self.scope.run, value):
+                self._journals.emit("withdrawn", {"id": row["id"]}, row["agent"])
 
     def _open_row(self, name: str) -> Row:
         """The row of the undecided approval with this id, or of the oldest with this key."""
@@ -129,7 +161,7 @@ class Approvals:
         return self.scope.select("approvals", where, digest(key))
 
     def _refuse(self, key: str) -> NoReturn:
-        decided = map(self._approval, self.scope.select("approvals", "decision IS NOT NULL"))
+        decided = map(_approval, self.scope.select("approvals", "decision IS NOT NULL"))
         if key and any(key in (each.id, each.key) for each in decided):
             raise UsageError(
                 f"Run {self.scope.run} is not waiting for an approval {key!r}. "
@@ -143,11 +175,6 @@ class Approvals:
             f"Run {self.scope.run} is not waiting for an approval {key!r:.80}. "
             f"It waits for: {', '.join(names) or 'no approval or question'}."
         )
-
-    def _approval(self, row: Row) -> Approval:
-        request = self._unpack(row, "request")
-        request.pop("schema", None)
-        return Approval(row["id"], row["agent"], **request)
 
     def _undecided(self) -> list[Row]:
         return self.scope.select("approvals", "decision IS NULL ORDER BY asked")

@@ -21,7 +21,8 @@ from jitney.graphs.workflows.context import Workflow
 from jitney.memory_store.run.waits import Approval
 from jitney.memory_store.store import Store
 from jitney.orchestrator.events import public
-from jitney.orchestrator.handle import POLL_SECONDS, AsyncRun, start
+from jitney.orchestrator.following import POLL_SECONDS
+from jitney.orchestrator.handle import AsyncRun, start
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.options import NewRun, Options, Target, new_run
 from jitney.orchestrator.sync import run_sync
@@ -125,8 +126,8 @@ async def _streaming_events(store: Store, id: str, visit: Visit) -> AsyncIterato
             is_last_look = is_over.is_set()
             while page := await store.off_loop(store.record(id).journals.after, cursor):
                 cursor = page[-1].cursor
-                for event in filter(None, map(public, page)):
-                    visit.write({"run_id": id, **vars(event)})
+                for event in filter(None, (public(stored, id) for stored in page)):
+                    visit.write(vars(event))
             if is_last_look:
                 return
             with suppress(TimeoutError):

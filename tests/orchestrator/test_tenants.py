@@ -160,7 +160,7 @@ def test_events_show_a_calls_arguments_and_the_text_of_a_workflows_agents(runtim
 
     run = runtime.run(job)
     [[asked], []] = [event.data["calls"] for event in run.events() if event.kind == "reply"]
-    assert asked["arguments"] == {"path": "/notes/a.md", "text": "x" * 200 + "…"}
+    assert asked["arguments"] == {"path": "/notes/a.md", "text": "x" * 5000}
     assert [(e.agent, e.data["text"]) for e in run.events() if e.kind == "text"] == [
         ("writer", "Written.")
     ]
