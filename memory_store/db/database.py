@@ -48,7 +48,7 @@ class Database(Sql, Protocol):
         Until it ends, it keeps out every other with the same `lock`: a name, or several in their
         order. So that none deadlock, a transaction locks at most one run, then a model's rate
         limit, then either a tenant's budget or a folder of memories. A run's lock is its id, and
-        each other name has a `/`, which no id has.
+        each other name has a `/`, which no id has. The runs of a family share one lock.
 
         It gives the rows of `sql`, which runs once the lock is held, in the same round trip.
         """

@@ -24,6 +24,7 @@ from jitney.memory_store.db.connections import (
     is_lost,
 )
 from jitney.memory_store.db.database import PAGE, Conflict, Row, Sql, Unavailable
+from jitney.memory_store.family import root_of
 from jitney.memory_store.location import without_password
 
 BATCH_BYTES = 2**19
@@ -296,7 +297,8 @@ def _version(connection: Connection) -> int:
 def _locking(name: str | tuple[str, ...]) -> str:
     if not isinstance(name, str):
         return "; ".join(map(_locking, name))
-    return f"SELECT pg_advisory_xact_lock({int(digest([SCHEMA, name])[:15], 16)})"
+    held = name if "/" in name else root_of(name)
+    return f"SELECT pg_advisory_xact_lock({int(digest([SCHEMA, held])[:15], 16)})"
 
 
 def _execute(
