@@ -69,8 +69,8 @@ class Feed:
         db = self._db
         with db.transaction("/feed", f"SELECT ({_LAST}) AS position") as [last]:
             # A row that is locked is being deleted, and waiting for it could deadlock.
-            sql = f"SELECT run, cursor, time {_UNNUMBERED} LIMIT {NUMBERED_AT_ONCE} {db.unless_locked}"
-            rows = db.query(sql)
+            sql = f"SELECT run, cursor, time {_UNNUMBERED} LIMIT ? {db.unless_locked}"
+            rows = db.query(sql, NUMBERED_AT_ONCE)
             # By time, but never against a run's own order, as its workers' clocks may differ.
             runs = [list(events) for _, events in groupby(rows, itemgetter("run"))]
             position = last["position"]

@@ -24,7 +24,9 @@ _FIELDS = {
     "replaced": (),
     "result": ("call", "error", "text", "is_cut"),
     "answer": ("text", "value"),
-    "message": ("text",),
+    "message": ("text", "files"),
+    "output": ("path", "size"),
+    "cancel": (),
     "clear": ("through",),
     "summary": ("through", "by"),
     "end": ("status", "cause"),
@@ -87,7 +89,7 @@ def public(stored: StoredEvent, run_id: str = "") -> Event | None:
                 "is_cut": len(text) > RESULT_CHARACTERS,
             }
         case "answer":
-            data = data | {"value": data["value"] and json.loads(data["value"])}
+            data = _answer(data)
         case "notice" if data["why"] in _SENDING_BACK:
             kind = "replaced"
     if kind not in _FIELDS:
@@ -105,8 +107,15 @@ def _reply(data: Row) -> Row:
         if block["type"] == "tool_use"
     ]
     context = data["prompt"] or data["estimate"]
-    text = "".join(texts) if data.get("is_shown") else None
+    text = "\n".join(texts) if data.get("is_shown") else None
     return {"turn": data["turn"], "context": context, "text": text, "calls": calls}
+
+
+def _answer(data: Row) -> Row:
+    """A lead's has a text, and a value if it is typed. A workflow's has only a value."""
+    value = data["value"] and json.loads(data["value"])
+    text = data.get("text", value if isinstance(value, str) else data["value"])
+    return {"text": text, "value": value}
 
 
 def _events_of(page: Page, place: Place) -> list[Event]:

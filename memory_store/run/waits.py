@@ -58,7 +58,7 @@ def approval_id(origin: str) -> str:
 
 
 def open_approvals(db: Database, tenant: str | None = None, limit: int = 2**62) -> list[Approval]:
-    """What all runs wait for, oldest first. A run that was cancelled or has failed waits for none."""
+    """What all runs wait for, oldest first. One that was cancelled or failed waits for none."""
     if tenant is not None:
         check_tenant(tenant)
     whose = [] if tenant is None else [tenant]
