@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from copy import copy
 from dataclasses import dataclass
@@ -200,6 +200,26 @@ class Context:
         findings = {name: self._agents.finding(full, name, agent) for name in briefs}
         raise_if_unfinished(full, list(findings.values()), on_failure, recorded)
         return findings
+
+    def each(
+        self,
+        key: str,
+        agent: Agent[T],
+        briefs: Mapping[str, str] | Iterable[tuple[str, str]],
+        *,
+        inputs: object = None,
+        concurrency: int | None = None,
+        retries: int = 0,
+        on_failure: OnFailure = "raise",
+    ) -> AsyncGenerator[tuple[str, Finding[T]], None]:
+        """As `map`, but for `async for`: it gives each name and finding as the agent ends.
+
+        It takes the briefs as it needs them. Leaving the loop cancels the agents that are left.
+        """
+        from jitney.graphs.workflows.calls.each import each  # it imports LangGraph
+
+        call = AgentCall(self._claim(key), agent, {}, inputs, retries, on_failure, concurrency)
+        return each(self._claims, self._agents, call, briefs)
 
     async def approve(self, key: str, question: str) -> Any:
         """Wait, with no process alive, for a person. Returns their edit, or raises Rejected."""
