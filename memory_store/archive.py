@@ -215,7 +215,9 @@ def _exported(kind: type, value: Any, run: str, what: str) -> object:
 def _tables(version: int | None = None) -> dict[str, schema.Table]:
     """The tables that an archive of this format holds."""
     names = {"runs", *upgrades.run_tables(version)} - {"leases"}
-    return {name: table for name, table in upgrades.tables(version).items() if name in names}
+    tables = {name: table for name, table in upgrades.tables(version).items() if name in names}
+    tables["events"].columns.pop("position", None)  # each store gives its own
+    return tables
 
 
 def _write_tables(db: Database, run: str, folder: Path) -> None:

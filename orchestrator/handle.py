@@ -1,7 +1,6 @@
 """A run's handle. Each look reads the store."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from typing import Any, Generic, Self, Unpack
@@ -18,12 +17,11 @@ from jitney.memory_store.run.first_answer import keep_first_answer, with_first_a
 from jitney.memory_store.run.state import ACTIVE, Status
 from jitney.memory_store.run.waits import Approval, Decision
 from jitney.orchestrator import control, erasure, undo
-from jitney.orchestrator.events import Event, public
+from jitney.orchestrator.events import Event, aevents, events
+from jitney.orchestrator.following import Place
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.options import Caps, NewRun, Target, check_target, stored_caps
 from jitney.orchestrator.sync import run_sync
-
-POLL_SECONDS = 0.05
 
 
 class _Handle(Generic[T_co]):
@@ -176,13 +174,6 @@ class _Handle(Generic[T_co]):
         erasure.delete(self._store, self.id)
         self._host.resources.searcher.forget(f"{self.id}/")
 
-    def _page(self, after: int) -> tuple[list[Event], int | None]:
-        """Some events, and the cursor to go on from, or None if no more will come."""
-        is_active = self._store.summary(self.id).status in ACTIVE
-        page = self._record.journals.after(after)
-        more = page[-1].cursor if page else after if is_active else None
-        return [event for event in map(public, page) if event], more
-
     async def _wait(self, timeout: float | None) -> None:
         check_duration("timeout", timeout)
         await self._host.finish(self.id, self._target if self._drives else None, timeout)
@@ -206,12 +197,7 @@ class Run(_Handle[T_co]):
 
     def events(self, after: int = 0) -> Iterator[Event]:
         """What has happened since a cursor, and what happens until it is no longer active."""
-        cursor: int | None = after
-        while cursor is not None:
-            before = cursor
-            (events, cursor) = self._page(cursor)
-            yield from events
-            time.sleep(POLL_SECONDS if cursor == before else 0)
+        return events(self._store, Place(after, self.id))
 
     def send(self, text: str) -> Self:
         """Tell the lead something at its next turn, or continue a run that has ended."""
@@ -270,14 +256,8 @@ class AsyncRun(_Handle[T_co]):
         await self._wait(timeout)
         return self
 
-    async def events(self, after: int = 0) -> AsyncIterator[Event]:
-        cursor: int | None = after
-        while cursor is not None:
-            before = cursor
-            (events, cursor) = await asyncio.to_thread(self._page, cursor)
-            for event in events:
-                yield event
-            await asyncio.sleep(POLL_SECONDS if cursor == before else 0)
+    def events(self, after: int = 0) -> AsyncIterator[Event]:
+        return aevents(self._store, Place(after, self.id))
 
     async def send(self, text: str) -> Self:
         await asyncio.to_thread(self._send, text)

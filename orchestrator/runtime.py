@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from types import ModuleType
@@ -15,7 +15,10 @@ from jitney.agents.models.model import ModelLike
 from jitney.errors import StoreError, UsageError
 from jitney.graphs.workflows.context import Context, Workflow
 from jitney.memory_store.location import DEFAULT_STORE
+from jitney.memory_store.run.waits import Approval, open_approvals
 from jitney.orchestrator import erasure, tenants
+from jitney.orchestrator.events import Event, aevents, events
+from jitney.orchestrator.following import Place
 from jitney.orchestrator.handle import AsyncRun, Run, find, start
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.resources import Resources
@@ -183,6 +186,24 @@ class Runtime:
         """Newest first. For the next page, give the id of the last as `before`."""
         found = self._host.store.runs(status, limit, tenant, before)
         return [Run(self._host, run.id) for run in found]
+
+    def events(
+        self, after: int = 0, *, tenant: str | None = None, follow: bool = True
+    ) -> Iterator[Event]:
+        """The events of all runs since a cursor, each once, and with `follow` all that come."""
+        return events(self._host.store, Place(after, tenant=tenant), follow=follow)
+
+    def aevents(
+        self, after: int = 0, *, tenant: str | None = None, follow: bool = True
+    ) -> AsyncIterator[Event]:
+        return aevents(self._host.store, Place(after, tenant=tenant), follow=follow)
+
+    def approvals(self, *, tenant: str | None = None) -> list[Approval]:
+        """The inbox: what all runs wait for a person to decide or to answer, oldest first."""
+        return open_approvals(self._host.store.db, tenant)
+
+    async def aapprovals(self, *, tenant: str | None = None) -> list[Approval]:
+        return await asyncio.to_thread(self.approvals, tenant=tenant)
 
     def set_budget(
         self, tenant: str, dollars: float | None, *, per: Literal["day", "month"] = "month"

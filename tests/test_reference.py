@@ -101,7 +101,7 @@ def test_the_command_line_page_has_each_command_and_flag():
 def test_the_jobs_page_has_each_status_and_kind_of_event():
     kinds = {kind: tuple(fields) for [kind], _, fields in rows("jobs.md", "Events")}
 
-    assert kinds == _FIELDS | {"reply": ("turn", "context", "calls")}
+    assert kinds == _FIELDS
     assert listed("jobs.md", "See how a run stands") == set(STATUSES)
 
 

@@ -127,6 +127,8 @@ class Replied:
     """Our estimate of `prompt`, the size of the request by the provider's count."""
     fallback: int = 0
     """Which of its model's fallbacks gave it, from 1."""
+    is_shown: bool = field(default=False, kw_only=True)
+    """Those who watch the run may see its text."""
 
 
 @dataclass(frozen=True)
