@@ -4,9 +4,11 @@ import asyncio
 from collections import defaultdict
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from jitney.agents.agent import Agent
+from jitney.agents.context.mounts import run_tree
 from jitney.agents.equipment import Equipment
 from jitney.agents.tools.tool import ToolContext
 from jitney.graphs.faults import Halt, Interrupted
@@ -61,7 +63,8 @@ class Execution:
 
     def tool_context(self, agent: str, origin: str) -> ToolContext:
         key = digest([self.run.id, self.run.created, origin])
-        return ToolContext(self.run.id, agent, key, self.deps, self.run.tenant)
+        tree = partial(run_tree, self.equipment.files, self.record)
+        return ToolContext(self.run.id, agent, key, self.deps, self.run.tenant, tree)
 
 
 def leave_graph() -> None:

@@ -165,7 +165,9 @@ def _third(db: Builder) -> None:
         "outputs", ["run", "cursor"],
         run=str, cursor=int, path=str, agent=str, size=int, modified=float, content=str,
     )
+    db.columns("outputs", undone=int)
     db.index("outputs", "path", "run", "cursor")
+    db.index("outputs", "agent", "run")
     db.table("running_steps", ["run", "id"], run=str, id=str, key=bytes, started=float, claimed=int)
     db.table("cancels", ["run", "agent", "attempt"], run=str, agent=str, attempt=int, cursor=int)
     db.columns("messages", agent=str, cursor=int, files=bytes, origin=str)

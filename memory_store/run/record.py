@@ -25,6 +25,7 @@ from jitney.memory_store.run.running_steps import RunningSteps
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.state import RESUMABLE, RunState
 from jitney.memory_store.run.status import RunStatus
+from jitney.memory_store.run.steering import Steering
 from jitney.memory_store.run.uploads import StoredUploads
 from jitney.memory_store.run.waits import Approvals, Messages, WorkflowSignals
 from jitney.memory_store.tenants import shared_owner
@@ -62,6 +63,7 @@ class Record:
         self.running_steps = RunningSteps(scope)
         self.changes = Changes(scope)
         self.status = RunStatus(scope, self.journals, self.ledger)
+        self.steering = Steering(scope, self.status, self.agents)
         self.inbox = Inbox(scope, self.status, self.messages, self.approvals, self.signals)
 
     def notes(self, agent: str) -> StoredFolder:
