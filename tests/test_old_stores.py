@@ -26,7 +26,7 @@ from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 from jitney import Agent, Compression, Model, Price, Runtime, ScriptedModel, tool, workflow
 from jitney.agents.evidence.shown import shown_to
 from jitney.memory_store.upgrades import MIGRATIONS
-from jitney.orchestrator.temporal.schedule import Schedule
+from jitney.orchestrator.temporal.run_workflow import RunWorkflow
 
 SAMPLES = Path(__file__).with_name("stores")
 FORMATS = sorted(int(folder.name) for folder in SAMPLES.iterdir() if folder.name.isdigit())
@@ -286,7 +286,7 @@ def test_a_temporal_workflow_that_a_release_began_goes_on(format):
     """A worker replays a workflow's history before it takes its next step."""
     text = gzip.decompress((SAMPLES / f"{format}/temporal-history.json.gz").read_bytes()).decode()
     history = WorkflowHistory.from_json("run", text)
-    replayer = Replayer(workflows=[Schedule], workflow_runner=UnsandboxedWorkflowRunner())
+    replayer = Replayer(workflows=[RunWorkflow], workflow_runner=UnsandboxedWorkflowRunner())
 
     assert asyncio.run(replayer.replay_workflow(history)).replay_failure is None
     assert len(history.events) > 20

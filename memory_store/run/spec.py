@@ -107,5 +107,24 @@ class RunSpec:
         terms = Terms.from_json(data.get("terms", {}))
         return replace(cls(**data), access=Access(**data["access"]), terms=terms)
 
+    def under(self, parent: "RunSpec", *, takes_model: bool) -> "RunSpec":
+        """A child's spec, with the terms that hold for all of its parent's work."""
+        models = dict(self.terms.models)
+        if takes_model and "model" in parent.terms.models:
+            models["model"] = parent.terms.models["model"]
+        return replace(
+            self,
+            terms=replace(self.terms, models=models),
+            hooks=parent.hooks,
+            needs_deps_factory=parent.needs_deps_factory and self.agent is None,
+            embeddings=parent.embeddings,
+            has_max_cost=self.has_max_cost or parent.has_max_cost,
+        )
+
+    def following(self, old: "RunSpec", new: "RunSpec") -> "RunSpec":
+        """A child's spec, once its parent's has changed from `old` to `new`."""
+        had_its_model = self.terms.models.get("model") == old.terms.models.get("model")
+        return self.under(new, takes_model=had_its_model)
+
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"access": vars(self.access), "terms": asdict(self.terms)}

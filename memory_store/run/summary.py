@@ -2,9 +2,20 @@
 
 import time
 from dataclasses import dataclass, fields
+from typing import Final
 
 PROGRESS_EVENTS = 10
 """An owner that recorded this many events before it died was not killed by starting the run."""
+
+
+class Request:
+    """The values of a run's `cancelling`: what its owner has been asked to do."""
+
+    CANCEL: Final = 1
+    RESUME: Final = 2
+    """Stop, and then queue the run again. A child at rest is resumed by its parent's next pass."""
+    STOP: Final = 3
+    """Let the calls in flight end, and stop."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,7 @@ class RunSummary:
     """How often it has been retried."""
     agents: int
     cancelling: int
+    """0, or a Request."""
     news: int
     """0, unless a message or decision has come since its owner last looked. Each changes it."""
     crashes: int
@@ -39,6 +51,11 @@ class RunSummary:
     wake_at: float | None
     """When a run that is queued or waiting goes on by itself."""
     max_wait: float | None
+    parent: str | None
+    root_name: str | None
+    """For a child, the name of its family's root. The workers that serve that serve the child."""
+    children: int | None
+    """How many child runs it has started."""
 
     @property
     def is_due(self) -> bool:

@@ -47,9 +47,12 @@ class Worker:
         targets: Mapping[str, Target],
         concurrency: int,
         signals: Signals,
+        *,
+        serves_unnamed: bool = True,
     ) -> None:
         self._resources = resources
         self._targets = targets
+        self._names = [DEFAULT_NAME, *targets] if serves_unnamed else [*targets]
         self._concurrency = concurrency
         self._signals = signals
         self._last_tenant: str | None = None
@@ -60,7 +63,7 @@ class Worker:
         self._takeovers_from = 0.0
 
     async def work(self, until_idle: bool) -> None:
-        log.info("worker started", serves=", ".join([DEFAULT_NAME, *self._targets]))
+        log.info("worker started", serves=", ".join(self._names))
         store = self._resources.store
         is_open = False
         try:
@@ -108,7 +111,7 @@ class Worker:
     async def _take_in_order(self) -> None:
         """First the runs that have begun. Then new ones, from each tenant in its turn."""
         store = self._resources.store
-        names = [DEFAULT_NAME, *self._targets]
+        names = self._names
         unowned = await self._unowned(names)
         begun = [run for run in unowned if run.status != "queued" or run.wake_at]
         for run in begun:

@@ -26,6 +26,7 @@ from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.supervisor import Supervisor
 from jitney.orchestrator.hosting.targets import target_of
 from jitney.orchestrator.hosting.worker import SUSPECT_CRASHES
+from jitney.orchestrator.hosting.workspace import check_workspace
 from jitney.orchestrator.options import Target
 from jitney.orchestrator.temporal.messages import Job, Report
 from jitney.orchestrator.temporal.ownership import (
@@ -38,7 +39,6 @@ from jitney.orchestrator.temporal.ownership import (
     take,
 )
 from jitney.orchestrator.temporal.run_cache import CachedRun, RunCache
-from jitney.orchestrator.temporal.workspace import check_workspace
 
 OFFERS = 7
 """A run stops once it has been offered this often, over a few seconds, and no worker is at it."""

@@ -18,8 +18,8 @@ from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.watch import Watch
+from jitney.orchestrator.hosting.workspace import with_workspace_noted
 from jitney.orchestrator.options import NewRun, Target
-from jitney.orchestrator.temporal.workspace import with_workspace_noted
 
 if TYPE_CHECKING:
     from jitney.orchestrator.temporal.server import TemporalServer

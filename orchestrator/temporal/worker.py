@@ -28,7 +28,7 @@ from jitney.orchestrator.temporal import ownership
 from jitney.orchestrator.temporal.activity import Activities
 from jitney.orchestrator.temporal.messages import ADVANCE, RECLAIM, SETTLE, Job, Report, Settlement
 from jitney.orchestrator.temporal.ownership import Declined
-from jitney.orchestrator.temporal.schedule import Schedule
+from jitney.orchestrator.temporal.run_workflow import RunWorkflow
 from jitney.orchestrator.temporal.server import ANSWER_SECONDS, TemporalServer, Unreachable
 
 SWEEP_SECONDS = 5.0
@@ -74,7 +74,7 @@ class TemporalWorker:
             await self._server.client(),
             task_queue=self._server.queue,
             build_id=version("jitney"),  # by default it hashes every loaded module, for seconds
-            workflows=[Schedule],
+            workflows=[RunWorkflow],
             activities=[self._advance, self._reclaim, self._settle],
             workflow_runner=worker.UnsandboxedWorkflowRunner(),
             max_concurrent_activities=self._concurrency,

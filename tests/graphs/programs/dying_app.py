@@ -89,10 +89,10 @@ if __name__ == "__main__":
     import jitney.graphs.programs.run  # noqa: F401
     from jitney.memory_store.run import leases
     from jitney.orchestrator.hosting import watch
-    from jitney.orchestrator.temporal import schedule
+    from jitney.orchestrator.temporal import run_workflow
 
     leases.LEASE_SECONDS = watch.LEASE_SECONDS = 1.0  # each death is waited out
-    schedule.HEARTBEAT_SECONDS = 1.5
+    run_workflow.HEARTBEAT_SECONDS = 1.5
     while child := os.fork():  # each new process is spared the imports
         if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != -signal.SIGKILL:
             sys.exit()

@@ -23,9 +23,9 @@ from jitney.memory_store.run import leases
 
 leases.LEASE_SECONDS = 3
 if sys.argv[3:]:
-    from jitney.orchestrator.temporal import schedule
+    from jitney.orchestrator.temporal import run_workflow
 
-    schedule.HEARTBEAT_SECONDS = 3
+    run_workflow.HEARTBEAT_SECONDS = 3
 from jitney import Runtime
 
 app = runpy.run_path(sys.argv[1])

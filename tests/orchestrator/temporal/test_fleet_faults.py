@@ -22,7 +22,7 @@ from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.leases import Leases
 from jitney.memory_store.run.ledger import Ledger, Reservation
 from jitney.orchestrator.control import RunBusy
-from jitney.orchestrator.temporal import activity, ownership, schedule, server, worker
+from jitney.orchestrator.temporal import activity, ownership, run_workflow, server, worker
 from jitney.orchestrator.temporal.messages import Job, Settlement
 
 call = ScriptedModel.call
@@ -32,9 +32,9 @@ import asyncio, os, pathlib
 from jitney import Agent, ScriptedModel
 from jitney.memory_store.run import leases
 from jitney.orchestrator.hosting import watch
-from jitney.orchestrator.temporal import schedule
+from jitney.orchestrator.temporal import run_workflow
 
-schedule.HEARTBEAT_SECONDS = leases.LEASE_SECONDS = watch.LEASE_SECONDS = 3
+run_workflow.HEARTBEAT_SECONDS = leases.LEASE_SECONDS = watch.LEASE_SECONDS = 3
 
 async def held(request):
     pathlib.Path(f"{os.getpid()}.holds").write_text(request.agent)
@@ -50,7 +50,7 @@ boss = Agent("boss", model=ScriptedModel(script))
 
 @pytest.fixture
 def quick_heartbeat(monkeypatch):
-    monkeypatch.setattr(schedule, "HEARTBEAT_SECONDS", 1.5)
+    monkeypatch.setattr(run_workflow, "HEARTBEAT_SECONDS", 1.5)
 
 
 def test_a_killed_workers_call_is_repeated_and_a_drained_ones_is_not(fleet, spawn, tmp_path):
@@ -119,7 +119,7 @@ def test_a_heartbeat_is_sent_only_when_the_timeout_is_near(fleet, monkeypatch):
     beat = temporalio.activity.heartbeat
     beats = []
     monkeypatch.setattr(temporalio.activity, "heartbeat", lambda: beats.append(1) or beat())
-    monkeypatch.setattr(schedule, "HEARTBEAT_SECONDS", 600)
+    monkeypatch.setattr(run_workflow, "HEARTBEAT_SECONDS", 600)
 
     async def slow(request):
         await asyncio.sleep(3 * worker.POLL_SECONDS)
@@ -130,7 +130,7 @@ def test_a_heartbeat_is_sent_only_when_the_timeout_is_near(fleet, monkeypatch):
     assert (fleet.client.run(agent, "Go.").answer, beats) == ("Done.", [])
 
 
-@pytest.mark.parametrize(("timeout", "interval"), [(schedule.HEARTBEAT_SECONDS, 8), (5, 2)])
+@pytest.mark.parametrize(("timeout", "interval"), [(run_workflow.HEARTBEAT_SECONDS, 8), (5, 2)])
 def test_heartbeats_follow_the_timeout_that_the_activity_was_given(timeout, interval):
     environment = ActivityEnvironment()
     environment.info = replace(environment.info, heartbeat_timeout=timedelta(seconds=timeout))

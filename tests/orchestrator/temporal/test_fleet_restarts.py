@@ -7,14 +7,14 @@ import pytest
 import temporalio.activity
 
 from jitney import Agent, Runtime, ScriptedModel
-from jitney.orchestrator.temporal import ownership, schedule
+from jitney.orchestrator.temporal import ownership, run_workflow
 from jitney.orchestrator.temporal.messages import Job
 
 DELEGATE = ScriptedModel.call("delegate", tasks=[{"name": n, "brief": "Go."} for n in "abc"])
 
 
 def test_no_call_is_bought_again_when_heartbeats_are_lost(fleet, monkeypatch):
-    monkeypatch.setattr(schedule, "HEARTBEAT_SECONDS", 1.5)
+    monkeypatch.setattr(run_workflow, "HEARTBEAT_SECONDS", 1.5)
     monkeypatch.setattr(temporalio.activity, "heartbeat", lambda: None)
     reclaim = ownership.reclaim
     given_up = {name: threading.Event() for name in "abc"}

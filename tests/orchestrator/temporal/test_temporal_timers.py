@@ -4,7 +4,7 @@ import asyncio
 import threading
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
-from jitney.orchestrator.temporal import schedule, worker
+from jitney.orchestrator.temporal import run_workflow, worker
 
 
 def endless(turns):
@@ -77,7 +77,7 @@ def test_a_sleeping_workflow_is_woken_by_news_that_temporal_was_not_told(fleet, 
 
 
 def test_a_long_sleep_is_taken_in_parts_so_the_workflow_of_a_purged_run_ends(fleet, monkeypatch):
-    monkeypatch.setattr(schedule, "LONGEST_TIMER_SECONDS", 0.2)
+    monkeypatch.setattr(run_workflow, "LONGEST_TIMER_SECONDS", 0.2)
     passes = []
 
     @workflow

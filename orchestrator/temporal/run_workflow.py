@@ -48,7 +48,7 @@ _TOO_LONG = "too long"
 
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
-class Schedule:
+class RunWorkflow:
     """The Temporal workflow that decides which agents of a run are worked on."""
 
     @workflow.init
