@@ -1,10 +1,13 @@
 """What every tool is, whoever wrote it."""
 
+import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from jitney.agents.blocks import Json
+from jitney.agents.files import for_code
+from jitney.agents.files.tree import Tree
 from jitney.agents.tool_output import Output
 from jitney.errors import UsageError
 
@@ -30,6 +33,24 @@ class ToolContext:
     deps: Any = None
     """What the runtime's `deps` factory made for this run."""
     tenant: str | None = None
+    _tree: Callable[[], Tree] | None = field(default=None, repr=False, compare=False)
+
+    def ls(self, pattern: str | os.PathLike[str] = "") -> list[str]:
+        """The paths of all the run's files under a folder, or of those that match a glob."""
+        return for_code.ls(self._files(), pattern)
+
+    def read(self, path: str | os.PathLike[str]) -> str:
+        """A file's whole text, as the tools show it. Raises OSError, as `open` does."""
+        return for_code.read(self._files(), path)
+
+    def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
+        """The file itself."""
+        return for_code.read_bytes(self._files(), path)
+
+    def _files(self) -> Tree:
+        if self._tree is None:
+            raise UsageError("This context belongs to no run, so it has no files. Use a Runtime.")
+        return self._tree()
 
 
 @dataclass(frozen=True)
@@ -46,7 +67,7 @@ class Tool:
     """It may run again after a crash, with the same idempotency key."""
     approval: bool = False
     timeout: float | None = None
-    control: Literal["delegate", "python", "ask"] | None = None
+    control: Literal["delegate", "python", "ask", "shell", "steer"] | None = None
     """Set on a built-in tool that the engine carries out itself, as it may have to wait."""
     preview: Callable[[Json], str] | None = None
     """What a call would change, for the person who approves it. It blocks."""

@@ -81,7 +81,7 @@ async def _compress(loop: LoopContext) -> None:
     await compress(loop.agent, loop.model)
 
 
-async def _finish(loop: LoopContext) -> Ended | None:
+async def _finish(loop: LoopContext) -> Ended | Wait | None:
     """End the agent, if it has come to an end and its result will do."""
     found = _verdict(loop)
     if found is None or await take_messages(loop.agent):

@@ -11,13 +11,17 @@ from typing import Any, NamedTuple
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, encode, pack
 from jitney.memory_store.db.database import Row
+from jitney.memory_store.near_names import did_you_mean
 from jitney.memory_store.run.files import StoredFolder
 from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.notes import give_notes
+from jitney.memory_store.run.outputs import StoredOutputs
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.waits import Approvals
 
 LEAD = "lead"
+CANCELLED_AGENT = "it was cancelled"
+"""The cause of an agent that the user, or its parent, has stopped."""
 MAX_NAME_BYTES = 60
 OWN_COST = (
     "(SELECT coalesce(sum(cost) FILTER (WHERE state = 'paid'), 0) FROM calls"
@@ -99,6 +103,10 @@ class NoRoom(Exception):
         self.left = left
 
 
+class AlreadyEnded(Exception):
+    """The error for starting an agent that a cancel has ended."""
+
+
 class Agents:
     """The table of one run's agents."""
 
@@ -109,10 +117,13 @@ class Agents:
         self._approvals = Approvals(scope)
 
     def get(self, id: str) -> AgentState:
-        if id.isprintable() and (found := self._where("id = ?", id)):
+        if isinstance(id, str) and id.isprintable() and (found := self._where("id = ?", id)):
             return found[0]
         run = self.scope.run
-        raise UsageError(f"Run {run} has no agent {id!r}. `jitney show {run}` lists its agents.")
+        near = did_you_mean(id, (row["id"] for row in self.scope.select("agents", columns="id")))
+        raise UsageError(
+            f"Run {run} has no agent {id!r:.200}.{near} `jitney show {run}` lists its agents."
+        )
 
     def all(self) -> list[AgentState]:
         return self._where("TRUE")
@@ -132,6 +143,18 @@ class Agents:
         rows = self.scope.select_among("agents", "origin", digests)
         found = {row["origin"]: self._state(row) for row in rows}
         return [found.get(each) for each in digests]
+
+    def open_calls(self) -> list[Row]:
+        """The `agent`, `purpose` and `time` of each model call in flight."""
+        return self.scope.select("calls", "state = 'open'", columns="agent, purpose, time")
+
+    def asking(self) -> dict[str, tuple[float, bool]]:
+        """For each agent that waits for a person: since when, and whether for a reply."""
+        found = {}
+        for row in self.scope.select("approvals", "decision IS NULL ORDER BY asked DESC"):
+            request = self.scope.unpack(row["request"], f"approval {row['id']}")
+            found[row["agent"]] = (row["asked"], bool(request.get("is_question")))
+        return found
 
     def enrol(
         self,
@@ -167,11 +190,23 @@ class Agents:
         return [state for state in found if state]
 
     def start(self, id: str, events: Sequence[NewEvent]) -> None:
-        self._change(id, events, status="running", started=time.time(), ended=None)
+        """Raises AlreadyEnded if it has been cancelled since it was read."""
+        with self.scope.write():
+            if self.scope.seen.steering and self.get(id).ended:
+                raise AlreadyEnded
+            self._change(id, events, status="running", started=time.time(), ended=None)
+
+    def end_unstarted(self, id: str) -> None:
+        """End a cancelled agent that is still pending, for which none of its code is needed."""
+        cause = {"cause": CANCELLED_AGENT}
+        event = NewEvent("end", {"status": "partial", **cause}, id, self._journals.length(id) + 1)
+        self.end([AgentEnd(id, "partial", cause, f"[partial: {CANCELLED_AGENT}]\n")], [event])
 
     def reopen(self, id: str, events: Sequence[NewEvent]) -> None:
         """Tell an agent something. If it had ended, it goes on from where it was."""
-        self._change(id, events, status="running", result=None, ended=None)
+        with self.scope.write():
+            self._change(id, events, status="running", result=None, ended=None)
+            self.scope.delete("cancels", "agent = ?", id)
 
     def note_progress(self, id: str, turns: int, context: int) -> None:
         self._change(id, [], turns=turns, context=context)
@@ -203,6 +238,7 @@ class Agents:
         fresh = {"status": "pending", "result": None, "ended": None, "attempts": agent.attempts + 1}
         with self.scope.write():
             self._findings.write(agent.finding, "")
+            StoredOutputs(self.scope).take_back([agent.id])
             self._change(agent.id, [], **fresh, task=pack(task or agent.task))
 
     def write_notes(self, id: str, files: Mapping[str, str]) -> None:

@@ -22,7 +22,7 @@ class StoredOutputs:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self._contents = Contents(scope)
+        self.contents = Contents(scope)
         self._journals = Journals(scope)
 
     def listing(self, path: str | None = None) -> list[Row]:
@@ -38,7 +38,7 @@ class StoredOutputs:
 
     def read(self, path: str) -> bytes | None:
         rows = self.listing(path)
-        return self._contents.read(rows[0]["content"]) if rows else None
+        return self.contents.read(rows[0]["content"]) if rows else None
 
     def totals(self) -> tuple[int, int]:
         """The number of names that have been used, and the bytes of all versions."""
@@ -52,7 +52,7 @@ class StoredOutputs:
             size = None if data is None else len(data)
             self._journals.emit("output", {"path": path, "size": size}, agent)
             row = {"path": path, "agent": agent, "size": size or 0, "modified": time.time()}
-            row["content"] = "" if data is None else self._contents.add(data)
+            row["content"] = "" if data is None else self.contents.add(data)
             self.scope.insert("outputs", row | self.scope.run_row("cursor"))
 
     def take_back(self, agents: Sequence[str]) -> None:
@@ -61,4 +61,4 @@ class StoredOutputs:
             for row in self.scope.select_among("outputs", "agent", agents):
                 self.scope.delete("outputs", "cursor = ?", row["cursor"])
                 if row["content"]:
-                    self._contents.release(row["content"])
+                    self.contents.release(row["content"])

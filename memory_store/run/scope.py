@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from jitney.errors import LeaseLost, UsageError
@@ -23,6 +23,14 @@ _writing = _Writing()
 """The scope whose fence this thread has passed, so that a write inside a write costs nothing."""
 
 
+@dataclass
+class Seen:
+    """What a scope's last write saw of the run's row. It takes no query of its own."""
+
+    steering: int = 0
+    """How many messages and cancels the run's agents have been sent."""
+
+
 @dataclass(frozen=True)
 class Scope:
     """One run's rows of the database, and the lease that lets this process write them."""
@@ -31,6 +39,7 @@ class Scope:
     run: str
     lease: Lease | None = None
     """None for an outsider, who may only send, decide and cancel."""
+    seen: Seen = field(default_factory=Seen, compare=False)
 
     @property
     def lease_name(self) -> str:
@@ -48,7 +57,8 @@ class Scope:
             yield self.run_row(reading) if reading else {}
             return
         holder = "(SELECT token FROM leases WHERE run = runs.id AND name = ?) AS holder"
-        sql = f"SELECT {', '.join(filter(None, [reading, holder]))} FROM runs WHERE id = ?"
+        columns = filter(None, [reading, "steering AS steered", holder])
+        sql = f"SELECT {', '.join(columns)} FROM runs WHERE id = ?"
         try:
             locks = (self.run, lock) if lock else self.run
             with self.db.transaction(locks, sql, *params, self.lease_name, self.run) as rows:
@@ -57,6 +67,7 @@ class Scope:
                     raise LeaseLost(f"Another process has taken over run {self.run}.")
                 if not rows:
                     raise no_such_run(self.run)
+                self.seen.steering = rows[0].pop("steered") or 0
                 _writing.scope = self
                 yield rows[0]
         except Conflict as error:

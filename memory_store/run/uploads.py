@@ -21,6 +21,9 @@ class StoredUploads:
         rows = self.scope.select("uploads", *only, columns="path, size, modified")
         return sorted(rows, key=lambda row: row["path"])
 
+    def is_empty(self) -> bool:
+        return not self.scope.select("uploads", "TRUE LIMIT 1", columns="path")
+
     def has_folder(self, path: str) -> bool:
         """Whether any file lies under this path."""
         under = "path > ? AND path < ? LIMIT 1"  # 0 is the character after /

@@ -107,8 +107,9 @@ def _enrol(
     if previous:
         tasks = list(map(previous.with_brief, tasks))
     _check(agent.definition, tasks, is_reusing=previous is not None)
+    turn = {"turn": agent.view.turn}
     new = [
-        NewAgent(each, task["name"], {"brief": task["brief"], "agent": task.get("agent")})
+        NewAgent(each, task["name"], {"brief": task["brief"], "agent": task.get("agent"), **turn})
         for each, task in zip(origins, tasks, strict=True)
     ]
     try:
