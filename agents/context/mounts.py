@@ -4,12 +4,17 @@ from jitney.agents import sizes
 from jitney.agents.context import events
 from jitney.agents.context.policy import Room
 from jitney.agents.context.view import View
+from jitney.agents.files.mount import Mount
+from jitney.agents.files.outputs import OUTPUTS
+from jitney.agents.files.run_files import RunFiles
 from jitney.agents.files.source import Change, Entry, File, FlatSource, Folder, Scanned, no_file
 from jitney.agents.files.stored import stored_file, stored_key
+from jitney.agents.files.tree import Tree
 from jitney.errors import ToolError
 from jitney.memory_store.codec import encode
 from jitney.memory_store.run.files import StoredFolder
 from jitney.memory_store.run.journals import Journals, StoredEvent
+from jitney.memory_store.run.record import Record
 
 PLAN = "plan.md"
 MAX_FILE_CHARACTERS = 5_000_000
@@ -128,6 +133,13 @@ class HistoryFiles(FlatSource):
         is_seq = number.isascii() and number.isdigit() and len(number) < 10
         stored = self.journals.at(self.agent, int(number)) if is_seq else None
         return stored if stored and path == events.file_name(stored.seq, stored.kind) else None
+
+
+def run_tree(files: RunFiles, record: Record) -> Tree:
+    """The files of a run as a step sees them: all but those that are one agent's own."""
+    files.find_uploads()
+    findings = Mount(Findings(record.findings, None))
+    return files.tree(mounts={"/findings": findings, OUTPUTS: files.outputs(record.outputs)})
 
 
 def _content(stored: StoredEvent) -> bytes:

@@ -10,6 +10,7 @@ from jitney.agents.files.disk import Disk
 from jitney.agents.files.listing import workspace_map
 from jitney.agents.files.mount import Mount
 from jitney.agents.files.object_cache import ObjectCache
+from jitney.agents.files.outputs import Outputs
 from jitney.agents.files.rules import Preloaded, preload
 from jitney.agents.files.skills import Skills, find_skills
 from jitney.agents.files.source import Source
@@ -20,6 +21,7 @@ from jitney.errors import ToolError, UsageError
 from jitney.log import log
 from jitney.memory_store.location import cache_folder, make_folder
 from jitney.memory_store.run.changes import content_digest
+from jitney.memory_store.run.outputs import StoredOutputs
 from jitney.memory_store.run.spec import Access
 from jitney.memory_store.store import Store
 
@@ -39,10 +41,12 @@ class RunFiles:
         self._changes = store.record(run).changes
         self._refreshed: dict[str, str] = {}
         """The digest of what `catch_up` last found at each path."""
+        self._stored_uploads = store.record(run).uploads
         self.uploads: Source | None = None
-        if access.uploads:
-            stored = store.record(run).uploads
-            self.uploads = NewUploads(new_uploads) if new_uploads else Uploads(stored)
+        if new_uploads:
+            self.uploads = NewUploads(new_uploads)
+        elif access.uploads or (store.exists and not self._stored_uploads.is_empty()):
+            self.uploads = Uploads(self._stored_uploads)
         self._bucket = _bucket(str(access.dir), store, run) if is_bucket(access.dir) else None
         self._source = self._bucket or (_disk(access.dir, store) if access.dir else self.uploads)
         self.workspace = self._workspace(self._source, access.allow) if self._source else None
@@ -56,6 +60,27 @@ class RunFiles:
         if uploads := tree.mounts.get(UPLOADS):
             text += f"\nIn {UPLOADS}: {workspace_map(uploads)}"
         return text
+
+    def find_uploads(self) -> None:
+        """Take up the run's first uploads, if a message has brought them. Later trees have them."""
+        if self.uploads or self._stored_uploads.is_empty():
+            return
+        uploads = Uploads(self._stored_uploads)
+        if not self._access.dir:
+            self._source = uploads
+            self.workspace = self._workspace(uploads, self._access.allow)
+        self.uploads = uploads
+        vars(self).pop("map", None)
+
+    def upload_path(self, name: str) -> str:
+        return f"{UPLOADS}/{name}" if self._access.dir else name
+
+    def outputs(
+        self, stored: StoredOutputs, agent: str = "", allow: Sequence[str] | None = None
+    ) -> Workspace:
+        """The mount /outputs, which takes no permission to write."""
+        secrets = "secrets" in self.allowed(allow)
+        return Workspace(Outputs(stored, agent), writable=True, secrets=secrets)
 
     def catch_up(self) -> None:
         """Fetch what the run's other workers wrote to its bucket, which is not listed here yet."""
