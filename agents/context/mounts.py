@@ -2,10 +2,10 @@
 
 from jitney.agents import sizes
 from jitney.agents.context import events
+from jitney.agents.context.outputs import OUTPUTS, outputs_mount
 from jitney.agents.context.policy import Room
 from jitney.agents.context.view import View
 from jitney.agents.files.mount import Mount
-from jitney.agents.files.outputs import OUTPUTS
 from jitney.agents.files.run_files import RunFiles
 from jitney.agents.files.source import Change, Entry, File, FlatSource, Folder, Scanned, no_file
 from jitney.agents.files.stored import stored_file, stored_key
@@ -139,7 +139,8 @@ def run_tree(files: RunFiles, record: Record) -> Tree:
     """The files of a run as a step sees them: all but those that are one agent's own."""
     files.find_uploads()
     findings = Mount(Findings(record.findings, None))
-    return files.tree(mounts={"/findings": findings, OUTPUTS: files.outputs(record.outputs)})
+    outputs = outputs_mount(record.outputs, "", files.allowed(None))
+    return files.tree(mounts={"/findings": findings, OUTPUTS: outputs})
 
 
 def _content(stored: StoredEvent) -> bytes:

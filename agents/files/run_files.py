@@ -10,7 +10,6 @@ from jitney.agents.files.disk import Disk
 from jitney.agents.files.listing import workspace_map
 from jitney.agents.files.mount import Mount
 from jitney.agents.files.object_cache import ObjectCache
-from jitney.agents.files.outputs import Outputs
 from jitney.agents.files.rules import Preloaded, preload
 from jitney.agents.files.skills import Skills, find_skills
 from jitney.agents.files.source import Source
@@ -21,7 +20,6 @@ from jitney.errors import ToolError, UsageError
 from jitney.log import log
 from jitney.memory_store.location import cache_folder, make_folder
 from jitney.memory_store.run.changes import content_digest
-from jitney.memory_store.run.outputs import StoredOutputs
 from jitney.memory_store.run.spec import Access
 from jitney.memory_store.store import Store
 
@@ -74,13 +72,6 @@ class RunFiles:
 
     def upload_path(self, name: str) -> str:
         return f"{UPLOADS}/{name}" if self._access.dir else name
-
-    def outputs(
-        self, stored: StoredOutputs, agent: str = "", allow: Sequence[str] | None = None
-    ) -> Workspace:
-        """The mount /outputs, which takes no permission to write."""
-        secrets = "secrets" in self.allowed(allow)
-        return Workspace(Outputs(stored, agent), writable=True, secrets=secrets)
 
     def catch_up(self) -> None:
         """Fetch what the run's other workers wrote to its bucket, which is not listed here yet."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from jitney.agents.blocks import Json
-from jitney.agents.files import for_code
 from jitney.agents.files.tree import Tree
 from jitney.agents.tool_output import Output
+from jitney.agents.tools import context_files
 from jitney.errors import UsageError
 
 
@@ -37,15 +37,15 @@ class ToolContext:
 
     def ls(self, pattern: str | os.PathLike[str] = "") -> list[str]:
         """The paths of all the run's files under a folder, or of those that match a glob."""
-        return for_code.ls(self._files(), pattern)
+        return context_files.ls(self._files(), pattern)
 
     def read(self, path: str | os.PathLike[str]) -> str:
         """A file's whole text, as the tools show it. Raises OSError, as `open` does."""
-        return for_code.read(self._files(), path)
+        return context_files.read(self._files(), path)
 
     def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
         """The file itself."""
-        return for_code.read_bytes(self._files(), path)
+        return context_files.read_bytes(self._files(), path)
 
     def _files(self) -> Tree:
         if self._tree is None:

@@ -1,14 +1,22 @@
 """The folder /outputs, where agents leave files for the user."""
 
+from collections.abc import Sequence
+
 from jitney.agents.files.paths import printable
 from jitney.agents.files.source import Change, Entry, File, FlatSource, Folder, no_file
 from jitney.agents.files.stored import stored_file, stored_key
 from jitney.agents.files.text import human_size
 from jitney.agents.files.uploads import MAX_FILES, MAX_TOTAL_BYTES
+from jitney.agents.files.workspace import Workspace
 from jitney.errors import ToolError
 from jitney.memory_store.run.outputs import StoredOutputs
 
 OUTPUTS = "/outputs"
+
+
+def outputs_mount(stored: StoredOutputs, agent: str, allowed: Sequence[str]) -> Workspace:
+    """/outputs for an agent. It shows documents as text, and takes no permission to write."""
+    return Workspace(Outputs(stored, agent), writable=True, secrets="secrets" in allowed)
 
 
 class Outputs(FlatSource):
