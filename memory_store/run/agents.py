@@ -28,6 +28,7 @@ OWN_COST = (
     " WHERE agent = agents.id AND run = agents.run)"
 )
 """SQL for the dollars that an agent's own calls have cost so far."""
+_IS_ASKING = "EXISTS (SELECT 1 FROM approvals WHERE run = runs.id AND decided IS NULL) AS is_asking"
 _COST_BELOW = (
     "(SELECT coalesce(sum(cost), 0) FROM agents AS sub"
     " WHERE parent = agents.id AND run = agents.run)"
@@ -213,14 +214,17 @@ class Agents:
 
     def end(self, ends: Sequence[AgentEnd], events: Sequence[NewEvent]) -> None:
         """Write these agents' findings and results, and withdraw their open questions."""
-        with self.scope.write():
+        with self.scope.write(_IS_ASKING) as run:
             self._journals.append(events)
             for id, status, result, finding in ends:
+                if id == LEAD and status == "done":
+                    self._journals.emit("answer", result, LEAD)
                 if finding is not None:
                     self._findings.write(f"{id}.md", finding)
                     result = result | {"size": len(encode(finding))}
                 self._change(id, [], status=status, result=pack(result), ended=time.time())
-                self._approvals.withdraw_all(id)
+                if run["is_asking"]:
+                    self._approvals.withdraw_all(id)
             sql = f"UPDATE agents SET cost = {OWN_COST} + {_COST_BELOW} WHERE run = ? AND id = ?"
             for end in reversed(ends):  # a parent comes before its sub-agents
                 self.scope.db.execute(sql, self.scope.run, end.id)

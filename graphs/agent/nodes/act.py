@@ -57,6 +57,7 @@ class ModelCaller:
         if tool.preview and id not in self._tools.asked:
             diff = await asyncio.to_thread(tool.preview, call.arguments)
             asked["diff"] = diff and await agent.on_input(diff)
+        asked["call"] = call.id
         question = f"Run {tool.name}?"
         decision = await record.off_loop(record.approvals.ask, id, agent.id, question, **asked)
         return decision or Wait(frozenset([id]))
