@@ -117,6 +117,7 @@ class Claims:
 
     def give(self, claim: Claim) -> None:
         id, ending = self.history.unseen.popitem(last=False)
+        self.history.given = ending.position
         self.loop.advance_to(ending.clock)
         del self.open[id]
         self.dispatcher.remove(claim)
@@ -133,8 +134,7 @@ class Claims:
     def claim_timer(self, timer: Timer) -> Claim:
         work = Work("timer", timer.key, "", self.history.generation, None, is_timeout=True)
         claim = Claim(work, timer.branch, timer=timer, ring=partial(self.loop.fire, timer))
-        self.open[id_of(timer.key)] = claim
-        return claim
+        return self._open(claim)
 
     def has_ending(self, timer: Timer) -> bool:
         claim = self.open.get(id_of(timer.key))
@@ -151,8 +151,12 @@ class Claims:
     def _claim(self, work: Work) -> Claim:
         branch = self.loop.current_branch()
         claim = Claim(work, branch, copy_context() if work.may_run else None, ending=work.recorded)
-        self.open[id_of(work.key)] = claim
         self.dispatcher.add(claim)
+        return self._open(claim)
+
+    def _open(self, claim: Claim) -> Claim:
+        claim.after = self.history.given
+        self.open[id_of(claim.work.key)] = claim
         return claim
 
     def _cancel(self, claim: Claim) -> None:

@@ -10,13 +10,17 @@ from typing import Any
 from jitney.errors import UsageError
 from jitney.graphs.workflows.work import Claim
 from jitney.memory_store.codec import digest
-from jitney.memory_store.run.history import Ending, Kind, Start
+from jitney.memory_store.run.history import Ending, Kind, Start, redone_key
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.waits import Arrival
 from jitney.memory_store.upgrades import keyless_id
 
 id_of = lru_cache(maxsize=64)(digest)
 """The id of a key's entries. Each call of `ctx` asks for it several times in a row."""
+
+
+def step_origin(key: str, arguments: str, redone: Start | None) -> str:
+    return f"step:{key}:{arguments}" + (f":{redone.generation}" if redone else "")
 
 
 class History:
@@ -37,6 +41,8 @@ class History:
         self.newest_generation = 0
         """The latest retry in which any key that this pass has used was done."""
         self.length = max((ending.position for ending in self._endings.values()), default=0)
+        self.given = 0
+        """The position of the last ending that this pass has been given."""
         self.clock = max((ending.clock for ending in self._endings.values()), default=0)
         self.unseen = OrderedDict((id, e) for id, e in self._endings.items() if not e.is_loose)
         """What this pass has yet to be given, in order, by id."""
@@ -87,6 +93,10 @@ class History:
             self.note_kept(key, arguments)
         return old.arguments
 
+    def origin(self, key: str, arguments: str) -> str:
+        """Tells a step's work from all other of the run, and from its own before it was redone."""
+        return step_origin(key, arguments, self.start(redone_key(key)))
+
     def _check_unchanged(self, key: str, arguments: str, old: Start | Ending | None) -> None:
         if old and old.arguments != arguments and old.generation == self.generation:
             raise UsageError(
@@ -98,7 +108,7 @@ class History:
     # What it adds. These go with the next write.
 
     def new_start(self, arguments: str, detail: Any = None) -> Start:
-        return Start(arguments, self.generation, detail, self.length)
+        return Start(arguments, self.generation, detail, self.given)
 
     def note_started(self, key: str, start: Start) -> None:
         """Note a start that the caller has stored."""
@@ -139,7 +149,7 @@ class History:
             assert claim.ending
             at = claim.ending.clock if claim.ending.position else clock
             placed[claim.work.key] = replace(
-                claim.ending, position=position, is_loose=False, clock=at
+                claim.ending, position=position, is_loose=False, clock=at, claimed=claim.after
             )
             if claim.is_cancelled and claim.work.withdraw:
                 writes.append(claim.work.withdraw)

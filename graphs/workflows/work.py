@@ -70,6 +70,8 @@ class Claim:
     branch: Branch
     context: Context | None = None
     """The workflow's context variables, for its work."""
+    after: int = 0
+    """The position of the last ending that the workflow had been given by then."""
     timer: Timer | None = None
     given: asyncio.Future[None] | None = None
     """What its branch awaits."""

@@ -8,15 +8,30 @@ from pathlib import Path
 
 from jitney.errors import UsageError
 from jitney.memory_store.codec import encode, pack
-from jitney.memory_store.db.database import Row, insert, marks, pages
+from jitney.memory_store.db.database import Row, marks, pages
 from jitney.memory_store.db.sqlite import reporting_failures
 from jitney.memory_store.run.scope import Scope
+
+_WRITE = (
+    "INSERT INTO files (run, folder, path, size, modified, data, cursor)"
+    " VALUES (?, ?, ?, ?, ?, ?, (SELECT cursor FROM runs WHERE id = ?))"
+    " ON CONFLICT (run, folder, path) DO UPDATE SET size = excluded.size,"
+    " modified = excluded.modified, data = excluded.data, cursor = excluded.cursor"
+)
+_KEEP_VERSION = (
+    "INSERT INTO file_versions (run, folder, path, cursor, until, size, modified, data)"
+    " SELECT run, folder, path, files.cursor, runs.cursor, size, modified, data"
+    " FROM files JOIN runs ON id = run"
+    " WHERE run = ? AND folder = ? AND path = ? AND files.cursor < runs.cursor"
+)
+"""A text that no event has followed was never the file's at any event, so it is not kept."""
 
 
 class StoredFolder:
     """A folder of text files, kept as rows.
 
     One with an `owner` of its own outlives the run. A `mirror` holds real copies for people.
+    Findings and notes keep each text that is replaced, with the cursors between which it held.
     """
 
     def __init__(
@@ -27,6 +42,7 @@ class StoredFolder:
         self.mirror = mirror
         self.owner = scope.run if owner is None else owner
         self.key = f"{self.owner}/{name}"
+        self._keeps_versions = name.partition("/")[0] in ("findings", "notes")
 
     def listing(self, path: str | None = None) -> list[Row]:
         """The `path`, `size` and time `modified` of one file, or of each in order of path."""
@@ -62,10 +78,10 @@ class StoredFolder:
     def write(self, path: str, text: str) -> None:
         if not path.isprintable():
             raise UsageError(f"{path!r:.80} cannot be a file's name. Use printable characters.")
-        row: Row = {"run": self.owner, "folder": self.name, "path": path, "data": pack(text)}
-        row |= {"size": len(encode(text)), "modified": time.time()}
+        file = (self.owner, self.name, path, len(encode(text)), time.time(), pack(text))
         with self.scope.write():
-            insert(self.scope.db, "files", row, replacing="run, folder, path")
+            self._keep_version(path)
+            self.scope.db.execute(_WRITE, *file, self.owner)
             if self.mirror:
                 with reporting_failures(self.mirror):
                     copy_to_disk(self.mirror, path, text)
@@ -73,6 +89,7 @@ class StoredFolder:
     def delete(self, path: str) -> None:
         sql = "DELETE FROM files WHERE run = ? AND folder = ? AND path = ?"
         with self.scope.write():
+            self._keep_version(path)
             self.scope.db.execute(sql, self.owner, self.name, path)
             if self.mirror:
                 with reporting_failures(self.mirror):
@@ -91,6 +108,10 @@ class StoredFolder:
                 missing = [path for path in paths if not _on_disk(mirror, path).exists()]
                 for path, text in self.scan(missing):
                     copy_to_disk(mirror, path, text)
+
+    def _keep_version(self, path: str) -> None:
+        if self._keeps_versions:
+            self.scope.db.execute(_KEEP_VERSION, self.owner, self.name, path)
 
     def _select(self, columns: str, where: str = "", *params: object) -> list[Row]:
         sql = f"SELECT {columns} FROM files WHERE run = ? AND folder = ? {where}"

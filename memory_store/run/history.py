@@ -30,7 +30,7 @@ class Start:
     """How often the run had been retried."""
     detail: Any = None
     position: int = field(default=0, compare=False)
-    """That of the last ending before it."""
+    """That of the last ending that the workflow had been given."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,8 @@ class Ending:
     """The seconds that the workflow had been at work when it got that place."""
     outlived_cancel: bool = False
     """Its function caught a cancel, and ended in its own way."""
+    claimed: int = 0
+    """The position of the last ending that the workflow had been given when it came to the key."""
 
 
 _COLUMNS = ", ".join(["id", *(each.name for each in fields(Ending))])
@@ -72,6 +74,21 @@ class KeyedAgent(NamedTuple):
     agent: NewAgent
 
 
+def forgotten_key(key: str) -> str:
+    """The key of the note that says where a key had ended, before it was to be done again."""
+    return f"{key}\0forgotten"
+
+
+def redone_key(key: str) -> str:
+    """The key of the note that says in which retry a key was last named."""
+    return f"{key}\0redone"
+
+
+def entry_ids(id: str) -> tuple[str, str]:
+    """The ids of the ending and of the start of the key that has this digest."""
+    return id, _STARTED + id
+
+
 class StoredHistory:
     """The table of one run. A key has at most one start and one ending: the latest of each."""
 
@@ -87,6 +104,15 @@ class StoredHistory:
     def ending(self, key: str) -> Ending | None:
         return self._entries("id = ?", digest(key)).endings.get(digest(key))
 
+    def keys(self) -> dict[str, str]:
+        """The keys of the entries, by their digests. A migration could not name them all.
+
+        That of a note is the key that it is about, a NUL, and what it says.
+        """
+        rows = self._scope.select("history", "key IS NOT NULL", columns="id, key")
+        unpack = self._scope.unpack
+        return {row["id"].removeprefix(_STARTED): unpack(row["key"], "a key") for row in rows}
+
     def version(self) -> Row:
         """A value that changes when a pass adds to the history, loosens it or takes from it."""
         totals = "count(*) AS entries, max(position) AS last, sum(is_loose) AS loose"
@@ -101,7 +127,7 @@ class StoredHistory:
                 flags = {
                     name: int(getattr(ending, name)) for name in ("is_loose", "outlived_cancel")
                 }
-                self._put(digest(key), vars(ending) | flags)
+                self._put(digest(key), key, vars(ending) | flags)
             for write in along_with:
                 write()
 
@@ -114,7 +140,7 @@ class StoredHistory:
     def note(self, key: str, start: Start) -> None:
         """Store a start with no event, for a key that is not the workflow's own."""
         with self._scope.write():
-            self._put(_STARTED + digest(key), vars(start) | _NOT_ENDED)
+            self._put(_STARTED + digest(key), key, vars(start) | _NOT_ENDED)
 
     def announce(self, key: str, event: Literal["step", "kept"] = "step") -> None:
         with self._scope.write():
@@ -125,12 +151,15 @@ class StoredHistory:
     ) -> None:
         """Enrol a workflow's agents, and give them all the same files in their /notes."""
         with self._scope.write():
-            new = [each.agent for each in keyed]
+            new = [
+                agent._replace(task=agent.task | {"key": folder or label, "label": label})
+                for label, _, agent in keyed
+            ]
             known = self._agents.from_origins([agent.origin for agent in new])
             states = self._agents.enrol(new, folder=folder)
-            for each, was_known, state in zip(keyed, known, states, strict=True):
+            for agent, was_known, state in zip(new, known, states, strict=True):
                 if was_known:
-                    self._agents.restart(state, each.agent.task)
+                    self._agents.restart(state, agent.task | {"earlier_turns": state.turns})
             give_notes(self._scope, [state.id for state in states], notes)
             self.start({each.key: each.start for each in keyed})
 
@@ -160,10 +189,12 @@ class StoredHistory:
         with self._scope.write():
             self._scope.db.execute(sql, self._scope.run, position)
             for key in discarding:
+                ending = self.ending(key)
+                self.note(forgotten_key(key), Start("", 0, None, ending.position if ending else 0))
                 self._scope.delete("history", "id IN (?, ?)", digest(key), keyless_id(key))
 
-    def _put(self, id: str, entry: Row) -> None:
-        row = entry | {"id": id, "detail": pack(entry["detail"])}
+    def _put(self, id: str, key: str, entry: Row) -> None:
+        row = entry | {"id": id, "key": pack(key), "detail": pack(entry["detail"])}
         self._scope.insert("history", row, replacing="run, id")
 
     def _entries(self, where: str, *params: object) -> Entries:
