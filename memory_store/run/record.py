@@ -11,9 +11,12 @@ from typing import NamedTuple
 from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, Agents, AgentState
+from jitney.memory_store.run.applications import Applications
 from jitney.memory_store.run.budgets import Budgets
 from jitney.memory_store.run.changes import Changes
 from jitney.memory_store.run.checkpoints import Checkpoints
+from jitney.memory_store.run.drafts import Drafts
+from jitney.memory_store.run.edits import Edits
 from jitney.memory_store.run.files import StoredFolder
 from jitney.memory_store.run.history import StoredHistory
 from jitney.memory_store.run.inbox import Inbox
@@ -62,6 +65,9 @@ class Record:
         self.outputs = StoredOutputs(scope)
         self.running_steps = RunningSteps(scope)
         self.changes = Changes(scope)
+        self.edits = Edits(scope)
+        self.drafts = Drafts(self.edits)
+        self.applications = Applications(scope, self.edits)
         self.status = RunStatus(scope, self.journals, self.ledger)
         self.steering = Steering(scope, self.status, self.agents)
         self.inbox = Inbox(scope, self.status, self.messages, self.approvals, self.signals)

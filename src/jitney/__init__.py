@@ -12,10 +12,10 @@ from jitney.agents.models.scripted import ScriptedModel
 from jitney.agents.settings import Compression, Limits
 from jitney.agents.tools.function import tool
 from jitney.agents.tools.tool import ToolContext
-from jitney.errors import JitneyError, Rejected, StoreError, ToolError, UsageError
+from jitney.errors import Conflict, JitneyError, Rejected, StoreError, ToolError, UsageError
 from jitney.graphs.agent.finding import Finding
-from jitney.graphs.workflows.context import Context, workflow
 from jitney.graphs.workflows.calls.unfinished import AgentFailed
+from jitney.graphs.workflows.context import Context, workflow
 from jitney.memory_store.run.waits import Approval
 from jitney.orchestrator.events import Event
 from jitney.orchestrator.handle import AsyncRun, Run
@@ -28,6 +28,7 @@ __all__ = [
     "AsyncRun",
     "Citation",
     "Compression",
+    "Conflict",
     "Context",
     "Event",
     "Finding",
