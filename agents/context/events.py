@@ -335,6 +335,8 @@ class Checked:
     """How often it has failed since the agent was last set to work."""
     passed: bool
     text: str
+    ran: bool = True
+    """False if it was refused, or names a program that is not installed."""
 
 
 @dataclass(frozen=True)
