@@ -45,10 +45,12 @@ def child_name(parent: str, key: str, attempt: int) -> str:
     return f"{words}.{digest([key, attempt])[:_DIGEST_CHARACTERS]}"
 
 
-def has_valid_names(id: str) -> bool:
-    """Whether what follows the root's id is as `child_name` makes it."""
+def is_child_id(id: object) -> bool:
+    """Whether it ends in names such as `child_name` makes."""
+    if not isinstance(id, str) or len(id) > MAX_ID_CHARACTERS:
+        return False
     names = id.split(SEPARATOR)[1:]
-    return len(id) <= MAX_ID_CHARACTERS and all(map(_NAME.fullmatch, names))
+    return bool(names) and all(map(_NAME.fullmatch, names))
 
 
 def below(column: str, id: str) -> tuple[str, str, str]:

@@ -59,13 +59,21 @@ def store_exact_answer(record: Record, run: RunState, plain: Any, exact: Any) ->
 
 
 def restored_answer(function: Function, record: Record, plain: Any) -> Any:
-    """A done run's answer. A return type that does not fit leaves it as JSON. It blocks."""
+    """A done run's answer. It blocks."""
+    return typed_answer(function, stored_answers(record, plain))
+
+
+def stored_answers(record: Record, plain: Any) -> list[Any]:
+    """A done run's answer as JSON, and then exactly, if that differs. It blocks."""
     exact = record.history.ending(_ANSWER_KEY)
+    return [plain, exact.detail] if exact else [plain]
+
+
+def typed_answer(function: Function, stored: list[Any]) -> Any:
+    """The value of `stored_answers`. A return type that does not fit leaves it as JSON."""
     with suppress(ValueError, TypeError):
-        return from_stored(
-            exact.detail if exact else plain, type_hints(function).get("return", Any)
-        )
-    return plain
+        return from_stored(stored[-1], type_hints(function).get("return", Any))
+    return stored[0]
 
 
 def _hints(function: Function, count: int) -> list[Any]:

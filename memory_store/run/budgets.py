@@ -43,7 +43,7 @@ class Budgets:
 
     def __init__(self, db: Database, leases: Leases) -> None:
         self._db = db
-        self._leases = leases
+        self.leases = leases
 
     def set(self, budget: Budget) -> None:
         insert(self._db, "budgets", budget._asdict(), replacing="tenant")
@@ -82,7 +82,7 @@ class Budgets:
 
     def may_free_up(self, standing: BudgetUse) -> bool:
         """A live process has a call open, which will most likely cost less than its worst case."""
-        return bool(self._leases.held_among(standing.runs_in_flight))
+        return bool(self.leases.held_among(standing.runs_in_flight))
 
     def count(self, run: str, calls: str, *params: object) -> None:
         """Add to the spending of a run's tenant, if it has one, its calls that pass a SQL test."""
