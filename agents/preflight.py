@@ -54,7 +54,7 @@ def check_approvals(agent: Agent) -> None:
     if not any(member.approve for member in members):
         return
     added = (as_tool(source) for member in members for source in member.tools)
-    names = [*BUILTIN_TOOLS, "shell", *(tool.name for tool in added)]
+    names = [*BUILTIN_TOOLS, "shell", "apply", *(tool.name for tool in added)]
     has_mcp = any(member.mcp for member in members)
     for glob in {glob for member in members for glob in member.approve}:
         may_be_mcp = has_mcp and ("__" in glob or "*" in glob)

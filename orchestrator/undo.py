@@ -1,26 +1,47 @@
-"""Showing and undoing what a run's tools changed in the user's files. It all blocks."""
+"""Showing, applying and undoing what a run changed in the user's files. It all blocks."""
 
-from functools import partial
-from typing import Literal
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
 
-from jitney.agents.files.diff import unified_diff
+from jitney.agents.files.applier import Applier
+from jitney.agents.files.diff import diff_of
 from jitney.agents.files.disk import Disk
-from jitney.agents.files.mount import Mount
+from jitney.agents.files.paths import parents
+from jitney.agents.files.plan import changed_files, in_order
 from jitney.agents.files.run_files import RunFiles
-from jitney.agents.files.source import File
 from jitney.agents.files.tree import Tree
-from jitney.errors import ToolError, UsageError
+from jitney.agents.files.user_files import UserFiles
+from jitney.errors import ToolError, UsageError, listed_paths
+from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.changes import FileChange
+from jitney.memory_store.run.edits import FOLDER, Edit, Signature
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.store import Store
 from jitney.orchestrator.control import owned
 
-NAMED = 10
-
 
 def diff(record: Record) -> str:
+    """What the run changed in the workspace, and then what its lead's draft would change."""
     record.state()  # raises if the run is gone
-    return "".join(unified_diff(c.path, c.original, c.latest) for c in record.changes)
+    made = (change.edit for change in record.changes)
+    return diff_of(chain(made, record.drafts.of(LEAD).read()))
+
+
+def apply(store: Store, id: str) -> list[str]:
+    """Put the lead's draft into the workspace, and return the paths of the files that changed.
+
+    The draft is empty after that. An apply that was killed can be run again.
+    """
+    with _at_rest(store, id, "apply its draft") as (record, tree):
+        draft = record.drafts.of(LEAD)
+        if not (edits := draft.read()):
+            _check_has_draft(record)
+            return []
+        paths = Applier(record, tree).apply(_origin(record), lambda: edits, Signature(author=LEAD))
+        draft.change(lambda: [Edit(path, new, old) for path, old, new in edits], Signature())
+        return paths
 
 
 def rollback(store: Store, id: str) -> list[str]:
@@ -28,57 +49,79 @@ def rollback(store: Store, id: str) -> list[str]:
 
     A rollback that was killed can be run again.
     """
+    with _at_rest(store, id, "roll it back") as (record, tree):
+        files = UserFiles(tree)
+        steps = in_order(_undoing(files, list(record.changes)))
+        interrupted = [*record.applications.unfinished(), record.applications.get(_origin(record))]
+        for application in filter(None, interrupted):
+            record.applications.discard(application)
+        for step in steps:
+            if step.old == FOLDER and files.paths_in(step.path):
+                continue  # what is left in it is not the run's
+            if step.is_of_folder and files.version(step.path) == step.new:
+                continue  # a bucket's folders come and go with their files
+            if not files.swap(step):
+                raise ToolError(f"{step.path} was changed during the rollback.")
+        record.changes.clear()
+        return changed_files(steps)
+
+
+@contextmanager
+def _at_rest(store: Store, id: str, action: str) -> Iterator[tuple[Record, Tree]]:
     with owned(store, id) as record:
         run = record.state()
         if run.status in ("queued", "running"):
-            raise UsageError(f"Run {id} is {run.status}. Cancel it, then roll it back.")
-        tree = RunFiles(store, id, run.spec.access).tree()
-        restored = []
+            raise UsageError(f"Run {id} is {run.status}. Cancel it, then {action}.")
         try:
-            steps = {change.path: _step(tree, change) for change in record.changes}
-            if changed := [path for path, step in steps.items() if step == "refuse"]:
-                raise _refusal(changed)
-            for change in record.changes:
-                mount, path = _place(tree, change)
-                if isinstance(mount.source, Disk):
-                    mount.source.sweep(path)
-                if steps[change.path] == "undo":
-                    mount.source.update(path, partial(_original, change))
-                    restored.append(change.path)
-                record.changes.forget(change.path)
+            yield record, RunFiles(store, id, run.spec.access).tree()
         except ToolError as error:
-            raise UsageError(f"{error} Mend that, then roll back again.") from error
-        return restored
+            raise UsageError(f"{error} Mend that, then {action} again.") from error
 
 
-def _place(tree: Tree, change: FileChange) -> tuple[Mount, str]:
-    assert tree.workspace
-    return (tree.mounted(change.path) or (tree.workspace, change.path))[:2]
+def _origin(record: Record) -> str:
+    """That of applying the lead's draft as it is now."""
+    return f"draft:{record.edits.last_number(LEAD)}"
 
 
-def _step(tree: Tree, change: FileChange) -> Literal["undo", "leave", "refuse"]:
-    mount, path = _place(tree, change)
-    source = mount.source
-    found = mount.source.stat(path)
-    # A folder or a link may have taken its place, or a link that of its folder.
-    if source.canonical(path) != path or (found and type(found) is not File):
-        return "refuse"
-    current = source.read(path) if found else None
-    if not change.needs_undo(current):
-        return "leave"
-    return "undo" if change.can_undo(current) else "refuse"
+def _check_has_draft(record: Record) -> None:
+    spec = record.state().spec
+    if spec.is_workflow:
+        raise UsageError(f"Run {record.id} is a workflow, which applies drafts with ctx.apply.")
+    if not spec.terms.draft:
+        raise UsageError(f"Run {record.id} has no draft. Use Agent(draft=True), or --draft.")
 
 
-def _original(change: FileChange, current: bytes | None) -> bytes | None:
-    if not change.can_undo(current):
-        raise ToolError(f"{change.path} was changed during the rollback.")
-    return change.original
+def _undoing(files: UserFiles, changes: list[FileChange]) -> list[Edit]:
+    """The edits that put the files back. Raises if any would lose somebody else's work."""
+    edits = []
+    changed = []
+    ours = {change.path for change in changes}
+    for change in changes:
+        source, path = files.place(change.path)
+        if isinstance(source, Disk):
+            source.sweep(path)
+        current = source.version(path)
+        edit = Edit(change.path, current, change.undone(current))
+        if not change.needs_undo(current) or (change.edit.is_of_folder and not edit.is_of_folder):
+            continue
+        if change.can_undo(current) and not _is_obstructed(files, edit, ours):
+            edits.append(edit)
+        else:
+            changed.append(change.path)
+    if changed:
+        raise UsageError(
+            f"Nothing was rolled back, as somebody else has changed {listed_paths(changed)}. "
+            "Undo the run's part of each by hand, with the diff as a guide. A rollback passes "
+            "over a file that is again as the run found it."
+        )
+    return edits
 
 
-def _refusal(paths: list[str]) -> UsageError:
-    more = f", and {len(paths) - NAMED} more" if paths[NAMED:] else ""
-    return UsageError(
-        f"Nothing was rolled back, as somebody else has changed {', '.join(paths[:NAMED])}{more}. "
-        "Undo the run's part of each by hand, with the diff as a guide. A rollback passes over a "
-        "file that is again as the run found it."
-    )
+def _is_obstructed(files: UserFiles, edit: Edit, ours: set[str]) -> bool:
+    """Something that is not the run's stands where the file, or one of its folders, must go."""
+    if edit.new is None:
+        return False
+    if edit.old == FOLDER and not ours.issuperset(files.paths_in(edit.path)):
+        return True
+    modes = (files.mode(folder) for folder in parents(edit.path) if folder not in ours)
+    return any(mode and not stat.S_ISDIR(mode) for mode in modes)

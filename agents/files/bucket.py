@@ -26,6 +26,7 @@ from jitney.agents.files.text import MAX_BYTES, too_large
 from jitney.agents.redaction import without_secrets
 from jitney.errors import ToolError, UsageError
 from jitney.extras import require
+from jitney.memory_store.run.edits import FOLDER, NEW_FILE, Version
 
 if TYPE_CHECKING:
     from obstore import Attributes, ObjectMeta
@@ -125,6 +126,11 @@ class Bucket(FlatSource):
         """The object as it is now, whatever the listing said. None if there is none."""
         found = self._download(path)
         return found.data if found else None
+
+    def version(self, path: str) -> Version | None:
+        if self.mode(path) == FOLDER.mode:
+            return FOLDER
+        return None if (data := self.refresh(path)) is None else Version(data, NEW_FILE)
 
     def scan(self, files: list[File], pattern: str = "") -> Scanned:
         with ThreadPoolExecutor(DOWNLOADS, "jitney-bucket") as pool:

@@ -19,13 +19,16 @@ from jitney.agents.files.source import (
     Folder,
     Other,
     Scanned,
+    Source,
     attempt,
+    check_link,
 )
 from jitney.agents.files.text import MAX_BYTES
 from jitney.errors import ToolError
+from jitney.memory_store.run.edits import Edit, Version
 
 
-class Disk:
+class Disk(Source):
     """The source of a folder's files. The `hidden` paths, such as the store's, are not in it."""
 
     def __init__(self, root: Path, hidden: Sequence[Path] = ()) -> None:
@@ -80,9 +83,49 @@ class Disk:
         for file in ripgrep.candidates(Path(self._base), files, pattern):
             yield file, attempt(self.read, file.path)
 
+    def mode(self, path: str) -> int | None:
+        with suppress(OSError):
+            return None if self._is_hidden(path) else os.lstat(self._base + path).st_mode
+        self._check_root()
+        return None
+
+    def version(self, path: str) -> Version | None:
+        self._check_root()
+        with (
+            _reporting(path, "read"),
+            suppress(FileNotFoundError, NotADirectoryError),
+            disk_file(self._base, path) as file,
+        ):
+            return None if self._is_hidden(path) else file.version(MAX_BYTES)
+        return None
+
+    def check(self, edit: Edit) -> None:
+        self._check_is_shown(edit.path)
+        check_link(self, edit)
+
+    def swap(self, edit: Edit) -> bool:
+        path, old, new = edit
+        self.sweep(path)
+        with self._locked(path), _reporting(path, "written"):
+            if self.version(path) != old:
+                return False
+            with disk_file(self._base, path, make_folders=True) as file:
+                found = file.status() if old and old.is_file else None
+                if new is None:
+                    (file.remove_folder if old and old.is_folder else file.remove)()
+                elif new.is_folder:
+                    file.make_folder()
+                elif new.is_link:
+                    file.link(new.data)
+                elif found and found.st_nlink > 1:
+                    self._check_links(path, found)
+                    file.overwrite(new.data, found, new.mode)
+                else:
+                    file.replace(new.data, found, new.mode)
+        return True
+
     def update(self, path: str, change: Change) -> None:
-        if self._is_hidden(path):
-            raise ToolError(f"{path} cannot be written. Choose another path.")
+        self._check_is_shown(path)
         self.sweep(path)
         with self._locked(path), _reporting(path, "written"):
             found = old = None
@@ -148,6 +191,10 @@ class Disk:
     def _is_hidden(self, real: str) -> bool:
         folded = f"{real}/".casefold()  # some file systems ignore case
         return any(folded.startswith(f"{path}/".casefold()) for path in self._hidden)
+
+    def _check_is_shown(self, path: str) -> None:
+        if self._is_hidden(path):
+            raise ToolError(f"{path} cannot be written. Choose another path.")
 
     def _check_root(self) -> None:
         if not os.path.isdir(self._base):

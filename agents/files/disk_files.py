@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 from jitney.agents.files.text import too_large
 from jitney.errors import ToolError
+from jitney.memory_store.run.edits import FOLDER, Version
 
 _TEMPORARY = re.compile(r"\.jitney-[\da-f]{16}\.tmp")
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
@@ -42,31 +43,45 @@ class DiskFile:
         with open(self._open(self._name, os.O_RDONLY), "rb") as file:
             return file.read(size) or b""
 
+    def version(self, limit: int) -> Version:
+        mode = os.stat(self._name, dir_fd=self._folder, follow_symlinks=False).st_mode
+        if stat.S_ISLNK(mode):
+            return Version.link(os.readlink(os.fsencode(self._name), dir_fd=self._folder))
+        return FOLDER if stat.S_ISDIR(mode) else Version(self.read(limit), mode)
+
+    def make_folder(self) -> None:
+        os.mkdir(self._name, dir_fd=self._folder)
+
+    def link(self, target: bytes) -> None:
+        """Put a link in its place."""
+        with self._replacement() as temporary:
+            os.symlink(os.fsdecode(target), temporary, dir_fd=self._folder)
+
     def remove(self) -> None:
         os.unlink(self._name, dir_fd=self._folder)
 
     def remove_folder(self) -> None:
         os.rmdir(self._name, dir_fd=self._folder)
 
-    def replace(self, data: bytes, old: os.stat_result | None) -> None:
-        """Put a new file in its place, whole or not at all, unless it is no longer `old`."""
-        if old and not os.access(self._name, os.W_OK, dir_fd=self._folder):
+    def replace(self, data: bytes, old: os.stat_result | None, mode: int | None = None) -> None:
+        """Put a new file in its place, whole or not at all, unless it is no longer `old`.
+
+        With no `mode` it keeps its own, which must allow the write.
+        """
+        if old and mode is None and not os.access(self._name, os.W_OK, dir_fd=self._folder):
             raise ToolError(f"{self._path} is a read-only file.")
-        temporary = f".jitney-{os.urandom(8).hex()}.tmp"
-        try:
+        with self._replacement() as temporary:
             with open(self._open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
                 if old:
                     self._copy_attributes(old, file)
+                if mode is not None:
+                    os.fchmod(file.fileno(), stat.S_IMODE(mode))
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             self._check_is_still(old)
-            os.replace(temporary, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
-        finally:
-            with suppress(OSError):
-                os.unlink(temporary, dir_fd=self._folder)
 
-    def overwrite(self, data: bytes, old: os.stat_result) -> None:
+    def overwrite(self, data: bytes, old: os.stat_result, mode: int | None = None) -> None:
         """Write in place, as a new file would be parted from the old one's hard links."""
         self._check_is_still(old)
         with open(self._open(self._name, os.O_WRONLY), "wb") as file:
@@ -77,6 +92,8 @@ class DiskFile:
                 raise
             _write_at(file, data[: old.st_size], 0)
             file.truncate(len(data))
+            if mode is not None and mode != old.st_mode:
+                os.fchmod(file.fileno(), stat.S_IMODE(mode))
             os.fsync(file.fileno())
 
     def sweep(self) -> None:
@@ -88,6 +105,17 @@ class DiskFile:
         finally:
             os.close(listed)
 
+    @contextmanager
+    def _replacement(self) -> Iterator[str]:
+        """The name for a temporary file, which takes this one's place once it has been made."""
+        temporary = f".jitney-{os.urandom(8).hex()}.tmp"
+        try:
+            yield temporary
+            os.replace(temporary, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
+        finally:
+            with suppress(OSError):
+                os.unlink(temporary, dir_fd=self._folder)
+
     def _open(self, name: str, flags: int) -> int:
         # The flags matter if a pipe or a link has taken the file's place.
         return os.open(name, flags | os.O_NONBLOCK | os.O_NOFOLLOW, 0o666, dir_fd=self._folder)
@@ -96,8 +124,8 @@ class DiskFile:
         """An editor takes no lock, and may have saved the file since it was read."""
         now = None
         with suppress(FileNotFoundError):
-            now = self.status()
-        if _version(now) != _version(old):
+            now = os.stat(self._name, dir_fd=self._folder, follow_symlinks=False)
+        if _identity(now) != _identity(old):
             raise ToolError(f"{self._path} has just been changed by somebody else. Read it again.")
 
     def _copy_attributes(self, old: os.stat_result, new: BinaryIO) -> None:
@@ -128,8 +156,9 @@ def disk_file(top: str, path: str, *, make_folders: bool = False) -> Iterator[Di
         os.close(folder)
 
 
-def _version(file: os.stat_result | None) -> tuple[int, int, int] | None:
-    return (file.st_ino, file.st_size, file.st_mtime_ns) if file else None
+def _identity(file: os.stat_result | None) -> tuple[int, int, int] | None:
+    is_file = file and stat.S_ISREG(file.st_mode)
+    return (file.st_ino, file.st_size, file.st_mtime_ns) if file and is_file else None
 
 
 def _write_at(file: BinaryIO, data: bytes, start: int) -> None:

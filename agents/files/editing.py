@@ -1,8 +1,8 @@
 """`write` and `edit`. A file keeps its encoding, its newlines and all bytes outside the change."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Protocol
@@ -12,15 +12,16 @@ from jitney.agents.files import documents
 from jitney.agents.files.diff import unified_diff
 from jitney.agents.files.encoding import Encoding, byte_size, split_lines, unix_newlines
 from jitney.agents.files.mount import Mount
-from jitney.agents.files.paths import printable
+from jitney.agents.files.paths import parents, printable
 from jitney.agents.files.source import File, Other
 from jitney.agents.files.text import SOURCE, human_size, suffix
 from jitney.agents.files.tree import UPLOADS, Tree
 from jitney.agents.tool_output import Output, stable_text, version_of
 from jitney.errors import ToolError
 from jitney.memory_store.run.changes import Changes
+from jitney.memory_store.run.edits import FOLDER, NEW_FILE, Edit, Signature, Version
 
-_PRIVATE = ("/notes/", "/findings/")
+_PRIVATE = ("/notes/", "/findings/", "/outputs/")
 
 
 class Seen(Protocol):
@@ -53,19 +54,32 @@ class _Update:
     def text(self, data: bytes) -> str:
         return unix_newlines(self.mount.encoding(self.real, data).decode(data))
 
+    def edits(self, old: bytes | None, new: bytes | None) -> Iterator[Edit]:
+        """What it does: it makes any folders that a new file lacks, and keeps a file's mode."""
+        source = self.mount.source
+        mode = NEW_FILE
+        if source.root:
+            mode = source.mode(self.real) or NEW_FILE
+            missing = (folder for folder in parents(self.real) if source.mode(folder) is None)
+            yield from (Edit(folder, None, FOLDER) for folder in missing if new is not None)
+        sides = (None if data is None else Version(data, mode) for data in (old, new))
+        yield Edit(self.prefix + self.real, *sides)
+
 
 class Editor:
     """The writer of one agent's files.
 
-    Writes to the user's files go in `changes`, so that they can be undone.
+    Writes to the user's files go in `changes`, as those of `agent`, so that they can be undone.
     """
 
     def __init__(
-        self, tree: Tree, seen: Seen | None = None, changes: Changes | None = None
+        self, tree: Tree, seen: Seen | None = None, changes: Changes | None = None, agent: str = ""
     ) -> None:
         self._tree = tree
         self._seen = seen
-        self._changes = changes
+        self._in_draft = tree.workspace is not None and tree.workspace.draft is not None
+        self._changes = None if self._in_draft else changes
+        self._signature = Signature(agent, agent)
 
     def write(self, path: str, text: str) -> Output:
         return self._apply(self._writing(path, text))
@@ -95,9 +109,9 @@ class Editor:
         return any(mount.source.stat(part) == Other(part, "link") for part in parts)
 
     def is_private(self, path: str) -> bool:
-        """It is in the agent's own folders."""
+        """It is in the agent's own folders, /outputs or a draft: none of the user's files."""
         place = self._tree.mounted(path)
-        return place is not None and place[2] in _PRIVATE
+        return place[2] in _PRIVATE if place else self._in_draft
 
     def _writing(self, path: str, text: str) -> _Update:
         def content(update: _Update, old: bytes | None) -> bytes:
@@ -147,7 +161,9 @@ class Editor:
     def _remove_folder(self, mount: Mount, real: str, prefix: str) -> Output:
         if not real:
             raise ToolError("The top folder cannot be removed.")
-        mount.source.remove_folder(real)
+        with self._recording(prefix) as record:
+            record([Edit(prefix + real, FOLDER, None)] if mount.source.root else [])
+            mount.source.remove_folder(real)
         return Output(f"Removed {printable(prefix + real)}/.")
 
     def _check_no_link(self, path: str) -> None:
@@ -172,9 +188,14 @@ class Editor:
         return _Update(*self._destination(path), content)
 
     def _destination(self, path: str) -> tuple[Mount, str, str]:
+        before, dots, _ = path.replace("\\", "/").partition("/../")
+        if dots and (left := self._tree.mounted(before)):
+            raise ToolError(f"Name a file in {left[2]}, without '..'.")
         mount, inner, prefix = self._tree.route(path)
         if prefix.startswith("/skills/"):
             raise ToolError(f"{prefix} is read-only. Write under /notes.")
+        if self._in_draft and prefix == f"{UPLOADS}/":
+            raise ToolError(f"{prefix} is read-only in a draft. Write a copy in the workspace.")
         if prefix and (not inner or ".." in path.replace("\\", "/").split("/")):
             raise ToolError(f"Name a file in {prefix}, without '..'.")
         return mount, mount.destination(inner.removesuffix(SOURCE)), prefix
@@ -190,28 +211,43 @@ class Editor:
 
     def _apply(self, update: _Update) -> Output:
         path = update.prefix + update.real
-        changes = self._changes if update.prefix in ("", f"{UPLOADS}/") else None
-        found: list[bytes | None] = []
         made: list[bytes | None] = []
+        with self._recording(update.prefix) as record:
 
-        def change(old: bytes | None) -> bytes | None:
-            found.append(old)
-            made.append(update.content(update, old))
-            if changes:  # first, so that no crash leaves a change that cannot be undone
-                changes.record(path, old, made[-1])
-            return made[-1]
+            def change(old: bytes | None) -> bytes | None:
+                made.append(update.content(update, old))
+                record(update.edits(old, made[-1]))
+                return made[-1]
 
-        try:
             update.mount.update(update.real, change)
-        except ToolError:
-            if changes and made:
-                changes.record(path, found[-1], found[-1])
-            raise
         version = ""
         if update.is_known and update.mount.is_shared and (new := made[-1]) is not None:
             with suppress(ToolError):  # it may have written what tools do not show
                 version = version_of(stable_text(new) if update.is_raw else update.text(new))
         return Output(update.message, version=version, wrote=(path, update.line))
+
+    @contextmanager
+    def _recording(self, prefix: str) -> Iterator[Callable[[Iterable[Edit]], None]]:
+        """A function to call before edits are made, so that no crash leaves one unrecorded.
+
+        A second call means that the edits of the first were not made, and so does an error.
+        """
+        changes = self._changes if prefix in ("", f"{UPLOADS}/") else None
+        pending: list[Edit] = []
+
+        def record(edits: Iterable[Edit]) -> None:
+            if changes:
+                for edit in pending:
+                    changes.record_failure(edit, self._signature)
+                pending[:] = edits
+                for edit in pending:
+                    changes.record(edit, self._signature)
+
+        try:
+            yield record
+        except ToolError:
+            record([])
+            raise
 
 
 def _diff(plan: Callable[[], _Update]) -> str:

@@ -24,6 +24,11 @@ def spelling(name: str) -> str:
     return unicodedata.normalize("NFC", printable(name))
 
 
+def parents(path: str) -> list[str]:
+    """The folders on the way to a path, from the top down."""
+    return [path[:at] for at, sign in enumerate(path) if sign == "/" and at]
+
+
 def check_path(path: str) -> None:
     if len(path) > MAX_PATH:
         raise ToolError(f"A path may have up to {MAX_PATH} characters.")

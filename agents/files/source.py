@@ -3,8 +3,9 @@
 A source only keeps bytes under paths. What an agent may see of them is for a `Mount` to say.
 """
 
+import os
 import posixpath
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -14,6 +15,7 @@ from typing import NamedTuple, Protocol
 
 from jitney.agents.files.patterns import Rules
 from jitney.errors import ToolError
+from jitney.memory_store.run.edits import FOLDER, NEW_FILE, Edit, Version
 
 MAX_OPENED_BYTES = 512 * 2**20
 """The largest file that a program may open."""
@@ -83,8 +85,28 @@ class Source(Protocol):
     def remove_folder(self, path: str) -> None:
         """Remove a folder that is empty."""
 
+    def mode(self, path: str) -> int | None:
+        """The kind and permissions of what is at a path, as `stat` has them."""
 
-class FlatSource(ABC):
+    def version(self, path: str) -> Version | None:
+        """What is at a path at this moment. No link is followed."""
+
+    def paths_in(self, folder: str) -> list[str]:
+        """The paths of all that lies directly in a folder."""
+        return [entry[0].removesuffix("/") for entry in self.entries(Folder(f"{folder}/"))]
+
+    def check(self, edit: Edit) -> None:
+        """Raise if the source would not take this edit, whatever its files hold."""
+
+    def swap(self, edit: Edit) -> bool:
+        """Make an edit, unless its path no longer has the old version. Returns whether it did."""
+
+
+class _Overtaken(Exception):
+    """The error for a file that is not as a swap expected."""
+
+
+class FlatSource(Source):
     """A source that is a list of files. Its folders are only the beginnings of their paths."""
 
     key: str
@@ -100,8 +122,39 @@ class FlatSource(ABC):
     @abstractmethod
     def update(self, path: str, change: Change) -> None: ...
 
-    def remove_folder(self, path: str) -> None:  # noqa: B027
+    def remove_folder(self, path: str) -> None:
         """A folder goes with its last file."""
+
+    def mode(self, path: str) -> int | None:
+        found = self.stat(path)
+        return None if found is None else NEW_FILE if type(found) is File else FOLDER.mode
+
+    def version(self, path: str) -> Version | None:
+        found = self.stat(path)
+        if type(found) is File:
+            return Version(self.read(path), NEW_FILE)
+        return FOLDER if found else None
+
+    def check(self, edit: Edit) -> None:
+        if edit.new and edit.new.is_link:
+            raise ToolError(
+                f"{edit.path} is a link, which only a folder on disk can hold. Copy it."
+            )
+
+    def swap(self, edit: Edit) -> bool:
+        old, new = (side.data if side and side.is_file else None for side in (edit.old, edit.new))
+
+        def change(current: bytes | None) -> bytes | None:
+            if current != old:
+                raise _Overtaken
+            return new
+
+        try:
+            if old != new:  # else it is of a folder or a mode, and neither is kept
+                self.update(edit.path, change)
+        except _Overtaken:
+            return False
+        return True
 
     def read_large(self, path: str) -> bytes:
         return self.read(path)
@@ -135,6 +188,14 @@ class FlatSource(ABC):
 def no_file(path: str) -> ToolError:
     """The error for reading a path that was resolved, and holds no bytes."""
     return ToolError(f"{path or 'That'} is a folder, or is gone. Use ls, or name a file.")
+
+
+def check_link(source: Source, edit: Edit) -> None:
+    """Refuse a new link that leads out of the source."""
+    if edit.new and edit.new.is_link:
+        target = posixpath.join(posixpath.dirname(edit.path), os.fsdecode(edit.new.data))
+        if source.canonical(target) is None:
+            raise ToolError(f"The link {edit.path} leads outside the workspace. Copy the file in.")
 
 
 def attempt(read: Callable[[str], bytes], path: str) -> bytes | ToolError:

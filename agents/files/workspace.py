@@ -10,6 +10,7 @@ from cachetools import LRUCache, cached
 
 from jitney.agents.files import documents
 from jitney.agents.files.disk import Disk
+from jitney.agents.files.draft import Draft
 from jitney.agents.files.encoding import Encoding, detect
 from jitney.agents.files.mount import Mount
 from jitney.agents.files.patterns import ALWAYS_IGNORED, Rules, is_ignored, parse_ignore
@@ -47,6 +48,7 @@ class Workspace(Mount):
     ) -> None:
         super().__init__(source, is_shared=True)
         self.root = source.root
+        self.draft = source if isinstance(source, Draft) else None
         self.writable = writable
         self.secrets = secrets
         self._changes = changes
@@ -74,13 +76,22 @@ class Workspace(Mount):
 
     def rules_text(self, path: str) -> str:
         """The text of a rules file or a skill, without what the run's agents wrote to it."""
+        if self.draft:
+            users = Workspace(self.draft.bottom, secrets=self.secrets, changes=self._changes)
+            if not users.has(path):
+                raise ToolError(f"{path} was written by an agent of this run.")
+            return users.rules_text(path)
         real = self.resolve(path)
         change = self._changes.of(real) if self._changes else None
-        if change is None or not change.is_runs_work(self.source.read(real)):
+        if change is None or not change.is_runs_work(self.source.version(real)):
             return self.real_text(real)
-        if change.original is None:
+        if not (change.original and change.original.is_file):
             raise ToolError(f"{real} was written by an agent of this run.")
-        return self._as_text(real, change.original)
+        return self._as_text(real, change.original.data)
+
+    def through(self, draft: Source, writable: bool) -> "Workspace":
+        """The same workspace, as a draft of it shows it."""
+        return Workspace(draft, writable=writable, secrets=self.secrets, changes=self._changes)
 
     def is_binary(self, real: str) -> bool:
         return suffix(real) in BINARY

@@ -3,6 +3,7 @@
 from collections.abc import Set
 
 from jitney.agents.context import mounts
+from jitney.agents.context.outputs import OUTPUTS, outputs_mount
 from jitney.agents.evidence.citations import Checker
 from jitney.agents.evidence.shown import SeenFiles
 from jitney.agents.files.editing import Editor
@@ -40,11 +41,13 @@ class AgentTools:
 def _mounts(agent: ActiveAgent) -> dict[str, Mount]:
     record = agent.record
     memory = agent.execution.equipment.access.memory
+    allowed = agent.execution.equipment.files.allowed(agent.definition.allow)
     own_finding = None if agent.is_lead else agent.state.finding
     found = {
         "/findings": Mount(mounts.Findings(record.findings, own_finding)),
         "/notes": Mount(mounts.Notes(record.notes(agent.id), agent.view)),
         "/history": Mount(mounts.HistoryFiles(record.journals, agent.id)),
+        OUTPUTS: outputs_mount(record.outputs, agent.id, allowed),
     }
     if memory is not None:
         memories = record.memories(memory, agent.execution.run.tenant)
