@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 from jitney.agents.agent import Agent, DefaultSubAgent, GraphAgent
 from jitney.agents.context import events
+from jitney.agents.files.rules import Preloaded
 from jitney.agents.files.run_files import RunFiles
 from jitney.agents.hooks import Hook, Hooks
 from jitney.agents.models.endpoints import Endpoints
 from jitney.agents.output import output_type
 from jitney.agents.prompts import prompt
-from jitney.agents.toolboxes import Toolboxes
+from jitney.agents.toolboxes import Toolboxes, can_read
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.memory_store.run.spec import Access
 
@@ -49,23 +50,27 @@ class Equipment:
             return events.Configured(events.GRAPH, "", "", [], [], hooks=self.hooks(agent).names)
         system = prompt(
             "system",
-            workspace=self.files.workspace is not None,
-            memory=self.access.memory is not None,
+            has_tools=bool(toolbox.tools),
+            workspace=self.files.workspace is not None and self.toolboxes.has_use_for_paths(agent),
+            memory=self.access.memory is not None and "read" in toolbox.builtin,
             delegates=toolbox.delegate is not None,
             computes="python" in toolbox.builtin,
             tools=toolbox.builtin,
             sub_agents=agent.sub_agents,
             has_finding=has_finding,
+            check=agent.check,
             schema=agent.output and output_type(agent.output).schema,
             tool_index=toolbox.index,
             instructions=agent.instructions,
             inherited=self._inherited(agent, toolbox),
         )
-        preloaded = self.files.rules(agent.preload, self.budget(agent) // 2, agent.allow)
+        preloaded = Preloaded("", [], {})
+        if toolbox.tools or agent.preload:  # else it can do nothing in the workspace
+            preloaded = self.files.rules(agent.preload, self.budget(agent) // 2, agent.allow)
         rules = prompt(
             "rules",
             rules=preloaded.text,
-            skills=self.files.skills(agent.skills).index,
+            skills=self.files.skills(agent.skills).index if can_read(agent) else "",
             servers=toolbox.instructions,
         )
         model = self.endpoints.of(agent.model)

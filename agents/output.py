@@ -5,11 +5,13 @@ import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from cachetools import LRUCache, cached
 
+from jitney.agents.tools.answer_schemas import compact, type_for
 from jitney.agents.tools.function import validation_problems
 from jitney.errors import UsageError
 
@@ -22,6 +24,13 @@ class Misfit(Exception):
     """The error for a text that holds no valid value. The message says what is wrong."""
 
 
+@dataclass(frozen=True)
+class JsonSchema:
+    """An `output` that is given as the text of a JSON Schema, as a program gives one."""
+
+    text: str
+
+
 class OutputType:
     """An agent's `output`. Get one from `output_type`."""
 
@@ -29,7 +38,9 @@ class OutputType:
         from pydantic import TypeAdapter
 
         self._output = output
-        self._adapter = TypeAdapter(output)
+        self._adapter = TypeAdapter(
+            type_for(json.loads(output.text)) if isinstance(output, JsonSchema) else output
+        )
         # A model may have overridden these.
         self.parse: Callable[[str], Any] = getattr(
             output, "model_validate_json", self._adapter.validate_json
@@ -38,10 +49,13 @@ class OutputType:
 
     @cached_property
     def schema(self) -> str:
+        """As the model is shown it."""
         from pydantic import PydanticUserError
 
+        if isinstance(self._output, JsonSchema):
+            return self._output.text
         try:
-            return json.dumps(self._schema())
+            return compact(self._schema())
         except PydanticUserError as error:
             raise _no_output(self._output, error) from error
 

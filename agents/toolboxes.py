@@ -1,7 +1,9 @@
 """Where the agents of one run get their tools: built in, the user's own, and from MCP servers."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, cast
 
 from jitney.agents.agent import Agent
 from jitney.agents.files.editing import Editor
@@ -17,15 +19,27 @@ from jitney.agents.tools.control import (
     python_tool,
 )
 from jitney.agents.tools.files import file_tools
-from jitney.agents.tools.function import as_tool
+from jitney.agents.tools.function import as_tool, type_hints
 from jitney.agents.tools.mcp import McpTools, load_servers
 from jitney.agents.tools.search import search_tool
 from jitney.agents.tools.shell import Shells
-from jitney.agents.tools.tool import Tool
+from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.log import log
 
 _WITHHELD = {DELEGATE: "You cannot delegate at this depth. Do the work yourself."}
+_READING = frozenset({"read", "grep", "search"})
+_FILE_TOOLS = _READING | {"ls", "outline", "write", "edit"}
+
+
+def can_read(agent: Agent) -> bool:
+    """Whether it can get the text at a path. A tool of the user's can, through its ToolContext."""
+    return not _READING.isdisjoint(agent.builtin_tools) or any(map(_takes_context, agent.tools))
+
+
+def _takes_context(source: object) -> bool:
+    is_function = callable(source) and not hasattr(source, "ainvoke")
+    return is_function and ToolContext in type_hints(cast(Any, source)).values()
 
 
 class Toolboxes:
@@ -50,18 +64,29 @@ class Toolboxes:
         *,
         is_lead: bool = False,
         editor: Editor | None = None,
+        more: Sequence[Tool] = (),
     ) -> Toolbox:
+        """`more` has the built-in tools that need the agent's own rows of the store."""
         allowed = self._files.allowed(agent.allow)
-        offered = [*file_tools(tree, editor), search_tool(tree, self._searcher), fold_tool()]
+        offered = [] if _FILE_TOOLS.isdisjoint(agent.builtin_tools) else file_tools(tree, editor)
+        offered += [search_tool(tree, self._searcher), fold_tool()]
         if agent.limits.depth:
             offered.append(delegate_tool([named.name for named in agent.sub_agents]))
         builtin = [tool for tool in offered if tool.name in agent.builtin_tools]
         builtin += [self._shells.tool(tree.workspace)] if "shell" in allowed else []
         builtin += [ask_tool()] if is_lead and "ask" in allowed else []
+        builtin += more
         added = [*map(self.tool, agent.tools), *mcp_tools]
         if PYTHON in agent.builtin_tools and all(tool.name != PYTHON for tool in added):
             builtin.append(python_tool([tool.name for tool in builtin]))
         return Toolbox(builtin, added, agent.approve, _WITHHELD)
+
+    def has_use_for_paths(self, agent: Agent) -> bool:
+        """Whether it can reach any file, or name one to a sub-agent that may."""
+        if not _FILE_TOOLS.isdisjoint(agent.builtin_tools) or can_read(agent):
+            return True
+        names_paths = DELEGATE in agent.builtin_tools and bool(agent.sub_agents)
+        return names_paths or "shell" in self._files.allowed(agent.allow)
 
     def tool(self, source: object) -> Tool:
         """A source need not be hashable. It is kept beside its tool, so its id is not reused."""

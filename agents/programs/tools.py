@@ -29,7 +29,7 @@ from jitney.agents.files.tree import Tree
 from jitney.agents.programs import raw_files
 from jitney.agents.tool_output import Output
 from jitney.agents.tools import value_types
-from jitney.agents.tools.control import FOLD, PYTHON
+from jitney.agents.tools.control import DELEGATE, FOLD, PYTHON
 from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import STRING, Toolbox, schema
@@ -71,6 +71,8 @@ def program_toolbox(
             theirs.tools[name] = _running(toolbox.tools[name], functions[name])
         elif name == "write" and editor:
             theirs.tools[name] = _write_tool(toolbox.tools[name], editor)
+        elif name == DELEGATE:
+            theirs.tools[name] = _delegate_tool(toolbox.tools[name])
         elif name in (FOLD, PYTHON):
             del theirs.tools[name]
     return theirs
@@ -119,6 +121,11 @@ def _running(tool: Tool, function: Callable[..., Output]) -> Tool:
         return output
 
     return replace(tool, schema=_SCHEMAS[tool.name], run=run)
+
+
+def _delegate_tool(tool: Tool) -> Tool:
+    more = {"schema": {"type": "object"}, "tools": _BOOLEAN}
+    return replace(tool, schema=tool.schema | {"properties": tool.schema["properties"] | more})
 
 
 def _write_tool(tool: Tool, editor: Editor) -> Tool:

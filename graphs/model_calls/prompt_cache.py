@@ -2,26 +2,32 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
 from jitney.agents.context.events import Configured
 from jitney.agents.context.journal import Journal
-from jitney.agents.context.view import View
+from jitney.agents.context.view import CACHED, View
 from jitney.agents.models.endpoint import Endpoint
-from jitney.agents.models.protocol import ModelError, Reply
+from jitney.agents.models.protocol import ModelError, Reply, Request
 from jitney.graphs.faults import Halt, Interrupted
 from jitney.graphs.model_calls.call import ModelCall
 from jitney.memory_store.codec import digest
 
 CACHE_SECONDS = 300
 MARGIN_SECONDS = 30
+WORTH_WRITING = 0.15
+"""The least chance of another turn at which a turn is written to the cache.
+
+A write costs a quarter of the input price, and a read saves nearly all of it.
+"""
 
 
 class SharedPrefixes:
-    """The setups that agents share, and whether each is in the cache yet.
+    """The setups that agents share, whether each is in the cache yet, and when such agents end.
 
     An entry can be read only once its writer's reply has begun, so the first agent goes alone.
     """
@@ -30,13 +36,34 @@ class SharedPrefixes:
         self._written: dict[str, tuple[asyncio.Event, float]] = {}
         self._last: tuple[Configured | None, str] = (None, "")
         """The last setup and its digest, as agents of one kind start in a row."""
+        self._replies: Counter[Hashable] = Counter()
+        self._followed: Counter[Hashable] = Counter()
+        """By setup and turn, how many replies there were, and how many were not the last."""
+
+    def request(self, view: View, max_tokens: int) -> Request:
+        """The view's request. It writes nothing to the cache that is unlikely to be read."""
+        request = view.request(max_tokens)
+        place = _place(view, request.turn)
+        chance = (self._followed[place] + 1) / (self._replies[place] + 2)
+        is_last = chance < WORTH_WRITING or (request.turn == 1 and not request.tools)
+        return _without_last_write(request) if is_last else request
 
     @asynccontextmanager
     async def turn_of(self, view: View) -> AsyncIterator[Callable[[], None]]:
         """Yields what to call when the reply begins."""
-        if view.turn:
-            yield lambda: None
-            return
+        before = view.turn
+        number = before - (view.task.turn if view.task else 0)
+        if number and not (view.turns[-1].calls or view.discards):  # it was sent back to work
+            self._followed[_place(view, number)] += 1
+        async with nullcontext(lambda: None) if before else self._first_turn(view) as reply_began:
+            yield reply_began
+        if view.turn > before:
+            place = _place(view, number + 1)
+            self._replies[place] += 1
+            self._followed[place] += bool(view.turns[-1].calls)
+
+    @asynccontextmanager
+    async def _first_turn(self, view: View) -> AsyncIterator[Callable[[], None]]:
         setup, key = self._last
         if setup != view.setup:
             key = digest(vars(view.setup))
@@ -52,6 +79,21 @@ class SharedPrefixes:
             yield written.set
         finally:
             written.set()
+
+
+def _place(view: View, turn: int) -> Hashable:
+    return hash((view.setup.model, view.setup.prompt)), turn
+
+
+def _without_last_write(request: Request) -> Request:
+    """The last mark goes back to where the turn before had it, so that all up to there is read."""
+    messages = list(request.messages)
+    users = [index for index, message in enumerate(messages) if message["role"] == "user"]
+    for index, mark in zip(reversed(users), ({}, CACHED), strict=False):
+        *blocks, last = messages[index]["content"]
+        last = {name: value for name, value in last.items() if name not in CACHED} | mark
+        messages[index] = messages[index] | {"content": [*blocks, last]}
+    return replace(request, messages=messages)
 
 
 class KeepAlive:

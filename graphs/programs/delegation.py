@@ -1,5 +1,6 @@
 """`delegate` in a program. A task that a failed program has paid for is not bought again."""
 
+import asyncio
 import json
 from collections import defaultdict
 from dataclasses import replace
@@ -7,9 +8,12 @@ from dataclasses import replace
 from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.agents.files.editing import Editor
+from jitney.agents.sub_agents import SubAgentKind
 from jitney.agents.tool_output import Output
+from jitney.agents.tools.answer_schemas import checked_text
 from jitney.agents.tools.control import DELEGATE, PYTHON
 from jitney.agents.tools.tool import Tool
+from jitney.errors import ToolError
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.executor import Caller, ToolCall
 from jitney.graphs.agent.nodes.delegate import findings_as_data
@@ -29,7 +33,7 @@ class Delegation:
 
     async def carry_out(self, call: ToolCall, tool: Tool) -> Output | Wait:
         agent = self._agent
-        tasks = call.arguments["tasks"]
+        tasks = await asyncio.to_thread(_with_form, call.arguments)
         found = await agent.record.off_loop(self._paid_for, call, tasks)
         new = [task for task, finding in zip(tasks, found, strict=True) if not finding]
         if new or not tasks:
@@ -53,10 +57,9 @@ class Delegation:
         by_task = defaultdict(list)
         for child in reversed(agents.children(self._agent.id)):
             if finding := spare.get(f"/findings/{child.finding}"):
-                by_task[finding["name"], child.task["brief"], child.task.get("agent")].append(
-                    finding
-                )
-        same = (by_task[task["name"], task.get("brief"), task.get("agent")] for task in tasks)
+                kind = SubAgentKind.of(child.task)
+                by_task[finding["name"], child.task["brief"], kind].append(finding)
+        same = (by_task[task["name"], task.get("brief"), SubAgentKind.of(task)] for task in tasks)
         return [findings.pop() if findings else None for findings in same]
 
     def _spare_findings(self, call: ToolCall) -> dict[str, Json]:
@@ -99,6 +102,20 @@ class Delegation:
         if name not in ("write", "edit", "shell"):
             return False
         return not self._editor.is_private(str(arguments.get("path", "")))
+
+
+def _with_form(arguments: Json) -> list[Json]:
+    """The tasks of a call, each with what the call asks of all its sub-agents."""
+    tasks: list[Json] = arguments["tasks"]
+    form: Json = {} if arguments.get("tools", True) else {"has_tools": False}
+    if "schema" in arguments:
+        try:
+            form["schema"] = checked_text(arguments["schema"])
+        except ValueError as error:
+            raise ToolError(f"The schema cannot be used: {error}.") from None
+    if form and any(task.get("agent") for task in tasks):
+        raise ToolError("A named agent has its own tools and result. Leave out schema and tools.")
+    return [task | {"form": form} for task in tasks] if form else tasks
 
 
 def _findings(effects: list[events.Called]) -> dict[str, Json]:

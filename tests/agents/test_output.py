@@ -84,7 +84,7 @@ def test_a_reply_that_does_not_fit_is_sent_back_with_its_problems(runtime):
     agent = Agent(model=model, output=Annotated[list[Clause], Field(min_length=1)])
 
     assert runtime.run(agent, "Go").answer == [Clause(number=2)]
-    assert '"minItems": 1' in model.requests[0].system[0]["text"]
+    assert '"minItems":1' in model.requests[0].system[0]["text"]
     assert "at least 1 item" in model.requests[1].text
 
 

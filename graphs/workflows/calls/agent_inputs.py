@@ -11,20 +11,23 @@ INDEX = "inputs.md"
 INDEX_TOKENS = 600
 
 
+def as_text(inputs: object) -> str:
+    """The inputs whole, for an agent that cannot read a path."""
+    texts = ((name, _text(value).strip("\n")) for name, value in _named(inputs, ""))
+    return "\n\n".join(f"{name}:\n{text}" if name else text for name, text in texts)
+
+
 def as_references(inputs: object) -> tuple[str, dict[str, str]]:
     """A bounded index to show the agent, and the files to put in its /notes."""
-    from pydantic_core import to_json
-
     lines = []
     files = {}
     for number, (name, value) in enumerate(_named(inputs, ""), 1):
+        text = _text(value)
         if isinstance(value, Finding):
             path = value.path
-            text = value.text
             status = f" {value.status}"
         else:
             is_text = isinstance(value, str)
-            text = value if isinstance(value, str) else to_json(value, indent=1).decode()
             file = f"inputs/{number}-{slug(name or 'input')}.{'txt' if is_text else 'json'}"
             path = f"/notes/{file}"
             status = ""
@@ -33,6 +36,14 @@ def as_references(inputs: object) -> tuple[str, dict[str, str]]:
     whole = "\n".join(lines)
     index = sizes.listed(lines, INDEX_TOKENS, f"read /notes/{INDEX}")
     return index, files if index == whole else files | {INDEX: whole}
+
+
+def _text(value: object) -> str:
+    from pydantic_core import to_json
+
+    if isinstance(value, Finding):
+        return value.text
+    return value if isinstance(value, str) else to_json(value, indent=1).decode()
 
 
 def _named(value: object, name: str) -> list[tuple[str, object]]:

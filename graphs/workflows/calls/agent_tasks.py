@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from jitney.agents.agent import Agent
+from jitney.agents.toolboxes import can_read
 from jitney.errors import UsageError
 from jitney.graphs.values.fingerprints import fingerprint
-from jitney.graphs.workflows.calls.agent_inputs import as_references
+from jitney.graphs.workflows.calls.agent_inputs import as_references, as_text
 from jitney.graphs.workflows.calls.unfinished import OnFailure
 from jitney.graphs.workflows.history import History
 from jitney.memory_store.run.agents import AgentState
@@ -68,7 +69,9 @@ class AgentCall:
     def references(self) -> tuple[str, dict[str, str]]:
         """The index of the inputs and their files, as they were when this was first asked for."""
         try:
-            return as_references(self.inputs)
+            return (
+                as_references(self.inputs) if can_read(self.agent) else (as_text(self.inputs), {})
+            )
         except ValueError as error:
             raise UsageError(
                 f"The inputs of {self.key!r} must be findings, text or JSON: {error}"
