@@ -30,6 +30,10 @@ class Postponed(Exception):
         self.until = until
 
 
+class Batched(Exception):
+    """The exception for an agent whose call is stored for a batch, which it waits for."""
+
+
 class AgentError(Exception):
     """The wrapper of what an agent's own model or validator raised. Only that agent fails."""
 

@@ -1,15 +1,47 @@
 """A model made ready to call: its provider, its price and its window."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
+from jitney.agents.blocks import Json
 from jitney.agents.checks import check_positive
 from jitney.agents.models import prices
-from jitney.agents.models.model import DEFAULT_MODEL, Model, fallbacks_of, settings_digest
+from jitney.agents.models.batch_api import BatchApi, batch_tariff, no_batches
+from jitney.agents.models.model import (
+    DEFAULT_MODEL,
+    Model,
+    fallbacks_of,
+    is_storable,
+    settings_digest,
+)
 from jitney.agents.models.prices import Price, PriceList
 from jitney.agents.models.protocol import Description, Provider
 from jitney.agents.models.tariff import UNSTATED, Tariff
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest
+
+
+@dataclass(frozen=True)
+class BatchModel:
+    """A model whose calls go in batches."""
+
+    api: BatchApi
+    model: Model
+    name: str
+    service: str
+
+    @cached_property
+    def key(self) -> str:
+        """A fingerprint of all that the calls of one batch have in common."""
+        return digest([self.service, settings_digest(self.model), repr(self.model.price)])
+
+    @cached_property
+    def identity(self) -> Json:
+        """What is stored of it, so that another process can find it or make it again."""
+        alone = replace(self.model, fallback=None)
+        settings = asdict(alone) if is_storable(alone) else None
+        return {"key": self.key, "name": self.name, "service": self.service, "settings": settings}
 
 
 @dataclass
@@ -33,6 +65,11 @@ class Endpoint:
     thinking_budget: int = 0
     """Tokens that a request's `max_tokens` must exceed."""
     fallbacks: list["Endpoint"] = field(default_factory=list)
+    batches: BatchModel | None = None
+
+    @property
+    def is_batched(self) -> bool:
+        return self.batches is not None
 
     @property
     def has_rate_limits(self) -> bool:
@@ -75,6 +112,15 @@ def _connect(model: Model) -> Endpoint:
     if model.base_url and not model.base_url.startswith(("http://", "https://")):
         raise UsageError("A base URL begins with http:// or https://.")
     provider, described = _provider(model)
+    service = digest([described.name, described.address.rstrip("/"), described.account])
+    batches = None
+    if model.batch:
+        api = _batch_api(model, provider, described.name)
+        batches = BatchModel(api, model, described.name, service)
+        asked = batch_tariff(described.name, described.asked)
+        described = replace(described, asked=asked, can_warm=False)
+    elif described.asked.tier == "batch":
+        raise UsageError("The batch tier is not asked for in a request. Use Model(batch=True).")
     listed = None if described.is_free else prices.look_up(described.name)
     return Endpoint(
         described.name,
@@ -83,12 +129,25 @@ def _connect(model: Model) -> Endpoint:
         model.max_output,
         model.window or described.window or (listed.window if listed else None),
         can_warm=described.can_warm,
-        service=digest([described.name, described.address.rstrip("/"), described.account]),
+        service=service,
         requests_per_minute=model.requests_per_minute,
         tokens_per_minute=model.tokens_per_minute,
         settings=settings_digest(model),
         thinking_budget=described.thinking_budget,
+        batches=batches,
     )
+
+
+def _batch_api(model: Model, provider: Any, name: str) -> BatchApi:
+    if isinstance(model.source, str) and name.startswith("anthropic:"):
+        from jitney.agents.models.providers.anthropic_batches import AnthropicBatches
+
+        return AnthropicBatches(provider, model.client)
+    if name.startswith("openai:"):
+        from jitney.agents.models.providers.openai_batches import OpenAIBatches
+
+        return OpenAIBatches(provider)
+    raise no_batches(name if isinstance(model.source, str) else f"The chat model {name}")
 
 
 def _listing(model: Model, described: Description, *, is_listed: bool) -> PriceList | None:

@@ -26,10 +26,14 @@ class Endpoints:
                 self._known.append((wanted, found := connect(wanted)))
             return found
 
+    @property
+    def connected(self) -> list[Endpoint]:
+        """Those that have been asked for so far, with their fallbacks."""
+        return [each for _, endpoint in self._known for each in endpoint.chain]
+
     async def aclose(self) -> None:
-        for _, endpoint in self._known:
-            for each in endpoint.chain:
-                await each.provider.aclose()
+        for endpoint in self.connected:
+            await endpoint.provider.aclose()
 
     def _find(self, wanted: Model) -> Endpoint | None:
         return next((endpoint for known, endpoint in self._known if known == wanted), None)

@@ -57,7 +57,7 @@ class LangChainProvider:
     """
 
     def __init__(self, model: Model) -> None:
-        self._integration = integration = _integration(model)
+        self.integration = integration = _integration(model)
         self._options = _call_options(integration, model)
         is_named = isinstance(model.source, str)
         self._is_keyless = is_named and integration.login.key_for(model) == NO_KEY
@@ -80,15 +80,38 @@ class LangChainProvider:
     async def aclose(self) -> None:
         """LangChain gives no way to close the connections of a chat model."""
 
+    async def reply_through(self, client: Any, request: Request, **fields: Any) -> Reply:
+        """The reply of an unstreamed call to a stand-in for OpenAI's client.
+
+        `fields` are set on the chat model for this call.
+        """
+        integration = self.integration
+        assert isinstance(integration, openai.OpenAICompatible)
+        call = self._call(request, self._output_limit(request))
+        message = await integration.invoke_through(client, call, fields)
+        return translate.reply([message], request, integration.name)
+
+    def failure_of(
+        self, error: Exception, *, begun: bool = False, has_output: bool = False
+    ) -> ModelError:
+        return classify(
+            error,
+            begun=begun,
+            has_output=has_output,
+            status=self.integration.status_of(error),
+            secrets=self.integration.secrets,
+            is_keyless=self._is_keyless,
+        )
+
     async def _attempt(self, request: Request, on_text: Callable[[str], None]) -> Reply:
-        chat = self._integration.chat
+        chat = self.integration.chat
         limit = self._output_limit(request)
         try:
             return await self._send(request, limit, on_text)
         except ModelError as failure:
             self._learn_from(failure)
             # A refusal costs nothing, so a request that it has changed needs no new reservation.
-            is_changed = chat is not self._integration.chat or limit > self._output_limit(request)
+            is_changed = chat is not self.integration.chat or limit > self._output_limit(request)
             if is_changed and not failure.billed:
                 raise TryAgain from None
             has_history = len(request.messages) > 1 or not request.turn
@@ -108,10 +131,10 @@ class LangChainProvider:
                 chunks.append(chunk)
                 if text := str(chunk.text):
                     on_text(text)
-        return translate.reply(chunks, request, self._integration.name)
+        return translate.reply(chunks, request, self.integration.name)
 
     def _call(self, request: Request, limit: int) -> ChatCall:
-        integration = self._integration
+        integration = self.integration
         chat = integration.chat
         if field := _limit_field(chat):
             chat = chat.model_copy(update={field: limit})
@@ -124,7 +147,7 @@ class LangChainProvider:
 
     async def _stream(self, call: ChatCall) -> AsyncGenerator[Any, None]:
         """The reply's chunks. A fault of the caller's is not taken for the model's."""
-        integration = self._integration
+        integration = self.integration
         begun = has_output = False
         try:
             async with aclosing(integration.stream(call)) as stream:
@@ -137,17 +160,10 @@ class LangChainProvider:
         except Exception as error:
             if "No generation chunks" in str(error):  # a bare ValueError
                 raise Transient("the server's answer held no message; check the base URL") from None
-            raise classify(
-                error,
-                begun=begun,
-                has_output=has_output,
-                status=integration.status_of(error),
-                secrets=integration.secrets,
-                is_keyless=self._is_keyless,
-            ) from None
+            raise self.failure_of(error, begun=begun, has_output=has_output) from None
 
     def _learn_from(self, failure: ModelError) -> None:
-        self._integration.learn_from(failure)
+        self.integration.learn_from(failure)
         if isinstance(failure, TooManyTokens) and failure.window:
             # The share that a reply gets of a small window.
             share = max(failure.window // 4, 1)
@@ -155,9 +171,9 @@ class LangChainProvider:
 
     def _output_limit(self, request: Request) -> int:
         """The request's `max_tokens`, or a lower limit of the model's or the account's."""
-        chat = self._integration.chat
+        chat = self.integration.chat
         own = getattr(chat, field) if (field := _limit_field(chat)) else None
-        listed = self._integration.profile.get("max_output_tokens")
+        listed = self.integration.profile.get("max_output_tokens")
         limits = (request.max_tokens, own, listed, self._most_output)
         return min(limit for limit in limits if limit and limit > 0)
 

@@ -42,6 +42,8 @@ class Model:
     """How hard the model works on a reply, in its provider's words: low, medium, high and so on."""
     extra: dict[str, Any] | None = field(default=None, hash=False)
     """More fields for each request, as JSON. They are stored with the run, so keep secrets out."""
+    batch: bool = False
+    """Send its calls in batches, which cost half as much and may take up to a day."""
     fallback: "ModelLike | Sequence[ModelLike] | None" = None
     """The models that answer, in order, when this one is down or refuses."""
     requests_per_minute: float | None = None
@@ -51,6 +53,8 @@ class Model:
     def __post_init__(self) -> None:
         if self.effort is not None and not (isinstance(self.effort, str) and self.effort):
             raise UsageError(f"effort is a word such as low or high, not {self.effort!r:.60}.")
+        if not isinstance(self.batch, bool):
+            raise UsageError(f"batch is True or False, not {self.batch!r:.60}.")
         if not isinstance(self.price, Price | None):
             raise UsageError(f"price takes Price(input=..., output=...), not {self.price!r:.60}.")
         if not isinstance(self.base_url, str | None):

@@ -60,8 +60,8 @@ class PriceList:
 
     def price_at(self, prompt: int, served: Tariff = UNSTATED) -> Price:
         """The price of a call whose reply says that it was `served` so."""
-        # A service may decline a discount, so only a reply can grant one.
-        asked = self.asked._replace(tier=None) if self.asked.tier in _NO_DEARER else self.asked
+        # A service may decline the flex tier's discount, so only a reply can grant it.
+        asked = self.asked._replace(tier=None) if self.asked.tier == "flex" else self.asked
         return self.rates(prompt, served.over(asked))
 
     def dearest_at(self, prompt: int) -> Price:

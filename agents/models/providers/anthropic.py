@@ -77,7 +77,7 @@ class AnthropicProvider:
         if claude.needs_old_bedrock_version(self._name, model.client):
             self._fields.setdefault("anthropic_version", claude.OLD_BEDROCK_VERSION)
         betas = self._fields.pop("betas", None)
-        self._headers = {"anthropic-beta": ",".join(betas)} if betas else {}
+        self.headers = {"anthropic-beta": ",".join(betas)} if betas else {}
         self._borrowed: Any = model.client and cast(Any, model.client).with_options(max_retries=0)
         self._own: asyncio.Future[Any] | None = None
 
@@ -104,7 +104,7 @@ class AnthropicProvider:
         )
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
-        client = self._borrowed or await self._own_client()
+        client = await self.client()
         draft = Draft()
         async with aclosing(self._fill(client, request, draft)) as texts:
             async for text in texts:
@@ -119,8 +119,17 @@ class AnthropicProvider:
             if not own.exception():
                 await own.result().close()
 
-    async def _own_client(self) -> Any:
-        """The client, built once in a thread, because importing the SDK takes a second or more."""
+    def body(self, request: Request) -> Json:
+        body: Json = {"model": self._name, "max_tokens": request.max_tokens, **self._fields}
+        if not request.tools:
+            body.pop("tool_choice", None)
+        parts = {"system": request.system, "tools": request.tools, "messages": request.messages}
+        return body | {name: part for name, part in parts.items() if part}
+
+    async def client(self) -> Any:
+        """The client. Our own is built once in a thread, as the SDK takes a second to import."""
+        if self._borrowed:
+            return self._borrowed
         if self._own is None or (self._own.done() and self._own.exception()):
             # Not the loop's executor: runs that start together would fill it while they wait.
             thread = ThreadPoolExecutor(1, "jitney-anthropic")
@@ -138,24 +147,24 @@ class AnthropicProvider:
         except ModelError:
             raise
         except Exception as error:
-            raise _failure(error, client, draft.begun) from None
+            raise failure_of(error, client, draft.begun) from None
 
     def _payload(self, request: Request) -> Json:
         """The arguments of the client's `post`."""
-        body: Json = {"model": self._name, "max_tokens": request.max_tokens, **self._fields}
-        if not request.tools:
-            body.pop("tool_choice", None)
-        parts = {"system": request.system, "tools": request.tools, "messages": request.messages}
-        body |= {name: part for name, part in parts.items() if part}
+        body = self.body(request)
         if stream := request.max_tokens > 0:  # a warm-up of the cache may not be streamed
             body["stream"] = True
-        try:
-            content = to_json(body)
-        except PydanticSerializationError:  # a lone surrogate
-            content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        content = as_bytes(body)
         # Bytes spare the SDK a walk of the history, but cloud clients have to edit the body.
         sent = {"body": json.loads(content)} if self._borrowed else {"content": content}
-        return {"cast_to": object, "stream": stream, "options": {"headers": self._headers}, **sent}
+        return {"cast_to": object, "stream": stream, "options": {"headers": self.headers}, **sent}
+
+
+def as_bytes(body: Json) -> bytes:
+    try:
+        return to_json(body)
+    except PydanticSerializationError:  # a lone surrogate
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
 
 
 def _key_for(model: Model) -> str | None:
@@ -265,7 +274,7 @@ def _whole(answer: object) -> list[Json]:
     return []
 
 
-def _failure(error: Exception, client: Any, begun: bool) -> ModelError:
+def failure_of(error: Exception, client: Any, begun: bool) -> ModelError:
     """The failure that an error stands for. Its code says more than its status does."""
     import anthropic
 

@@ -78,3 +78,11 @@ class Draft:
         content = [self._blocks[i] for i in sorted(self._blocks)]
         tariff = Tariff.of_reply(self._usage, long_share(self._usage.get("cache_creation", {})))
         return Reply(content, self._stop, usage, self._headers, self._stop_detail, tariff)
+
+
+def whole_reply(message: Json) -> Reply:
+    """The reply that a message is, which was not streamed."""
+    draft = Draft()
+    draft.add({"type": "message_start", "message": message})
+    draft.add({"type": "message_stop"})
+    return draft.finish()

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
+from langsmith import tracing_context
 
 from jitney.agents.blocks import Json
 from jitney.agents.models import integration
@@ -87,14 +88,26 @@ class OpenAICompatible(Integration):
         return message.model_copy(update={"content": [block]})
 
     async def stream(self, call: ChatCall) -> AsyncGenerator[Any, None]:
-        blank = " " if _NEEDS_REASONING.search(call.chat.model_name or "") else None
-        client = ReasoningClient(call.chat.async_client, call.messages, blank)
+        client = _with_reasoning(call.chat.async_client, call)
         call = call._replace(chat=call.chat.model_copy(update={"async_client": client}))
         async with aclosing(super().stream(call)) as chunks:
             async for chunk in chunks:
                 chunk.additional_kwargs |= client.take()
                 self._has_signed |= SIGNATURES in chunk.additional_kwargs
                 yield chunk
+
+    async def invoke_through(self, client: Any, call: ChatCall, fields: Json) -> AIMessage:
+        """Make a call, unstreamed and untraced, with `client` in place of the SDK's."""
+        completions = _with_reasoning(client.chat.completions, call)
+        fields = fields | {"root_async_client": client, "async_client": completions}
+        fields |= {"disable_streaming": True, "cache": False, "rate_limiter": None}
+        call = call._replace(chat=call.chat.model_copy(update=fields | {"callbacks": None}))
+        with tracing_context(enabled=False):
+            message: AIMessage = await call.runnable().ainvoke(
+                call.messages, call.config, **call.options
+            )
+        message.additional_kwargs |= completions.take()
+        return message
 
     def status_of(self, error: Exception) -> int | None:
         """An error inside a stream has a code, and no status."""
@@ -138,6 +151,11 @@ class OpenAICompatible(Integration):
         replaced = {name.lower() for name in names}
         own = self.chat.root_async_client.auth_headers.items()
         return omitted | {name: value for name, value in own if name.lower() in replaced}
+
+
+def _with_reasoning(completions: Any, call: ChatCall) -> ReasoningClient:
+    blank = " " if _NEEDS_REASONING.search(call.chat.model_name or "") else None
+    return ReasoningClient(completions, call.messages, blank)
 
 
 class OpenAI(OpenAICompatible):
