@@ -1,8 +1,6 @@
 """The think node: one request, and one reply in the journal."""
 
-import asyncio
 import re
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -24,14 +22,13 @@ from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.lifecycle import Verdict
 from jitney.graphs.agent.model import AgentModel
 from jitney.graphs.agent.nodes.compress import summarise
+from jitney.graphs.agent.nodes.text_stream import TextStream, is_shown
 from jitney.graphs.agent.verdicts import CAPPED, CUT_OFF, EMPTY, OVERFLOW, REFUSED
 from jitney.graphs.model_calls.call import Kept, ModelCall
 from jitney.graphs.model_calls.gateway import fallback_event
 from jitney.log import log
-from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.record import Progress
 
-STREAM_SECONDS = 0.1
 _WELL_FORMED = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _UNUSABLE = {"max_tokens": CUT_OFF, "refusal": REFUSED, "model_context_window_exceeded": OVERFLOW}
 
@@ -39,7 +36,7 @@ _UNUSABLE = {"max_tokens": CUT_OFF, "refusal": REFUSED, "model_context_window_ex
 async def think(agent: ActiveAgent, model: AgentModel) -> Verdict | None:
     """Ask the model once. It gives a verdict if the model can never answer."""
     view = agent.view
-    stream = _Stream(agent)
+    stream = TextStream(agent)
     cut_off = [discard for discard in view.discards if discard.why == CUT_OFF]
     model.clock.pause()
     try:
@@ -86,7 +83,7 @@ def _call(
     agent: ActiveAgent,
     model: AgentModel,
     fallback: int,
-    stream: "_Stream",
+    stream: TextStream,
     on_text: Callable[[str], None],
 ) -> ModelCall:
     """The turn's call to one model of the chain."""
@@ -106,6 +103,7 @@ def _call(
             why = CAPPED
         if not why:
             return _kept(agent, view, reply, max_tokens, fallback)._replace(streamed=stream.take())
+        stream.begin_anew()
         streamed = stream.take()
         if why == REFUSED and (others := [n for n in _willing(agent.view, model) if n != fallback]):
             cause = f"{REFUSED} ({reply.stop_detail})" if reply.stop_detail else REFUSED
@@ -114,7 +112,7 @@ def _call(
 
     call = ModelCall(
         endpoint,
-        replace(view.request(wanted), agent=agent.id),
+        replace(model.prefixes.request(view, wanted), agent=agent.id),
         "turn",
         view.most_tokens,
         agent.journal,
@@ -147,7 +145,14 @@ def _kept(agent: ActiveAgent, view: View, reply: Reply, max_tokens: int, fallbac
     content = _replayable(reply.content, view)
     log.debug("turn", agent=agent.id, turn=turn, context=usage.prompt)
     replied = events.Replied(
-        turn, content, max_tokens, usage.prompt, usage.output, view.estimate, fallback
+        turn,
+        content,
+        max_tokens,
+        usage.prompt,
+        usage.output,
+        view.estimate,
+        fallback,
+        is_shown=is_shown(agent),
     )
     return Kept(
         [replied] if view is agent.view else [events.Stripped(), replied],
@@ -200,49 +205,3 @@ def _narrow(agent: ActiveAgent, model: AgentModel, stated: int | None) -> list[e
     model.endpoint.narrow(stated, agent.view.size)
     log.warning("overflow", agent=agent.id, budget=model.budget)
     return model.new_budget(agent.view, overflowed=True)
-
-
-class _Stream:
-    """A sink that puts a reply's text among the events as it arrives.
-
-    It serves the lead, or a workflow's agent.
-    """
-
-    def __init__(self, agent: ActiveAgent) -> None:
-        self._agent = agent
-        self._held = ""
-        self._offset = 0
-        self._due = 0.0
-        # A hook on the output must see the text before anyone else does.
-        self._is_shown = not (agent.state.parent or agent.hooks.has("on_output"))
-        self._writing: asyncio.Task[None] | None = None
-
-    def add(self, text: str) -> None:
-        record = self._agent.record
-        now = time.monotonic()
-        if not text:  # an attempt begins
-            self._held = ""
-            self._offset = 0
-            self._due = now + STREAM_SECONDS
-        elif self._is_shown:
-            self._held += text
-            if now > self._due and (not self._writing or self._writing.done()):
-                if self._writing:
-                    self._writing.result()
-                write = record.off_loop(record.journals.append, self.take())
-                self._writing = asyncio.create_task(write)
-                self._due = now + STREAM_SECONDS
-
-    def take(self) -> list[NewEvent]:
-        """The event for the text that has not been stored, if there is any."""
-        text = self._held
-        offset = self._offset
-        self._held = ""
-        self._offset = offset + len(text)
-        piece = {"turn": self._agent.view.turn + 1, "offset": offset, "text": text}
-        return [NewEvent("text", piece, self._agent.id)] if text else []
-
-    async def flushed(self) -> None:
-        if writing := self._writing:
-            self._writing = None
-            await writing
