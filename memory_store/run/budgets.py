@@ -26,12 +26,19 @@ class Budget(NamedTuple):
 
 
 class BudgetUse(NamedTuple):
-    """The part of a budget that is gone, with each open call at its worst case."""
+    """The part of a budget that is gone, with each open call and batch at its worst case."""
 
     budget: Budget
     cost: float
     tokens: int
     runs_in_flight: list[str]
+    has_batches: bool
+
+    @property
+    def room(self) -> tuple[float, float]:
+        """The dollars and the tokens that are left."""
+        most_tokens = math.inf if self.budget.tokens is None else self.budget.tokens
+        return self.budget.amount - self.cost, most_tokens - self.tokens
 
     def fits(self, cost: float, tokens: int) -> bool:
         most_tokens = math.inf if self.budget.tokens is None else self.budget.tokens
@@ -64,12 +71,13 @@ class Budgets:
         """Call it in a run's transaction. Until that ends, no other run of the tenant reserves."""
         # One statement, so that a call that is being paid for is counted exactly once.
         sql = (
-            "SELECT budgets.*, used.run, used.dollars, used.count FROM budgets, ("
-            " SELECT '' AS run, sum(cost) AS dollars, sum(spending.tokens) AS count"
+            "SELECT budgets.*, used.run, used.state, used.dollars, used.count FROM budgets, ("
+            " SELECT '' AS run, '' AS state, sum(cost) AS dollars, sum(spending.tokens) AS count"
             " FROM spending, budgets WHERE budgets.tenant = ? AND spending.tenant = budgets.tenant"
             " AND day >= CASE period WHEN 'day' THEN ? WHEN 'month' THEN ? ELSE 0 END"
-            " UNION ALL SELECT run, sum(cost), sum(tokens) FROM calls WHERE state = 'open'"
-            " AND (SELECT tenant FROM runs WHERE id = calls.run) = ? GROUP BY run"
+            " UNION ALL SELECT run, state, sum(cost), sum(tokens) FROM calls"
+            " WHERE state IN ('open', 'batched')"
+            " AND (SELECT tenant FROM runs WHERE id = calls.run) = ? GROUP BY run, state"
             ") AS used WHERE budgets.tenant = ?"
         )
         params = (tenant, _first_day("day"), _first_day("month"), tenant, tenant)
@@ -78,7 +86,9 @@ class Budgets:
                 return None
             budget = Budget(*(rows[0][name] for name in Budget._fields))
             cost, tokens = (sum(row[name] or 0 for row in rows) for name in ("dollars", "count"))
-            return BudgetUse(budget, cost, tokens, [row["run"] for row in rows if row["run"]])
+            in_flight = [row["run"] for row in rows if row["state"] == "open"]
+            has_batches = any(row["state"] == "batched" for row in rows)
+            return BudgetUse(budget, cost, tokens, in_flight, has_batches)
 
     def may_free_up(self, standing: BudgetUse) -> bool:
         """A live process has a call open, which will most likely cost less than its worst case."""
@@ -101,7 +111,7 @@ class Budgets:
             with self._db.transaction(run, "SELECT tenant FROM runs WHERE id = ?", run) as rows:
                 if rows and rows[0]["tenant"] != tenant:
                     self._db.execute("UPDATE runs SET tenant = ? WHERE id = ?", tenant, run)
-                    self.count(run, "state <> 'open'")
+                    self.count(run, "state IN ('paid', 'lost')")
 
 
 def checked_budget(tenant: str, amount: object, per: object) -> Budget:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from jitney.memory_store.codec import pack
 from jitney.memory_store.db.database import Row, marks
 from jitney.memory_store.family import parent_of
+from jitney.memory_store.run.batched_calls import forget_unserved
 from jitney.memory_store.run.family_caps import CAPS, caps_under
 from jitney.memory_store.run.journals import Journals
 from jitney.memory_store.run.scope import Scope
@@ -60,13 +61,15 @@ class Transitions:
         A parent that is queued until its children end counts as waiting.
         """
         run = self._scope.run_row("status, cursor, deadline, wake_at, children")
-        self._scope.update_run(news=run["cursor"] + 1)
+        self._scope.update_run(news=run["cursor"] + 1, rest=None)
         is_waiting = run["children"] and run["wake_at"] and "waiting" in statuses
         if run["status"] in statuses or is_waiting:
             if run["status"] == "done" and run["deadline"] and run["deadline"] < time.time():
                 self._scope.update_run(deadline=None)  # it was met, and this is new work
             self._scope.update_run(cancelling=0, crashes=0)
             is_resumed = run["status"] in AT_REST
+            if is_resumed:
+                forget_unserved(self._scope)
             self._set("queued", is_resumed=is_resumed)
             if run["children"] and is_resumed:
                 self._let_children_go_on(run["status"])
