@@ -28,7 +28,8 @@ async def finish(agent: ActiveAgent, tools: AgentTools, found: Verdict) -> event
         if not (formed := await _well_formed(agent, found, is_repairing=draft is not None)):
             return None
         found = formed
-    if found.status == "done" and not draft and may_go_on:
+    # With no tools it can look nothing up, and could only drop what it has copied from its task.
+    if found.status == "done" and not draft and may_go_on and tools.toolbox.tools:
         text = await agent.record.off_loop(whole_text, agent.record, agent.state, found.text)
         _, citations = await asyncio.to_thread(checker.mark, text, found.value)
         if any(citation.status != OK for citation in citations):
