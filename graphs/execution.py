@@ -12,6 +12,7 @@ from jitney.agents.context.mounts import run_tree
 from jitney.agents.equipment import Equipment
 from jitney.agents.tools.tool import ToolContext
 from jitney.graphs.faults import Halt, Interrupted
+from jitney.graphs.model_calls.batches.gathering import Gathering
 from jitney.graphs.waiting import Waiter
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.record import Record
@@ -48,6 +49,7 @@ class Execution:
         """Set when nothing more may begin. What is in flight ends, and is recorded."""
         self.call_slots = asyncio.Semaphore(self.run.max_parallel)
         self.call_ended = asyncio.Event()
+        self.gathering = Gathering()
         self.program_slots = asyncio.Semaphore(PROGRAMS)
         live = LIVE_PER_SLOT * self.run.max_parallel
         # One for each depth, so that parents who wait never keep their children out.

@@ -35,7 +35,7 @@ UNFINISHED = ".unfinished-export"
 _AGENT_ID = r"[\w-]{1,80}(/[\w-]{1,80})*"
 _OPTIONAL = {"reason", "answer", "max_tokens", "deadline", "result", "started", "ended"}
 _OPTIONAL |= {"seq", "data", "bill", "value", "decision", "detail"}
-_OPTIONAL |= {"sent", "original", "latest"}
+_OPTIONAL |= {"sent", "original", "latest", "due", "doubted"}
 
 
 def export_run(store: Store, id: str, folder: Path) -> RunState:

@@ -154,7 +154,7 @@ def _third(db: Builder) -> None:
     db.table(
         "batched_calls", ["run", "id"],
         run=str, id=str, agent=str, position=int, seq=int, step=str, model=str, kind=str,
-        state=str, batch=str, attempts=int, most_attempts=int, room=int, due=float,
+        state=str, batch=str, attempts=int, most_attempts=int, room=int, purpose=str,
         prompt=int, max_tokens=int, cost=float, data=bytes,
     )
     db.index("batched_calls", "agent", "run")

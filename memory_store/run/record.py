@@ -12,6 +12,8 @@ from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, Agents, AgentState
 from jitney.memory_store.run.applications import Applications
+from jitney.memory_store.run.batched_calls import BatchedCalls
+from jitney.memory_store.run.batches import Batches
 from jitney.memory_store.run.budgets import Budgets
 from jitney.memory_store.run.changes import Changes
 from jitney.memory_store.run.checkpoints import Checkpoints
@@ -55,6 +57,8 @@ class Record:
         self.findings = StoredFolder(scope, "findings", mirror=mirror)
         self.journals = Journals(scope)
         self.ledger = Ledger(scope, budgets)
+        self.batched_calls = BatchedCalls(scope)
+        self.batches = Batches(scope, self.ledger)
         self.approvals = Approvals(scope)
         self.messages = Messages(scope)
         self.agents = Agents(scope, self.findings)
@@ -87,9 +91,20 @@ class Record:
         """Pay for a reply and journal it: both, or neither."""
         with self.scope.write():
             self.ledger.pay(call, bill)
-            self.journals.append(events)
-            if progress:
-                self.agents.note_progress(*progress)
+            self._journal_reply(events, progress)
+
+    def take_reply(
+        self, agent: str, events: Sequence[NewEvent], progress: Progress | None = None
+    ) -> None:
+        """Move a reply that a batch gave, and that is paid for, into its agent's journal."""
+        with self.scope.write():
+            self.batched_calls.withdraw(agent)
+            self._journal_reply(events, progress)
+
+    def _journal_reply(self, events: Sequence[NewEvent], progress: Progress | None) -> None:
+        self.journals.append(events)
+        if progress:
+            self.agents.note_progress(*progress)
 
     def replace_task(
         self, agent: str, task: Row, notes: Mapping[str, str], hooks: Sequence[str]
