@@ -2,13 +2,18 @@
 
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple, TypeAlias
+from itertools import cycle
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 from jitney.agents.blocks import Json, text_of
 from jitney.agents.models.protocol import ModelError, Reply, Request, Usage
 from jitney.agents.sizes import tokens
+from jitney.memory_store.run.journals import StoredEvent
+from jitney.memory_store.run.record import Record
+
+DEFAULT_SUMMARY = "Work so far."
 
 
 class ScriptedCall(NamedTuple):
@@ -24,6 +29,12 @@ Player: TypeAlias = Callable[[Request], Move | Awaitable[Move]]
 Script: TypeAlias = Sequence[Move | Player] | Player
 
 
+class Recorded(Protocol):
+    """A run's handle, as far as its replies are read from it."""
+
+    _record: Record
+
+
 class ScriptedModel:
     """A model that plays a script.
 
@@ -34,12 +45,34 @@ class ScriptedModel:
     """
 
     def __init__(
-        self, script: Script | Mapping[str, Script], *, summary: str | Player = "Work so far."
+        self, script: Script | Mapping[str, Script], *, summary: str | Player = DEFAULT_SUMMARY
     ) -> None:
         self._scripts = script if isinstance(script, Mapping) else {"*": script}
         self._summary = summary
         self.requests: list[Request] = []
         """Every request so far, in order."""
+
+    @classmethod
+    def from_run(cls, run: Recorded) -> Self:
+        """A model that gives each agent the replies and summaries that it got in `run`.
+
+        Of an agent that began again, it plays the last attempt. The run is read once, here.
+        """
+        record = run._record
+        journals = {
+            agent.id: record.journals.of_kinds(agent.id, ("task", "reply", "summary"))
+            for agent in record.agents.all()
+        }
+        attempts = {id: _last_attempt(journal) for id, journal in journals.items()}
+        summaries = {id: _summaries(attempt) for id, attempt in attempts.items()}
+        scripts = {id: _replies(attempt) for id, attempt in attempts.items()}
+
+        def play(request: Request) -> Move:
+            if replies := scripts.get(request.agent, [])[request.turn - 1 : request.turn]:
+                return replies[0]
+            raise ModelError(f"run {record.id} has no turn {request.turn} of {request.agent}")
+
+        return cls(play, summary=lambda request: next(summaries[request.agent]))
 
     @staticmethod
     def call(tool: str, /, **arguments: Any) -> ScriptedCall:
@@ -75,6 +108,27 @@ class ScriptedModel:
         return script[request.turn - 1]
 
 
+def _last_attempt(journal: list[StoredEvent]) -> list[StoredEvent]:
+    return journal[max((at for at, e in enumerate(journal) if e.kind == "task"), default=0) :]
+
+
+def _replies(attempt: list[StoredEvent]) -> list[Move]:
+    """With their counts of tokens, so that the context is compressed where it was."""
+    return [
+        Reply(data["content"], _stop(data["content"]), Usage(data["prompt"], output=data["output"]))
+        for data in (event.data for event in attempt if event.kind == "reply")
+    ]
+
+
+def _summaries(attempt: list[StoredEvent]) -> Iterator[str]:
+    made = [e.data["text"] for e in attempt if e.kind == "summary" and e.data["by"] == "model"]
+    return cycle(made or [DEFAULT_SUMMARY])
+
+
+def _stop(content: list[Json]) -> str:
+    return "tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn"
+
+
 def _as_reply(move: str | ScriptedCall | list[str | ScriptedCall], request: Request) -> Reply:
     parts = move if isinstance(move, list) else [move]
     for part in parts:
@@ -91,5 +145,4 @@ def _as_reply(move: str | ScriptedCall | list[str | ScriptedCall], request: Requ
     ]
     prompt = tokens(json.dumps([request.system, request.tools], ensure_ascii=False) + request.text)
     output = min(sum(tokens(text_of(block)) for block in content), request.max_tokens)
-    stop = "tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn"
-    return Reply(content, stop, Usage(input=prompt * 3 // 4, output=output))
+    return Reply(content, _stop(content), Usage(input=prompt * 3 // 4, output=output))

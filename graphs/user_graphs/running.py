@@ -24,7 +24,7 @@ from jitney.graphs.user_graphs.meter import Meter
 from jitney.graphs.user_graphs.serializer import StateSerializer, ThroughOwnSerializer
 from jitney.graphs.values.classes import Classes
 from jitney.graphs.waiting import Wait
-from jitney.memory_store.codec import digest
+from jitney.memory_store.run.checkpoints import thread_of
 from jitney.memory_store.run.waits import approval_id
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -81,8 +81,7 @@ class UserGraph:
         self._saver = StoreSaver(self.execution.record, serializer_for(self.graph, owner))
         self.graph = copy.copy(self.graph)  # its own `copy` drops the types that may be loaded
         self.graph.checkpointer = self._saver
-        # Nodes and LangSmith keep things by thread, so no two runs may have the same.
-        self._thread = digest([self.execution.run.id, self.execution.run.created, self.origin])
+        self._thread = thread_of(self.execution.run, self.origin)
         self._config: RunnableConfig = {"configurable": {"thread_id": self._thread}}
 
     async def advance(self, input: object, context: object = None) -> Finished | Wait:

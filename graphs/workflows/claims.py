@@ -136,6 +136,9 @@ class Claims:
         claim = Claim(work, timer.branch, timer=timer, ring=partial(self.loop.fire, timer))
         return self._open(claim)
 
+    def has_used(self, key: str) -> bool:
+        return key in self._keys
+
     def has_ending(self, timer: Timer) -> bool:
         claim = self.open.get(id_of(timer.key))
         return bool(claim and claim.ending)

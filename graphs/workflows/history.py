@@ -142,15 +142,11 @@ class History:
         return bool(self._unwritten)
 
     async def append(self, record: Record | None, claims: Sequence[Claim], clock: float) -> None:
-        """Store the endings of these claims as the next in order. A loose one keeps its clock."""
-        placed = {}
+        """Store the endings of these claims as the next in order."""
+        placed = self._placed(claims, clock)
         writes = []
-        for position, claim in enumerate(claims, self.length + 1):
+        for claim in claims:
             assert claim.ending
-            at = claim.ending.clock if claim.ending.position else clock
-            placed[claim.work.key] = replace(
-                claim.ending, position=position, is_loose=False, clock=at, claimed=claim.after
-            )
             if claim.is_cancelled and claim.work.withdraw:
                 writes.append(claim.work.withdraw)
             if claim.task and (claim.work.kind, claim.ending.outcome) == ("step", "value"):
@@ -160,6 +156,24 @@ class History:
         if record:
             bound = [partial(write, record) for write in writes]
             await record.off_loop(record.history.append, placed, bound)
+        self._take_in(claims, placed)
+
+    def place(self, claims: Sequence[Claim], clock: float) -> None:
+        """As `append`, in this copy alone."""
+        self._take_in(claims, self._placed(claims, clock))
+
+    def _placed(self, claims: Sequence[Claim], clock: float) -> dict[str, Ending]:
+        """The endings with their new places, by key. A loose one keeps its clock."""
+        placed = {}
+        for position, claim in enumerate(claims, self.length + 1):
+            assert claim.ending
+            at = claim.ending.clock if claim.ending.position else clock
+            placed[claim.work.key] = replace(
+                claim.ending, position=position, is_loose=False, clock=at, claimed=claim.after
+            )
+        return placed
+
+    def _take_in(self, claims: Sequence[Claim], placed: dict[str, Ending]) -> None:
         self.length += len(claims)
         for claim in claims:
             claim.ending = self.unseen[id_of(claim.work.key)] = placed[claim.work.key]

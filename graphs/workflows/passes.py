@@ -5,8 +5,6 @@ from contextvars import Context as Variables
 from contextvars import copy_context
 from typing import Any
 
-from jitney.agents.hooks import Hooks
-from jitney.graphs.execution import Execution
 from jitney.graphs.workflows.calls.agents import AgentSteps
 from jitney.graphs.workflows.claims import Claims
 from jitney.graphs.workflows.context import Context, RunAccess, Workflow
@@ -14,6 +12,8 @@ from jitney.graphs.workflows.event_loop import WorkflowLoop
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.run_values import restored_arguments, stored_answer
 from jitney.graphs.workflows.work import Claim
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import RunState
 
 
 class Pass:
@@ -23,15 +23,14 @@ class Pass:
     can stay in memory while the run is paused.
     """
 
-    def __init__(self, target: Workflow[..., Any], execution: Execution) -> None:
-        run = execution.run
-        record = execution.record
+    def __init__(
+        self, target: Workflow[..., Any], record: Record, run: RunState, hooks: list[str]
+    ) -> None:
+        """`hooks` names the runtime's."""
         self.target = target
         self.history = History(record, run.generation, keeps=target.on_change == "keep")
         self.claims = Claims(WorkflowLoop(self.history.clock), self.history)  # type: ignore[abstract]
-        self.agents = AgentSteps(
-            record, self.history, Hooks(execution.equipment.runtime_hooks).names
-        )
+        self.agents = AgentSteps(record, self.history, hooks)
         self.access = RunAccess(run.id)
         self.main: asyncio.Task[Any] | None = None
         self._arguments = run.spec.arguments

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from jitney.agents.agent import Agent
+from jitney.agents.hooks import Hooks
 from jitney.errors import JitneyError
 from jitney.graphs.agent.runner import Runner
 from jitney.graphs.execution import Execution
@@ -34,7 +35,7 @@ async def play(
     execution = runner.execution
     record = execution.record
     current = await _kept_pass(execution, target, kept)
-    current = current or await record.off_loop(Pass, target, execution)
+    current = current or await record.off_loop(_new_pass, target, execution)
     current.access.deps = execution.deps
     recorded_before = current.history.length
     is_kept = False
@@ -63,7 +64,7 @@ async def definitions(runner: Runner, target: Workflow[..., Any], wanted: str) -
     """The workflow's agents by id, as far as the one that is `wanted`. Raises what it raises."""
     execution = replace(runner.execution)  # so that only the copy drains
     record = execution.record
-    current = await record.off_loop(Pass, target, execution)
+    current = await record.off_loop(_new_pass, target, execution)
     current.access.deps = execution.deps
     try:
         await DryRun(current, Runner(execution, runner.gateway), wanted).run()
@@ -72,6 +73,11 @@ async def definitions(runner: Runner, target: Workflow[..., Any], wanted: str) -
     finally:
         await to_completion(between_tasks(current.claims.close))
     return current.agents.definitions
+
+
+def _new_pass(target: Workflow[..., Any], execution: Execution) -> Pass:
+    hooks = Hooks(execution.equipment.runtime_hooks).names
+    return Pass(target, execution.record, execution.run, hooks)
 
 
 def _result(main: asyncio.Task[Any] | None) -> Any:

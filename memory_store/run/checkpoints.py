@@ -4,11 +4,17 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from jitney.memory_store.codec import damaged, pack
+from jitney.memory_store.codec import damaged, digest, pack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.scope import Scope
+from jitney.memory_store.run.summary import RunSummary
 
 _CHECKPOINT = "thread = ? AND namespace = ? AND id = ?"
+
+
+def thread_of(run: RunSummary, origin: str) -> str:
+    """Nodes and LangSmith keep things by thread, so no two runs may have the same."""
+    return digest([run.id, run.created, origin])
 
 
 class CheckpointKey(NamedTuple):

@@ -15,6 +15,8 @@ from jitney.memory_store.upgrades import keyless_id
 
 Kind = Literal["step", "graph", "agents", "approval", "signal", "timer", "answer"]
 Outcome = Literal["value", "error", "cancelled"]
+OPENING_ARGUMENTS = "each"
+"""Those of the ending with which a `ctx.each` opens. Each of its agents has an ending too."""
 _STARTED = "+"
 """What comes before the digest of a key, in the id of its start."""
 _NOT_ENDED = {"outcome": "started", "is_loose": 1, "outlived_cancel": 0}

@@ -1,0 +1,157 @@
+"""A retry: choosing what a run is to do again, and setting it up to do so.
+
+What depends on the redone work through arguments or `inputs=` is not chosen here. The next pass
+finds that its arguments have changed, which a retry allows.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from jitney.agents.context import events
+from jitney.agents.context.journal import as_next
+from jitney.agents.prompts import notice
+from jitney.agents.sizes import listed
+from jitney.errors import UsageError
+from jitney.graphs.agent.lifecycle import NOT_AWAITED, RETRIED, Verdict, end_agent
+from jitney.graphs.redo.past import Past
+from jitney.graphs.redo.readers import Readers
+from jitney.graphs.workflows.calls.agent_definitions import definition_key
+from jitney.memory_store.run import retries
+from jitney.memory_store.run.agents import CANCELLED_AGENT, LEAD, AgentState
+from jitney.memory_store.run.record import Record
+
+
+def retry(record: Record, names: Sequence[str]) -> None:
+    """Have the named agents and keys done again, or with no name the failed agents. It blocks."""
+    past = Past(record)
+    agents, keys = _named(past, names) if names else (_failed(past), [])
+    reach = _Reach(past, agents)
+    lead = past.agents.get(LEAD)
+    if lead and lead.status in ("failed", "partial") and LEAD not in reach.restarted:
+        reach.told.setdefault(LEAD, [])
+    roots = [past.agents[id] for id in (*reach.restarted, *reach.told) if id != LEAD]
+    roots = [agent for agent in roots if not agent.parent]
+    calls = {*map(past.key_of, roots)}
+    if not names:  # work that the workflow cancelled stays so
+        calls = {key for key in calls if _has_value(past, key)}
+    keys += [timer for key in (*calls, *keys) for timer in past.timeout_of(key)]
+    with record.scope.write():
+        _begin_again(past, reach)
+        retries.forget_endings(record, {key: past.ending(key) for key in (*calls, *keys)})
+        retries.forget_work(record, {key: past.ending(key) for key in keys})
+        if names:
+            retries.spare_the_rest(record, [definition_key(root.task["key"]) for root in roots])
+        retries.queue(record, names, has_work=bool(agents or keys))
+
+
+def _named(past: Past, names: Sequence[str]) -> tuple[list[AgentState], list[str]]:
+    """The agents that the names stand for, and the keys that have no agent."""
+    agents = []
+    keys = []
+    for name in names:
+        if name in past.agents and name not in past.keys:
+            agents.append(_current(past, past.agents[name]))
+            continue
+        if not (named := past.keys_named(name)):
+            raise past.unknown(name, "agent or key", [*past.agents, *past.keys])
+        agents += [agent for key in named for agent in past.agents_of.get(key, ())]
+        keys += [key for key in named if key not in past.agents_of]
+    return agents, keys
+
+
+def _current(past: Past, agent: AgentState) -> AgentState:
+    if past.is_outdated(agent):
+        raise UsageError(
+            f"{agent.id} worked for an earlier attempt of {agent.parent}, so nothing would use its "
+            f"finding. `jitney show {past.record.id}` lists the later agents."
+        )
+    return agent
+
+
+def _failed(past: Past) -> list[AgentState]:
+    """A lead can make up for a partial sub-agent, but a workflow's code cannot."""
+
+    def is_unfinished(agent: AgentState) -> bool:
+        if agent.status == "partial":
+            return not agent.parent and agent.result["cause"] not in (NOT_AWAITED, CANCELLED_AGENT)
+        return agent.status == "failed"
+
+    agents = (agent for agent in past.agents.values() if agent.id != LEAD)
+    return [agent for agent in agents if is_unfinished(agent) and not past.is_outdated(agent)]
+
+
+def _has_value(past: Past, key: str) -> bool:
+    ending = past.ending(key)
+    return bool(ending and ending.outcome == "value")
+
+
+class _Reach:
+    """The agents that a retry reaches: those chosen, their readers, and all that are above them."""
+
+    def __init__(self, past: Past, chosen: Sequence[AgentState]) -> None:
+        self._past = past
+        self._after: dict[str, set[str]] = defaultdict(set)
+        redone = self._with_readers(chosen)
+        self.restarted = [id for id in redone if redone.keys().isdisjoint(self._above(id))]
+        """Those that begin again. One that is below another is that one's to start anew."""
+        self.told: dict[str, list[str]] = {}
+        """Those that go on, each with the findings of its sub-agents that it is to read again."""
+        for id in self.restarted:
+            for agent in past.line(past.agents[id]):
+                if agent.parent:
+                    self.told.setdefault(agent.parent, []).append(f"/findings/{agent.finding}")
+
+    def in_its_turn(self, id: str) -> AgentState:
+        """The agent, with a task that names the siblings whose new findings it must wait for."""
+        agent = self._past.agents[id]
+        after = self._after.get(id)
+        return replace(agent, task=agent.task | {"after": sorted(after)}) if after else agent
+
+    def _with_readers(self, chosen: Sequence[AgentState]) -> dict[str, None]:
+        past = self._past
+        readers = Readers(past)
+        redone = dict.fromkeys(agent.id for agent in chosen)
+        changing = list(redone)
+        seen = set(redone)
+        for id in changing:
+            above = self._above(id)
+            found = [each for each in sorted(readers.of(id)) if self._is_needed(each, above)]
+            for reader in found:
+                self._put_after(reader, id)
+            redone |= dict.fromkeys(found)
+            below = [each.id for each in past.below(past.agents[id])] if id in redone else []
+            for other in (*found, *above, *below):
+                if other not in seen:
+                    seen.add(other)
+                    changing.append(other)
+        return redone
+
+    def _is_needed(self, reader: str, above_author: list[str]) -> bool:
+        agent = self._past.agents[reader]
+        is_given_up = agent.result.get("cause") in (NOT_AWAITED, CANCELLED_AGENT)
+        return not (reader in (LEAD, *above_author) or is_given_up or self._past.is_outdated(agent))
+
+    def _put_after(self, reader: str, author: str) -> None:
+        """Where their lines part, a later sibling waits for an earlier, so none waits for ever."""
+        past = self._past
+        lines = ([*past.line(past.agents[id])][::-1] for id in (reader, author))
+        for ours, theirs in zip(*lines, strict=False):
+            if ours.parent and ours.parent == theirs.parent and ours.position > theirs.position:
+                self._after[ours.id].add(theirs.id)
+
+    def _above(self, id: str) -> list[str]:
+        return [agent.id for agent in self._past.line(self._past.agents[id])][1:]
+
+
+def _begin_again(past: Past, reach: _Reach) -> None:
+    record = past.record
+    for agent in map(reach.in_its_turn, reach.restarted):
+        for child in past.children[agent.id]:
+            if not child.ended:
+                end_agent(record, child, Verdict("partial", "its parent began again"))
+        retries.restart(record, agent, [each.id for each in past.below(agent)])
+    for id, paths in reach.told.items():
+        text = notice("retried", paths=listed(list(dict.fromkeys(paths)), 500, "ls /findings"))
+        told = as_next(record.journals, id, events.Noticed(text, RETRIED))
+        retries.reopen(record, reach.in_its_turn(id), told)

@@ -1,0 +1,94 @@
+"""Doing part of a run again, from any process: a retry, a fork or a replay."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+
+from jitney.agents.agent import Agent
+from jitney.errors import UsageError
+from jitney.graphs.redo import retry as retrying
+from jitney.graphs.redo.fork import Point, copy_until
+from jitney.memory_store.run.forks import FORKED
+from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.state import RunState
+from jitney.memory_store.store import Store, check_id
+from jitney.orchestrator.control import RunBusy, owned
+from jitney.orchestrator.hosting.resources import Resources
+from jitney.orchestrator.options import Target, check_target, new_id
+
+_KEPT_COLUMNS = ("max_cost", "max_tokens", "max_parallel", "max_wait", "tenant")
+
+
+def retry(store: Store, id: str, names: Sequence[str]) -> None:
+    """It blocks."""
+    for name in names:
+        if not isinstance(name, str):
+            raise UsageError(
+                f"retry takes the names of agents or keys, each a string, not {name!r:.60}. "
+                "For a list, write run.retry(*names)."
+            )
+    try:
+        with owned(store, id) as record:
+            retrying.retry(record, names)
+    except RunBusy:
+        raise UsageError(
+            f"Run {id} is running, so it cannot be retried. Wait for it, or cancel it first."
+        ) from None
+
+
+def fork(store: Store, source: str, point: Point, id: str | None) -> str:
+    """Gives the id of the copy. It blocks, and so do the source's writes meanwhile."""
+    _check_point(point)
+    id = new_id() if id is None else id
+    check_id(id)
+    record = store.record(source)
+    with record.scope.write("*") as row:
+        copy = copy_until(record, point, partial(_create, store, RunState.of(row), id))
+        copy.journals.emit(FORKED, {"source": source, **point._asdict()})
+        copy.status.settle("stopped", f"It is a fork of {source}. Resume it to go on.")
+    store.db.flush()
+    copy.findings.restore_copies([file["path"] for file in copy.findings.listing()])
+    return id
+
+
+async def replay(resources: Resources, id: str, target: Target) -> None:
+    from jitney.graphs.workflows.replay import NeedsDeps, check_replay  # it imports LangGraph
+
+    store = resources.store
+    run = await store.off_loop(store.get, id)
+    check_target(target, run)
+    if isinstance(target, Agent):
+        raise UsageError(
+            f"Run {id} is an agent's, and only a workflow has a history to replay. To play its "
+            "replies to today's agent, use ScriptedModel.from_run(run)."
+        )
+    check = partial(asyncio.to_thread, check_replay, target, store.record(id))
+    try:
+        await check(None if resources.deps else [run.spec.deps])
+    except NeedsDeps:  # the factory may open connections, so only now is it called
+        async with AsyncExitStack() as stack:
+            await check([await resources.make_deps(run.spec.deps, stack)])
+
+
+def _check_point(point: Point) -> None:
+    key, turn, agent = point
+    for name, value in (("key", key), ("agent", agent)):
+        if not isinstance(value, str | None):
+            raise UsageError(f"A fork's {name} is a string, not {value!r:.60}.")
+    if turn is not None and (type(turn) is not int or turn < 1):
+        raise UsageError(f"A turn is a whole number, counted from 1, not {turn!r:.60}.")
+    if key is not None and (turn, agent) != (None, None):
+        raise UsageError("A fork is at a key or at an agent's turn. Give only one of them.")
+
+
+def _create(store: Store, source: RunState, id: str) -> Record:
+    """The next generation, as in a retry, so that new code may give a key other arguments."""
+    columns = {name: getattr(source, name) for name in _KEPT_COLUMNS}
+    columns["generation"] = source.generation + 1
+    if source.deadline and source.deadline > time.time():
+        columns["deadline"] = source.deadline
+    if not store.create(id, source.name, source.spec, columns):
+        raise UsageError(f"The id {id} is taken. Give the fork a new id.")
+    return store.record(id)
