@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from jitney.agents import sizes
-from jitney.agents.agent import Agent, GraphAgent, sub_agent_of
+from jitney.agents.agent import Agent, GraphAgent
 from jitney.agents.context import events
 from jitney.agents.context.journal import to_store
 from jitney.agents.evidence.differences import changed_rules
@@ -14,6 +14,7 @@ from jitney.agents.hooks import Hooks
 from jitney.agents.output import Misfit, output_type
 from jitney.agents.programs.tools import program_toolbox
 from jitney.agents.prompts import notice
+from jitney.agents.sub_agents import SubAgentKind, sub_agent_for
 from jitney.agents.tools.control import DELEGATE
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import ToolError, UsageError
@@ -69,7 +70,7 @@ async def offer(lead: ActiveAgent, tools: AgentTools, previous: PreviousRun) -> 
         async with slots:
             try:
                 work = await lead.record.off_loop(_load, previous, state)
-                definition = sub_agent_of(lead.definition, state.task.get("agent"))
+                definition = sub_agent_for(lead.definition, SubAgentKind.of(state.task))
                 await _verify(lead.execution, tools.tree, definition, work, work)
             except (_RunAgain, UsageError):
                 return "would run again"
@@ -153,7 +154,7 @@ async def _verify(
             raise _RunAgain(f"a call of {call.tool:.64} has effects, or gives something else")
     for child in work.children:
         try:
-            named = sub_agent_of(definition, child.state.task.get("agent"))
+            named = sub_agent_for(definition, SubAgentKind.of(child.state.task))
         except UsageError as error:
             raise _RunAgain(str(error)) from None
         await _verify_brief(equipment.hooks(named), context, child, evidence)

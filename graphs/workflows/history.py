@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from jitney.errors import UsageError
+from jitney.graphs.workflows.known_children import KnownChildren
 from jitney.graphs.workflows.work import Claim
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.history import Ending, Kind, Start, redone_key
@@ -37,6 +38,7 @@ class History:
         self.arrivals: dict[str, Arrival] = {}
         """The signals and decisions that had come by `read_at`, by id."""
         self.read_at = 0.0
+        self.children = KnownChildren()
         self.catch_up(record)
         self.newest_generation = 0
         """The latest retry in which any key that this pass has used was done."""
@@ -52,6 +54,7 @@ class History:
         self.read_at = time.time()
         known = self.arrivals.keys()
         self.arrivals |= record.signals.arrivals(known) | record.approvals.arrivals(known)
+        self.children.catch_up(record, self._starts, self._endings)
 
     # What a call of `ctx` looks up.
 

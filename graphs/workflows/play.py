@@ -9,6 +9,7 @@ from jitney.agents.agent import Agent
 from jitney.agents.hooks import Hooks
 from jitney.errors import JitneyError
 from jitney.graphs.agent.runner import Runner
+from jitney.graphs.child_runs import ChildCall
 from jitney.graphs.execution import Execution
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows import kept_passes
@@ -62,17 +63,27 @@ async def play(
 
 async def definitions(runner: Runner, target: Workflow[..., Any], wanted: str) -> dict[str, Agent]:
     """The workflow's agents by id, as far as the one that is `wanted`. Raises what it raises."""
+    return (await _dry_run(runner, target, wanted)).agents.definitions
+
+
+async def child_calls(runner: Runner, target: Workflow[..., Any]) -> dict[str, ChildCall]:
+    """The calls that started the workflow's children, by each child's id."""
+    return (await _dry_run(runner, target, "")).history.children.calls
+
+
+async def _dry_run(runner: Runner, target: Workflow[..., Any], wanted: str) -> Pass:
     execution = replace(runner.execution)  # so that only the copy drains
     record = execution.record
     current = await record.off_loop(_new_pass, target, execution)
     current.access.deps = execution.deps
     try:
         await DryRun(current, Runner(execution, runner.gateway), wanted).run()
-        if wanted not in current.agents.definitions and current.main and current.main.done():
+        is_missing = wanted and wanted not in current.agents.definitions
+        if is_missing and current.main and current.main.done():
             _result(current.main)
     finally:
         await to_completion(between_tasks(current.claims.close))
-    return current.agents.definitions
+    return current
 
 
 def _new_pass(target: Workflow[..., Any], execution: Execution) -> Pass:

@@ -13,7 +13,7 @@ from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.waits import Approvals
 from jitney.memory_store.upgrades import keyless_id
 
-Kind = Literal["step", "graph", "agents", "approval", "signal", "timer", "answer"]
+Kind = Literal["step", "graph", "agents", "approval", "signal", "timer", "child", "answer"]
 Outcome = Literal["value", "error", "cancelled"]
 OPENING_ARGUMENTS = "each"
 """Those of the ending with which a `ctx.each` opens. Each of its agents has an ending too."""
