@@ -26,7 +26,7 @@ def check_unpriced(execution: Execution, model: str, price: str) -> None:
 
 def over_limit(refusal: Refusal, call: Reservation) -> Halt:
     """The stop of a run whose next call does not fit a cap or a budget."""
-    limit, used, cap, budget_use = refusal
+    limit, used, cap, budget_use, *_ = refusal
     if budget_use:
         return Halt(_out_of_budget(budget_use, call))
     if limit == "max_tokens":
