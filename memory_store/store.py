@@ -22,6 +22,7 @@ from jitney.memory_store.run.state import AT_REST, STATUSES, RunState
 from jitney.memory_store.run.summary import SUMMARY_COLUMNS, RunSummary
 from jitney.memory_store.tenants import check_tenant, shared_owner
 from jitney.memory_store.threads import StoreThreads
+from jitney.memory_store.workers import Workers
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 DEFAULT_LIMITS = {"max_cost": 10.0, "max_parallel": 8}
@@ -46,6 +47,7 @@ class Store:
             LocalLeases(self.db, self.folder / "runs") if self.is_local else Leases(self.db)
         )
         self.budgets = Budgets(self.db, self.leases)
+        self.workers = Workers(self.db)
         self.off_loop = StoreThreads(self.db)
 
     @property

@@ -4,7 +4,6 @@ import asyncio
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from types import ModuleType
 from typing import Any, Literal, Self, TypeAlias, TypeVar, TypeVarTuple, Unpack, overload
@@ -12,7 +11,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar, TypeVarTuple, Unpack,
 from jitney.agents.agent import Agent
 from jitney.agents.hooks import Hook
 from jitney.agents.models.model import ModelLike
-from jitney.errors import StoreError, UsageError
+from jitney.errors import UsageError
 from jitney.graphs.workflows.context import Context, Workflow
 from jitney.memory_store.location import DEFAULT_STORE
 from jitney.memory_store.run.waits import Approval, open_approvals
@@ -27,6 +26,7 @@ from jitney.orchestrator.hosting.targets import by_name
 from jitney.orchestrator.options import Options, Target, new_run
 from jitney.orchestrator.sync import run_sync
 from jitney.orchestrator.temporal.host import TemporalHost
+from jitney.orchestrator.upkeep import upkeep
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -35,7 +35,6 @@ WorkflowOf: TypeAlias = Callable[[Context, *Ts], Awaitable[T]]
 
 mypy does not see that `*arguments: Any` covers `*Ts`, hence the ignores below.
 """
-SWEEP_SECONDS = 600
 
 
 def open_host(
@@ -277,15 +276,5 @@ class Runtime:
         if concurrency < 1:
             raise UsageError("A worker's concurrency must be 1 or more.")
         targets = by_name(sources or [sys.modules["__main__"], list(self._submitted.values())])
-        sweeping = asyncio.create_task(self._sweep())
-        try:
+        async with upkeep(self._host.store, targets):
             await self._host.work(targets, concurrency, until_idle, signals)
-        finally:
-            sweeping.cancel()
-
-    async def _sweep(self) -> None:
-        """A run may be deleted from another machine, which cannot reach this one's cache."""
-        while not self._host.store.is_local:
-            with suppress(StoreError, OSError):
-                await asyncio.to_thread(erasure.sweep, self._host.store)
-            await asyncio.sleep(SWEEP_SECONDS)
