@@ -242,6 +242,7 @@ class Fetched:
     """Each has a `key`, `tool`, `arguments`, `digest`, `error` and `hooked`.
 
     One that a replay could not make again also has the `text` and the details of its result.
+    Some have a `preview` of the result, for people to read.
     """
 
 

@@ -31,6 +31,8 @@ HELD_CHARACTERS = 20_000_000
 """Of results that are held in case they must be copied. Past it, the oldest are only digests."""
 ARGUMENT_CHARACTERS = 2_000
 ACCOUNT_TOKENS = 800
+PREVIEWS = 50
+"""How many of a program's calls of each read-only tool keep the start of their result."""
 
 
 class ProgramRecords:
@@ -51,6 +53,7 @@ class ProgramRecords:
         self._reads: dict[str, Json] = {}
         """Those that this run of the program has made, by key."""
         self._counts: Counter[str] = Counter()
+        self._previews: Counter[str] = Counter()
         self._new: dict[str, bool] = {}
         """The keys that have yet to be journaled, and whether each read gave a file's text."""
         self._of_file: dict[str, list[str]] = {}
@@ -90,6 +93,9 @@ class ProgramRecords:
         digest = await asyncio.to_thread(output_digest, output)
         read = {"key": call.id, "tool": call.name, "arguments": call.arguments, "digest": digest}
         self._reads[call.id] = read | {"error": given.error, "hooked": output.hooked}
+        if not is_file and self._previews[call.name] < PREVIEWS:
+            self._previews[call.name] += 1
+            self._reads[call.id]["preview"] = _shortened(given.text or given.value or "")
         if self._digests.get(call.id) != digest:
             self.has_changed |= call.id in self._digests
             self._new[call.id] = is_file

@@ -73,13 +73,13 @@ def from_stored(stored: Any, hint: Any) -> Any:
 
 def as_json(stored: Any) -> Any:
     """A stored value as ordinary JSON, to show to people. It needs none of the user's classes."""
+    return tree_as_json(stored[_EXACT]) if _is_exact(stored) else stored
+
+
+def tree_as_json(tree: Any) -> Any:
     from pydantic_core import to_jsonable_python
 
-    if not _is_exact(stored):
-        return stored
-    return to_jsonable_python(
-        _InputCodec().decode(stored[_EXACT]), bytes_mode="base64", fallback=str
-    )
+    return to_jsonable_python(_InputCodec().decode(tree), bytes_mode="base64", fallback=str)
 
 
 def fits(stored: Any, hint: Any) -> bool:

@@ -28,13 +28,16 @@ class Timer:
     due: float
     """By the loop's clock for timers."""
     key: str = ""
+    place: str = ""
+    """Before the key that it guards, or else after the key that it follows."""
     order: int = 0
     """Among those that were set together, in the same place."""
 
     @property
-    def detail(self) -> dict[str, float]:
-        """What its ending records, to tell it from those."""
-        return {"seconds": self.seconds, "order": self.order}
+    def detail(self) -> dict[str, Any]:
+        """What its ending records, to tell it from those, and to show where a timeout fired."""
+        limit = {} if self.is_sleep else {"limit": self.place}
+        return {"seconds": self.seconds, "order": self.order, **limit}
 
     @property
     def is_live(self) -> bool:
@@ -117,7 +120,8 @@ class TimerKeys:
         """
         groups: dict[str, list[Timer]] = {}
         for timer in timers:
-            group = groups.setdefault(_place(timer), [])
+            timer.place = _place(timer)
+            group = groups.setdefault(timer.place, [])
             timer.order = len(group)
             group.append(timer)
         for place, group in groups.items():

@@ -1,110 +1,169 @@
 """What the page shows of a run: an overview, and details that it opens one agent at a time."""
 
-import shlex
-import textwrap
+import heapq
+import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 from jitney.agents.blocks import Json
 from jitney.memory_store.run.agents import LEAD, AgentState
-from jitney.memory_store.run.journals import StoredEvent
-from jitney.memory_store.run.ledger import Bill, Charge
-from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.ledger import Bill
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import Store
+from jitney.orchestrator.report.advice import advice_on
 from jitney.orchestrator.report.excerpts import FINDING, JOURNAL_TEXT, Share, as_text
-from jitney.orchestrator.report.happenings import Happenings
-from jitney.orchestrator.report.prose import mentioned, tree_of
-from jitney.orchestrator.report.transcript import Transcript
+from jitney.orchestrator.report.exchanges import Exchange, Exchanges
+from jitney.orchestrator.report.happenings import Happenings, RunEvents
+from jitney.orchestrator.report.lanes import Lane
+from jitney.orchestrator.report.prose import mentioned
+from jitney.orchestrator.report.requests import requests_of
+from jitney.orchestrator.report.texts import document, readings, with_programs
+from jitney.orchestrator.report.turns import Turns
 from jitney.orchestrator.showing import task_of
 
-PROGRAMS = 3
-"""The most that are shown for one citation."""
 
+class Contents:
+    """The page's data for one run. It writes nothing, and reads each event for one overview only.
 
-def contents_of(store: Store, id: str, *, full: bool) -> tuple[Json, Iterator[Json]]:
-    """The overview, and the details of each of its agents in turn. It writes nothing."""
-    state = store.get(id)
-    record = store.record(id)
-    members = record.agents.all()
-    brief = Share(None) if full else Share.among(state.cursor, JOURNAL_TEXT)
-    long = Share(None) if full else Share.among(len(members), FINDING)
-    whole = Share(None) if full else Share.among(1, FINDING)
+    With `full`, no text is cut. `is_whole` says that one page holds the details of all agents.
+    """
 
-    transcripts: dict[str, Transcript] = defaultdict(lambda: Transcript(brief))
-    happenings = Happenings(record, state, brief)
-    for event in _events(record, state.cursor):
-        transcripts[event.agent].add(event)
-        happenings.add(event)
-    happenings.close()
+    def __init__(self, store: Store, id: str, *, full: bool = False, is_whole: bool = True) -> None:
+        self._store = store
+        self._record = store.record(id)
+        self._full = full
+        self._is_whole = is_whole
+        self._cursor = 0
+        self._lanes: dict[str, Lane] = defaultdict(Lane)
+        self._run_events = RunEvents()
+        self._exchanges = Exchanges()
+        self._members: dict[str, AgentState] = {}
 
-    by_agent: dict[str, list[Charge]] = defaultdict(list)
-    by_model: dict[str, float] = defaultdict(float)
-    for charge in (charges := record.ledger.charges()):
-        by_agent[charge.agent].append(charge)
-        by_model[charge.model] += charge.cost
-    teams = {member.id: [transcripts[member.id]] for member in members}
-    for member in members:
-        teams.get(member.parent, []).append(transcripts[member.id])
-    citations = {member.id: _with_programs(member, teams[member.id]) for member in members}
-    cited = _answer_citations(state, members, citations)
-    is_running = state.status == "running"
-    overview = {
-        "id": id,
-        "task": whole.of(task_of(state)),
-        "isWorkflow": state.spec.is_workflow,
-        "status": state.status,
-        "reason": state.reason,
-        "isAbandoned": is_running and store.is_abandoned(id),
-        "answer": _document(state.answer, cited, whole, brief) if state.status == "done" else None,
-        "created": state.created,
-        "updated": state.updated,
-        "written": time.time(),
-        "maxCost": state.max_cost,
-        "unconfirmed": state.unconfirmed,
-        "bill": _total(charge.bill for charge in charges),
-        "costByModel": list(by_model.items()),
-        "happenings": happenings.rows,
-        "pauses": happenings.pauses,
-        "requests": list(_requests(record, whole)),
-        "agents": [_agent(m, transcripts[m.id], by_agent[m.id]) for m in members],
-    }
-    details = (
-        {
-            "brief": long.of(member.task["brief"]),
-            "finding": _finding(record, member, citations[member.id], long, brief),
-            "entries": transcripts[member.id].entries,
+    def overview(self, seconds: float = math.inf) -> Json:
+        """If the new events take more than `seconds` to read, it `isBehind`."""
+        store = self._store
+        record = self._record
+        state = store.get(record.id)
+        is_behind = not self._read_events(state.cursor, time.monotonic() + seconds)
+        self._members = {member.id: member for member in record.agents.all()}
+        bills: dict[str, Bill] = defaultdict(dict)
+        total: Bill = {}
+        by_model: Counter[str] = Counter()
+        for charge in record.ledger.charges():
+            _add(bills[charge.agent], charge.bill)
+            _add(total, charge.bill)
+            by_model.update({charge.model: charge.cost})
+        happenings = Happenings(record, state, self._share(self._cursor, JOURNAL_TEXT), bills)
+        happenings.take(self._run_events)
+        is_abandoned = state.status == "running" and store.is_abandoned(state.id)
+        caps: Json = {}
+        whole = self._share(1, FINDING)
+        return {
+            "id": state.id,
+            "task": whole.of(task_of(state)),
+            "isWorkflow": state.spec.is_workflow,
+            "status": state.status,
+            "reason": state.reason,
+            "isAbandoned": is_abandoned,
+            "isBehind": is_behind,
+            "advice": advice_on(store, state, caps, is_abandoned=is_abandoned),
+            "caps": caps,
+            "exchanges": self._shown_exchanges(state, whole),
+            "created": state.created,
+            "updated": state.updated,
+            "written": time.time(),
+            "cost": state.cost,
+            "maxCost": state.max_cost,
+            "unconfirmed": state.unconfirmed,
+            "bill": total,
+            "costByModel": list(by_model.items()),
+            "happenings": happenings.rows,
+            "pauses": happenings.pauses,
+            "requests": requests_of(store, record, whole),
+            "agents": [_agent(m, self._lanes[m.id], bills[m.id]) for m in self._members.values()],
         }
-        for member in members
-    )
-    return overview, details
 
+    def details(self, id: str) -> Json:
+        """Of an agent, as of the last overview."""
+        member = self._members.get(id) or self._record.agents.get(id)
+        long = self._share(len(self._members) if self._is_whole else 1, FINDING)
+        turns = cache(self._turns)
+        finding = None
+        if text := self._record.findings.read(member.finding):
+            team = partial(self._team, id, turns)
+            citations = [with_programs(each, team) for each in _citations(member)]
+            lines = self._share(self._cursor if self._is_whole else 1, JOURNAL_TEXT)
+            finding = document(text, citations, long, lines, f"/findings/{member.finding}")
+        brief = long.of(member.task["brief"])
+        return {"brief": brief, "finding": finding, "entries": turns(id).entries}
 
-def _events(record: Record, last: int) -> Iterator[StoredEvent]:
-    """Up to the cursor `last`, so that a live run cannot keep the report from ending."""
-    cursor = 0
-    while cursor < last and (page := record.journals.after(cursor)):
-        yield from (event for event in page if event.cursor <= last)
-        cursor = page[-1].cursor
+    def _read_events(self, last: int, until: float) -> bool:
+        """Up to the cursor `last`, so that a live run cannot keep the report from ending."""
+        while self._cursor < last and (page := self._record.journals.after(self._cursor)):
+            for event in page:
+                self._lanes[event.agent].add(event)
+                self._run_events.add(event)
+                self._exchanges.add(event)
+            self._cursor = page[-1].cursor
+            if time.monotonic() > until:
+                return self._cursor >= last
+        return True
 
+    def _share(self, texts: int, bounds: tuple[int, int]) -> Share:
+        return Share(None) if self._full else Share.among(texts, bounds)
 
-def _requests(record: Record, share: Share) -> Iterator[Json]:
-    """What the run needs from outside, each with the command that gives it."""
-    for asked in record.approvals.waiting():
-        verb, more = ("reply", ["TEXT"]) if asked.is_question else ("approve", [])
-        arguments = as_text(asked.arguments) if asked.tool and not asked.is_question else ""
-        yield share.of(asked.diff or arguments) | {
-            "title": f"{asked.agent}: {asked.question}" if asked.agent else asked.question,
-            "command": shlex.join(["jitney", verb, record.id, asked.id, *more]),
+    def _turns(self, id: str) -> Turns:
+        lane = self._lanes[id]
+        events = self._cursor if self._is_whole else lane.counts.total()
+        turns = Turns(self._share(events, JOURNAL_TEXT))
+        for event in heapq.merge(self._record.journals.read(id), lane.setbacks):
+            turns.add(event)
+        return turns
+
+    def _team(self, id: str, turns: Callable[[str], Turns]) -> Iterator[Turns]:
+        yield turns(id)
+        yield from (turns(child.id) for child in self._record.agents.children(id))
+
+    def _shown_exchanges(self, state: RunState, share: Share) -> list[Json]:
+        *earlier, last = self._exchanges.all
+        last = Exchange(last.message, state.answer, state.status == "done")
+        if last.is_answered:
+            last.citations = self._answer_citations(state)
+        turns = cache(self._turns)
+        lines = self._share(self._cursor, JOURNAL_TEXT)
+
+        def answer_of(exchange: Exchange) -> Json:
+            citations = [
+                with_programs(each, partial(self._team, each.get("agent", LEAD), turns))
+                for each in exchange.citations
+            ]
+            return document(exchange.answer, citations, share, lines)
+
+        return [
+            {
+                "message": None if exchange.message is None else share.of(exchange.message),
+                "answer": answer_of(exchange) if exchange.is_answered else None,
+            }
+            for exchange in [*earlier, last]
+        ]
+
+    def _answer_citations(self, state: RunState) -> list[Json]:
+        """A workflow's answer is not checked, but may repeat citations that its agents made."""
+        members = self._members
+        if not state.spec.is_workflow:
+            return _citations(members[LEAD]) if LEAD in members else []
+        answer = as_text(state.answer)
+        made = {
+            member.id: [each for each in _citations(member) if each["text"] in answer]
+            for member in sorted(members.values(), key=lambda member: -(member.ended or 0))
         }
-    for key in record.signals.awaited():
-        command = shlex.join(["jitney", "signal", record.id, key, "JSON"])
-        yield {"title": f"The signal {key}", "command": command}
+        read = cache(lambda id: self._record.findings.read(members[id].finding) or "")
+        return mentioned(answer, readings(made, read))
 
 
-def _agent(member: AgentState, transcript: Transcript, charges: list[Charge]) -> Json:
-    kinds = Counter(entry["kind"] for entry in transcript.entries)
+def _agent(member: AgentState, lane: Lane, bill: Bill) -> Json:
     return {
         "id": member.id,
         "parent": member.parent,
@@ -114,81 +173,24 @@ def _agent(member: AgentState, transcript: Transcript, charges: list[Charge]) ->
         "reused": member.result.get("reused"),
         "started": member.started,
         "ended": member.ended,
-        "spans": transcript.spans,
-        "model": transcript.model,
-        "turns": kinds["turn"],
-        "clearings": kinds["clear"],
-        "summaries": kinds["summary"],
-        "peak": transcript.peak,
-        "budget": transcript.budget,
-        "bill": _total(charge.bill for charge in charges),
+        "cursor": lane.cursor,
+        "spans": lane.spans,
+        "model": lane.model,
+        "turns": lane.counts["reply"],
+        "clearings": lane.counts["clear"],
+        "summaries": lane.counts["summary"],
+        "peak": lane.peak,
+        "budget": lane.budget,
+        "bill": bill,
         "citations": Counter(citation["status"] for citation in _citations(member)),
     }
 
 
-def _total(bills: Iterable[Bill]) -> Bill:
-    total: Bill = {}
-    for bill in bills:
-        for kind, (tokens, dollars) in bill.items():
-            before = total.get(kind, (0, 0.0))
-            total[kind] = before[0] + tokens, before[1] + dollars
-    return total
+def _add(total: Bill, bill: Bill) -> None:
+    for kind, (tokens, dollars) in bill.items():
+        before = total.get(kind, (0, 0.0))
+        total[kind] = before[0] + tokens, before[1] + dollars
 
 
 def _citations(member: AgentState) -> list[Json]:
     return list(member.result.get("citations", ()))
-
-
-def _with_programs(member: AgentState, team: list[Transcript]) -> list[Json]:
-    """An agent's citations. One with no lines to show has the last programs that read its file.
-
-    `team` has the agent's own transcript first, and then those of its sub-agents.
-    """
-
-    def programs(path: str) -> list[Json]:
-        for transcript in team:
-            calls = transcript.readers.get(path, ())
-            if ran := [call for call in calls if "result" in call and not call["error"]]:
-                return [{"code": c["arguments"], "output": c["result"]} for c in ran[-PROGRAMS:]]
-        return []
-
-    return [
-        citation if citation["lines"] else citation | {"programs": programs(citation["path"])}
-        for citation in _citations(member)
-    ]
-
-
-def _answer_citations(
-    state: RunState, members: list[AgentState], citations: dict[str, list[Json]]
-) -> list[Json]:
-    """A workflow's answer is not checked, but may repeat citations that its agents made."""
-    if not state.spec.is_workflow:
-        return citations.get(LEAD, [])
-    latest_first = sorted(members, key=lambda member: -(member.ended or 0))
-    made = [citation for member in latest_first for citation in citations[member.id]]
-    return mentioned(as_text(state.answer), made)
-
-
-def _finding(
-    record: Record, member: AgentState, citations: list[Json], share: Share, lines: Share
-) -> Json | None:
-    if text := record.findings.read(member.finding):
-        return _document(text, citations, share, lines, f"/findings/{member.finding}")
-    return None
-
-
-def _document(
-    value: object, citations: list[Json], share: Share, lines: Share, path: str = ""
-) -> Json:
-    """Text is rendered, and a typed result is shown as its JSON."""
-    excerpt = share.of(as_text(value), path)
-    text = excerpt.pop("text")
-    is_prose = isinstance(value, str) and not value.lstrip().startswith(('{"', "{\n"))
-    markdown = text if is_prose else textwrap.indent(text, "    ")
-    return excerpt | {
-        "tree": tree_of(markdown, citations),
-        "citations": [
-            citation | {"lines": lines.of(citation["lines"], citation["path"])}
-            for citation in citations
-        ],
-    }

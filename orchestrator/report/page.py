@@ -1,19 +1,18 @@
-"""The page: a template, its style and script, and the run as JSON that the script draws."""
+"""A page: a template, with its style and its script inside it. The script draws the data."""
 
 import base64
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from jitney.memory_store.store import Store
-from jitney.orchestrator.report.contents import contents_of
-from jitney.orchestrator.showing import printable
+from jitney.orchestrator.report.contents import Contents
 
-_ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = (
+ASSETS = Path(__file__).with_name("assets")
+RUN_SCRIPTS = [
     "dom",
     "citations",
     "prose",
@@ -25,45 +24,48 @@ _SCRIPTS = (
     "timeline",
     "steps",
     "run",
-)
-"""They are joined into one module, in this order."""
+]
+"""Those that draw a run."""
 
 
 def page_of(store: Store, id: str, *, full: bool = False) -> str:
-    run, details = contents_of(store, id, full=full)
-    style = _asset("page.css")
-    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    template: jinja2.Template = jinja2.Template(
-        _asset("page.html"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
-    return template.render(
-        id=id,
-        style=style,
-        style_hash=_hash(style),
-        script=script,
-        script_hash=_hash(script),
-        run=_embedded(run),
-        details=map(_embedded, details),
+    """A run's report."""
+    contents = Contents(store, id, full=full)
+    overview = contents.overview()
+    details = (contents.details(agent["id"]) for agent in overview["agents"])
+    return render(
+        "report.html",
+        [*RUN_SCRIPTS, "report"],
+        title=id,
+        run=page_json(overview),
+        details=map(page_json, details),
     )
 
 
-def _asset(name: str) -> str:
-    return (_ASSETS / name).read_text(encoding="utf-8")
+def render(
+    template: str,
+    scripts: Sequence[str],
+    styles: Sequence[str] = ("page",),
+    folders: Sequence[Path] = (ASSETS,),
+    **values: object,
+) -> str:
+    """The scripts are joined into one module, in their order."""
+    loader = jinja2.FileSystemLoader(folders)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    style = "\n".join(loader.get_source(environment, f"{name}.css")[0] for name in styles)
+    script = "\n".join(loader.get_source(environment, f"{name}.js")[0] for name in scripts)
+    return environment.get_template(template).render(
+        style=style, style_hash=_hash(style), script=script, script_hash=_hash(script), **values
+    )
+
+
+def page_json(value: object) -> str:
+    """JSON that can be written as UTF-8, and cannot end a script element or open a comment."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace").decode().replace("<", "\\u003c")
 
 
 def _hash(text: str) -> str:
     return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
-
-
-def _embedded(value: object) -> str:
-    """JSON that cannot end its script element, or open a comment in it."""
-    text = json.dumps(_printable(value), ensure_ascii=False, separators=(",", ":"))
-    return text.replace("<", "\\u003c")
-
-
-def _printable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _printable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_printable(item) for item in value]
-    return printable(value) if isinstance(value, str) else value

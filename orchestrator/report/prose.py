@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
+import regex
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
@@ -19,6 +21,16 @@ _WEB = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _OPEN = "\ufdd0"
 _CLOSE = "\ufdd1"
 _MARK = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
+# CommonMark wants a space outside `**` where punctuation is inside, and Chinese has no spaces. A
+# third noncharacter passes for a letter, so it is put between the asterisks and the punctuation.
+_LETTER = "\ufdd2"
+_WIDE = r"[\p{East_Asian_Width=W}\p{East_Asian_Width=F}]"
+_PUNCTUATION = r"[^\w\s*]"
+_TIGHT = regex.compile(
+    rf"(?<={_WIDE}\*{{1,3}})(?={_PUNCTUATION})|(?<={_PUNCTUATION})(?=\*{{1,3}}{_WIDE})"
+    rf"|(?<=\w\*{{1,3}})(?={_PUNCTUATION})(?={_WIDE})"
+    rf"|(?<={_PUNCTUATION})(?<={_WIDE})(?=\*{{1,3}}\w)"
+)
 
 
 class _Parser(MarkdownIt):
@@ -39,7 +51,7 @@ def tree_of(markdown: str, citations: Sequence[Json] = ()) -> Node:
     """Each of `citations` in the text becomes `["cite", {"index": its place in the list}]`."""
     root: Node = ["div", {}]
     open_nodes = [root]
-    for token in _flat(_PARSER.parse(_marked(markdown, citations))):
+    for token in _flat(_PARSER.parse(_TIGHT.sub(_LETTER, _marked(markdown, citations)))):
         parent = open_nodes[-1]
         if token.nesting < 0:
             open_nodes.pop()
@@ -64,18 +76,29 @@ def _marked(markdown: str, citations: Sequence[Json]) -> str:
     markdown = markdown.replace(_OPEN, "\ufffd")
     if not citations:
         return markdown
-    indexes: dict[str, dict[str, int]] = defaultdict(dict)
+    indexes: dict[str, list[int]] = defaultdict(list)
     for index, citation in enumerate(citations):
-        indexes[citation["text"]].setdefault(citation["status"], index)
+        indexes[citation["text"]].append(index)
     any_one = "|".join(map(re.escape, sorted(indexes, key=len, reverse=True)))
     pieces = re.split(rf"(?<![\w/.-])({any_one})(?![0-9])", markdown, flags=re.ASCII)
     for i in range(1, len(pieces), 2):
         # The same lines may be quoted rightly here and wrongly there. The checker's mark tells.
-        by_status = indexes[pieces[i]]
         mark = _UNVERIFIED.search(pieces[i + 1])
-        index = by_status.get(mark[1] if mark else "ok", min(by_status.values()))
-        pieces[i] = f"{_OPEN}{index}{_CLOSE}"
+        status = mark[1] if mark else "ok"
+        # Agents may have read other text in the same lines. The words around the citation tell.
+        line = pieces[i - 1].rpartition("\n")[2] + pieces[i] + pieces[i + 1].partition("\n")[0]
+        around = phrases(line)
+        fits = {
+            at: (citations[at]["status"] == status, len(around & citations[at].get("said", set())))
+            for at in indexes[pieces[i]]
+        }
+        pieces[i] = f"{_OPEN}{max(fits, key=fits.__getitem__)}{_CLOSE}"
     return "".join(pieces)
+
+
+def phrases(text: str) -> set[tuple[str, str]]:
+    """Each word with the next. A citation may have those of its writer as `said`."""
+    return set(pairwise(re.findall(r"\w+", text)))
 
 
 def _flat(blocks: list[Token]) -> Iterator[Token]:
@@ -104,5 +127,5 @@ def _leaf(token: Token) -> Node:
 
 
 def _text(text: str) -> Node:
-    parts = enumerate(_MARK.split(text))
+    parts = enumerate(_MARK.split(text.replace(_LETTER, "")))
     return [["cite", {"index": int(part)}] if i % 2 else part for i, part in parts if part]

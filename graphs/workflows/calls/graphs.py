@@ -1,6 +1,7 @@
 """A compiled LangGraph graph as a step of a workflow."""
 
 import base64
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -13,8 +14,10 @@ from jitney.graphs.agent.runner import Runner
 from jitney.graphs.faults import Halt, halt_if_exhausted
 from jitney.graphs.user_graphs.checkpoints import from_bytes, to_bytes
 from jitney.graphs.user_graphs.running import Asker, Graph, UserGraph, serializer_for
+from jitney.graphs.user_graphs.serializer import FORMAT
 from jitney.graphs.values.fingerprints import fingerprint
 from jitney.graphs.values.step_arguments import own_copy
+from jitney.graphs.values.stored import tree_as_json
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows.claims import Claims
 from jitney.graphs.workflows.work import Done, Work
@@ -72,6 +75,13 @@ async def graph_step(
     generation = ending.generation if ending else history.generation
     work = Work("graph", key, arguments, generation, ending, do, withdraw=withdraw)
     return from_bytes(serializer, base64.b64decode(await claims.perform(work)))
+
+
+def output_as_json(detail: str) -> Any:
+    """A graph's stored output, to show to people. None if only its own serializer can read it."""
+    format, _, data = base64.b64decode(detail).partition(b":")
+    is_ours = format.decode() == FORMAT
+    return tree_as_json(json.loads(data.decode(errors="surrogatepass"))) if is_ours else None
 
 
 def _without_ids(value: object) -> object:

@@ -44,7 +44,8 @@ function sources(citations) {
     el("div", {}, el("h3", {}, "Sources ", el("span", "muted", exact(files.length))), el("ul", {}, files.map(file))));
 }
 
-function openCitation({ path, start, end, status, lines, programs = [] }) {
+function openCitation(citation) {
+  const { path, start, end, status, lines, agent, others, programs = [] } = citation;
   const dialog = byId("citation");
   fill(dialog,
     el("header", {},
@@ -52,16 +53,20 @@ function openCitation({ path, start, end, status, lines, programs = [] }) {
       badge(status === "ok" ? "done" : "failed", status),
       el("button", { class: "control end", onclick: () => dialog.close() }, "Close")),
     el("div", "inset",
-      el("p", "muted", VERDICTS[status], lines.text && " The lines, as they were then:",
+      el("p", "muted", VERDICTS[status], lines.text && ` The lines, as ${agent ? `${agent} read them` : "they were then"}:`,
         programs.length > 0 && " A program read the file."),
-      lines.text && numbered(lines.text, start),
-      cutNote(lines),
+      citedLines(citation),
       programs.map(({ code, output }) => [
         el("h3", {}, "The program"), numbered(code.text, 1, "code"), cutNote(code),
-        el("h3", {}, "Its output"), excerpt(output, "result")])));
+        el("h3", {}, "Its output"), excerpt(output, "result")])),
+    others.map((other) => row("", el("span", "gist", `${other.agent} read other text in these lines`), () => citedLines(other))));
   dialog.onclick = (event) => event.target === dialog && dialog.close();
   dialog.showModal();
 }
+
+const citedLines = ({ lines, start, unkept }) => lines.text && [
+  numbered(lines.text, start), cutNote(lines),
+  unkept > 0 && el("p", "cut", `It goes on for ${counted(unkept, "more line")}, which a citation does not keep.`)];
 
 function citationFigure(agents) {
   const all = sum(agents, (agent) => sum(Object.values(agent.citations), Number));

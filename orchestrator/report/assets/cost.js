@@ -17,7 +17,8 @@ function stack(agents, unit, whole, kinds = Object.keys(KINDS)) {
 function showCost() {
   const byModel = run.costByModel.length > 1 && el("table", "bill models", el("tbody", {},
     run.costByModel.map(([model, cost]) => el("tr", {}, el("th", { scope: "row" }, model), el("td", "number", dollars(cost))))));
-  fill(byId("cost"), el("header", {}, el("h2", {}, "Cost of the run")), el("div", "inset", costTable([run]), byModel));
+  refill(byId("cost"), run.bill, () =>
+    [el("header", {}, el("h2", {}, "Cost of the run")), el("div", "inset", costTable([run]), byModel)]);
 }
 
 function costTable(agents) {

@@ -1,13 +1,18 @@
 // Making elements, and wording numbers. Text only ever enters the page as text nodes.
 
+/** The run that the page shows, if it shows one. */
+let run;
+
 const byId = (id) => document.getElementById(id);
-const load = (name) => JSON.parse(byId(`data-${name}`).textContent);
-const run = load("run");
+
+// Control codes, the marks that reorder text, and what stands for bytes that are not UTF-8.
+const UNPRINTABLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
+const printable = (text) => text.replaceAll("\r\n", "\n").replace(UNPRINTABLE, "\ufffd");
 
 /** Replaces the children. Lists are flattened, and what is null, false or empty is left out. */
 function fill(node, ...children) {
   node.replaceChildren();
-  for (const child of children.flat(Infinity)) if (child) node.append(child);
+  for (const child of children.flat(Infinity)) if (child) node.append(typeof child === "string" ? printable(child) : child);
   return node;
 }
 
@@ -15,7 +20,7 @@ function build(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "style") Object.assign(node.style, value);
     else if (name.startsWith("on")) node[name] = value;
-    else node.setAttribute(name, value);
+    else node.setAttribute(name, printable(`${value}`));
   }
   return fill(node, children);
 }
@@ -28,6 +33,51 @@ function el(tag, attributes, ...children) {
 
 function svg(tag, attributes, ...children) {
   return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** Fills a node, unless it was last filled from the same `data`. So what is open or selected stays so. */
+function refill(node, data, draw) {
+  const stamp = JSON.stringify(data ?? null);
+  if (node.stamp !== stamp) keepingFocus(() => fill(node, draw()));
+  return Object.assign(node, { stamp });
+}
+
+/** Gives a node one child for each item, and draws only those that are new or have changed. */
+function reconcile(node, items, draw, keyOf) {
+  const old = new Map([...node.children].map((child) => [child.key, child]));
+  const children = items.map((item, index) => {
+    const key = keyOf(item, index), stamp = JSON.stringify(item), known = old.get(key);
+    if (known?.stamp === stamp) return known;
+    return Object.assign(draw(item), { key, stamp }, known?.open && { open: true });
+  });
+  keepingFocus(() => {
+    for (const child of [...node.children]) if (!children.includes(child)) child.remove();
+    children.forEach((child, i) => node.children[i] === child || node.insertBefore(child, node.children[i] ?? null));
+  });
+}
+
+/** If `change` replaces the element that has the focus, its successor gets it. */
+function keepingFocus(change) {
+  const path = [];
+  for (let node = document.activeElement; node?.parentElement; node = node.parentElement) {
+    path.unshift([node, [...node.parentElement.children].indexOf(node)]);
+  }
+  change();
+  if (path.at(-1)?.[0].isConnected ?? true) return;
+  const successor = path.reduce((parent, [node, index]) => {
+    if (node.isConnected) return node;
+    const children = [...(parent?.children ?? [])];
+    return node.key === undefined ? children[index] : children.find((child) => child.key === node.key);
+  }, null);
+  successor?.focus({ preventScroll: true });
+}
+
+/** A name that loses its middle if it has too little room, as names may differ at either end. */
+function elided(name) {
+  const letters = [...name], half = Math.ceil(letters.length / 2);
+  return el("span", { class: "elided mono", role: "img", "aria-label": name }, // or it is read as two words
+
+    el("span", {}, letters.slice(0, half).join("")), el("span", {}, el("bdi", { dir: "ltr" }, letters.slice(half).join(""))));
 }
 
 const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
@@ -62,17 +112,30 @@ function figure(label, value, note) {
 }
 
 /** Says what was left out of a text, and where it is. */
-function cutNote({ cut, path }) {
+function cutNote({ cut, path }, id = run?.id) {
   if (!cut) return null;
   const where = path && [" They are in ", el("code", {}, path), "."];
-  const command = el("code", {}, `jitney report ${run.id} --full`);
-  return el("p", "cut", `${counted(cut, "more character")} cut.`, where, " ", command, " keeps all.");
+  const command = id && [" ", el("code", {}, `jitney report ${id} --full`), " keeps all."];
+  return el("p", "cut", `${counted(cut, "more character")} cut.`, where, command);
 }
 
 const excerpt = (piece, kind = "") => piece.text && [el("pre", kind, piece.text), cutNote(piece)];
 
 const numbered = (text, start, kind = "") =>
   el("pre", `numbered ${kind}`, text.split("\n").map((line, i) => el("span", { "data-line": start + i }, `${line}\n`)));
+
+const DIFF_LINES = { "+": "added", "-": "removed", "@": "muted" };
+
+function diffOf(piece) {
+  const line = (text) => el("span", /^(\+\+\+|---|diff) /.test(text) ? "file" : DIFF_LINES[text[0]] ?? "", `${text}\n`);
+  return [el("pre", { class: "diff", tabindex: 0 }, piece.text.trimEnd().split("\n").map(line)), cutNote(piece)];
+}
+
+/** An approval, a question or a signal that a run waits for. `answers` are the ways to give it. */
+function requestBlock(request, answers) {
+  return el("div", "request",
+    el("h3", {}, request.title), request.isDiff ? diffOf(request) : excerpt(request), answers);
+}
 
 /** A row that opens. Its body is made when it first does. */
 function row(kind, head, body) {
@@ -89,22 +152,41 @@ function paged(items, draw) {
   let first = 0;
   const rows = el("div", "rows");
   const place = el("span", "muted");
-  const last = Math.floor((items.length - 1) / PAGE_ROWS) * PAGE_ROWS;
+  const last = () => Math.max(Math.floor((items.length - 1) / PAGE_ROWS) * PAGE_ROWS, 0);
   const button = (label, to) =>
-    el("button", { class: "control", onclick: () => reveal(clamp(to(), 0, last)) }, label);
+    el("button", { class: "control", onclick: () => reveal(clamp(to(), 0, last())) }, label);
+  const pager = el("div", "pager", place,
+    button("First", () => 0), button("Previous", () => first - PAGE_ROWS),
+    button("Next", () => first + PAGE_ROWS), button("Last", last));
+
+  function update(latest) {
+    items = latest;
+    first = Math.min(first, last());
+    const page = items.slice(first, first + PAGE_ROWS);
+    reconcile(rows, page, draw, (_, index) => first + index);
+    fill(place, `${exact(first + 1)}–${exact(first + page.length)} of ${exact(items.length)}`);
+    pager.hidden = !last();
+  }
 
   function reveal(index) {
     first = index - (index % PAGE_ROWS);
-    const page = items.slice(first, first + PAGE_ROWS);
-    fill(rows, page.map(draw));
-    fill(place, `${exact(first + 1)}–${exact(first + page.length)} of ${exact(items.length)}`);
+    update(items);
     rows.scrollTop = 0;
     return rows.children[index - first];
   }
 
-  reveal(0);
-  const pager = last > 0 && el("div", "pager", place,
-    button("First", () => 0), button("Previous", () => first - PAGE_ROWS),
-    button("Next", () => first + PAGE_ROWS), button("Last", () => last));
-  return { node: el("div", {}, rows, pager), reveal };
+  update(items);
+  return { node: el("div", {}, rows, pager), reveal, update };
 }
+
+function offerThemes() {
+  let isDark = matchMedia("(prefers-color-scheme: dark)").matches;
+  const button = fill(byId("theme"), isDark ? "Light" : "Dark");
+  button.onclick = () => {
+    isDark = !isDark;
+    document.documentElement.style.colorScheme = isDark ? "dark" : "light";
+    fill(button, isDark ? "Light" : "Dark");
+  };
+}
+
+offerThemes();

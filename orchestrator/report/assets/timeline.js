@@ -7,6 +7,7 @@ const FINEST = 0.002;
 const SPANS = {
   program: "Program", fallback: "Fallback model", wait: "Rate limit or outage", retry: "Retry",
   delegation: "Waits for sub-agents", person: "Waits for a person", timer: "Timer", signal: "Signal",
+  step: "Step", failure: "Failed step",
 };
 
 /** Each agent, followed by its sub-agents. */
@@ -22,10 +23,11 @@ function labelsOf({ status, reused, citations, spans }) {
   return [status, reused && "reused", hasBad && "unverified", ...marked].filter(Boolean);
 }
 
-/** The run's approvals, questions, timers and signals, as spans. */
+/** The run's approvals, questions, timers and signals, and its steps that failed or are at work, as spans. */
 function waitSpans(now) {
   return run.happenings.filter((happening) => happening.since).map((wait) => ({
-    ...wait, name: wait.key ?? wait.title, word: wait.kind, kind: wait.kind in SPANS ? wait.kind : "person",
+    ...wait, name: wait.key ?? wait.title, word: wait.kind,
+    kind: wait.outcome === "failed" ? "failure" : wait.kind in SPANS ? wait.kind : "person",
     title: `${wait.title}: ${outcomeOf(wait, now)}`,
   }));
 }
@@ -54,7 +56,7 @@ function showWaits(clock, waits, now) {
   fill(byId("waits"), [...groups.values()].map((group) => {
     const [first] = group, isOne = group.length === 1;
     return el("div", "lane",
-      el("span", "name", isOne ? [el("span", "mono", first.name), el("small", {}, first.word)] : counted(group.length, first.word)),
+      el("span", "name", isOne ? [elided(first.name), el("small", {}, first.word)] : counted(group.length, first.word)),
       track(clock, bars(clock, group, now)),
       el("span", "outcome", isOne && outcomeOf(first, now)));
   }));
@@ -68,15 +70,10 @@ function showLegend(clock, spans) {
     clock.folds.length > 0 && key("fold", "No process, not to scale"));
 }
 
-function showTimeline(now) {
-  const agents = inTreeOrder(run.agents);
+/** Sets the timeline up. What it returns draws the run as it is `now`. */
+function timelineOf() {
   const list = byId("lanes"), canvas = list.firstChild;
-  const waits = waitSpans(now), waitsOf = Map.groupBy(waits, (wait) => wait.agent ?? "");
-  const begin = [...agents.map((agent) => agent.started ?? now), ...waits.map((wait) => wait.since)]
-    .reduce((first, time) => Math.min(first, time), now);
-  const clock = clockOf(begin, now);
-  const dearest = most(agents, (agent) => agent.cost);
-  let shown = agents, chosen;
+  let agents = [], shown = [], chosen, now, clock, waitsOf, dearest;
 
   function lane(agent, index) {
     const isNested = shown === agents && agent.parent;
@@ -84,15 +81,16 @@ function showTimeline(now) {
     const end = agent.started + agent.seconds;
     const spans = [...agent.spans, ...(waitsOf.get(agent.id) ?? [])].filter(({ since }) => since >= agent.started);
     const [remark] = labelsOf(agent).filter((label) => label !== "done" && !(label in SPANS));
+    const title = `${agent.id}: ${[...labelsOf(agent), agent.activity, duration(agent.seconds)].filter(Boolean).join(", ")}`;
     const attributes = {
       id: `lane-${agent.position}`, class: `lane ${agent.reused ? "reused" : agent.status}`, role: "option",
-      title: `${agent.id}: ${labelsOf(agent).join(", ")}, ${duration(agent.seconds)}`,
+      title, "aria-label": title,
       "aria-selected": agent === chosen, "aria-posinset": index + 1, "aria-setsize": shown.length,
       style: { top: `${index * LANE_HEIGHT}px` }, onclick: () => choose(agent, true),
     };
     return el("div", attributes,
       el("span", { class: "name", style: { paddingLeft: `${isNested ? agent.depth * 12 : 0}px` } },
-        el("span", "mono", name), remark && el("small", {}, remark)),
+        elided(name), remark && el("small", {}, (agent.status === "running" && agent.activity) || remark)),
       track(clock, agent.started && [bar("working", clock.at(agent.started), clock.at(end)), bars(clock, spans, end)]),
       el("span", "number", exact(agent.turns)),
       el("span", "number price", stack([agent], DOLLARS, dearest), dollars(agent.cost)));
@@ -102,6 +100,7 @@ function showTimeline(now) {
     const first = Math.max(Math.floor(list.scrollTop / LANE_HEIGHT) - SPARE_LANES, 0);
     const count = Math.ceil(list.clientHeight / LANE_HEIGHT) + 2 * SPARE_LANES;
     fill(canvas, shown.slice(first, first + count).map((agent, i) => lane(agent, first + i)));
+    fill(byId("axis"), clock?.labels(byId("axis").clientWidth));
   }
 
   function choose(agent, isByHand) {
@@ -110,7 +109,7 @@ function showTimeline(now) {
     list.scrollTop = clamp(list.scrollTop, top + LANE_HEIGHT - list.clientHeight, top);
     list.setAttribute("aria-activedescendant", `lane-${agent.position}`);
     draw();
-    showAgent(agent);
+    showAgent(agent, now);
     if (isByHand) history.replaceState(null, "", `#${new URLSearchParams({ agent: agent.id })}`);
   }
 
@@ -121,7 +120,6 @@ function showTimeline(now) {
     if (order !== "position") shown = shown.toSorted((a, b) => b[order] - a[order]);
     fill(byId("shown"), words ? `${exact(shown.length)} of ${exact(agents.length)}` : "Agent");
     canvas.style.height = `${shown.length * LANE_HEIGHT}px`;
-    list.scrollTop = 0;
     draw();
   }
 
@@ -139,7 +137,10 @@ function showTimeline(now) {
     event.preventDefault();
     choose(shown[clamp(shown.indexOf(chosen) + step, 0, shown.length - 1)], true);
   };
-  byId("filter").oninput = byId("order").onchange = arrange;
+  byId("filter").oninput = byId("order").onchange = () => {
+    list.scrollTop = 0;
+    arrange();
+  };
   byId("filter").onkeydown = (event) => {
     if (!["Enter", "ArrowDown"].includes(event.key) || !shown.length) return;
     event.preventDefault();
@@ -147,20 +148,32 @@ function showTimeline(now) {
     choose(shown[0], true);
   };
   document.onkeydown = (event) => {
-    if (event.key !== "/" || event.target === byId("filter")) return;
+    if (event.key !== "/" || event.target.matches("input, textarea")) return;
     event.preventDefault();
     byId("filter").focus();
   };
   window.onhashchange = followAddress;
+  new ResizeObserver(draw).observe(list);
 
-  byId("timeline").hidden = false;
-  byId("agent").hidden = !agents.length;
-  showWaits(clock, waitsOf.get("") ?? [], now);
-  showLegend(clock, [...waits, ...agents.flatMap((agent) => agent.spans)]);
-  arrange();
-  followAddress();
-  new ResizeObserver(() => {
-    draw();
-    fill(byId("axis"), clock.labels(byId("axis").clientWidth));
-  }).observe(list);
+  return (time) => {
+    now = time;
+    agents = inTreeOrder(run.agents);
+    const waits = waitSpans(now);
+    waitsOf = Map.groupBy(waits, (wait) => wait.agent ?? "");
+    const begin = [...agents.map((agent) => agent.started ?? now), ...waits.map((wait) => wait.since)]
+      .reduce((first, since) => Math.min(first, since), now);
+    clock = clockOf(begin, now);
+    dearest = most(agents, (agent) => agent.cost);
+    chosen = agents.find((agent) => agent.id === chosen?.id);
+
+    byId("timeline").hidden = !agents.length && !waits.length;
+    byId("agent").hidden = !agents.length;
+    showWaits(clock, waitsOf.get("") ?? [], now);
+    showLegend(clock, [...waits, ...agents.flatMap((agent) => agent.spans)]);
+    arrange();
+    if (chosen) showAgent(chosen, now);
+    else followAddress();
+  };
 }
+
+const showTimeline = timelineOf();

@@ -1,27 +1,24 @@
 import pytest
-from needs import missing, program
+from pages import aside, browser_tab
 
 
 @pytest.fixture(scope="module")
 def tab():
     """Not for the session, as Playwright keeps an event loop running in this thread."""
-    try:
-        from playwright.sync_api import sync_playwright
-    except ImportError:
-        missing("playwright is not installed; it is in the dev extra")
-    path = program("chromium")
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=path).new_page()
-        faults = []
-        tab.set_default_timeout(10_000)
-        tab.on("pageerror", faults.append)
+    with browser_tab() as tab:
+        faults = tab.faults
         tab.on("console", lambda message: faults.append(message.text))
-        tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         tab.on(
             "request", lambda request: request.is_navigation_request() or faults.append(request.url)
         )
-        tab.faults = faults
         yield tab
+
+
+@pytest.fixture
+def run(runtime, tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/__init__.py").write_text("".join(f"x{n} = {n}\n" for n in range(1, 999)))
+    return lambda *words, **options: aside(runtime.run, *words, dir=tmp_path / "code", **options).id
 
 
 @pytest.fixture

@@ -6,43 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from pages import MARKUP, PRICE, aside, scripted
 from playwright.sync_api import expect
-from sample_graphs import Chat, as_step, in_a_row
 from support import store_of
 
-from jitney import Agent, Compression, Model, Price, ScriptedModel, workflow
+from jitney import Agent, Compression, Model, ScriptedModel, workflow
 from jitney.agents.context import events
 from jitney.agents.context.journal import to_store
 from jitney.agents.models.protocol import Denied, Reply, Transient, Usage
 from jitney.memory_store.run.agents import NewAgent
 
 call = ScriptedModel.call
-PRICE = Price(2, 10, cache_read=0.10, cache_write=2.50)
-MARKUP = (
-    "</script><script>alert(1)</script><!--<script> <img src=x onerror=alert(2)> "
-    "[a](javascript:alert(3)) ![b](http://127.0.0.1:9/b.png) {{ id }} nul\0 half\ud800 \u202eflip"
-)
-
-
-def scripted(script, **settings):
-    return Agent(model=Model(ScriptedModel(script), price=PRICE), **settings)
 
 
 def delegate(*names):
     return call("delegate", tasks=[{"name": name, "brief": f"Look at {name}."} for name in names])
-
-
-def aside(function, *arguments, **options):
-    """Playwright's event loop has this thread, so runs are driven from another."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(function, *arguments, **options).result()
-
-
-@pytest.fixture
-def run(runtime, tmp_path):
-    (tmp_path / "code").mkdir()
-    (tmp_path / "code/__init__.py").write_text("".join(f"x{n} = {n}\n" for n in range(1, 999)))
-    return lambda *words, **options: aside(runtime.run, *words, dir=tmp_path / "code", **options).id
 
 
 def test_it_shows_the_answer_agents_findings_and_costs(run, open_report):
@@ -180,7 +158,7 @@ def test_a_reused_finding_is_marked(run, open_report):
     script = {"lead": [delegate("part"), "Done."], "part": [call("ls"), "One file."]}
     first = run(scripted(script), "Survey.")
     page = open_report(run(scripted(script), "Survey.", reuse=first))
-    page.get_by_role("option", name="part reused").click()
+    page.get_by_role("option", name="part: done, reused").click()
     expect(page.locator("#agent .callout")).to_contain_text(f"reused from run {first}")
     expect(page.locator("#agent .prose")).to_have_text("One file.")
 
@@ -277,13 +255,6 @@ def test_a_large_run_is_drawn_on_demand(runtime, open_report):
     page.keyboard.type("/part-512\n")
     expect(page.locator("#shown")).to_have_text("1 of 1,001")
     expect(page.locator("#agent h2")).to_have_text("part-512")
-
-
-def test_the_cost_has_that_of_a_graph_step(run, open_report):
-    graph = in_a_row(ask=lambda state: {"lines": [Chat().invoke("Hi").text]})
-    page = open_report(run(as_step(graph)))
-    expect(page.locator("#figures")).to_contain_text("$1.00")
-    expect(page.locator("#cost tfoot")).to_contain_text("$1.00")
 
 
 def test_a_long_answer_has_the_room_and_no_citation_breaks(run, open_report, tmp_path):
@@ -390,6 +361,6 @@ def test_a_question_comes_with_the_command_that_answers_it(run, runtime, open_re
     [question] = runtime.get(id).approvals
     page = open_report(id)
     expect(page.locator(".request h3")).to_have_text("lead: Which <b>one</b>?")
-    expect(page.locator(".request pre")).to_have_text(f"jitney reply {id} {question.id} TEXT")
+    expect(page.locator(".request pre")).to_contain_text(f"jitney reply {id} {question.id} TEXT")
     expect(page.locator("#lanes .name")).to_have_text("leadwaiting")
     expect(page.locator("#lanes .span.person")).to_have_count(1)

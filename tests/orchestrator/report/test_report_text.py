@@ -37,6 +37,22 @@ def test_an_image_becomes_a_link():
     assert tree_of("![plot](https://example.com/a.png)") == ["div", {}, ["p", {}, link]]
 
 
+@pytest.mark.parametrize(
+    ("markdown", "bold"),
+    [
+        ("这是**“重要”**的事", "“重要”"),
+        ("**注意：**这很重要", "注意："),
+        ("**注意：**see here", "注意："),
+        ("これは**「重要」**です。`是**(a)`", "「重要」"),
+        ("他说，**很好**。", "很好"),
+    ],
+)
+def test_bold_text_beside_wide_punctuation_is_bold(markdown, bold):
+    tree = tree_of(markdown)
+    assert [node[2] for node in nodes(tree) if node[0] == "strong"] == [bold]
+    assert "\ufdd2" not in json.dumps(tree, ensure_ascii=False)
+
+
 def test_deep_nesting_keeps_its_text():
     assert "core" in json.dumps(tree_of("*" * 3_000 + "core" + "*" * 3_000))
 

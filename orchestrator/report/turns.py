@@ -1,4 +1,4 @@
-"""An agent's events as the page shows them: turns, notes between them, and spans of its time."""
+"""An agent's events as the page shows them: its turns, and the notes between them."""
 
 import json
 import posixpath
@@ -7,31 +7,24 @@ from jitney.agents.blocks import Json
 from jitney.agents.context import events
 from jitney.memory_store.run.journals import StoredEvent
 from jitney.orchestrator.report.excerpts import Share, as_text
+from jitney.orchestrator.report.lanes import setback_of
 
 GIST_CHARACTERS = 120
 _SUMMARISERS = {"model": "a model", "agent": "the agent", "rule": "rule, as the model failed to"}
-_SPANS = {"delegate": "delegation", "python": "program"}
-"""The built-in tools whose calls are drawn on the timeline."""
 
 
-class Transcript:
+class Turns:
     """One agent's part of the report, built from its events in order."""
 
     def __init__(self, share: Share) -> None:
         self.entries: list[Json] = []
-        self.model = ""
-        self.peak = 0
-        self.budget: int | None = None
-        self.spans: list[Json] = []
-        """Each has a `kind`, a `since`, and an `until` unless it goes on."""
         self.readers: dict[str, list[Json]] = {}
         """By path, the calls of the programs that read a file."""
         self._share = share
-        self._builtin: set[str] = set()
+        self._budget: int | None = None
+        self._has_python = False
         self._calls: dict[str, Json] = {}
         """Those of the last turn, by id."""
-        self._open: dict[object, Json] = {}
-        """The spans that have not ended, by what will end each."""
         self._effects: dict[tuple[str, int], Json] = {}
         """The calls of the last turn's programs that have effects, by program and number."""
         self._reads: set[str] = set()
@@ -40,50 +33,34 @@ class Transcript:
 
     def add(self, stored: StoredEvent) -> None:
         if not stored.seq:
-            self._setback(stored.kind, stored.data, stored.time)
+            self._setback(stored)
             return
         path = events.history_path(stored.seq, stored.kind)
         match event := events.revive(stored.kind, stored.data):
             case events.Configured():
-                self.model = event.model
-                self._builtin = set(filter(event.is_builtin, _SPANS))
+                self._has_python = event.is_builtin("python")
             case events.Budgeted():
-                self.budget = event.tokens
+                self._budget = event.tokens
             case events.Replied():
                 self._reply(event, stored.time, path)
             case events.Returned() if call := self._calls.get(event.call):
                 images = "\n[an image, left out of this page]" * len(event.images)
                 call |= {"result": self._share.of(event.text + images, path), "error": event.error}
-                self._end(event.call, stored.time)
             case events.Called() if "calls" in self._calls.get(event.program, ()):
-                self._program_call(event, stored.time, path)
+                self._program_call(event, path)
             case events.Fetched() if "calls" in self._calls.get(event.program, ()):
                 self._program_reads(event, path)
             case _ if title := self._title(event):
                 text = self._share.of(events.as_file(event), path)
                 self.entries.append({"kind": event.kind, "title": title} | text)
 
-    def _setback(self, kind: str, data: Json, time: float) -> None:
-        """What held up a model call. These events are not in the journal."""
-        if kind == "retry":
-            title = f"Tried again after {data['wait']:g}s"
-            until = time + data["wait"]
-        elif kind == "wait":
-            title = f"Waited for {data['model']}"
-            until = data["until"]
-        elif kind == "fallback":
-            title = f"Fell back to {data['to']}"
-            until = None
-        else:
-            return
-        title = f"{title}: {data['cause']}"[: 2 * GIST_CHARACTERS]
-        span = {"kind": kind, "since": time, "until": until, "title": title}
-        if kind == "fallback":
-            self._end(kind, time)
-            self._open[kind] = span
+    def _setback(self, event: StoredEvent) -> None:
+        data = event.data
+        if event.kind == "fallback":
             self._fallback = data["to"]
-        self.spans.append(span)
-        if kind != "fallback" or self._fallback != self._last_fallback:  # once for a row of turns
+            if self._fallback == self._last_fallback:  # once for a row of turns
+                return
+        if span := setback_of(event):
             self.entries.append(span | self._share.of(f"{data['model']}: {data['cause']}"))
 
     def _reply(self, reply: events.Replied, time: float, path: str) -> None:
@@ -91,19 +68,13 @@ class Transcript:
             texts = (block[kind] for block in reply.content if block["type"] == kind)
             return self._share.of("\n".join(texts), path)
 
-        for what in list(self._open):
-            self._end(what, time)
         context = reply.prompt or reply.estimate
-        self.peak = max(self.peak, context)
         self._effects = {}
         self._reads = set()
         self._last_fallback = self._fallback if reply.fallback else ""
         blocks = [block for block in reply.content if block["type"] == "tool_use"]
         self._calls = {b["id"]: self._call(b["name"], b["input"], path) for b in blocks}
-        for block in blocks:
-            if block["name"] in self._builtin:
-                self._begin(block["id"], _SPANS[block["name"]], time)
-        sizes = {"context": context, "budget": self.budget, "output": reply.output}
+        sizes = {"context": context, "budget": self._budget, "output": reply.output}
         said = {"reply": joined("text"), "thinking": joined("thinking")}
         turn = {"kind": "turn", "turn": reply.turn, "time": time, "calls": [*self._calls.values()]}
         self.entries.append(turn | sizes | said | {"fallback": self._last_fallback})
@@ -111,12 +82,12 @@ class Transcript:
     def _call(self, tool: str, arguments: Json, path: str) -> Json:
         """A program has `calls` of its own, and its code in place of arguments."""
         call = {"tool": tool, "gist": _gist(arguments)}
-        if tool == "python" and tool in self._builtin and "code" in arguments:
+        if tool == "python" and self._has_python and "code" in arguments:
             code = as_text(arguments["code"]).strip("\n")
             return call | {"arguments": self._share.of(code, path), "calls": []}
         return call | {"arguments": self._share.of(_arguments(arguments), path)}
 
-    def _program_call(self, event: events.Called, time: float, path: str) -> None:
+    def _program_call(self, event: events.Called, path: str) -> None:
         key = event.program, event.number
         if key not in self._effects:
             self._effects[key] = {}
@@ -125,9 +96,6 @@ class Transcript:
         call |= self._call(event.tool, event.arguments, path)
         if event.stage == "ended":
             call |= {"result": self._share.of(event.result, path), "error": event.error}
-            self._end(key, time)
-        elif event.stage == "began" and event.tool == "delegate":
-            self._begin(key, "delegation", time)
 
     def _program_reads(self, event: events.Fetched, path: str) -> None:
         """A read is journaled a second time if its result has to be copied."""
@@ -140,21 +108,17 @@ class Transcript:
                 readers = self.readers.setdefault(file.removeprefix("/workspace/"), [])
                 if not readers or readers[-1] is not program:
                     readers.append(program)
-        for tool in dict.fromkeys(read["tool"] for read in new):
-            own = [read for read in new if read["tool"] == tool]
+        for read in new:
+            if "preview" in read:
+                result = {"result": self._share.of(read["preview"]), "error": read["error"]}
+                program["calls"].append(self._call(read["tool"], read["arguments"], path) | result)
+        counted = [read for read in new if "preview" not in read]
+        for tool in dict.fromkeys(read["tool"] for read in counted):
+            own = [read for read in counted if read["tool"] == tool]
             lines = [_gist(read["arguments"]) + "  (failed)" * read["error"] for read in own]
             reads = {"tool": tool, "gist": ", ".join(lines[:5]), "count": len(own)}
             listed = self._share.of("\n".join(lines), path)
             program["calls"].append(reads | {"arguments": listed})
-
-    def _begin(self, what: object, kind: str, time: float) -> None:
-        if what not in self._open:
-            self._open[what] = {"kind": kind, "since": time}
-            self.spans.append(self._open[what])
-
-    def _end(self, what: object, time: float) -> None:
-        if span := self._open.pop(what, None):
-            span["until"] = time
 
     def _title(self, event: events.Event) -> str | None:
         match event:
