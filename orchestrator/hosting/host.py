@@ -2,25 +2,28 @@
 
 import asyncio
 import math
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
-from jitney.agents.agent import Agent
+from jitney.agents.agent import DEFAULT_NAME, Agent
 from jitney.agents.equipment import Equipment
 from jitney.errors import StoreError, UsageError
 from jitney.graphs.reuse.previous_run import check_reusable
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.first_answer import first_answer, was_followed_up
 from jitney.memory_store.run.state import ACTIVE, RunState
+from jitney.orchestrator import schedules
 from jitney.orchestrator.hosting.driver import drive_or_follow
+from jitney.orchestrator.hosting.firing import Firing
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.run_terms import resumed
 from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.watch import Watch
 from jitney.orchestrator.hosting.worker import Worker
-from jitney.orchestrator.options import INLINE, NewRun, Target
+from jitney.orchestrator.options import INLINE, NewRun, Options, Target
 from jitney.orchestrator.same_request import (
     check_same_findings,
     check_same_models,
@@ -37,6 +40,8 @@ class Host:
 
     concurrency = 4
     """Of a worker that names none."""
+    schedule_seconds = 1.0
+    """How often a worker looks for new schedules."""
 
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
@@ -64,19 +69,29 @@ class Host:
         return first
 
     def submit(self, new: NewRun, *, resume: bool = False) -> None:
-        if new.name == INLINE:
-            raise UsageError(
-                "Code is never stored, so a worker must find this agent by name. Give it one, "
-                "as in Agent('reviewer', ...), in a module that the worker serves."
-            )
+        _check_has_name(new)
         self.queue(new, resume=resume)
         self.dispatch(new.id)
+
+    def schedule(
+        self,
+        name: str,
+        target: Target,
+        arguments: Sequence[object],
+        cron: str,
+        timezone: str,
+        options: Options,
+    ) -> schedules.Schedule:
+        new = schedules.described(name, target, arguments, options)
+        _check_has_name(new)
+        check_reusable(self.store, new.spec.reuse, new.tenant)
+        new = self.resources.defaults.with_terms(target, new)
+        return schedules.put(self.store, name, new, cron, timezone)
 
     def queue(self, new: NewRun, *, resume: bool) -> None:
         store = self.store
         new = self._with_reuse(new)
-        limits = new.caps | {"tenant": new.tenant}
-        if store.create(new.id, new.name, new.spec, limits, new.notes, new.uploads):
+        if self._create(new):
             return
         check_same_work(new, known := store.get(new.id))
         if not new.is_resumed:  # another process may have created it a moment ago
@@ -120,7 +135,20 @@ class Host:
     async def work(
         self, targets: Mapping[str, Target], concurrency: int, until_idle: bool, signals: Signals
     ) -> None:
-        await Worker(self.resources, targets, concurrency, signals).work(until_idle)
+        """Serve the runs of these targets, and start those that are scheduled."""
+
+        def create(new: NewRun) -> bool:
+            return self._create(self._with_reuse(new))
+
+        firing = Firing(self.store, [DEFAULT_NAME, *targets], create, self.dispatch)
+        if until_idle:
+            await firing.fire_due(time.time())
+            return await self._serve(targets, concurrency, until_idle, signals)
+        keeping_time = asyncio.create_task(firing.keep_firing(self.schedule_seconds, signals))
+        try:
+            await self._serve(targets, concurrency, until_idle, signals)
+        finally:
+            keeping_time.cancel()
 
     def close(self) -> None:
         self.resources.close()
@@ -130,6 +158,15 @@ class Host:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def _serve(
+        self, targets: Mapping[str, Target], concurrency: int, until_idle: bool, signals: Signals
+    ) -> None:
+        await Worker(self.resources, targets, concurrency, signals).work(until_idle)
+
+    def _create(self, new: NewRun) -> bool:
+        limits = new.caps | {"tenant": new.tenant}
+        return self.store.create(new.id, new.name, new.spec, limits, new.notes, new.uploads)
 
     def _prepared(
         self, target: Target, new: NewRun, known: RunState | None, *, resumes: bool
@@ -188,3 +225,11 @@ class Host:
         """For a run that is being followed."""
         if watch.error:
             raise StoreError(str(watch.error))
+
+
+def _check_has_name(new: NewRun) -> None:
+    if new.name == INLINE:
+        raise UsageError(
+            "Code is never stored, so a worker must find this agent by name. Give it one, "
+            "as in Agent('reviewer', ...), in a module that the worker serves."
+        )

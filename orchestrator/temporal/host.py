@@ -33,6 +33,7 @@ class TemporalHost(Host):
     """A host that queues its runs on Temporal, and follows them in the store."""
 
     concurrency = 16
+    schedule_seconds = 5.0
 
     def __init__(self, resources: Resources, address: str) -> None:
         if resources.store.is_local:
@@ -73,7 +74,7 @@ class TemporalHost(Host):
     async def finish(self, id: str, target: Target | None, timeout: float | None = None) -> None:
         await super().finish(id, None, timeout)
 
-    async def work(
+    async def _serve(
         self, targets: Mapping[str, Target], concurrency: int, until_idle: bool, signals: Signals
     ) -> None:
         await self._server.check()
