@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 
 from jitney.agents.agent import Agent
 from jitney.agents.context import events
 from jitney.agents.context.view import View
 from jitney.agents.models.protocol import Reply
 from jitney.graphs.execution import Execution
+from jitney.graphs.model_calls.batches.agent_calls import Answer
 from jitney.graphs.model_calls.call import ModelCall
 from jitney.graphs.model_calls.gateway import Gateway
 from jitney.graphs.model_calls.prompt_cache import KeepAlive, SharedPrefixes
@@ -23,12 +25,15 @@ class AgentModel:
         prefixes: SharedPrefixes,
         definition: Agent,
         last_reply: float | None,
+        answers: Sequence[Answer] = (),
     ) -> None:
         self._execution = execution
         self._gateway = gateway
         self._definition = definition
         self.endpoint = execution.equipment.endpoints.of(definition.model)
         self.prefixes = prefixes
+        self.answers = answers
+        """What batches have answered at the point where the agent's journal was loaded."""
         self.keep_alive = KeepAlive(last_reply or time.time())
         self.clock = Clock(definition.limits.timeout)
 
@@ -37,7 +42,7 @@ class AgentModel:
         return self._execution.equipment.budget(self._definition)
 
     async def call(self, call: ModelCall) -> Reply:
-        return await self._gateway.call(self._execution, call)
+        return await self._gateway.call(self._execution, call, self.answers)
 
     def new_budget(self, view: View, *, overflowed: bool = False) -> list[events.Budgeted]:
         """The event that brings the view's budget in line with the window, if one is needed."""

@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 
 from jitney.agents.models import retry
 from jitney.graphs.execution import Execution
-from jitney.graphs.faults import Interrupted
+from jitney.graphs.faults import Interrupted, Postponed
 from jitney.graphs.model_calls.call import ModelCall
 from jitney.graphs.model_calls.caps import over_limit
-from jitney.graphs.model_calls.payment import Payment
+from jitney.graphs.model_calls.payment import HOW_TO_PRICE, Payment
 from jitney.graphs.model_calls.rate_limits import Blocked, Ticket
 from jitney.graphs.model_calls.service import Service
+from jitney.graphs.waiting import earliest
 from jitney.memory_store.run.ledger import Refusal, Reservation
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.threads import to_completion
@@ -25,6 +26,8 @@ POLL_SECONDS = 0.1
 """Calls in other processes end without telling this one."""
 NOTABLE_SECONDS = 1
 """A shorter wait is no event."""
+ROOM_SECONDS = 30.0
+"""How soon a call asks again while the batches of other runs take up its room."""
 SHORTEST_REPLY = 1_024
 """Tokens. With room for fewer, a model that thinks would seldom finish."""
 
@@ -86,7 +89,7 @@ class Admission:
     async def wait(self) -> Ticket | Blocked:
         """With a ticket, the attempt's worst case is reserved. Raises Halt if it cannot be."""
         execution = self.execution
-        async with self.payment.reserving("a price (Model(price=...), --price)"):
+        async with self.payment.reserving(HOW_TO_PRICE):
             while True:
                 execution.raise_if_draining()
                 if self._must_line_up():
@@ -102,6 +105,8 @@ class Admission:
                         return outcome
                     case Refusal("busy"):
                         await _wait_for(execution.call_ended, POLL_SECONDS)
+                    case Refusal(held_by="batches"):
+                        raise await self._wait_for_batches()
                     case Refusal():
                         self._shorten(outcome)
 
@@ -147,18 +152,25 @@ class Admission:
     def _shorten(self, refusal: Refusal) -> None:
         """Ask for no more of a reply than the cap leaves room for."""
         worst = self._worst_case()
-        (limit, used, cap, budget_use) = refusal
-        if budget_use:
+        self.max_tokens = self.payment.shortened(self.call.most_tokens, self.max_tokens, refusal)
+        if self.max_tokens < shortest_reply(self.call):
             raise over_limit(refusal, worst)
-        if limit == "max_tokens":
-            excess = used + worst.tokens - cap
-        else:
-            rate = self.payment.dearest_at(self.call.most_tokens).output / 1e6
-            excess = (used + worst.cost - cap) / rate if rate else self.max_tokens
-        self.max_tokens -= math.ceil(excess)
-        shortest = SHORTEST_REPLY + self.call.endpoint.thinking_budget
-        if not self.call.may_shorten or self.max_tokens < shortest:
-            raise over_limit(refusal, worst)
+
+    async def _wait_for_batches(self) -> Postponed:
+        """The call goes on after the next look at the batches that take up its room."""
+        record = self.execution.record
+        batches = await record.off_loop(record.batches.open)
+        until = earliest(batch.due for batch in batches) or time.time() + ROOM_SECONDS
+        until = max(until, time.time() + NOTABLE_SECONDS)
+        await announce_wait(self.execution, self.call, "room that a batch has reserved", until)
+        return Postponed(until)
+
+
+def shortest_reply(call: ModelCall) -> int:
+    """The fewest tokens to which a call's reply may be held."""
+    if not call.may_shorten:
+        return call.request.max_tokens
+    return SHORTEST_REPLY + call.endpoint.thinking_budget
 
 
 async def announce_wait(execution: Execution, call: ModelCall, cause: str, until: float) -> None:

@@ -47,3 +47,5 @@ class ModelCall:
     on_text: Callable[[str], None] = lambda text: None
     on_queued: Callable[[], None] = lambda: None
     on_sent: Callable[[], None] = lambda: None
+    step: str = ""
+    """What tells it from the other calls that its agent makes before its journal grows."""

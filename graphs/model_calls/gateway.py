@@ -1,6 +1,7 @@
 """The one model gateway. Every call gets a slot, a reservation, its attempts and a bill here."""
 
 import time
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -9,11 +10,13 @@ from functools import partial
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from jitney.agents.models import retry
-from jitney.agents.models.protocol import Denied, ModelError, RateLimited, Reply, Transient
+from jitney.agents.models.protocol import Denied, ModelError, RateLimited, Reply, Request, Transient
 from jitney.errors import StoreError
 from jitney.graphs.execution import Execution
-from jitney.graphs.faults import AgentError, halt_if_exhausted
+from jitney.graphs.faults import AgentError, Batched, Halt, halt_if_exhausted
 from jitney.graphs.model_calls.admission import Admission, Patience, sleep
+from jitney.graphs.model_calls.batches.agent_calls import Answer, keep_reply, store_call
+from jitney.graphs.model_calls.batches.answers import Lapsed
 from jitney.graphs.model_calls.call import ModelCall
 from jitney.graphs.model_calls.outage import Outage, give_up
 from jitney.graphs.model_calls.rate_limits import Blocked, Ticket
@@ -36,30 +39,78 @@ class Gateway:
     def __init__(self) -> None:
         self._services: dict[str, Service] = {}
 
-    async def call(self, execution: Execution, call: ModelCall) -> Reply:
+    async def call(
+        self, execution: Execution, call: ModelCall, answers: Sequence[Answer] = ()
+    ) -> Reply:
         """The reply of the call's model, or of the first of its fallbacks that answers.
 
         Raises ModelError for what is wrong with this request, Halt for the run's limits or an
-        outage, and Postponed for an outage that the run may wait out.
+        outage, and Postponed for an outage that the run may wait out. A call for a batch is stored,
+        and raises Batched. When it is made again, one of `answers` is for it.
         """
         fallbacks = list(call.fallbacks)
         outages = []
+        if answer := next((answer for answer in answers if answer.is_for(call)), None):
+            call, fallbacks = _from_model(answer.call.model, call)
+        while True:
+            if answer:
+                result = await _take(execution, call, answer)
+                answer = None
+            else:
+                result = await self._ask(execution, call, has_fallback=bool(fallbacks))
+            if isinstance(result, Reply):
+                return result
+            outages.append(result)
+            if not fallbacks:
+                raise await give_up(execution, outages)
+            call = fallbacks.pop(0)()
+            record = execution.record
+            event = fallback_event(result.call, call.endpoint.name, result.cause)
+            await record.off_loop(record.journals.append, [event])
+
+    async def _ask(
+        self, execution: Execution, call: ModelCall, *, has_fallback: bool
+    ) -> Reply | Outage:
+        patience = partial(Patience.of, execution.run, call, has_fallback=has_fallback)
+        if call.endpoint.is_batched:
+            await store_call(execution, call, patience())
+            raise Batched
+        id = call.endpoint.service
+        service = self._services.get(id) or self._services.setdefault(id, Service(id))
         # A warm-up is late if it queues. The ledger still counts it among the calls in flight.
         async with nullcontext() if call.purpose == "warm" else execution.call_slots:
-            while True:
-                id = call.endpoint.service
-                service = self._services.get(id) or self._services.setdefault(id, Service(id))
-                patience = Patience.of(execution.run, call, has_fallback=bool(fallbacks))
-                result = await _Attempts(execution, service, call, patience).make()
-                if isinstance(result, Reply):
-                    return result
-                outages.append(result)
-                if not fallbacks:
-                    raise await give_up(execution, outages)
-                call = fallbacks.pop(0)()
-                record = execution.record
-                event = fallback_event(result.call, call.endpoint.name, result.cause)
-                await record.off_loop(record.journals.append, [event])
+            return await _Attempts(execution, service, call, patience()).make()
+
+
+def _from_model(key: str, call: ModelCall) -> tuple[ModelCall, list[Callable[[], ModelCall]]]:
+    """The call to the model of its chain that a batch has answered for, and the fallbacks left."""
+    for place, make in enumerate([lambda: call, *call.fallbacks]):
+        if (batches := (made := make()).endpoint.batches) and batches.key == key:
+            return made, list(call.fallbacks[place:])
+    return call, list(call.fallbacks)  # the models have been changed since
+
+
+async def _take(execution: Execution, call: ModelCall, answer: Answer) -> Reply | Outage:
+    """Go on with a batch's answer, as if the call had just been given it."""
+    record = execution.record
+    outcome = answer.outcome
+    if isinstance(outcome, Lapsed):
+        raise Halt(str(outcome))
+    if isinstance(outcome, Transient | Denied):
+        await record.off_loop(record.batched_calls.withdraw, call.request.agent)
+        return Outage(call, str(outcome), None if isinstance(outcome, Denied) else 0)
+
+    async def play(request: Request, on_text: Callable[[str], None]) -> Reply:
+        if isinstance(outcome, ModelError):
+            raise outcome
+        on_text("")
+        if outcome.text:
+            on_text(outcome.text)
+        return outcome
+
+    reply = await _send(execution, call, play)
+    await keep_reply(record, call, reply, answer.call.max_tokens)
+    return reply
 
 
 def fallback_event(call: ModelCall, to: str, cause: str) -> NewEvent:
@@ -171,7 +222,7 @@ async def _attempt(admission: Admission, ticket: Ticket) -> Reply:
     if admission.max_tokens != call.request.max_tokens:
         call = replace(call, request=replace(call.request, max_tokens=admission.max_tokens))
     try:
-        reply = await _send(execution, call)
+        reply = await _send(execution, call, call.endpoint.provider.reply)
     except BaseException as error:
         await admission.payment.close_unanswered(error)
         raise
@@ -186,7 +237,11 @@ async def _attempt(admission: Admission, ticket: Ticket) -> Reply:
     return reply
 
 
-async def _send(execution: Execution, call: ModelCall) -> Reply:
+async def _send(
+    execution: Execution,
+    call: ModelCall,
+    ask: Callable[[Request, Callable[[str], None]], Awaitable[Reply]],
+) -> Reply:
     provider, _, model = call.endpoint.name.partition(":")
     attributes = {"provider.name": provider, "request.model": model or provider}
     attributes |= {"agent.id": call.request.agent}
@@ -196,7 +251,7 @@ async def _send(execution: Execution, call: ModelCall) -> Reply:
             telemetry.span("chat", model or provider, execution.run.id, attributes) as span,
             traces.model_call(call) as traced,
         ):
-            reply = await call.endpoint.provider.reply(call.request, call.on_text)
+            reply = await ask(call.request, call.on_text)
             telemetry.describe_call(span, call.request, reply)
             if traced:
                 traced.end_model_call(call, reply)

@@ -1,6 +1,7 @@
 """The one path by which a model call is billed, whoever sends it."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from jitney.memory_store.rate_limits import RateUpdate
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.ledger import Bill, P, Refusal, Reservation
 
+HOW_TO_PRICE = "a price (Model(price=...), --price)"
 _UNPRICED = prices.flat(prices.FREE)
 """A model with no listing is bounded by a token cap instead."""
 
@@ -56,6 +58,17 @@ class Payment:
         cost = prices.worst_case(prompt, output, self.dearest_at(prompt))
         return Reservation(self.id, self.payer, self.purpose, self.model, cost, prompt + output)
 
+    def shortened(self, prompt: int, output: int, refusal: Refusal) -> int:
+        """The longest reply for which a cap leaves room. A tenant's budget leaves none."""
+        if refusal.standing:
+            return 0
+        worst = self.worst_case(prompt, output)
+        dollars, tokens = refusal.room
+        if refusal.limit == "max_tokens":
+            return output - math.ceil(worst.tokens - tokens)
+        rate = self.dearest_at(prompt).output / 1e6
+        return output - max(math.ceil((worst.cost - dollars) / rate), 1) if rate else 0
+
     async def reserve(
         self, worst: Reservation, rate: RateUpdate[P] | None = None
     ) -> Refusal | P | None:
@@ -93,4 +106,8 @@ class Payment:
         await record.off_loop(record.ledger.refund if is_free else record.ledger.lose, self.id)
 
     def _bill(self, usage: Usage, served: Tariff) -> Bill:
-        return prices.bill(usage, (self.listing or _UNPRICED).price_at(usage.prompt, served))
+        return bill_for(self.listing, usage, served)
+
+
+def bill_for(listing: prices.PriceList | None, usage: Usage, served: Tariff) -> Bill:
+    return prices.bill(usage, (listing or _UNPRICED).price_at(usage.prompt, served))

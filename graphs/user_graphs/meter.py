@@ -146,7 +146,7 @@ class Meter(BaseCallbackHandler):
             refusal = await payment.reserve(worst)
             if not refusal:
                 return
-            if refusal.limit != "busy":
+            if refusal.limit != "busy" and not refusal.held_by:
                 raise over_limit(refusal, worst)
             if not await self._pause():
                 raise Halt(

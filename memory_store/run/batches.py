@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from jitney.memory_store.codec import pack
 from jitney.memory_store.db.database import Database, marks, pages
+from jitney.memory_store.family import below
 from jitney.memory_store.run.batched_calls import TABLE, BatchedCall
 from jitney.memory_store.run.journals import Journals
 from jitney.memory_store.run.ledger import Bill, Ledger, Refusal, Reservation
@@ -193,6 +194,13 @@ class Batches:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def with_open_batches(db: Database, id: str) -> list[str]:
+    """The run and its descendants, as far as they have an open batch."""
+    descendants, *bounds = below("run", id)
+    sql = f"SELECT DISTINCT run FROM batches WHERE state = 'open' AND (run = ? OR {descendants})"
+    return [row["run"] for row in db.query(sql, id, *bounds)]
 
 
 def left_with_batches(db: Database) -> list[str]:

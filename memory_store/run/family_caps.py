@@ -39,6 +39,7 @@ def standings(scope: Scope, leases: Leases) -> list[Row]:
         rows = [row for row in reserved if run["id"] in line_of(row["run"])]
         run["spent"] += sum(row["cost"] for row in rows)
         run["used"] += sum(row["tokens"] for row in rows)
+        run["batches"] = sum(row["state"] == "batched" for row in rows)
         run["in_flight"] = sum(
             r["calls"] for r in rows if r["state"] == "open" and r["run"] in live
         )

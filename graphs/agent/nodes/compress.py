@@ -62,9 +62,10 @@ async def summarise(agent: ActiveAgent, model: AgentModel, old: list[Turn]) -> N
     before = view.summary
     endpoint = endpoints.of(settings.summary_model or agent.definition.model)
     for attempt in range(SUMMARY_TRIES if old[-1].reply else 0):
-        is_cached = endpoint is model.endpoint and not view.fallback and not attempt
-        call = _summary_call(agent, model, old, endpoint, is_cached=is_cached)
-        fallbacks = [partial(_summary_call, agent, model, old, each) for each in endpoint.fallbacks]
+        is_cached = endpoint is model.endpoint and not (view.fallback or attempt)
+        call_to = partial(_summary_call, agent, model, old, attempt)
+        call = call_to(endpoint, is_cached=is_cached)
+        fallbacks = [partial(call_to, each) for each in endpoint.fallbacks]
         try:
             await model.call(replace(call, fallbacks=fallbacks))
         except TooManyValues:
@@ -88,6 +89,7 @@ def _summary_call(
     agent: ActiveAgent,
     model: AgentModel,
     old: list[Turn],
+    attempt: int,
     endpoint: Endpoint,
     *,
     is_cached: bool = False,
@@ -122,6 +124,7 @@ def _summary_call(
         may_shorten=True,
         on_queued=model.clock.pause,
         on_sent=model.clock.go_on,
+        step=f"summary {attempt}",
     )
 
 

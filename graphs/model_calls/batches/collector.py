@@ -5,7 +5,7 @@ It needs none of the run's code, so it also serves a run that is at rest.
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 
 from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_fixed
@@ -73,13 +73,11 @@ class Collector:
 
     async def wind_down(self) -> None:
         """Cancel the open batches, and give them a moment to end, so that they can be paid for."""
-        retrying = AsyncRetrying(
-            retry=retry_if_result(lambda is_open: is_open and not self.lacking),
-            wait=wait_fixed(LOOK_SECONDS[0] / 2),
-            stop=stop_after_delay(CANCEL_SECONDS),
-            retry_error_callback=lambda _: None,
-        )
-        await retrying(self.collect, at_once=True, cancels=True)
+
+        async def look() -> bool:
+            return await self.collect(at_once=True, cancels=True) and not self.lacking
+
+        await until_ended(look)
 
     async def settle(self, batch: StoredBatch, settled: Sequence[Settled]) -> None:
         await self._record.off_loop(self._record.batches.settle, batch, settled)
@@ -272,6 +270,17 @@ class _Look:
     async def _note(self, stage: str = "", **changes: object) -> None:
         record = self._record
         self._batch = await record.off_loop(record.batches.note, self._batch, stage, **changes)
+
+
+async def until_ended(look: Callable[[], Awaitable[bool]]) -> None:
+    """Look at cancelled batches while `look` says that one is open, but not for long."""
+    retrying = AsyncRetrying(
+        retry=retry_if_result(bool),
+        wait=wait_fixed(LOOK_SECONDS[0] / 2),
+        stop=stop_after_delay(CANCEL_SECONDS),
+        retry_error_callback=lambda _: None,
+    )
+    await retrying(look)
 
 
 def next_look(sent: float) -> float:
