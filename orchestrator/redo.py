@@ -9,7 +9,8 @@ from functools import partial
 from jitney.agents.agent import Agent
 from jitney.errors import UsageError
 from jitney.graphs.redo import retry as retrying
-from jitney.graphs.redo.fork import Point, copy_until
+from jitney.graphs.redo.fork import Point, awaited_children, copy_until
+from jitney.memory_store.family import child_id, parent_of
 from jitney.memory_store.run.forks import FORKED
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import RunState
@@ -44,12 +45,11 @@ def fork(store: Store, source: str, point: Point, id: str | None) -> str:
     id = new_id() if id is None else id
     check_id(id)
     record = store.record(source)
-    with record.scope.write("*") as row:
-        copy = copy_until(record, point, partial(_create, store, RunState.of(row), id))
-        copy.journals.emit(FORKED, {"source": source, **point._asdict()})
-        copy.status.settle("stopped", f"It is a fork of {source}. Resume it to go on.")
+    with record.scope.write():
+        copies = _copy(store, record, point, id)
     store.db.flush()
-    copy.findings.restore_copies([file["path"] for file in copy.findings.listing()])
+    for copy in copies:
+        copy.findings.restore_copies([file["path"] for file in copy.findings.listing()])
     return id
 
 
@@ -83,12 +83,28 @@ def _check_point(point: Point) -> None:
         raise UsageError("A fork is at a key or at an agent's turn. Give only one of them.")
 
 
+def _copy(store: Store, source: Record, point: Point, id: str) -> list[Record]:
+    """The copy of a run, and whole copies of the child runs that it still waits for."""
+    copy = copy_until(source, point, partial(_create, store, source.state(), id))
+    copy.journals.emit(FORKED, {"source": source.id, **point._asdict()})
+    copy.status.settle("stopped", f"It is a fork of {source.id}. Resume it to go on.")
+    copies = [copy]
+    for name in awaited_children(copy):
+        if store.find(child := child_id(source.id, name)):
+            copies += _copy(store, store.record(child), Point(), child_id(id, name))
+    return copies
+
+
 def _create(store: Store, source: RunState, id: str) -> Record:
     """The next generation, as in a retry, so that new code may give a key other arguments."""
     columns = {name: getattr(source, name) for name in _KEPT_COLUMNS}
-    columns["generation"] = source.generation + 1
     if source.deadline and source.deadline > time.time():
         columns["deadline"] = source.deadline
-    if not store.create(id, source.name, source.spec, columns):
+    if parent := parent_of(id):
+        own_caps = store.record(source.parent or "").children.own_caps(source.id)
+        columns = store.record(parent).children.add(own_caps)
+    if not store.create(
+        id, source.name, source.spec, columns | {"generation": source.generation + 1}
+    ):
         raise UsageError(f"The id {id} is taken. Give the fork a new id.")
     return store.record(id)

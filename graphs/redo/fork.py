@@ -15,6 +15,7 @@ from jitney.graphs.agent.lifecycle import NOT_AWAITED, PARENT_ENDED
 from jitney.graphs.redo.past import Past
 from jitney.graphs.workflows.calls.agent_definitions import definition_key
 from jitney.graphs.workflows.history import step_origin
+from jitney.graphs.workflows.known_children import name_in
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.agents import CANCELLED_AGENT, LEAD, AgentState
 from jitney.memory_store.run.copying import LEFT_OUT, Copier, Cut
@@ -50,6 +51,13 @@ def copy_until(source: Record, point: Point, create: Callable[[], Record]) -> Re
         Copier(source, target, timeline, cutter.cut()).copy()
         spare_the_rest(target, [*map(definition_key, past.agents_of)])
     return target
+
+
+def awaited_children(record: Record) -> list[str]:
+    """The names of the child runs that the history has started, and has no answer of."""
+    starts, endings = record.history.read()
+    answered = {id for id, ending in endings.items() if ending.outcome == "value"}
+    return [name for id in starts.keys() - answered if (name := name_in(starts[id]))]
 
 
 class _Cutter:

@@ -17,6 +17,9 @@ from jitney.graphs.agent.lifecycle import NOT_AWAITED, RETRIED, Verdict, end_age
 from jitney.graphs.redo.past import Past
 from jitney.graphs.redo.readers import Readers
 from jitney.graphs.workflows.calls.agent_definitions import definition_key
+from jitney.graphs.workflows.known_children import name_in
+from jitney.memory_store.codec import digest
+from jitney.memory_store.family import child_id
 from jitney.memory_store.run import retries
 from jitney.memory_store.run.agents import CANCELLED_AGENT, LEAD, AgentState
 from jitney.memory_store.run.record import Record
@@ -39,6 +42,8 @@ def retry(record: Record, names: Sequence[str]) -> None:
     with record.scope.write():
         _begin_again(past, reach)
         retries.forget_endings(record, {key: past.ending(key) for key in (*calls, *keys)})
+        for child in filter(None, (name_in(past.starts.get(digest(key))) for key in keys)):
+            record.children.cancel(child_id(record.id, child))
         retries.forget_work(record, {key: past.ending(key) for key in keys})
         if names:
             retries.spare_the_rest(record, [definition_key(root.task["key"]) for root in roots])
