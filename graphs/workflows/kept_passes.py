@@ -28,10 +28,17 @@ class KeptPasses:
     def __init__(self) -> None:
         self._kept: dict[Hashable, _KeptPass] = {}
         self._lock = threading.Lock()
+        self._timer: threading.Thread | None = None
+        """A thread, as the event loop of `Runtime.run` ends with the call."""
 
     def keep(self, run: Hashable, paused: "Pass", version: object) -> None:
         with self._lock:
             self._kept[run] = _KeptPass(paused, version, time.monotonic() + SECONDS)
+            if not (self._timer and self._timer.is_alive()):  # it does not cross a fork
+                self._timer = threading.Thread(
+                    target=self._drop_on_time, name="jitney-passes", daemon=True
+                )
+                self._timer.start()
         self.drop_old()
 
     def take(self, run: Hashable) -> "tuple[Pass, object] | None":
@@ -43,6 +50,16 @@ class KeptPasses:
     def drop_old(self, *, leaving: int = MOST_PASSES) -> None:
         while dropped := self._pop_oldest(leaving):
             dropped.claims.close()
+
+    def _drop_on_time(self) -> None:
+        while True:
+            with self._lock:
+                until = min((kept.until for kept in self._kept.values()), default=None)
+                if until is None:
+                    self._timer = None
+                    return
+            time.sleep(max(until - time.monotonic(), 0))
+            self.drop_old()
 
     def _pop_oldest(self, leaving: int) -> "Pass | None":
         with self._lock:

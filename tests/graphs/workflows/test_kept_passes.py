@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 
 import pytest
+from support import eventually
 
 from jitney import Runtime, workflow
 from jitney.graphs.workflows import kept_passes
@@ -56,10 +57,10 @@ def test_new_code_gets_a_new_pass(keeps_all, runtime):
 
 
 def test_a_pass_is_closed_when_its_time_is_up(keeps_all, runtime, monkeypatch):
-    monkeypatch.setattr(kept_passes, "SECONDS", 0)
+    monkeypatch.setattr(kept_passes, "SECONDS", 0.3)
     log = []
     runtime.run(inbox(log))
-    assert log == ["pass", "closed"]
+    assert eventually(lambda: log == ["pass", "closed"], 10)
 
 
 def test_a_function_that_has_had_its_deps_never_meets_closed_ones(keeps_all, tmp_path):
