@@ -11,6 +11,7 @@ from jitney.agents.agent import Agent
 from jitney.agents.context.mounts import run_tree
 from jitney.agents.equipment import Equipment
 from jitney.agents.tools.tool import ToolContext
+from jitney.graphs.child_runs import ChildHost
 from jitney.graphs.faults import Halt, Interrupted
 from jitney.graphs.model_calls.batches.gathering import Gathering
 from jitney.graphs.waiting import Waiter
@@ -41,6 +42,8 @@ class Execution:
     """Other workers run the sub-agents, so whoever needs one only waits for it."""
     roots: dict[str, Agent] = field(default_factory=dict)
     """The definitions of the agents that have no parent, by id."""
+    children: ChildHost | None = None
+    """None in a dry run."""
 
     def __post_init__(self) -> None:
         self.waiter = Waiter()

@@ -22,14 +22,18 @@ from jitney.memory_store.codec import Damaged, encode, pack, unpack
 from jitney.memory_store.db import schema
 from jitney.memory_store.db.database import PAGE, Database, Row, each_row, insert
 from jitney.memory_store.db.sqlite import Sqlite
+from jitney.memory_store.family import parent_of, root_of
 from jitney.memory_store.location import PRIVATE
 from jitney.memory_store.run.contents import PIECES_A_QUERY
 from jitney.memory_store.run.files import copy_to_disk
+from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import STATUSES, RunState
-from jitney.memory_store.store import Store, check_id
+from jitney.memory_store.store import Store, check_id, check_stored_id
 from jitney.memory_store.tenants import check_tenant
 
 MANIFEST = "manifest.json"
+CHILDREN = "children"
+"""The folder with an archive of each child run, numbered from 0."""
 UNFINISHED = ".unfinished-export"
 """Marks a folder that an export is filling, so that the next may clear what a killed one left."""
 _AGENT_ID = r"[\w-]{1,80}(/[\w-]{1,80})*"
@@ -39,15 +43,28 @@ _OPTIONAL |= {"sent", "original", "latest", "due", "doubted"}
 
 
 def export_run(store: Store, id: str, folder: Path) -> RunState:
-    """Write the run as it stands at one moment, even while its owner goes on."""
-    store.get(id)
+    """Write the run and its children as they stand at one moment, even while they go on."""
+    if store.get(id).parent:
+        raise UsageError(f"Run {id} is a child, and goes with its parent. Export {root_of(id)}.")
     with _writing(folder), store.db.snapshot():
-        run = store.get(id)
-        for path, text in store.record(id).findings.scan():
-            (folder / "findings").mkdir(PRIVATE, exist_ok=True)
-            copy_to_disk(folder / "findings", path, text)
-        _write_tables(store.db, id, folder)
-    return run
+        _export(store, id, folder)
+        return store.get(id)
+
+
+def _export(store: Store, id: str, folder: Path) -> None:
+    record = store.record(id)
+    for number, child in enumerate(record.children.all()):
+        _export(store, child.id, _new_child_folder(folder, number))
+    for path, text in record.findings.scan():
+        (folder / "findings").mkdir(PRIVATE, exist_ok=True)
+        copy_to_disk(folder / "findings", path, text)
+    _write_tables(store.db, id, folder)
+
+
+def _new_child_folder(folder: Path, number: int) -> Path:
+    (folder / CHILDREN).mkdir(PRIVATE, exist_ok=True)
+    (child := folder / CHILDREN / str(number)).mkdir(PRIVATE)
+    return child
 
 
 @contextmanager
@@ -65,7 +82,7 @@ def open_archive(folder: Path) -> Iterator["Archive"]:
 class Archive:
     """An exported run, checked against the tables of its format. Errors call it by `name`."""
 
-    def __init__(self, folder: Path, name: Path | None = None) -> None:
+    def __init__(self, folder: Path, name: Path | None = None, parent: str | None = None) -> None:
         self._folder = folder
         self._name = name or folder
         if not (folder / MANIFEST).is_file():
@@ -88,7 +105,15 @@ class Archive:
             if "pieces" in self._tables:
                 self._check_contents()
             [self._row] = self._rows("runs")
-            check_id(self._row["id"])
+            id = self._row["id"]
+            (check_stored_id if parent else check_id)(id)
+            _expect(self._row.get("parent") == parent == parent_of(id), f"{id} is out of place")
+        places = (Path(CHILDREN, str(number)) for number in range(self._row.get("children") or 0))
+        self.children = [Archive(folder / place, self._name / place, id) for place in places]
+
+    def family(self) -> list["Archive"]:
+        """This one, and those of its run's descendants."""
+        return [self, *(each for child in self.children for each in child.family())]
 
     @cached_property
     def run(self) -> RunState:
@@ -107,6 +132,8 @@ class Archive:
             self._insert_rows(old)
         with closing(Sqlite(path, upgrades.MIGRATIONS)) as new, self.reading():
             _write_tables(new, self._row["id"], folder)
+        for number, child in enumerate(self.children):
+            child.upgrade_into(_new_child_folder(folder, number))
 
     def import_into(self, store: Store) -> RunState:
         """A run that was active, or has a timer, comes in stopped: no worker takes it unasked."""
@@ -116,11 +143,18 @@ class Archive:
                 raise UsageError(
                     f"The store has a run {record.id} already. Delete it, or use another store."
                 )
-            self._insert_rows(store.db)
-            if self.run.can_be_taken:
-                record.status.settle("stopped", f"It was exported while {self.run.status}.")
-            record.findings.restore_copies([row["path"] for row in record.findings.listing()])
+            family = self.family()
+            for archive in family:
+                archive._insert_rows(store.db)
+            for archive in reversed(family):
+                archive._stop_and_restore(store.record(archive.run.id))
             return record.state()
+
+    def _stop_and_restore(self, record: Record) -> None:
+        if record.state().can_be_taken:  # a child's stop may have woken it
+            record.scope.update_run(cancelling=0)
+            record.status.settle("stopped", f"It was exported while {self.run.status}.")
+        record.findings.restore_copies([row["path"] for row in record.findings.listing()])
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -284,6 +318,7 @@ def _writing(folder: Path) -> Iterator[None]:
 
 def _clear(folder: Path) -> None:
     """Remove what an export writes, and nothing else."""
-    shutil.rmtree(folder / "findings", ignore_errors=True)
+    for name in ("findings", CHILDREN):
+        shutil.rmtree(folder / name, ignore_errors=True)
     for name in (*(f"{table}.jsonl" for table in _tables()), MANIFEST, UNFINISHED):
         (folder / name).unlink(missing_ok=True)

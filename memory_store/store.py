@@ -11,6 +11,7 @@ from jitney.memory_store import run_folders, upgrades
 from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.db.database import Database, Row, insert, marks, pages
 from jitney.memory_store.db.sqlite import Sqlite, reporting_failures
+from jitney.memory_store.family import is_child_id, root_of
 from jitney.memory_store.location import is_postgres, local_folder, make_folder, without_password
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.budgets import Budgets
@@ -26,6 +27,7 @@ from jitney.memory_store.workers import Workers
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 DEFAULT_LIMITS = {"max_cost": 10.0, "max_parallel": 8}
+_SERVED_AS = "coalesce(root_name, name)"
 _COUNTERS = ("cursor", "generation", "agents", "cancelling", "news", "crashes", "claimed")
 _TOTALS = ("cost", "tokens", "unconfirmed", "unconfirmed_tokens")
 
@@ -81,7 +83,7 @@ class Store:
         return Record(Scope(self.db, id, lease), mirror, self.off_loop, self.budgets)
 
     def find(self, id: str) -> RunState | None:
-        check_id(id)
+        check_stored_id(id)
         return next(iter(self._select("id = ?", id)), None)
 
     def get(self, id: str) -> RunState:
@@ -100,7 +102,7 @@ class Store:
         uploads: Mapping[str, bytes] = {},
     ) -> bool:
         """Queue a new run, with any `notes` for its lead. False if the id is taken."""
-        check_id(id)
+        check_id(root_of(id) if limits.get("parent") else id)
         with self.db.transaction(id, "SELECT 1 FROM runs WHERE id = ?", id) as taken:
             if taken:
                 return False
@@ -168,7 +170,7 @@ class Store:
 
         The runs that have no tenant take a turn together, after the last tenant's.
         """
-        queued = f"status = 'queued' AND wake_at IS NULL AND name IN ({marks(names)})"
+        queued = f"status = 'queued' AND wake_at IS NULL AND {_SERVED_AS} IN ({marks(names)})"
         oldest = "ORDER BY wake_at, tenant, created LIMIT ?"
 
         def of_next_tenant(after: str) -> list[RunSummary]:
@@ -189,14 +191,17 @@ class Store:
 
     def with_work(self, names: Sequence[str], limit: int) -> list[RunSummary]:
         """The runs that are running, and some that could be. No sleeping run's row is read."""
-        named = f"status = ? AND name IN ({marks(names)})"
+        named = f"status = ? AND {_SERVED_AS} IN ({marks(names)})"
         now = time.time()
         first = "ORDER BY wake_at, created LIMIT ?"
-        due = f"{named} AND wake_at <= ? {first}"
+        columns = ", ".join(SUMMARY_COLUMNS)
+        oldest_due = f"SELECT {columns} FROM runs WHERE {named} AND wake_at <= ? {first}"
+        due = f"SELECT * FROM ({oldest_due}) AS due"
+        params = ("waiting", *names, now, limit, "queued", *names, now, limit)
+        rows = self.db.query(f"{due} UNION ALL {due}", *params) if self.exists else []
         return [
             *self._summaries(f"{named} ORDER BY created", "running", *names),
-            *self._summaries(due, "waiting", *names, now, limit),
-            *self._summaries(due, "queued", *names, now, limit),
+            *(RunSummary(**row) for row in rows),
             *self._summaries(f"{named} AND wake_at IS NULL {first}", "queued", *names, limit),
         ]
 
@@ -235,13 +240,16 @@ class Store:
             if not is_settled:
                 if kept := self.leases.acquire(lead.id, LEAD):
                     self.leases.set_down(kept)
-                if status == "waiting":
+                if status == "waiting" or wake_at:
                     # The news is now cleared. If Temporal repeats this, its claim must fail.
                     lead.scope.update_run(claimed=lead.scope.run_row("claimed")["claimed"] + 1)
             return is_settled
 
     def delete(self, record: Record) -> None:
-        with record.scope.write():
+        """Delete a run and its descendants."""
+        with record.scope.write("children") as run:
+            for child in record.children.all() if run["children"] else ():
+                self.delete(self.record(child.id))
             # Files first: with the row gone, a delete that was killed could not be repeated.
             with reporting_failures(self.folder):
                 run_folders.remove(self.run_folder(record.id))
@@ -324,6 +332,11 @@ def _postgres(url: str) -> Database:
     from jitney.memory_store.db.postgres import Postgres
 
     return Postgres(url, upgrades.MIGRATIONS)
+
+
+def check_stored_id(id: str) -> None:
+    """It may be that of a child run, which no caller can give to a new one."""
+    check_id(root_of(id) if is_child_id(id) else id)
 
 
 def check_id(id: str) -> None:

@@ -13,7 +13,9 @@ from jitney.agents.search.scope import indexed_place
 from jitney.errors import UsageError
 from jitney.memory_store import search_index
 from jitney.memory_store.codec import Damaged
+from jitney.memory_store.family import root_of
 from jitney.memory_store.location import cache_folder
+from jitney.memory_store.schedules import Schedules
 from jitney.memory_store.store import Store
 from jitney.memory_store.tenants import check_tenant
 from jitney.orchestrator import control
@@ -22,17 +24,32 @@ STOP_SECONDS = 30.0
 """How long a cancelled run gets to stop. A dead owner's lease runs out well within it."""
 
 
-def delete(store: Store, id: str) -> None:
-    """Delete a run, and all that this machine has cached for it and for no other run."""
+def delete(store: Store, id: str) -> list[str]:
+    """Delete a run and its children, and all that this machine has cached only for them.
+
+    Returns their ids.
+    """
     run = store.get(id)
+    if run.parent:
+        raise UsageError(f"Run {id} is a child, and goes with its parent. Delete {root_of(id)}.")
+    children = store.record(id).children
+    ids = [each.id for each in children.descendants()]
+    if held := store.leases.held_among(ids):
+        raise control.RunBusy(
+            f"A live process holds run {min(held)}. Wait for it, or cancel {id} first."
+        )
+    family = [run, *children.states(ids)]
     control.delete(store, id)
-    search_index.forget(cache_folder(store.location) / "search", stored_key(f"{id}/"))
+    for each in family:
+        search_index.forget(cache_folder(store.location) / "search", stored_key(f"{each.id}/"))
     try:
-        if (dir := run.spec.access.dir) and not store.has_workspace(dir):
-            _forget_workspaces(store, {dir})
-    except Damaged:  # its workspace is not known
+        dirs = {each.spec.access.dir for each in family}
+        if unused := {dir for dir in dirs if dir and not store.has_workspace(dir)}:
+            _forget_workspaces(store, {*unused})
+    except Damaged:  # a workspace is not known
         sweep(store)
     store.db.erase()
+    return [id, *ids]
 
 
 def purge(store: Store, tenant: str) -> list[str]:
@@ -42,6 +59,7 @@ def purge(store: Store, tenant: str) -> list[str]:
     """
     check_tenant(tenant)
     store.check_exists()
+    Schedules(store.db).remove_all(tenant)  # first, so that they start no more
     ids: list[str] = []
     while runs := store.runs(tenant=tenant):
         for run in runs:  # all at once, so that none goes on spending while another stops

@@ -13,6 +13,7 @@ from jitney.graphs.agent.finding import Finding, citations_of, finding_of, read_
 from jitney.graphs.workflows.run_values import restored_answer
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, AgentState
+from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.first_answer import keep_first_answer, with_first_answer
 from jitney.memory_store.run.state import ACTIVE, Status
 from jitney.memory_store.run.waits import Approval, Decision
@@ -62,6 +63,11 @@ class _Handle(Generic[T_co]):
         return self._record.state().created
 
     @property
+    def children(self) -> list[Self]:
+        """The runs that its workflow has started with `ctx.child`, oldest first."""
+        return [type(self)(self._host, child.id) for child in self._record.children.all()]
+
+    @property
     def status(self) -> Status:
         """queued, running, waiting (for a person), stopped, cancelled, done or failed."""
         return self._record.state().status
@@ -96,7 +102,7 @@ class _Handle(Generic[T_co]):
 
     @property
     def cost(self) -> float:
-        """Dollars, for every call whose reply arrived."""
+        """Dollars, for every call whose reply arrived, with those of its child runs."""
         return self._record.state().cost
 
     @property
@@ -107,13 +113,16 @@ class _Handle(Generic[T_co]):
     @property
     def usage(self) -> dict[str, int]:
         """The tokens that were billed, as input, cache_read, cache_write and output."""
-        bills = [charge.bill for charge in self._record.ledger.charges()]
+        family = [self.id, *(run.id for run in self._record.children.descendants())]
+        bills = [charge.bill for id in family for charge in self._store.record(id).ledger.charges()]
         kinds = ("input", "cache_read", "cache_write", "output")
         return {kind: sum(bill[kind][0] for bill in bills if kind in bill) for kind in kinds}
 
     @property
     def cost_by_agent(self) -> dict[str, float]:
-        return self._record.ledger.cost_by_agent()
+        """A child run counts as one, under its id."""
+        children = {child.id: child.cost for child in self._record.children.all()}
+        return self._record.ledger.cost_by_agent() | children
 
     @property
     def findings(self) -> list[Finding]:
@@ -140,8 +149,8 @@ class _Handle(Generic[T_co]):
 
     @property
     def approvals(self) -> list[Approval]:
-        """What it waits for a person to decide, or to answer."""
-        return self._record.approvals.waiting()
+        """What it and its child runs wait for a person to decide, or to answer."""
+        return waiting_in_family(self._record.scope)
 
     def _send(self, text: str) -> None:
         with self._record.scope.write():
@@ -171,8 +180,8 @@ class _Handle(Generic[T_co]):
         self._host.dispatch(self.id)
 
     def _delete(self) -> None:
-        erasure.delete(self._store, self.id)
-        self._host.resources.searcher.forget(f"{self.id}/")
+        for id in erasure.delete(self._store, self.id):
+            self._host.resources.searcher.forget(f"{id}/")
 
     async def _wait(self, timeout: float | None) -> None:
         check_duration("timeout", timeout)

@@ -15,7 +15,7 @@ from jitney.errors import UsageError
 from jitney.graphs.workflows.context import Context, Workflow
 from jitney.memory_store.location import DEFAULT_STORE
 from jitney.memory_store.run.waits import Approval, open_approvals
-from jitney.orchestrator import erasure, tenants
+from jitney.orchestrator import erasure, schedules, tenants
 from jitney.orchestrator.events import Event, aevents, events
 from jitney.orchestrator.following import Place
 from jitney.orchestrator.handle import AsyncRun, Run, find, start
@@ -24,6 +24,7 @@ from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.targets import by_name
 from jitney.orchestrator.options import Options, Target, new_run
+from jitney.orchestrator.schedules import Schedule
 from jitney.orchestrator.sync import run_sync
 from jitney.orchestrator.temporal.host import TemporalHost
 from jitney.orchestrator.upkeep import upkeep
@@ -203,6 +204,29 @@ class Runtime:
 
     async def aapprovals(self, *, tenant: str | None = None) -> list[Approval]:
         return await asyncio.to_thread(self.approvals, tenant=tenant)
+
+    def schedule(
+        self,
+        name: str,
+        target: Target,
+        /,
+        *arguments: Any,
+        cron: str,
+        timezone: str = "UTC",
+        **options: Unpack[Options],
+    ) -> Schedule:
+        """Have workers start a run at each time of a cron line. The same name replaces it."""
+        made = self._host.schedule(name, target, arguments, cron, timezone, options)
+        self._submitted[target.name] = target
+        return made
+
+    def schedules(self, *, tenant: str | None = None) -> list[Schedule]:
+        """By name."""
+        return schedules.listed(self._host.store, tenant)
+
+    def unschedule(self, name: str) -> None:
+        """Remove a schedule. The runs that it has started stay."""
+        schedules.remove(self._host.store, name)
 
     def set_budget(
         self, tenant: str, dollars: float | None, *, per: Literal["day", "month"] = "month"

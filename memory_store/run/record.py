@@ -17,6 +17,7 @@ from jitney.memory_store.run.batches import Batches
 from jitney.memory_store.run.budgets import Budgets
 from jitney.memory_store.run.changes import Changes
 from jitney.memory_store.run.checkpoints import Checkpoints
+from jitney.memory_store.run.children import StoredChildren
 from jitney.memory_store.run.drafts import Drafts
 from jitney.memory_store.run.edits import Edits
 from jitney.memory_store.run.files import StoredFolder
@@ -72,9 +73,15 @@ class Record:
         self.edits = Edits(scope)
         self.drafts = Drafts(self.edits)
         self.applications = Applications(scope, self.edits)
+        self.children = StoredChildren(scope)
+        self._budgets = budgets
         self.status = RunStatus(scope, self.journals, self.ledger)
         self.steering = Steering(scope, self.status, self.agents)
         self.inbox = Inbox(scope, self.status, self.messages, self.approvals, self.signals)
+
+    def relative(self, id: str) -> "Record":
+        """Another run of its family, to read."""
+        return Record(Scope(self.scope.db, id), None, self.off_loop, self._budgets)
 
     def notes(self, agent: str) -> StoredFolder:
         return StoredNotes(self.scope, agent)

@@ -27,6 +27,7 @@ _MODULES = {
         "delete",
     ],
     "worker": ["worker"],
+    "schedules": ["schedule", "schedules", "unschedule"],
     "search": ["search"],
     "report": ["report"],
     "check": ["check"],

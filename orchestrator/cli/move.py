@@ -46,7 +46,10 @@ def import_(dir: str, store: str, as_json: bool) -> None:
     """Take an exported run into a store, where it can resume."""
     with open_archive(Path(dir).expanduser()) as archive, open_host(store) as host:
         with archive.reading():
-            permissions = _permissions(archive.run)
+            permissions: dict[str, list[str]] = {}
+            for each in archive.family():  # a child run has permissions of its own
+                for name, values in _permissions(each.run).items():
+                    permissions[name] = [*dict.fromkeys([*permissions.get(name, []), *values])]
         run = archive.import_into(host.store)
         if as_json:
             terminal.print_json(brief(run) | {"permissions": permissions})

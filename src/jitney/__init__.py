@@ -20,6 +20,7 @@ from jitney.memory_store.run.waits import Approval
 from jitney.orchestrator.events import Event
 from jitney.orchestrator.handle import AsyncRun, Run
 from jitney.orchestrator.runtime import Runtime
+from jitney.orchestrator.schedules import Schedule
 
 __all__ = [
     "Agent",
@@ -40,6 +41,7 @@ __all__ = [
     "Rejected",
     "Run",
     "Runtime",
+    "Schedule",
     "ScriptedModel",
     "StoreError",
     "ToolContext",
