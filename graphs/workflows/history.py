@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from jitney.errors import UsageError
-from jitney.graphs.workflows.known_children import KnownChildren
+from jitney.graphs.workflows.known_children import KnownChildren, name_in
 from jitney.graphs.workflows.work import Claim
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.history import Ending, Kind, Start, redone_key
@@ -54,7 +54,8 @@ class History:
         self.read_at = time.time()
         known = self.arrivals.keys()
         self.arrivals |= record.signals.arrivals(known) | record.approvals.arrivals(known)
-        self.children.catch_up(record, self._starts, self._endings)
+        if any(map(name_in, self._starts.values())):
+            self.children.catch_up(record, self._starts, self._endings)
 
     # What a call of `ctx` looks up.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
 from jitney.memory_store.codec import digest, pack
-from jitney.memory_store.db.database import Row
+from jitney.memory_store.db.database import Row, marks, pages
 from jitney.memory_store.run.agents import Agents, NewAgent
 from jitney.memory_store.run.journals import Journals
 from jitney.memory_store.run.notes import give_notes
@@ -114,6 +114,14 @@ class StoredHistory:
         rows = self._scope.select("history", "key IS NOT NULL", columns="id, key")
         unpack = self._scope.unpack
         return {row["id"].removeprefix(_STARTED): unpack(row["key"], "a key") for row in rows}
+
+    def starts(self, keys: Sequence[str]) -> dict[str, Start]:
+        """Those that these keys have, by key."""
+        by_id = {digest(key): key for key in keys}
+        found = {}
+        for page in pages([_STARTED + id for id in by_id]):
+            found |= self._entries(f"id IN ({marks(page)})", *page).starts
+        return {by_id[id]: start for id, start in found.items()}
 
     def version(self) -> Row:
         """A value that changes when a pass adds to the history, loosens it or takes from it."""

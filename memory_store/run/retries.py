@@ -6,7 +6,7 @@ Nothing is lost by them: an event keeps each row that is replaced, and files kee
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from jitney.memory_store.codec import digest, pack
+from jitney.memory_store.codec import pack
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.history import Ending, Start, redone_key
 from jitney.memory_store.run.journals import NewEvent
@@ -65,10 +65,8 @@ def forget_work(record: Record, endings: Mapping[str, Ending | None]) -> None:
 def spare_the_rest(record: Record, definition_keys: Sequence[str]) -> None:
     """Note that new instructions for these calls are meant only for the agents that have work."""
     with record.scope.write():
-        starts = record.history.read().starts if definition_keys else {}
-        for key in set(definition_keys):
-            if noted := starts.get(digest(key)):
-                record.history.note(key, replace(noted, detail=noted.detail | {"spares": True}))
+        for key, noted in record.history.starts(definition_keys).items():
+            record.history.note(key, replace(noted, detail=noted.detail | {"spares": True}))
 
 
 def queue(record: Record, names: Sequence[str], *, has_work: bool) -> None:
