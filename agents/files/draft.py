@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
+from jitney.agents.files.leftovers import Leftovers, leftovers_in
 from jitney.agents.files.paths import parents
 from jitney.agents.files.plan import plan
 from jitney.agents.files.source import (
@@ -51,6 +52,8 @@ class Draft(Source):
         self.root = base.root
         # Caches go by each file's size and date, so a search indexes only what the draft changed.
         self.key = base.key
+        self.ignored: Path | None = None
+        """Where the shell keeps the ignored files. Tools see them, but they are no changes."""
         self._signature = Signature(agent, agent)
 
     def layout(self) -> dict[str, Stamp | None]:
@@ -64,6 +67,12 @@ class Draft(Source):
         given = list(edits)
         self.stored.change(lambda: plan(self, given), self._signature)
 
+    def is_current(self) -> bool:
+        """Each file that it changes is still as the draft found it, here and in those below."""
+        if isinstance(self.base, Draft) and not self.base.is_current():
+            return False
+        return all(self.base.version(path) == old for path, old, _ in self.stored.read())
+
     def canonical(self, path: str) -> str | None:
         if not (self.root and self.stored.state.has_links):
             return self.base.canonical(path)
@@ -74,7 +83,8 @@ class Draft(Source):
     def stat(self, path: str) -> Entry | None:
         if change := self._change(path):
             return _entry(change)
-        return None if self._is_covered(path) else self.base.stat(path)
+        left = self._leftovers.stat(path) if self._leftovers else None
+        return left or (None if self._is_covered(path) else self.base.stat(path))
 
     def mode(self, path: str) -> int | None:
         if change := self._change(path):
@@ -89,23 +99,29 @@ class Draft(Source):
     def entries(self, folder: Folder, limit: int | None = None) -> list[Entry]:
         state = self.stored.state
         below = [] if self._is_covered(folder.prefix) else self.base.entries(folder, limit)
-        kept = [entry for entry in below if entry[0].removesuffix("/") not in state.changes]
+        left = self._leftovers.entries(folder, limit) if self._leftovers else []
+        by_path = {entry[0].removesuffix("/"): entry for entry in [*below, *left]}
+        kept = [entry for path, entry in by_path.items() if path not in state.changes]
         own = filter(None, map(_entry, state.by_folder.get(folder.prefix, ())))
         return [*own, *kept][:limit]
 
     def read(self, path: str) -> bytes:
-        return self._read_own(path) if self._is_own(path) else self.base.read(path)
+        source = self._keeper(path)
+        return source.read(path) if source else self._read_own(path)
 
     def read_large(self, path: str) -> bytes:
-        return self._read_own(path) if self._is_own(path) else self.base.read_large(path)
+        source = self._keeper(path)
+        return source.read_large(path) if source else self._read_own(path)
 
     def scan(self, files: list[File], pattern: str = "") -> Scanned:
-        changes = self.stored.state.changes
-        for is_own, group in groupby(files, lambda file: file.path in changes):
-            if is_own:
-                yield from ((file, attempt(self.read, file.path)) for file in group)
+        for source, group in groupby(files, lambda file: self._keeper(file.path)):
+            if source:
+                yield from source.scan(list(group), pattern)
             else:
-                yield from self.base.scan(list(group), pattern)
+                yield from ((file, attempt(self._read_own, file.path)) for file in group)
+
+    def paths_in(self, folder: str) -> list[str]:
+        return [path for path in super().paths_in(folder) if self.mode(path)]  # no leftovers
 
     def check(self, edit: Edit) -> None:
         self.bottom.check(edit)
@@ -135,8 +151,17 @@ class Draft(Source):
     def _change(self, path: str) -> StoredEdit | None:
         return self.stored.state.changes.get(path)
 
-    def _is_own(self, path: str) -> bool:
-        return self._change(path) is not None or self._is_covered(path)
+    @property
+    def _leftovers(self) -> Leftovers | None:
+        return leftovers_in(self.ignored) if self.ignored else None
+
+    def _keeper(self, path: str) -> Source | None:
+        """The source that has a file's bytes, or None if the draft's own rows decide."""
+        if self._change(path):
+            return None
+        if self._leftovers and self._leftovers.stat(path):
+            return self._leftovers.disk
+        return None if self._is_covered(path) else self.base
 
     def _is_covered(self, path: str) -> bool:
         """A change above the path hides whatever the base has there."""

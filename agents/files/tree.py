@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from jitney.agents.files.mount import Mount
 from jitney.agents.files.paths import check_path
+from jitney.agents.files.source import Source
 from jitney.agents.files.text import SOURCE
 from jitney.agents.files.web import is_url
 from jitney.agents.files.workspace import Workspace
@@ -28,6 +29,11 @@ class Tree:
         self.mounts = mounts
         """The folders beside the workspace, by their paths."""
         self.hosts = hosts
+
+    def through(self, draft: Source, writable: bool) -> "Tree":
+        """The same tree, with its workspace as a draft shows it."""
+        assert self.workspace
+        return Tree(self.workspace.through(draft, writable), self.mounts, self.hosts)
 
     def mounted(self, path: str) -> Place | None:
         """Where `path` is, if it names a mount. No file is looked at."""

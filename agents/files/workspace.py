@@ -98,9 +98,7 @@ class Workspace(Mount):
 
     def folder(self, real: str) -> Folder:
         """To name an ignored folder is to ask for all that it holds."""
-        rules = self._with_rules(
-            outer_rules(self.root) if self.root else (), "", ".git/info/exclude"
-        )
+        rules = self._outer_rules()
         prefix = ""
         for name in filter(None, real.split("/")):
             rules = self._with_rules(rules, prefix)
@@ -109,6 +107,10 @@ class Workspace(Mount):
                 return Folder(f"{real}/", None)
         all_ignored = real and is_ignored(self._with_rules(rules, prefix), f"{prefix}\x01")
         return Folder(prefix, None if all_ignored else rules)
+
+    def ignore_rules(self, prefix: str = "", above: Rules | None = None) -> Rules:
+        """The rules that hold in the folder `prefix`. `above` are those of its parent, if any."""
+        return self._with_rules(self._outer_rules() if above is None else above, prefix)
 
     def children(self, folder: Folder, limit: int | None = None) -> list[Entry]:
         entries = super().children(folder, limit)
@@ -198,6 +200,10 @@ class Workspace(Mount):
         if not self.secrets and (is_secret_path(real) or is_secret_path(named) or is_top_secret):
             raise Withheld(path)
         return real
+
+    def _outer_rules(self) -> Rules:
+        outer = outer_rules(self.root) if self.root else ()
+        return self._with_rules(outer, "", ".git/info/exclude")
 
     def _with_rules(self, rules: Rules, prefix: str, name: str = ".gitignore") -> Rules:
         path = prefix + name
