@@ -39,6 +39,8 @@ class Finding(Generic[T_co]):
     """It was kept from an earlier run, as its evidence had not changed."""
     cost: float = 0.0
     """The dollars that the agent and its sub-agents have cost, in all their attempts."""
+    diff: str = field(default="", repr=False)
+    """What its draft changes, if it has one."""
 
 
 def read_findings(record: Record, agents: Sequence[AgentState]) -> dict[str, str]:
@@ -49,7 +51,9 @@ def read_findings(record: Record, agents: Sequence[AgentState]) -> dict[str, str
     return {agent.id: texts.get(agent.finding, "") for agent in agents}
 
 
-def finding_of(files: StoredFolder, agent: AgentState, text: str, output: Any = None) -> Finding:
+def finding_of(
+    files: StoredFolder, agent: AgentState, text: str, output: Any = None, diff: str = ""
+) -> Finding:
     return Finding(
         agent.id,
         f"/findings/{agent.finding}",
@@ -61,6 +65,7 @@ def finding_of(files: StoredFolder, agent: AgentState, text: str, output: Any = 
         citations_of(agent),
         "reused" in agent.result,
         agent.cost,
+        diff,
     )
 
 
