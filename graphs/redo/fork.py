@@ -264,12 +264,7 @@ class _Cutter:
         origins = [f"agent:{a.id}:{a.attempts}" for a in whole + rewound if not a.ended]
         for key in past.keys - past.agents_of.keys():
             start = past.starts.get(digest(key))
-            if start and digest(key) not in self._dropped and not _has_result(past, key):
+            if start and digest(key) not in self._dropped and not past.has_value(key):
                 redone = past.starts.get(digest(redone_key(key)))
                 origins.append(step_origin(key, start.arguments, redone))
         return origins
-
-
-def _has_result(past: Past, key: str) -> bool:
-    ending = past.ending(key)
-    return bool(ending and ending.outcome == "value")

@@ -51,6 +51,10 @@ class Past:
     def ending(self, key: str) -> Ending | None:
         return self.endings.get(digest(key)) or self.endings.get(keyless_id(key))
 
+    def has_value(self, key: str) -> bool:
+        ending = self.ending(key)
+        return bool(ending and ending.outcome == "value")
+
     def position(self, key: str) -> int:
         """Where a key ended, even if it is to be done again. 0 if it has no such place."""
         found = self.ending(key) or self.starts.get(digest(forgotten_key(key)))

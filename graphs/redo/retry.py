@@ -37,14 +37,13 @@ def retry(record: Record, names: Sequence[str]) -> None:
     roots = [agent for agent in roots if not agent.parent]
     calls = {*map(past.key_of, roots)}
     if not names:  # work that the workflow cancelled stays so
-        calls = {key for key in calls if _has_value(past, key)}
+        calls = {key for key in calls if past.has_value(key)}
     keys += [timer for key in (*calls, *keys) for timer in past.timeout_of(key)]
     with record.scope.write():
         _begin_again(past, reach)
         retries.forget_endings(record, {key: past.ending(key) for key in (*calls, *keys)})
-        for child in filter(None, (name_in(past.starts.get(digest(key))) for key in keys)):
-            record.children.cancel(child_id(record.id, child))
-        retries.forget_work(record, {key: past.ending(key) for key in keys})
+        for key in keys:
+            _forget_work(past, key)
         if names:
             retries.spare_the_rest(record, [definition_key(root.task["key"]) for root in roots])
         retries.queue(record, names, has_work=bool(agents or keys))
@@ -86,9 +85,13 @@ def _failed(past: Past) -> list[AgentState]:
     return [agent for agent in agents if is_unfinished(agent) and not past.is_outdated(agent)]
 
 
-def _has_value(past: Past, key: str) -> bool:
-    ending = past.ending(key)
-    return bool(ending and ending.outcome == "value")
+def _forget_work(past: Past, key: str) -> None:
+    """A step that broke off keeps its idempotency key, as its effect may have taken place."""
+    record = past.record
+    start = past.starts.get(digest(key))
+    if child := name_in(start):
+        record.children.cancel(child_id(record.id, child))
+    retries.forget_work(record, key, is_new_work=bool(start) or past.has_value(key))
 
 
 class _Reach:

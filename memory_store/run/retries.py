@@ -50,16 +50,17 @@ def forget_endings(record: Record, endings: Mapping[str, Ending | None]) -> None
             record.history.loosen(min(ending.position for ending in ended.values()), [*ended])
 
 
-def forget_work(record: Record, endings: Mapping[str, Ending | None]) -> None:
-    """Have these keys, which have no agents, begin afresh: a question is put again, say."""
+def forget_work(record: Record, key: str, *, is_new_work: bool) -> None:
+    """Have a key that has no agents begin afresh: a question is put again, say.
+
+    New work gets another idempotency key, and a graph another thread.
+    """
     with record.scope.write("generation") as run:
-        for key, ending in endings.items():
-            record.history.forget_start(key)
-            record.approvals.withdraw_keyed(key)
-            record.scope.delete("signals", "id = ?", signal_id(key))
-            # A step that broke off keeps its idempotency key, as its effect may have taken place.
-            if not ending or ending.kind != "step" or ending.outcome == "value":
-                record.history.note(redone_key(key), Start("", run["generation"] + 1))
+        record.history.forget_start(key)
+        record.approvals.withdraw_keyed(key)
+        record.scope.delete("signals", "id = ?", signal_id(key))
+        if is_new_work:
+            record.history.note(redone_key(key), Start("", run["generation"] + 1))
 
 
 def spare_the_rest(record: Record, definition_keys: Sequence[str]) -> None:
