@@ -1,9 +1,26 @@
 """The reasons for which a run's caps and its tenant's budget refuse a model call."""
 
+import math
+import time
+
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
+from jitney.graphs.forecast import forecast
 from jitney.memory_store.run.budgets import BudgetUse
 from jitney.memory_store.run.ledger import Refusal, Reservation
+from jitney.memory_store.run.record import Record
+
+MARGIN = 1.15
+"""Of a cap that is to finish a run, over its forecast."""
+
+
+class OverCap(Halt):
+    """The stop of a run whose next call could take `need` of its own `limit`."""
+
+    def __init__(self, reason: str, limit: str, need: float) -> None:
+        super().__init__(reason)
+        self.limit = limit
+        self.need = need
 
 
 def check_unpriced(execution: Execution, model: str, price: str) -> None:
@@ -30,14 +47,56 @@ def over_limit(refusal: Refusal, call: Reservation) -> Halt:
     if budget_use:
         return Halt(_out_of_budget(budget_use, call))
     if limit == "max_tokens":
-        return Halt(
+        reason = (
             f"It has used {used:,} of its {cap:,} tokens, and the next call "
             f"could take {call.tokens:,}. Raise max_tokens (--max-tokens) to go on."
         )
-    return Halt(
+        return OverCap(reason, limit, call.tokens)
+    reason = (
         f"It has used ${used:.2f} of its ${cap:.2f}, and the next call "
         f"could cost ${call.cost:.2f}. Raise max_cost (--max-cost) to go on."
     )
+    return OverCap(reason, limit, call.cost)
+
+
+def announce_halt(record: Record, halt: Halt) -> str:
+    """The reason with which a run stops. At a cap, it notes which would be enough. It blocks."""
+    if not isinstance(halt, OverCap):
+        return halt.reason
+    run = record.state()
+    whole = forecast(record)
+    in_dollars = halt.limit == "max_cost"
+    used = run.cost if in_dollars else run.tokens
+    reserved = halt.need + (run.unconfirmed if in_dollars else run.unconfirmed_tokens)
+    growth = whole.cost / run.cost if whole and run.cost else 0
+    enough = _round_up(MARGIN * growth * used + reserved if growth else 2 * (used + reserved))
+    enough = enough if in_dollars else math.ceil(enough)
+    record.journals.emit("cap", {"limit": halt.limit, "enough": enough})
+    if not (whole and growth):
+        return halt.reason
+    return (
+        f"{halt.reason} After {whole.ended:,} of {whole.size:,} agents, the whole is forecast at "
+        f"${whole.cost:,.2f}, so {halt.limit}={enough} should finish it."
+    )
+
+
+def caps_to_go_on(record: Record) -> dict[str, float]:
+    """The options without which a stopped run would only stop again, by name. It blocks."""
+    run = record.state()
+    caps = {}
+    if run.status == "stopped":
+        event = record.journals.latest("", ["cap"])
+        if event and event.cursor > run.claimed:
+            caps[event.data["limit"]] = event.data["enough"]
+        if run.deadline and run.deadline <= time.time():
+            caps["deadline"] = math.ceil(max(2 * (run.deadline - run.created), 60))
+    return caps
+
+
+def _round_up(amount: float) -> float:
+    """To two significant digits."""
+    places = 1 - math.floor(math.log10(amount))
+    return float(f"{math.ceil(round(amount * 10**places, 6))}e{-places}")
 
 
 def _out_of_budget(use: BudgetUse, call: Reservation) -> str:
