@@ -13,6 +13,7 @@ from jitney.graphs.agent.finding import cause_of, value_of
 from jitney.graphs.agent.lifecycle import NOT_AWAITED, Verdict, end_agent
 from jitney.graphs.agent.runner import Runner
 from jitney.graphs.execution import leave_graph
+from jitney.graphs.model_calls.caps import announce_halt
 from jitney.graphs.tracing import telemetry, traces
 from jitney.graphs.waiting import Pause, Wait
 from jitney.graphs.workflows.context import Workflow
@@ -103,7 +104,9 @@ async def _advance_run(
         if isinstance(result, Outcome) and result.status == "failed":
             telemetry.mark_failed(span, "RunFailed")
     if isinstance(result, Wait) and execution.halted:
-        return Outcome(execution.halted.status, execution.halted.reason)
+        record = execution.record
+        reason = await record.off_loop(announce_halt, record, execution.halted)
+        return Outcome(execution.halted.status, reason)
     return result
 
 

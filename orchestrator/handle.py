@@ -10,6 +10,7 @@ from jitney.agents.checks import check_duration
 from jitney.agents.evidence.citations import Citation
 from jitney.errors import JitneyError
 from jitney.graphs.agent.finding import Finding, citations_of, finding_of, read_findings, value_of
+from jitney.graphs.forecast import cost_of_whole
 from jitney.graphs.workflows.run_values import restored_answer
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, AgentState
@@ -104,6 +105,14 @@ class _Handle(Generic[T_co]):
     def cost(self) -> float:
         """Dollars, for every call whose reply arrived, with those of its child runs."""
         return self._record.state().cost
+
+    @property
+    def forecast(self) -> float | None:
+        """What the whole will cost, by the agents of each fan-out that have ended.
+
+        It is None while their number is unknown, or none has ended.
+        """
+        return cost_of_whole(self._record)
 
     @property
     def unconfirmed_cost(self) -> float:
