@@ -56,7 +56,8 @@ def definition_for(
     is_retried = noted is not None and noted.generation < history.generation
     redoes_all = False
     if noted and done and (noted.arguments, noted.detail["tools"]) != (instructions, tools):
-        redoes_all = is_retried and noted.arguments != instructions and not history.keeps
+        spares = history.keeps or noted.detail.get("spares")  # as a fork or a named retry does
+        redoes_all = is_retried and noted.arguments != instructions and not spares
         if not (is_retried or history.keeps):
             raise _changed(
                 key, "tools" if noted.arguments == instructions else "instructions", done

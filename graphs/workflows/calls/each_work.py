@@ -35,8 +35,8 @@ from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.agents import fan_out_of
 from jitney.memory_store.run.fan_outs import size_key
+from jitney.memory_store.run.history import OPENING_ARGUMENTS
 
-OPENING_ARGUMENTS = "each"
 BATCHED_WIDTH = 20_000
 """The briefs that are open at once if the model's calls go in batches."""
 SPREAD_WIDTH = 2_000
