@@ -35,7 +35,7 @@ def worker(
     ATTRIBUTE is the module's Runtime, for its store and factory, or else the agent, workflow or
     list of them to serve. SIGTERM drains.
     """
-    module, attribute = _load(source)
+    module, attribute = load(source)
     if isinstance(attribute, Runtime):
         if (
             temporal
@@ -69,7 +69,7 @@ def _warn_of_unused_runtime(module: ModuleType) -> None:
             )
 
 
-def _load(source: str | None) -> tuple[Any, Any]:
+def load(source: str | None) -> tuple[Any, Any]:
     if source is None:
         return None, None
     name, _, attribute = source.partition(":")

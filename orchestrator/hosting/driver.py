@@ -1,66 +1,28 @@
 """Owning a run: take it, work on it until it ends or must stop, and record how it stands."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from importlib import import_module
 
 from jitney.agents.equipment import Equipment
 from jitney.agents.redaction import without_secrets
-from jitney.errors import LeaseLost, StoreError, UsageError
+from jitney.errors import StoreError, UsageError
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.graphs.waiting import Pause, Wait
-from jitney.log import log
 from jitney.memory_store.db.database import Unavailable
 from jitney.memory_store.run.record import Record
-from jitney.memory_store.run.state import ACTIVE, RunState
+from jitney.memory_store.run.state import RunState
+from jitney.orchestrator.hosting.child_code import accept_child
+from jitney.orchestrator.hosting.children import Children, Dispatch
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.supervisor import Supervisor
-from jitney.orchestrator.hosting.watch import POLL_SECONDS
 from jitney.orchestrator.options import Target
 
 MAX_CRASHES = 5
-
-
-async def drive_or_follow(
-    resources: Resources,
-    id: str,
-    target: Target,
-    equipment: Equipment | None = None,
-    signals: Signals | None = None,
-) -> None:
-    """Work on a queued run, and sit through its sleeps.
-
-    While another process holds it, wait; if that one dies, take over.
-    """
-    store = resources.store
-    has_said = False
-    was_cut_off = False
-    while not (signals and signals.stop):
-        run = await store.off_loop(store.summary, id)
-        if not (run.status in ACTIVE or run.is_due):
-            return
-        if run.wake_at and not run.is_due:  # it may be cancelled or resumed before its time
-            await asyncio.sleep(min(POLL_SECONDS, run.wake_at - time.time()))
-            continue
-        try:
-            was_taken = await drive(resources, id, target, equipment, signals, gives_up=was_cut_off)
-        except LeaseLost:
-            was_taken = True
-        except Unavailable as error:  # if the store stays away, the next look at the run raises
-            log.warning("store failed", run=id, cause=str(error))
-            was_taken = was_cut_off = True
-            await asyncio.sleep(POLL_SECONDS)
-        if was_taken:
-            equipment = None  # it has been closed
-            continue
-        if not has_said:
-            log.info("waiting for the process that holds the run", run=id)
-        has_said = True
-        await asyncio.sleep(POLL_SECONDS)
+INTERRUPTED = "It was interrupted."
 
 
 async def drive(
@@ -69,12 +31,15 @@ async def drive(
     target: Target,
     equipment: Equipment | None = None,
     signals: Signals | None = None,
+    dispatch: Dispatch | None = None,
     *,
     gives_up: bool = False,
+    if_interrupted: str = "stopped",
 ) -> bool:
     """Take the run, do the owner's work, and let it go. False if another process holds it.
 
-    A worker `gives_up` on a run that keeps killing workers.
+    For a child run, `target` is that of its root. A worker `gives_up` on a run that keeps killing
+    workers. `if_interrupted` is the status to leave if this task is cancelled.
     """
     store = resources.store
     with resources.watcher.watching(id) as watch:
@@ -87,10 +52,10 @@ async def drive(
             if not watch.lease:
                 return False
             record = store.record(id, watch.lease)
-            async with _settling_failures(record):
+            async with _settling_failures(record, if_interrupted):
                 if run := await store.off_loop(_begin, record, gives_up):
                     supervisor = Supervisor(watch, run, signals)
-                    await _work(resources, record, run, target, equipment, supervisor)
+                    await _work(resources, record, run, target, equipment, supervisor, dispatch)
             return True
         finally:
             if watch.lease:
@@ -116,12 +81,15 @@ async def _work(
     target: Target,
     equipment: Equipment | None,
     supervisor: Supervisor,
+    dispatch: Dispatch | None,
 ) -> None:
     async with AsyncExitStack() as stack:
         async with supervisor.supervising():
             await asyncio.to_thread(
                 import_module, "jitney.graphs.entry"
             )  # LangGraph takes a second
+            if run.parent:
+                run, target = await accept_child(resources, run, target)
             equipment = equipment or await asyncio.to_thread(
                 resources.checked_equipment, target, run.id, run.spec, run.max_tokens
             )
@@ -129,7 +97,8 @@ async def _work(
         from jitney.graphs.agent.runner import Runner
         from jitney.graphs.entry import advance_run, close_workflow, paused
 
-        execution = Execution(resources.store, record, run, equipment, deps)
+        children = Children(resources, record, run, target, dispatch)
+        execution = Execution(resources.store, record, run, equipment, deps, children=children)
         runner = Runner(execution, resources.gateway)
         is_settled = False
         while not is_settled:
@@ -144,7 +113,7 @@ async def _work(
 
 
 @asynccontextmanager
-async def _settling_failures(record: Record) -> AsyncIterator[None]:
+async def _settling_failures(record: Record, if_interrupted: str) -> AsyncIterator[None]:
     """Whatever goes wrong, the run can be resumed. One that has been settled stays as it is."""
     try:
         yield
@@ -156,6 +125,7 @@ async def _settling_failures(record: Record) -> AsyncIterator[None]:
         raise  # the run is left as a killed owner leaves it, so the next owner takes it unasked
     except BaseException as error:
         with suppress(StoreError):
-            reason = str(error) if isinstance(error, Exception) else "It was interrupted."
-            await record.off_loop(record.status.cut_short, "stopped", without_secrets(reason))
+            reason = str(error) if isinstance(error, Exception) else INTERRUPTED
+            status = if_interrupted if isinstance(error, asyncio.CancelledError) else "stopped"
+            await record.off_loop(record.status.cut_short, status, without_secrets(reason))
         raise

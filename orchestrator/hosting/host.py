@@ -14,10 +14,11 @@ from jitney.errors import StoreError, UsageError
 from jitney.graphs.reuse.previous_run import check_reusable
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.first_answer import first_answer, was_followed_up
+from jitney.memory_store.run.forks import is_new_fork
 from jitney.memory_store.run.state import ACTIVE, RunState
 from jitney.orchestrator import schedules
-from jitney.orchestrator.hosting.driver import drive_or_follow
 from jitney.orchestrator.hosting.firing import Firing
+from jitney.orchestrator.hosting.foreground import drive_or_follow
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.run_terms import resumed
 from jitney.orchestrator.hosting.signals import Signals
@@ -179,9 +180,12 @@ class Host:
         record = self.store.record(new.id)
         first = first_answer(record)
         if resumes and known.status != "done":
+            is_fork = not known.claimed and is_new_fork(record.scope)
+            if is_fork and new.replaces == "nothing" and new.insists_on_models:
+                new = new._replace(replaces="models")
             if new.replaces == "nothing" and new.insists_on_models and isinstance(target, Agent):
                 check_same_models(new, known, target)
-            if new.replaces != "terms":
+            if new.replaces != "terms" and not is_fork:
                 check_same_findings(new, known, record)
             if first:  # the request stays the one that this answer was given to
                 new = new._replace(spec=replace(new.spec, request=known.spec.request))

@@ -26,6 +26,7 @@ from jitney.memory_store.run.settling import settle_terms
 from jitney.memory_store.run.spec import Access, RunSpec
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import Store
+from jitney.orchestrator.hosting.child_targets import ChildTargets
 from jitney.orchestrator.hosting.run_terms import Defaults
 from jitney.orchestrator.hosting.watch import Watcher
 from jitney.orchestrator.options import NewRun, Target
@@ -57,6 +58,7 @@ class Resources:
         self.gateway = Gateway()
         self.watcher = Watcher(self.store)
         self.passes = KeptPasses()
+        self.child_targets = ChildTargets()
 
     def accept(self, run: RunState, target: Target) -> tuple[RunState, Target]:
         """The run and its target, as this process is to work on them. It blocks.
@@ -121,7 +123,7 @@ class Resources:
         try:
             if "shell" in run.spec.access.allow:
                 await asyncio.to_thread(self.store.claim_folder, run)
-            yield await self._make_deps(run.spec.deps, stack)
+            yield await self.make_deps(run.spec.deps, stack)
         finally:
             try:
                 await stack.aclose()
@@ -141,7 +143,7 @@ class Resources:
             raise Unserved(f"It was started with the embeddings {embeddings}. {error}") from error
         return self._searchers_by_embeddings.setdefault(embeddings, searcher)
 
-    async def _make_deps(self, data: Any, stack: AsyncExitStack) -> Any:
+    async def make_deps(self, data: Any, stack: AsyncExitStack) -> Any:
         """A factory that yields is resumed, to clean up, when this process is done with the run."""
         if self.deps is None:
             return data

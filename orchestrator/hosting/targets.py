@@ -25,8 +25,8 @@ def by_name(sources: Iterable[object]) -> dict[str, Target]:
 
 
 def target_of(run: RunState, targets: Mapping[str, Target]) -> Target | None:
-    """An unnamed agent that holds no code is rebuilt from its settings."""
+    """An unnamed agent that holds no code is rebuilt from its settings, unless it is a child."""
     if run.name == DEFAULT_NAME:
-        return from_data(run.spec.agent or {})
+        return None if run.parent else from_data(run.spec.agent or {})
     target = targets.get(run.name)
     return target if isinstance(target, Workflow) == run.spec.is_workflow else None

@@ -11,6 +11,7 @@ from jitney.agents.redaction import without_secrets
 from jitney.errors import StoreError, UsageError
 from jitney.log import log, log_traceback
 from jitney.memory_store.codec import Damaged
+from jitney.memory_store.family import root_of
 from jitney.memory_store.run.leases import LEASE_SECONDS
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.summary import RunSummary
@@ -156,8 +157,9 @@ class Worker:
         if not (run := store.find(id)):
             return None
         try:
-            target = target_of(run, self._targets)
-            return target and self._resources.accept(run, target)[1]
+            root = store.get(root_of(id)) if run.parent else run
+            target = target_of(root, self._targets)
+            return target and self._resources.accept(root, target)[1]
         except Damaged as error:
             log.warning("run stopped", run=id, cause=str(error))
             _stop(store, id, str(error))
@@ -192,7 +194,10 @@ class Worker:
     async def _drive(self, id: str, target: Target) -> None:
         store = self._resources.store
         try:
-            if await drive(self._resources, id, target, signals=self._signals, gives_up=True):
+            resources = self._resources
+            if await drive(
+                resources, id, target, None, self._signals, gives_up=True, if_interrupted="queued"
+            ):
                 run = await store.off_loop(store.find, id)
                 log.info("run left", run=id, status=run and run.status, reason=run and run.reason)
         except Exception as error:

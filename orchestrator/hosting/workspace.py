@@ -1,11 +1,33 @@
-"""Telling that a worker has the workspace, and not just the empty place where it is mounted."""
+"""A run's workspace, as every worker must find it."""
 
 import os
 from dataclasses import replace
+from pathlib import Path
 
 from jitney.agents.files.bucket import is_bucket
 from jitney.errors import UsageError
 from jitney.memory_store.run.spec import RunSpec
+
+
+def workspace_under(above: str | None, dir: str | os.PathLike[str] | None) -> str | None:
+    """A child's workspace. A relative path lies in its parent's, as workers start anywhere."""
+    if dir is None:
+        return None
+    dir = os.fspath(dir)
+    if above is None or is_bucket(dir) or Path(dir).expanduser().is_absolute():
+        return dir
+    if is_bucket(above):
+        joined = "/".join([above.rstrip("/"), *Path(dir).parts])
+        is_inside = ".." not in Path(dir).parts
+    else:
+        joined = os.path.realpath(Path(above, dir))
+        is_inside = Path(joined).is_relative_to(above)
+    if not is_inside:
+        raise UsageError(
+            f"The child's workspace {dir!r:.200} leads out of its parent's. To give it another "
+            "folder, give the whole path."
+        )
+    return joined
 
 
 def with_workspace_noted(spec: RunSpec) -> RunSpec:
@@ -13,6 +35,7 @@ def with_workspace_noted(spec: RunSpec) -> RunSpec:
 
 
 def check_workspace(spec: RunSpec) -> None:
+    """Raise UsageError if this worker has only the empty place where it is to be mounted."""
     dir = spec.access.dir
     if is_bucket(dir):
         return

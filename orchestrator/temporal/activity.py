@@ -18,9 +18,12 @@ from jitney.graphs.faults import Halt
 from jitney.graphs.waiting import Batch, Pause, Wait
 from jitney.graphs.workflows.kept_passes import KeptPasses
 from jitney.log import log, log_traceback
+from jitney.memory_store.family import root_of
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import RunState
+from jitney.orchestrator.hosting.child_code import accept_child
+from jitney.orchestrator.hosting.children import Children, Dispatch
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.supervisor import Supervisor
@@ -50,8 +53,12 @@ BATCH_BYTES = 50
 class Activities:
     """The work that a Temporal worker does on agents, one job at a time."""
 
-    def __init__(self, resources: Resources, targets: Mapping[str, Target]) -> None:
+    def __init__(
+        self, resources: Resources, targets: Mapping[str, Target], dispatch: Dispatch
+    ) -> None:
         self._resources = resources
+        self._dispatch = dispatch
+        self._finding_code = asyncio.Lock()
         self._store = resources.store
         self._targets = targets
         self._cache = RunCache(resources)
@@ -79,8 +86,7 @@ class Activities:
             return Report("left")
         async with AsyncExitStack() as stack:
             try:
-                target = self._target_of(run)
-                run, target = await asyncio.to_thread(self._resources.accept, run, target)
+                run, target = await self._accept(run)
                 await asyncio.to_thread(check_workspace, run.spec)
                 cached = await stack.enter_async_context(self._cache.lent(run, target))
                 await asyncio.to_thread(cached.equipment.files.catch_up)
@@ -96,10 +102,17 @@ class Activities:
             cached.is_wanted &= found.state not in ("stopped", "left")
             return found
 
-    def _target_of(self, run: RunState) -> Target:
-        if target := target_of(run, self._targets):
-            return target
-        raise Unserved(f"It does not serve {run.name!r}. Start one with the module that holds it.")
+    async def _accept(self, run: RunState) -> tuple[RunState, Target]:
+        root = await self._store.off_loop(self._store.get, root_of(run.id)) if run.parent else run
+        if not (target := target_of(root, self._targets)):
+            raise Unserved(
+                f"It does not serve {root.name!r}. Start one with the module that holds it."
+            )
+        root, target = await asyncio.to_thread(self._resources.accept, root, target)
+        if not run.parent:
+            return root, target
+        async with self._finding_code:  # one replay of a parent serves all its children
+            return await accept_child(self._resources, run, target)
 
     def _decline(self, run: RunState, job: Job, offer: int, error: Exception) -> Report:
         """A run waits for a worker with its code and keys. For all else, it stops if none comes."""
@@ -129,6 +142,7 @@ class Activities:
             execution = Execution(
                 self._store, record, run, cached.equipment, deps, is_spread=True, roots=cached.roots
             )
+            execution.children = Children(self._resources, record, run, target, self._dispatch)
             runner = Runner(execution, self._resources.gateway, cached.prefixes)
             async with supervisor.supervising(execution):
                 result = await _work(runner, job, target, cached, self._resources.passes)

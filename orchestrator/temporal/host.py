@@ -13,7 +13,9 @@ from weakref import WeakKeyDictionary
 from jitney.errors import StoreError, UsageError
 from jitney.extras import require
 from jitney.log import log
+from jitney.memory_store.family import line_of
 from jitney.memory_store.run.state import ACTIVE
+from jitney.memory_store.run.summary import RunSummary
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals
@@ -65,7 +67,9 @@ class TemporalHost(Host):
     def dispatch(self, id: str) -> None:
         from jitney.orchestrator.temporal.server import Unreachable
 
-        if (run := self.store.get(id)).status in ACTIVE:
+        for run in self._with_relatives(self.store.get(id)):
+            if run.status not in ACTIVE:
+                continue
             try:
                 _wait_for(self._server.start(run, has_news=True))
             except Unreachable as error:
@@ -83,6 +87,12 @@ class TemporalHost(Host):
         await TemporalWorker(self.resources, self._server, targets, concurrency, signals).work(
             until_idle
         )
+
+    def _with_relatives(self, run: RunSummary) -> list[RunSummary]:
+        """The run, and those of its family that what was done to it may have woken."""
+        ancestors = self.store.summaries(line_of(run.id)[:-1]) if run.parent else {}
+        descendants = self.store.record(run.id).children.descendants() if run.children else []
+        return [run, *(each for each in [*descendants, *ancestors.values()] if each.news)]
 
     async def _start(self, target: Target, new: NewRun, max_tokens: int | None) -> None:
         await asyncio.to_thread(self.submit, new, resume=True)

@@ -18,9 +18,9 @@ from jitney.graphs.agent.lifecycle import Verdict, end_agent
 from jitney.graphs.entry import Outcome, close_workflow, paused
 from jitney.graphs.execution import LIVE_PER_SLOT
 from jitney.graphs.faults import Halt
+from jitney.graphs.model_calls.caps import announce_halt
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.record import Record
-from jitney.memory_store.run.state import CANCELLED
 from jitney.memory_store.store import Store
 from jitney.orchestrator.hosting.driver import MAX_CRASHES
 from jitney.orchestrator.temporal.messages import Job, Report, Settlement, State
@@ -62,7 +62,7 @@ def report(record: Record, state: State) -> Report:
 def halted(record: Record, halt: Halt) -> Report:
     if halt.status == "queued":  # only this worker must stop
         return report(record, "unfinished")
-    record.status.explain(halt.reason, "running")
+    record.status.explain(announce_halt(record, halt), "running")
     return report(record, "stopped")
 
 
@@ -105,8 +105,6 @@ def _settle(store: Store, record: Record, settlement: Settlement) -> bool:
         return False
     if settlement.status == "waiting":
         outcome = paused(record, settlement.pause)
-    elif run.cancelling:
-        outcome = Outcome("cancelled", CANCELLED)
     else:
         outcome = Outcome(settlement.status, run.reason)
     return conclude(store, record, outcome)

@@ -20,6 +20,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from jitney.agents.agent import DEFAULT_NAME
 from jitney.errors import StoreError
 from jitney.log import log
+from jitney.memory_store.family import parent_of
+from jitney.memory_store.run.state import ACTIVE
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import DRAIN_SECONDS, INTERRUPT_SECONDS, Signals
 from jitney.orchestrator.hosting.watch import POLL_SECONDS
@@ -51,7 +53,7 @@ class TemporalWorker:
         self._store = resources.store
         self._server = server
         self._names = [DEFAULT_NAME, *targets]
-        self._activities = Activities(resources, targets)
+        self._activities = Activities(resources, targets, self._dispatch)
         self._concurrency = concurrency
         self._signals = signals
         self._loop = asyncio.get_running_loop()
@@ -118,6 +120,19 @@ class TemporalWorker:
                 log.warning("sweep failed", cause=str(error))
             await asyncio.sleep(SWEEP_SECONDS)
 
+    async def _dispatch(self, id: str) -> None:
+        """Tell Temporal that a run of a family has news. If that fails, the sweep will."""
+        try:
+            run = await asyncio.to_thread(self._store.find, id)
+            if run and run.status in ACTIVE:
+                await self._server.start(run, has_news=True)
+        except StoreError as error:
+            log.warning("dispatch failed", run=id, cause=str(error))
+
+    async def _tell_parent(self, id: str) -> None:
+        if parent := parent_of(id):
+            await self._dispatch(parent)
+
     def _is_idle(self) -> bool:
         return not self._store.with_work(self._names, 1)
 
@@ -142,7 +157,10 @@ class TemporalWorker:
                     activity.heartbeat()
                     beaten = time.monotonic()
             self._busy -= 1
-            return done.result()
+            report = done.result()
+        if report.state == "left":
+            await self._tell_parent(job.run)
+        return report
 
     @activity.defn(name=RECLAIM)
     async def _reclaim(self, job: Job) -> Report:
@@ -154,7 +172,10 @@ class TemporalWorker:
     @activity.defn(name=SETTLE)
     async def _settle(self, settlement: Settlement) -> bool:
         with _redact_errors(settlement.run, is_final=False):
-            return await asyncio.to_thread(ownership.settle, self._store, settlement)
+            is_over = await asyncio.to_thread(ownership.settle, self._store, settlement)
+        if is_over:
+            await self._tell_parent(settlement.run)
+        return is_over
 
 
 def _heartbeat_interval() -> float:

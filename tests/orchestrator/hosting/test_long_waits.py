@@ -1,58 +1,12 @@
 """Timers, signals, questions and graphs outlive a SIGKILL, wherever the run is hosted."""
 
 import asyncio
-import os
-import runpy
 from collections import Counter
 from pathlib import Path
 
-import postgres_server
-import pytest
-import temporal_server
-from support import eventually, own_cache, store_of
+from support import eventually, store_of
 
-from jitney import Runtime
 from jitney.memory_store.codec import digest
-
-HERE = Path(__file__).parent
-WORKER = """
-import runpy, sys
-
-sys.path.append({tests!r})
-from jitney.memory_store.run import leases
-
-leases.LEASE_SECONDS = 3
-if sys.argv[3:]:
-    from jitney.orchestrator.temporal import run_workflow
-
-    run_workflow.HEARTBEAT_SECONDS = 3
-from jitney import Runtime
-
-app = runpy.run_path(sys.argv[1])
-Runtime(sys.argv[2], temporal=(sys.argv[3:] or [None])[0]).work([*app.values()])
-"""
-
-
-@pytest.fixture(params=["folder", "postgres", "temporal"])
-def hosted(request, tmp_path, monkeypatch, spawn):
-    """Starts a worker for an app. Gives the app, the worker, and a runtime on the same store."""
-    monkeypatch.chdir(tmp_path)
-    own_cache(monkeypatch, tmp_path / "cache")
-    monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
-    for name in os.environ.keys() - {"TEMPORAL_CONFIG_FILE"}:
-        if name.startswith("TEMPORAL_"):
-            monkeypatch.delenv(name)
-    store = "store" if request.param == "folder" else postgres_server.shared().new_database()
-    address = temporal_server.shared().address if request.param == "temporal" else None
-    Path("worker.py").write_text(WORKER.format(tests=str(HERE.parents[1])))
-    Path("log").touch()
-
-    def start(name):
-        worker = spawn("worker.py", HERE / name, store, *filter(None, [address]))
-        return runpy.run_path(HERE / name), worker, runtime
-
-    with Runtime(store, temporal=address) as runtime:
-        yield start
 
 
 def kill(worker):
