@@ -11,10 +11,12 @@ import click
 from jitney.agents.terms import Unserved
 from jitney.errors import StoreError
 from jitney.graphs.agent.finding import tally
+from jitney.graphs.model_calls.caps import caps_to_go_on
 from jitney.graphs.values import stored as values
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.first_answer import with_first_answer
 from jitney.memory_store.run.state import RunState
 from jitney.orchestrator.cli import terminal
@@ -27,13 +29,6 @@ from jitney.orchestrator.hosting.targets import target_of
 from jitney.orchestrator.options import INLINE, Target
 from jitney.orchestrator.sync import run_sync
 from jitney.orchestrator.temporal.host import TemporalHost
-
-_CAPS = {
-    "--max-cost": ("--max-cost", "DOLLARS"),
-    "--max-tokens": ("--max-tokens", "N"),
-    "deadline has passed": ("--deadline", "SECONDS"),
-}
-"""What a run that stopped for one of these reasons must be given, or it stops again."""
 
 
 def attend(
@@ -102,9 +97,8 @@ def next_steps(host: Host, state: RunState) -> list[str]:
     is_dead = state.status == "running" and host.store.is_abandoned(state.id)
     if state.status == "running" and not is_dead:
         return [f"To follow it: {command(host, 'wait', state.id)}"]
-    caps = [
-        word for cause, words in _CAPS.items() if cause in (state.reason or "") for word in words
-    ]
+    needed = caps_to_go_on(host.store.record(state.id)).items()
+    caps = [word for name, cap in needed for word in (f"--{name.replace('_', '-')}", str(cap))]
     steps = ["Its process has died."] if is_dead else []
     if state.status == "failed" or built_in_target(host, state):
         verb = "retry" if state.status == "failed" else "resume"
@@ -133,11 +127,15 @@ def built_in_target(host: Host, state: RunState) -> Target | None:
 
 def _ways_to_answer(host: Host, id: str) -> Iterator[str]:
     record = host.store.record(id)
-    for asked in record.approvals.waiting():
+    for asked in waiting_in_family(record.scope):
         words = ["reply", id, asked.id, "TEXT"] if asked.is_question else ["approve", id, asked.id]
         yield f"{as_text(asked)}\n  {command(host, *words)}    (or reject)"
-    for key in record.signals.awaited():
-        yield f"  {command(host, 'signal', id, key, 'JSON')}"
+    for run in [
+        id,
+        *(each.id for each in record.children.descendants() if each.status == "waiting"),
+    ]:
+        for key in host.store.record(run).signals.awaited():
+            yield f"  {command(host, 'signal', run, key, 'JSON')}"
 
 
 def command(host: Host, *words: str) -> str:
@@ -168,6 +166,7 @@ def describe(host: Host, state: RunState) -> dict[str, Any]:
     run = find(host, state.id)
     return brief(state) | {
         "answer": state.answer,
+        "forecast": run.forecast,
         "usage": run.usage,
         "cost_by_agent": run.cost_by_agent,
         "findings": [

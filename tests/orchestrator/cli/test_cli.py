@@ -86,7 +86,7 @@ def test_a_capped_run_exits_3_and_the_command_that_it_prints_goes_on(cli, start_
     assert (stopped.returncode, stopped.stdout) == (3, "")
     assert 0 < sum(wire.dollars(call.usage) for call in referee.calls) <= 0.05
     _, *words = shlex.split(stopped.stderr.rpartition("To go on: ")[2])
-    assert cli(*(5 if word == "DOLLARS" else word for word in words)).stdout == survey
+    assert cli(*words).stdout == survey
 
 
 def test_send_approve_and_retry_go_on_in_this_process(cli, start_referee, tmp_path):
