@@ -15,6 +15,7 @@ from jitney.memory_store.family import is_child_id, root_of
 from jitney.memory_store.location import is_postgres, local_folder, make_folder, without_password
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.budgets import Budgets
+from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.leases import Lease, Leases, LocalLeases
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.scope import Scope, no_such_run
@@ -100,8 +101,9 @@ class Store:
         limits: Row,
         notes: Mapping[str, str] = {},
         uploads: Mapping[str, bytes] = {},
+        events: Sequence[NewEvent] = (),
     ) -> bool:
-        """Queue a new run, with any `notes` for its lead. False if the id is taken."""
+        """Queue a new run, with its lead's `notes` and its first `events`. False if it exists."""
         check_id(root_of(id) if limits.get("parent") else id)
         with self.db.transaction(id, "SELECT 1 FROM runs WHERE id = ?", id) as taken:
             if taken:
@@ -113,9 +115,10 @@ class Store:
             row |= {"created": now, "updated": now, **dict.fromkeys(_COUNTERS + _TOTALS, 0)}
             row["workspace"] = spec.access.dir and digest(spec.access.dir)
             insert(self.db, "runs", row | DEFAULT_LIMITS | limits)
-            if notes or uploads:
+            if notes or uploads or events:
                 record = self.record(id)
                 with record.scope.write():
+                    record.journals.append(events)
                     record.agents.write_notes(LEAD, notes)
                     for path, data in uploads.items():
                         record.uploads.add(path, data)

@@ -20,6 +20,7 @@ from jitney.errors import UsageError
 from jitney.graphs.values.fingerprints import fingerprint
 from jitney.graphs.workflows.context import Workflow
 from jitney.graphs.workflows.run_values import stored_arguments
+from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.spec import Access, RunSpec
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import check_id
@@ -91,6 +92,8 @@ class NewRun(NamedTuple):
     """False if its agent's models are only defaults, which give way to a run's own."""
     is_resumed: bool = False
     """Its spec has all that the run with this id keeps, so it may take the place of that one's."""
+    events: Sequence[NewEvent] = ()
+    """Its first, which are stored with it."""
 
 
 def new_run(target: Target, arguments: Sequence[object], options: Options) -> NewRun:
