@@ -9,9 +9,9 @@ agents that are needed.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Set
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -35,6 +35,8 @@ class Wait:
     """Agents that have yet to be run, by the name of what needs them."""
     until: float | None = None
     """The Unix time at which some of the work goes on, whatever else has happened."""
+    steering: frozenset[str] = frozenset()
+    """The ids of messages and cancels that would end it too, though nobody is asked for them."""
 
     @classmethod
     def merge(cls, waits: Iterable["Wait"]) -> "Wait":
@@ -46,7 +48,12 @@ class Wait:
             for name, batch in wait.batches.items():
                 known = batches.get(name, Batch([], 0))
                 batches[name] = Batch(known.agents + batch.agents, known.at_once + batch.at_once)
-        return cls(frozenset(decisions), batches, earliest(wait.until for wait in waits))
+        until = earliest(wait.until for wait in waits)
+        steering = frozenset(id for wait in waits for id in wait.steering)
+        return cls(frozenset(decisions), batches, until, steering=steering)
+
+    def or_steered(self, id: str) -> "Wait":
+        return replace(self, steering=self.steering | {id})
 
 
 @dataclass(frozen=True)
@@ -77,15 +84,31 @@ class Waiter:
     def __init__(self) -> None:
         self._decided: Set[str] = frozenset()
         self._changed = asyncio.Event()
+        self._listeners: dict[str, Callable[[], None]] = {}
 
     def hear(self, decided: Set[str]) -> None:
         if decided != self._decided:
             self._decided = decided
+            for id in self._listeners.keys() & decided:
+                self._listeners.pop(id)()
             self.notify()
+
+    def has_come(self, id: str) -> bool:
+        return id in self._decided
+
+    @contextmanager
+    def listening(self, id: str, listener: Callable[[], None]) -> Iterator[None]:
+        """Call `listener` if the answer with this id comes during the block."""
+        self._listeners[id] = listener
+        try:
+            yield
+        finally:
+            self._listeners.pop(id, None)
 
     def is_over(self, wait: Wait) -> bool:
         is_time = wait.until is not None and time.time() >= wait.until
-        return is_time or not wait.decisions.isdisjoint(self._decided)
+        is_steered = not wait.steering.isdisjoint(self._decided)
+        return is_time or is_steered or not wait.decisions.isdisjoint(self._decided)
 
     async def sit_out(self, wait: Wait, give_up: Callable[[], bool] = lambda: False) -> bool:
         """True once the wait is over. False if `give_up` comes true first; `notify` of that."""
@@ -108,6 +131,10 @@ class Siblings:
     def __init__(self, waiter: Waiter, count: int) -> None:
         self._waiter = waiter
         self._at_work = count
+
+    def join(self) -> None:
+        """Note one more piece, which is about to begin."""
+        self._at_work += 1
 
     def leave(self, count: int) -> None:
         """Note that some pieces are no longer at work, or will never begin."""

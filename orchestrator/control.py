@@ -1,23 +1,26 @@
 """What anyone may do to a run, from any process. These functions block."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from jitney.agents.blocks import Json
+from jitney.agents.files.uploads import Upload, check_all_fit, checked_uploads
 from jitney.agents.tools.arguments import checked
 from jitney.errors import JitneyError, ToolError, UsageError
 from jitney.graphs.agent.lifecycle import retry_failed
 from jitney.memory_store.codec import encode
+from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.first_answer import keep_first_answer
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import CANCELLED
+from jitney.memory_store.run.steering import MAX_MESSAGE_BYTES
 from jitney.memory_store.run.waits import Decision
 from jitney.memory_store.store import Store
 from jitney.orchestrator.outside_values import stored_json
 
-MAX_MESSAGE_BYTES = 50_000
 MAX_KEY_CHARACTERS = 10_000
 
 
@@ -25,16 +28,28 @@ class RunBusy(JitneyError):
     """The error for a run that a live process holds."""
 
 
-def send(record: Record, text: str) -> None:
-    if record.state().spec.is_workflow:
+def send(
+    record: Record, text: str, agent: str | None = None, files: Mapping[str, Upload] | None = None
+) -> int:
+    """Send an agent a message, by default the lead, and give its number."""
+    agent = LEAD if agent is None else agent
+    if agent == LEAD and record.state().spec.is_workflow:
         raise UsageError(
-            f"Run {record.id} is a workflow, which has no lead to send to. Use a signal."
+            f"Run {record.id} is a workflow, which has no lead to send to. Name one of its "
+            "agents, or use a signal."
         )
-    if not isinstance(text, str) or not text.strip():
-        raise UsageError("The message is empty. Say what the lead should know.")
+    uploads = {} if files is None else checked_uploads(files)
+    if not isinstance(text, str) or not (text.strip() or uploads):
+        raise UsageError("The message is empty. Say what the agent should know.")
     if len(encode(text)) > MAX_MESSAGE_BYTES:
         raise UsageError("A message is pinned, so it may take up to 50 KB. Put the rest in a file.")
-    record.inbox.send(text)
+    with record.scope.write_durably():
+        if uploads:
+            sizes = {row["path"]: row["size"] for row in record.uploads.listing()}
+            check_all_fit(sizes | {name: len(data) for name, data in uploads.items()})
+        if agent == LEAD:
+            keep_first_answer(record)
+        return record.steering.send(text, agent, uploads)
 
 
 def decide(record: Record, approval: str, decision: Decision) -> None:
@@ -81,7 +96,10 @@ def signal(record: Record, key: str, value: object) -> None:
     record.inbox.signal(key, stored_json(value, "A signal's value"))
 
 
-def cancel(store: Store, id: str) -> None:
+def cancel(store: Store, id: str, agent: str | None = None) -> None:
+    """Cancel a run or one agent. With no lead a run cannot go on, so that stands for the run."""
+    if agent is not None and (agent != LEAD or store.get(id).spec.is_workflow):
+        return store.record(id).steering.cancel(agent)
     store.record(id).status.cancel()
     # If its owner has died, nobody else will see the request.
     if store.record(id).state().status == "running" and store.is_abandoned(id):

@@ -65,7 +65,10 @@ class _Reader:
         self._record = record
         self._agent = agent
         self.messages: list[Message] = []
+        self._answers = record.agents.answers() if agent.id == LEAD else {}
         self._turn = 0
+        self._results_at = 0
+        """Where the next result goes: before a message that came while its call was open."""
         self._is_withheld = False
         """A hook has yet to pass what the model says, so only its results are shown."""
 
@@ -84,12 +87,14 @@ class _Reader:
                 self.messages.append(message("notice", event.text))
             case events.Returned():
                 details = {"call": event.call, "error": event.error}
-                self.messages.append(message("tool", event.text, **details))
+                self.messages.insert(self._results_at, message("tool", event.text, **details))
+                self._results_at += 1
             case events.Replied():
                 self._turn = event.turn
                 text = "" if self._is_withheld else _text_of(event)
                 if (calls := _calls_of(event)) or text:
                     self.messages.append(message("assistant", text, calls=calls))
+                self._results_at = len(self.messages)
             case events.Ended() if result := self._result(stored, event):
                 last = self.messages[-1] if self.messages else None
                 if last and last.role == "assistant" and not last.calls:
@@ -100,9 +105,12 @@ class _Reader:
     def _result(self, stored: StoredEvent, end: events.Ended) -> str | None:
         """The result as the user gets it, unless the agent's last reply says it well enough."""
         agent = self._agent
-        has_reply = self._turn and not self._is_withheld
-        if end.answer is not None or has_reply:
-            return end.answer
+        if agent.id == LEAD and end.status == "done":
+            later = (text for cursor, text in self._answers.items() if cursor > stored.cursor)
+            if (answer := next(later, None)) is not None:
+                return answer
+        if self._turn and not self._is_withheld:
+            return None
         if not agent.ended or stored.seq != self._record.journals.length(agent.id):
             return None
         text = agent.result.get("text") or self._record.findings.read(agent.finding)

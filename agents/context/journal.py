@@ -12,7 +12,14 @@ from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.threads import to_completion
 
-_PINNED = (events.Configured, events.Tasked, events.Budgeted, events.Messaged, events.Briefed)
+_PINNED = (
+    events.Configured,
+    events.Tasked,
+    events.Budgeted,
+    events.Messaged,
+    events.Briefed,
+    events.Detached,
+)
 """The events that still shape the view after the turns around them have been summarised."""
 
 

@@ -14,6 +14,8 @@ from jitney.memory_store.codec import digest, encode
 THINKING = ("thinking", "redacted_thinking")
 SMALL = 80
 """Tokens below which a placeholder would save next to nothing."""
+FILES_TOKENS = 400
+"""For the names of the files that came with a message."""
 WARNING = "warning"
 FILLING = "filling"
 
@@ -191,6 +193,9 @@ def text_block(text: str) -> Json:
 def aside_block(aside: Aside) -> Json:
     if isinstance(aside, Briefed):
         return text_block(f'<rules path="{aside.path}">\n{aside.text}\n</rules>')
+    if isinstance(aside, Messaged) and aside.files:
+        files = sizes.listed(aside.files, FILES_TOKENS, "use ls")
+        return text_block(f"<message>\n{aside.text}\n<files>\n{files}\n</files>\n</message>")
     return text_block(f"<{aside.kind}>\n{aside.text}\n</{aside.kind}>")
 
 

@@ -64,6 +64,8 @@ class View:
     """Since the last reply that was kept."""
     notices: Counter[str] = field(default_factory=Counter)
     """How often each kind of notice was given since the agent was last set to work."""
+    detached: list[str] = field(default_factory=list)
+    """The sub-agents that a message woke it from waiting for, until it is told how they ended."""
     ending: events.Ended | None = None
     fallback: int = 0
     """As in the last reply."""
@@ -83,9 +85,8 @@ class View:
             case events.Budgeted():
                 self.budget = event
             case events.Tasked():
-                fresh = View(
-                    self.setup, self.budget, self.last_message, event.turn, event.turn, event
-                )
+                # With no last message, one that begins again is shown its messages again.
+                fresh = View(self.setup, self.budget, turn=event.turn, since=event.turn, task=event)
                 vars(self).update(vars(fresh))
             case events.Messaged() | events.Noticed() | events.Briefed():
                 self.turns[-1] = last.with_aside(event)
@@ -117,6 +118,9 @@ class View:
                 self._edit()
             case events.Ended():
                 self.ending = event
+                self.detached = []
+            case events.Detached():
+                self.detached = event.agents
 
     def request(self, max_tokens: int, turns: Sequence[Turn] | None = None) -> Request:
         """The request for the whole view, or for the part that ends with `turns`."""

@@ -77,25 +77,33 @@ def checked_uploads(files: Mapping[str, Upload]) -> dict[str, bytes]:
     """The content of each file, by its canonical name. Sizes are checked before any is read."""
     if not isinstance(files, Mapping):
         raise UsageError("files maps names to contents, as in files={'a.pdf': data}.")
-    if len(files) > MAX_FILES:
-        raise UsageError(f"A run takes up to {MAX_FILES:,} uploads, not {len(files):,}. {_INSTEAD}")
+    _check_count(len(files))
     named = _named(files)
     try:
         sizes = {name: _size(name, upload) for name, upload in named.items()}
-        for name, size in sizes.items():
-            if size > MAX_FILE_BYTES:
-                limit = human_size(MAX_FILE_BYTES)
-                raise UsageError(f"The upload {name} has {human_size(size)}; the limit is {limit}.")
-        if (total := sum(sizes.values())) > MAX_TOTAL_BYTES:
-            limit = human_size(MAX_TOTAL_BYTES)
-            raise UsageError(
-                f"The uploads have {human_size(total)}; the limit is {limit}. {_INSTEAD}"
-            )
+        check_all_fit(sizes)
         return {name: _content(upload) for name, upload in named.items()}
     except OSError as error:
         raise UsageError(
             f"The upload {error.filename} cannot be read: {error.strerror}."
         ) from error
+
+
+def check_all_fit(sizes: Mapping[str, int]) -> None:
+    """Raise unless one run may have uploads of these sizes."""
+    _check_count(len(sizes))
+    for name, size in sizes.items():
+        if size > MAX_FILE_BYTES:
+            limit = human_size(MAX_FILE_BYTES)
+            raise UsageError(f"The upload {name} has {human_size(size)}; the limit is {limit}.")
+    if (total := sum(sizes.values())) > MAX_TOTAL_BYTES:
+        limit = human_size(MAX_TOTAL_BYTES)
+        raise UsageError(f"The uploads have {human_size(total)}; the limit is {limit}. {_INSTEAD}")
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_FILES:
+        raise UsageError(f"A run takes up to {MAX_FILES:,} uploads, not {count:,}. {_INSTEAD}")
 
 
 def fingerprint(contents: Mapping[str, bytes]) -> str:

@@ -11,6 +11,7 @@ ASK = "ask"
 DELEGATE = "delegate"
 FOLD = "fold"
 PYTHON = "python"
+STEER = "steer_agents"
 
 
 def delegate_tool(named: Sequence[str]) -> Tool:
@@ -19,6 +20,17 @@ def delegate_tool(named: Sequence[str]) -> Tool:
     tasks = schema(["tasks"], tasks={"type": "array", "items": task})
     description = "Run a sub-agent for each task, in parallel. Returns their findings' paths."
     return Tool(DELEGATE, description, tasks, _noted, idempotent=True, control="delegate")
+
+
+def steer_tool(name: str) -> Tool:
+    """Only an agent that a message has woken is given it, so no other request pays for it."""
+    description = (
+        'Send a message to sub-agents that are at work, or stop them. "*" names all. '
+        "One that is stopped leaves what it has as a partial finding."
+    )
+    agents = {"type": "array", "items": STRING}
+    arguments = schema(["agents"], agents=agents, message=STRING, stop={"type": "boolean"})
+    return Tool(name, description, arguments, _noted, idempotent=True, control="steer")
 
 
 def allow_names_alone(delegate: Tool) -> None:

@@ -1,5 +1,6 @@
 """An agent's tools. When they are many, their definitions are looked up just in time."""
 
+import copy
 import json
 import re
 from collections import Counter
@@ -70,6 +71,13 @@ class Toolbox:
                     f"Two tools are named {name!r}. Rename one, or leave the built-in one out "
                     "of builtin_tools."
                 )
+
+    def with_builtin(self, tool: Tool) -> "Toolbox":
+        more = copy.copy(self)
+        more.builtin = [*self.builtin, tool.name]
+        more.specs = [*self.specs, tool.spec]
+        more.tools = self.tools | {tool.name: tool}
+        return more
 
     @property
     def delegate(self) -> Tool | None:

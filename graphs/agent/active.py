@@ -1,13 +1,16 @@
 """Who an agent is, while this process works on it. All that matters is in its journal."""
 
+from dataclasses import replace
 from functools import cache, partial
 
 from jitney.agents.agent import Agent, sub_agent_of
 from jitney.agents.context import events
 from jitney.agents.context.journal import Journal
+from jitney.agents.files.tree import Tree
 from jitney.agents.tools.tool import ToolContext
 from jitney.graphs.execution import Execution
 from jitney.memory_store.run.agents import LEAD, AgentState
+from jitney.memory_store.run.steering import Sent, cancel_id, message_id
 
 
 class ActiveAgent:
@@ -27,6 +30,17 @@ class ActiveAgent:
         self.is_lead = state.id == LEAD
         self.journal = journal
         self.view = journal.view
+        self.tree: Tree | None = None
+        """Its files, for its tools and hooks to read. They are made after the agent is."""
+        self.steering_seen = 0
+        """The run's count of messages and cancels, when the agent last looked for its own."""
+        self.unread: list[Sent] = []
+        self.is_cancelled = False
+        self.cancel_id = cancel_id(state.id, state.attempts)
+
+    @property
+    def next_message_id(self) -> str:
+        return message_id(self.id, self.view.last_message)
 
     @property
     def turns_left(self) -> int | None:
@@ -37,8 +51,13 @@ class ActiveAgent:
         """Tells a call of its last turn from every other call of the run."""
         return f"{self.id}:{self.view.turns[-1].seq}:{call}"
 
+    def tool_context(self, origin: str) -> ToolContext:
+        context = self.execution.tool_context(self.id, origin)
+        tree = self.tree
+        return replace(context, _tree=lambda: tree) if tree else context
+
     def hook_context(self) -> ToolContext:
-        return self.execution.tool_context(self.id, f"{self.id}:hook:{self.journal.cursor}")
+        return self.tool_context(f"{self.id}:hook:{self.journal.cursor}")
 
     async def on_input(self, text: str) -> str:
         if not self.hooks.has("on_input"):  # a context costs a digest

@@ -1,4 +1,4 @@
-"""What an agent is given from outside, all through its hooks: setup, task and messages."""
+"""What an agent is given from outside, all through its hooks: its setup and its task."""
 
 import asyncio
 from dataclasses import replace
@@ -9,8 +9,10 @@ from jitney.agents.context import events
 from jitney.agents.files.tree import Tree
 from jitney.agents.hooks import Hooks
 from jitney.agents.prompts import prompt
+from jitney.agents.tools.toolbox import Toolbox
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.model import AgentModel
+from jitney.graphs.agent.steering import take_messages
 from jitney.graphs.agent.tools import AgentTools
 
 INDEX_TOKENS = 400
@@ -34,15 +36,10 @@ async def admit_task(agent: ActiveAgent) -> None:
 async def start(agent: ActiveAgent, model: AgentModel, tools: AgentTools, offer: str) -> None:
     """Bring the journal up to date with the code and the store. `offer` is of reuse."""
     view = agent.view
-    equipment = agent.execution.equipment
-    setup = equipment.setup(agent.definition, tools.toolbox, has_finding=not agent.is_lead)
-    if view.budget.window and view.setup.model == setup.model:
+    if view.budget.window and view.setup.model == model.endpoint.name:
         model.endpoint.narrow(view.budget.window, view.budget.window)
     is_new = agent.state.status == "pending"
-    new: list[events.Event] = []
-    # Rules edited in the middle of a run would void its cache, so they stay as they were.
-    if is_new or replace(setup, rules=view.setup.rules) != view.setup:
-        new.append(replace(setup, rules=await agent.on_input(setup.rules)))
+    new: list[events.Event] = [*await new_setup(agent, tools.toolbox, is_new=is_new)]
     if is_new:
         new.append(await task_of(agent, tools.tree, offer))
     write = partial(agent.record.agents.start, agent.id) if is_new else None
@@ -50,17 +47,19 @@ async def start(agent: ActiveAgent, model: AgentModel, tools: AgentTools, offer:
     await take_messages(agent)
 
 
-async def take_messages(agent: ActiveAgent) -> bool:
-    """Show the lead what the user has sent since it last looked."""
-    record = agent.record
-    view = agent.view
-    if not agent.is_lead:
-        return False
-    sent = await record.off_loop(record.messages.after, view.last_message)
-    if texts := {number: await agent.on_input(text) for number, text in sent}:
-        new = [events.Messaged(text, number, view.turn) for number, text in texts.items()]
-        await agent.journal.append(*new, write=partial(record.deliver_messages, texts))
-    return bool(texts)
+async def new_setup(
+    agent: ActiveAgent, toolbox: Toolbox, *, is_new: bool = False
+) -> list[events.Configured]:
+    """The event that brings the agent's setup in line with its code, if one is needed."""
+    old = agent.view.setup
+    setup = agent.execution.equipment.setup(
+        agent.definition, toolbox, has_finding=not agent.is_lead
+    )
+    # Rules edited in the middle of a run would void its cache, so they stay as they were.
+    if not is_new and replace(setup, rules=old.rules) == old:
+        return []
+    rules = await agent.on_input(setup.rules)
+    return [replace(setup, rules=rules, checks_output=agent.hooks.has("on_output"))]
 
 
 async def task_of(agent: ActiveAgent, tree: Tree, offer: str = "") -> events.Tasked:

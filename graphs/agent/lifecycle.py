@@ -17,6 +17,7 @@ from jitney.memory_store.run.agents import LEAD, AgentEnd, AgentState
 from jitney.memory_store.run.record import Record
 
 RETRIED = "retried"
+PARENT_ENDED = "its parent ended"
 NOT_AWAITED = "the workflow ended without it"
 """The cause of an agent that its workflow cancelled, or left at work."""
 
@@ -40,17 +41,32 @@ class Verdict(NamedTuple):
         return {name: text for name in ("cause", "detail") if (text := getattr(self, name))}
 
 
+class Overtaken(Exception):
+    """The exception for an agent that was about to end, and has been sent a message or a cancel."""
+
+
 def end_agent(
-    record: Record, agent: AgentState, verdict: Verdict, checker: Checker | None = None
+    record: Record,
+    agent: AgentState,
+    verdict: Verdict,
+    checker: Checker | None = None,
+    *,
+    may_go_on: bool = False,
 ) -> events.Ended:
-    """End an agent and any below it that have not ended. With a `checker`, mark their citations."""
+    """End an agent and any below it that have not ended. With a `checker`, mark their citations.
+
+    If it `may_go_on` and has just been steered, this raises Overtaken, so that no message is lost.
+    """
     ending = list(_with_unfinished_below(record, agent, verdict))
     ends = [_end(record, each, how, checker and checker.of(each.id)) for each, how in ending]
-    last_events = [
-        as_next(record.journals, each.id, events.Ended(how.status, how.cause))
-        for each, how in ending
-    ]
-    record.agents.end(ends, last_events)
+    with record.scope.write():
+        if may_go_on and record.scope.seen.steering and record.steering.unheard(agent.id):
+            raise Overtaken
+        last_events = [
+            as_next(record.journals, each.id, events.Ended(how.status, how.cause))
+            for each, how in ending
+        ]
+        record.agents.end(ends, last_events)
     for each, how in ending:
         log.info("agent ended", run=record.id, agent=each.id, status=how.status, **how.causes)
     return events.Ended(verdict.status, verdict.cause)
@@ -96,7 +112,7 @@ def _with_unfinished_below(
 ) -> Iterator[tuple[AgentState, Verdict]]:
     yield agent, verdict
     for child in record.agents.unfinished(agent.id):
-        yield from _with_unfinished_below(record, child, Verdict("partial", "its parent ended"))
+        yield from _with_unfinished_below(record, child, Verdict("partial", PARENT_ENDED))
 
 
 def _end(record: Record, agent: AgentState, verdict: Verdict, checker: Checker | None) -> AgentEnd:

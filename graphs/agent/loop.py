@@ -7,7 +7,7 @@ says what is due, on the first step after a crash as on any other.
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Annotated, Any, NamedTuple, TypedDict
 
 from langchain_core.runnables import RunnableConfig
@@ -20,18 +20,23 @@ from langgraph.types import Command, Send
 from jitney.agents.context.events import Ended
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.executor import ToolCall, execute
-from jitney.graphs.agent.inputs import take_messages
-from jitney.graphs.agent.lifecycle import Verdict
+from jitney.graphs.agent.lifecycle import Overtaken, Verdict
 from jitney.graphs.agent.model import AgentModel
 from jitney.graphs.agent.nodes.act import ModelCaller, close_turn
 from jitney.graphs.agent.nodes.compress import compress, due
 from jitney.graphs.agent.nodes.delegate import FanOut, fan_out, wait_for_children
 from jitney.graphs.agent.nodes.finish import finish
 from jitney.graphs.agent.nodes.think import think
+from jitney.graphs.agent.nodes.wake import rejoin, wake
+from jitney.graphs.agent.outfitter import Outfitter
+from jitney.graphs.agent.steering import raise_if_cancelled, take_messages
+from jitney.graphs.agent.sub_agent_tasks import SubAgentTasks
 from jitney.graphs.agent.tools import AgentTools
 from jitney.graphs.agent.verdicts import verdict
+from jitney.graphs.faults import Postponed
 from jitney.graphs.reuse.previous_run import PreviousRun
-from jitney.graphs.waiting import Siblings, Wait
+from jitney.graphs.waiting import Wait
+from jitney.memory_store.run.agents import AgentState
 
 Exit = Ended | Verdict | Wait
 """Why the loop is left: the agent has ended, cannot go on, or must wait. None is for going on."""
@@ -43,11 +48,15 @@ class LoopContext:
 
     agent: ActiveAgent
     model: AgentModel
-    tools: AgentTools
+    outfitter: Outfitter
     previous_run: PreviousRun | None
-    unfinished: Sequence[str]
+    unfinished: Sequence[AgentState]
     """The sub-agents that a crash, a pause or a retry left unfinished. They come first."""
-    advance_child: Callable[[str], Awaitable[Ended | Wait]]
+    sub_agents: SubAgentTasks
+
+    @property
+    def tools(self) -> AgentTools:
+        return self.outfitter.tools
 
 
 def next_node(loop: LoopContext) -> str:
@@ -62,7 +71,7 @@ async def _turn(loop: LoopContext) -> Exit | None:
     """Think, then act or finish. They share a node, as each step of a graph takes CPU."""
     if failure := await think(loop.agent, loop.model):
         return failure
-    loop.agent.execution.raise_if_draining()
+    await _check_may_go_on(loop)
     return await (_act(loop) if loop.agent.view.turns[-1].pending else _finish(loop))
 
 
@@ -73,6 +82,8 @@ async def _act(loop: LoopContext) -> Wait | None:
     if wait := await execute(ModelCaller(agent, loop.tools, loop.previous_run), calls):
         return wait
     await close_turn(agent, loop.tools)
+    if agent.view.detached:
+        await rejoin(agent)  # it waits for them only once it has nothing more to do
     await take_messages(agent)
     return None
 
@@ -86,7 +97,18 @@ async def _finish(loop: LoopContext) -> Ended | Wait | None:
     found = _verdict(loop)
     if found is None or await take_messages(loop.agent):
         return None
-    return await finish(loop.agent, loop.tools, found)
+    if loop.agent.view.detached:
+        return await rejoin(loop.agent)
+    try:
+        return await finish(loop.agent, loop.tools, found)
+    except Overtaken:
+        return None
+
+
+async def _check_may_go_on(loop: LoopContext) -> None:
+    loop.agent.execution.raise_if_draining()
+    await raise_if_cancelled(loop.agent)
+    loop.outfitter.refit()
 
 
 def _verdict(loop: LoopContext) -> Verdict | None:
@@ -98,17 +120,16 @@ def _verdict(loop: LoopContext) -> Verdict | None:
 
 
 class Child(TypedDict):
-    """The input of the `sub_agent` node: which sub-agent to run, and beside which others."""
+    """The input of the `sub_agent` node: which sub-agent to run."""
 
     id: str
-    siblings: Siblings
 
 
 class ChildResult(NamedTuple):
-    """The end that a sub-agent came to, or what it waits for."""
+    """The end that a sub-agent came to, or what it waits for. None while it is still at work."""
 
     id: str
-    result: Ended | Wait
+    result: Ended | Wait | None
 
 
 class OutputState(TypedDict, total=False):
@@ -133,8 +154,8 @@ def agent_graph() -> CompiledStateGraph[State, LoopContext, State, OutputState]:
     graph.add_node("turn", _node(_turn), destinations=(*onward, "fan_out", END))
     graph.add_node("act", _node(_act), destinations=(*onward, "fan_out", END))
     graph.add_node("compress", _node(_compress), destinations=("turn", "compress"))
-    graph.add_node("finish", _node(_finish), destinations=(*onward, END))
-    graph.add_node("fan_out", _fan_out, destinations=("sub_agent", "act", "turn", "compress", END))
+    graph.add_node("finish", _node(_finish), destinations=(*onward, "fan_out", END))
+    graph.add_node("fan_out", _fan_out, destinations=(*onward, "sub_agent", "act", END))
     graph.add_node("sub_agent", _sub_agent, input_schema=Child)
     graph.add_edge("sub_agent", "fan_out")
     return graph.compile(checkpointer=False)
@@ -142,12 +163,10 @@ def agent_graph() -> CompiledStateGraph[State, LoopContext, State, OutputState]:
 
 async def run_loop(loop: LoopContext) -> Exit:
     state = State()
-    loop.agent.execution.raise_if_draining()
-    if loop.unfinished:
-        wait = wait_for_children(loop.agent, loop.unfinished)
-        if loop.agent.execution.is_spread:
-            return wait
-        state = State(fan_out=FanOut.of(wait))
+    await _check_may_go_on(loop)
+    if _must_wait_first(loop):
+        after = {child.id: child.task.get("after", ()) for child in loop.unfinished}
+        state = State(fan_out=FanOut(dict.fromkeys(after), after=after))
     config: RunnableConfig = {"recursion_limit": sys.maxsize}
     # `ainvoke` would put together each step's updates, which nobody reads.
     outputs = agent_graph().astream(state, config, context=loop, stream_mode="values")
@@ -155,38 +174,63 @@ async def run_loop(loop: LoopContext) -> Exit:
     return result
 
 
+def _must_wait_first(loop: LoopContext) -> bool:
+    """An agent that has been woken goes on beside its sub-agents, until a node has to wait."""
+    return bool(loop.unfinished and not loop.agent.view.detached)
+
+
 async def _first_node(state: State, runtime: Runtime[LoopContext]) -> str:
-    return "fan_out" if runtime.context.unfinished else next_node(runtime.context)
+    return "fan_out" if _must_wait_first(runtime.context) else next_node(runtime.context)
 
 
 def _node(work: Callable[[LoopContext], Awaitable[Exit | None]]) -> Any:
     async def node(state: State, runtime: Runtime[LoopContext]) -> Command[Any]:
-        runtime.context.agent.execution.raise_if_draining()
-        return _route(runtime.context, await work(runtime.context))
+        loop = runtime.context
+        await _check_may_go_on(loop)
+        try:
+            result = await work(loop)
+        except Postponed as postponed:
+            result = Wait(until=postponed.until)
+        if isinstance(result, Wait) and (waiting := await _fan_out_for(loop.agent, result)):
+            return Command(goto="fan_out", update=State(fan_out=waiting))
+        return _route(loop, result)
 
     return node
 
 
+async def _fan_out_for(agent: ActiveAgent, wait: Wait) -> FanOut | None:
+    """The sub-agents to run during a wait: those that it names, and those left at work."""
+    is_idle = bool(wait.batches)
+    if agent.view.detached:
+        running = await agent.record.off_loop(agent.record.agents.unfinished, agent.id)
+        if running:
+            wait = Wait.merge([wait, wait_for_children(agent, [child.id for child in running])])
+    return FanOut.of(wait, is_idle=is_idle) if wait.batches else None
+
+
 def _route(loop: LoopContext, result: Exit | None) -> Command[Any]:
-    match result:
-        case None:
-            return Command(goto=next_node(loop))
-        case Wait() if result.batches and not loop.agent.execution.is_spread:
-            return Command(goto="fan_out", update=State(fan_out=FanOut.of(result)))
+    if result is None:
+        return Command(goto=next_node(loop))
     return Command(goto=END, update=State(result=result))
 
 
 async def _fan_out(state: State, runtime: Runtime[LoopContext]) -> Command[Any]:
-    agent = runtime.context.agent
-    left = state["fan_out"].after(dict(state.get("returned", ())))
-    agent.execution.raise_if_draining()
-    if not isinstance(ready := await fan_out(agent, runtime.context.model, left), list):
-        return _route(runtime.context, ready)
-    siblings = Siblings(agent.execution.waiter, len(ready))
-    sends = [Send("sub_agent", Child(id=id, siblings=siblings)) for id in ready]
+    loop = runtime.context
+    agent = loop.agent
+    left = state["fan_out"].left(dict(state.get("returned", ())))
+    await _check_may_go_on(loop)
+    if left.is_idle:
+        await take_messages(agent)
+        if await wake(agent, loop.tools):
+            await loop.model.keep_alive.stop()
+            return _route(loop, None)
+    if not isinstance(ready := await fan_out(agent, loop.model, left), list):
+        return _route(loop, ready)
+    loop.sub_agents.wake_at(left.own_wait(agent))
+    sends = [Send("sub_agent", Child(id=id)) for id in ready]
     return Command(goto=sends, update=State(fan_out=left))
 
 
 async def _sub_agent(state: Child, runtime: Runtime[LoopContext]) -> State:
-    advance = partial(runtime.context.advance_child, state["id"])
-    return State(returned=[ChildResult(state["id"], await state["siblings"].see_through(advance))])
+    result = await runtime.context.sub_agents.follow(state["id"])
+    return State(returned=[ChildResult(state["id"], result)])

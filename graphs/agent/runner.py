@@ -17,7 +17,15 @@ from jitney.graphs.agent.lifecycle import Verdict
 from jitney.graphs.agent.loop import LoopContext, run_loop
 from jitney.graphs.agent.model import AgentModel
 from jitney.graphs.agent.nodes.finish import end
-from jitney.graphs.agent.tools import AgentTools
+from jitney.graphs.agent.nodes.wake import stop_sub_agents
+from jitney.graphs.agent.outfitter import Outfitter
+from jitney.graphs.agent.steering import (
+    AgentCancelled,
+    cut_short_at_cancel,
+    look,
+    raise_if_cancelled,
+)
+from jitney.graphs.agent.sub_agent_tasks import SubAgentTasks
 from jitney.graphs.agent.verdicts import latest_text
 from jitney.graphs.execution import Execution, leave_graph
 from jitney.graphs.faults import AgentError, Interrupted, Postponed, halt_for
@@ -29,7 +37,7 @@ from jitney.graphs.tracing import telemetry, traces
 from jitney.graphs.user_graphs.sub_agent import run_graph
 from jitney.graphs.waiting import Wait
 from jitney.log import log, log_traceback
-from jitney.memory_store.run.agents import LEAD, AgentState
+from jitney.memory_store.run.agents import CANCELLED_AGENT, LEAD, AgentState, AlreadyEnded
 from jitney.memory_store.run.record import Record
 
 
@@ -40,7 +48,7 @@ class _Stored(NamedTuple):
     journal: Journal
     last_reply: float | None = None
     asked: Set[str] = frozenset()
-    unfinished: Sequence[str] = ()
+    unfinished: Sequence[AgentState] = ()
 
 
 def _load(record: Record, id: str) -> _Stored:
@@ -50,8 +58,13 @@ def _load(record: Record, id: str) -> _Stored:
         return _Stored(state, journal)
     journal.load()
     last = record.journals.last(id, Replied.kind)
-    children = [child.id for child in record.agents.unfinished(id)]
+    children = record.agents.unfinished(id)
     return _Stored(state, journal, last and last.time, record.approvals.asked_by(id), children)
+
+
+async def _is_steered(agent: ActiveAgent) -> bool:
+    await look(agent)
+    return bool(agent.unread) or agent.is_cancelled
 
 
 class Runner:
@@ -77,6 +90,8 @@ class Runner:
                 with traces.off():  # hooks are given the task here
                     loop = await self._activate(id, parent)
                 return loop if isinstance(loop, Ended) else await self._trace(loop, parent)
+            except AlreadyEnded:
+                return Ended("partial")
             except Interrupted:
                 pass
             except StoreError:
@@ -103,19 +118,20 @@ class Runner:
             previous = await asyncio.shield(self._load_previous_run())
         agent = ActiveAgent(execution, definition, state, stored.journal)
         model = AgentModel(execution, self.gateway, self._prefixes, definition, stored.last_reply)
-        tools = AgentTools(agent, mcp_tools, stored.asked)
+        outfitter = Outfitter(agent, mcp_tools, stored.asked)
+        tools = outfitter.tools
         offered = ""
         if is_new:
             await admit_task(agent)
         if previous and is_new:
             if agent.is_lead:
                 offered = await offer(agent, tools, previous)
-            elif await reuse(agent, tools.tree, previous):
+            elif not await _is_steered(agent) and await reuse(agent, tools.tree, previous):
                 return Ended("done")
         await start(agent, model, tools, offered)
         log.info("agent started" if is_new else "agent resumed", run=execution.run.id, agent=id)
-        advance_child = partial(self.advance, parent=agent)
-        loop = LoopContext(agent, model, tools, previous, stored.unfinished, advance_child)
+        sub_agents = SubAgentTasks(execution.waiter, partial(self.advance, parent=agent))
+        loop = LoopContext(agent, model, outfitter, previous, stored.unfinished, sub_agents)
         return agent.view.ending or loop
 
     def _definition(self, state: AgentState) -> Agent:
@@ -142,7 +158,15 @@ class Runner:
             telemetry.span("invoke_agent", name, self.execution.run.id, attributes) as span,
             traces.agent(self.execution, agent.state, name, agent.hooks) as traced,
         ):
-            result = await self._run(loop)
+            try:
+                result = await self._run(loop)
+            except Exception as error:
+                if agent.view.detached and not isinstance(error, StoreError):
+                    self.execution.halt(halt_for(error))
+                    await loop.sub_agents.see_through([])
+                raise
+            finally:
+                await loop.sub_agents.close()
             if isinstance(result, Ended) and result.status == "failed":
                 telemetry.mark_failed(span, "AgentFailed")
             if traced:
@@ -153,16 +177,22 @@ class Runner:
         """Run the graph. A fault that is the agent's own ends the agent."""
         agent = loop.agent
         try:
-            async with loop.model.clock.timeout as timeout:
+            async with loop.model.clock.timeout as timeout, cut_short_at_cancel(agent):
+                await raise_if_cancelled(agent)
                 graph = agent.definition.graph if isinstance(agent.definition, GraphAgent) else None
                 result = await (run_loop(loop) if graph is None else run_graph(agent, graph))
-                if not isinstance(result, Verdict):
+                if isinstance(result, Wait):
+                    return result.or_steered(agent.cancel_id)
+                if isinstance(result, Ended):
                     return result
                 verdict = result
         except Interrupted:
+            await loop.sub_agents.see_through([])  # their calls in flight are being paid for
             return Wait()
         except Postponed as postponed:
-            return Wait(until=postponed.until)
+            return Wait(until=postponed.until).or_steered(agent.cancel_id)
+        except AgentCancelled:
+            verdict = Verdict("partial", CANCELLED_AGENT, latest_text(agent.view))
         except TimeoutError:
             if not timeout.expired():
                 raise
@@ -177,4 +207,8 @@ class Runner:
             verdict = Verdict("failed", "it raised an error", detail=detail)
         finally:
             await loop.model.keep_alive.stop()
+        is_steered = verdict.cause == CANCELLED_AGENT or agent.view.detached
+        if is_steered and (wait := await stop_sub_agents(agent, loop.sub_agents)):
+            return wait
+        await loop.sub_agents.close()
         return await end(agent, loop.tools.checker(), verdict)

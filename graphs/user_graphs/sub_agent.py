@@ -8,6 +8,7 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
+from jitney.agents.context.events import Messaged
 from jitney.agents.models.translate import early_stop
 from jitney.errors import Rejected, StoreError
 from jitney.graphs.agent.active import ActiveAgent
@@ -25,10 +26,11 @@ OUT_OF_STEPS = "Sorry, need more steps to process this request."
 async def run_graph(agent: ActiveAgent, graph: Graph) -> Verdict | Wait:
     origin = f"agent:{agent.id}:{agent.state.attempts}"
     brief = agent.state.task["brief"]
+    sent = [aside.text for aside in agent.view.turns[0].asides if isinstance(aside, Messaged)]
     running = UserGraph(agent.execution, graph, origin, agent.id, Asker(agent.id))
     try:
         with traces.users_graph():
-            result = await running.advance({"messages": [HumanMessage(brief)]})
+            result = await running.advance({"messages": [*map(HumanMessage, [brief, *sent])]})
         if isinstance(result, Wait):
             return result
         last = convert_to_messages(result.output["messages"][-1:])

@@ -145,6 +145,11 @@ class Agents:
         found = {row["origin"]: self._state(row) for row in rows}
         return [found.get(each) for each in digests]
 
+    def answers(self) -> dict[int, str]:
+        """Each answer that the lead has given, by the cursor of its event."""
+        rows = self.scope.select("events", "kind = 'answer' AND agent = ? ORDER BY cursor", LEAD)
+        return {row["cursor"]: self.scope.unpack(row["data"], "an answer")["text"] for row in rows}
+
     def open_calls(self) -> list[Row]:
         """The `agent`, `purpose` and `time` of each model call in flight."""
         return self.scope.select("calls", "state = 'open'", columns="agent, purpose, time")
@@ -241,7 +246,8 @@ class Agents:
         """Have an agent begin again, on the same task or a new one. Its journal is kept."""
         fresh = {"status": "pending", "result": None, "ended": None, "attempts": agent.attempts + 1}
         with self.scope.write():
-            self._findings.write(agent.finding, "")
+            if agent.id != LEAD:
+                self._findings.write(agent.finding, "")
             StoredOutputs(self.scope).take_back([agent.id])
             self._change(agent.id, [], **fresh, task=pack(task or agent.task))
 

@@ -1,4 +1,4 @@
-"""What reaches a run from outside: messages, decisions and signals."""
+"""What reaches a run from outside: decisions and signals. Messages are in `steering`."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ from jitney.errors import UsageError
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.status import RunStatus
+from jitney.memory_store.run.steering import steering_ids
 from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals, signal_id
 
 
@@ -26,11 +27,6 @@ class Inbox:
         self._approvals = approvals
         self._signals = signals
 
-    def send(self, text: str) -> None:
-        with self._scope.write_durably():
-            self._messages.add(text)
-            self._status.wake("done", "failed")
-
     def decide(self, id: str, decision: Decision, check: Callable[[Row], None]) -> None:
         with self._scope.write_durably():
             self._approvals.decide(id, decision, check)
@@ -47,8 +43,8 @@ class Inbox:
                 self._status.wake("waiting")
 
     def answered(self) -> set[str]:
-        """The ids of the approvals, questions and signals that need no more waiting for."""
-        return self._approvals.decided() | self._signals.sent()
+        """The ids of the decisions and signals that have come, and of all steering."""
+        return self._approvals.decided() | self._signals.sent() | steering_ids(self._scope)
 
     def awaited(self) -> str:
         """What the run waits for from outside, in words."""

@@ -9,8 +9,9 @@ from jitney.memory_store.run.journals import Journals
 from jitney.memory_store.run.scope import Scope
 
 _IS_CURRENT = (
-    "content <> '' AND NOT EXISTS (SELECT 1 FROM outputs AS later WHERE later.path = outputs.path"
-    " AND later.run = outputs.run AND later.cursor > outputs.cursor)"
+    "content <> '' AND undone IS NULL AND NOT EXISTS (SELECT 1 FROM outputs AS later"
+    " WHERE path = outputs.path AND run = outputs.run AND cursor > outputs.cursor"
+    " AND undone IS NULL)"
 )
 
 
@@ -18,6 +19,7 @@ class StoredOutputs:
     """A run's outputs. Each write adds a row, so a fork or a retry can go back to an earlier one.
 
     A row has the cursor of its event, and names its bytes in `Contents`. A removal names none.
+    `undone` is the cursor from which on a retry has taken it back.
     """
 
     def __init__(self, scope: Scope) -> None:
@@ -43,7 +45,7 @@ class StoredOutputs:
     def totals(self) -> tuple[int, int]:
         """The number of names that have been used, and the bytes of all versions."""
         columns = "count(DISTINCT path) AS names, sum(size) AS size"
-        [row] = self.scope.select("outputs", columns=columns)
+        [row] = self.scope.select("outputs", "undone IS NULL", columns=columns)
         return row["names"], int(row["size"] or 0)
 
     def write(self, agent: str, path: str, data: bytes | None) -> None:
@@ -56,9 +58,11 @@ class StoredOutputs:
             self.scope.insert("outputs", row | self.scope.run_row("cursor"))
 
     def take_back(self, agents: Sequence[str]) -> None:
-        """Drop all that these agents wrote. What they had replaced comes back."""
+        """Undo all that these agents wrote. What they had replaced comes back."""
+        sql = (
+            "UPDATE outputs SET undone = (SELECT cursor + 1 FROM runs WHERE id = outputs.run)"
+            " WHERE agent = ? AND run = ? AND undone IS NULL"
+        )
         with self.scope.write():
-            for row in self.scope.select_among("outputs", "agent", agents):
-                self.scope.delete("outputs", "cursor = ?", row["cursor"])
-                if row["content"]:
-                    self.contents.release(row["content"])
+            for agent in agents:
+                self.scope.db.execute(sql, agent, self.scope.run)

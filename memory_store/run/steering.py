@@ -14,6 +14,8 @@ from jitney.memory_store.run.status import RunStatus
 from jitney.memory_store.run.uploads import StoredUploads
 from jitney.memory_store.run.waits import Approvals
 
+MAX_MESSAGE_BYTES = 50_000
+
 
 class Sent(NamedTuple):
     """A message as it is stored. Those of a run are numbered from 1, whoever they are for."""
@@ -58,23 +60,25 @@ class Steering:
 
     def send(
         self, text: str, agent: str = LEAD, files: Mapping[str, bytes] = {}, origin: str = ""
-    ) -> None:
-        """Store a message, and its files among the uploads. One with an `origin` is stored once."""
+    ) -> int:
+        """Store a message, and its files among the uploads, and give its number.
+
+        One with an `origin` is stored once.
+        """
         with self._scope.write_durably():
-            if origin and self._scope.select("messages", "origin = ?", digest(origin)):
-                return
-            if agent != LEAD and (state := self._agents.get(agent)).ended:
-                raise UsageError(
-                    f"{agent} has ended as {state.status}, so it can take no message. To have it "
-                    f"work again, retry it first: run.retry({agent!r})."
-                )
+            if origin and (known := self._scope.select("messages", "origin = ?", digest(origin))):
+                return int(known[0]["number"])
+            if agent != LEAD:
+                self._check_listens(self._agents.get(agent))
             are_new = {name: self._upload(name, data) for name, data in files.items()}
             [last] = self._scope.select("messages", columns="max(number) AS number")
-            row = {"number": (last["number"] or 0) + 1, "agent": agent, "text": pack(text)}
+            number: int = (last["number"] or 0) + 1
+            row = {"number": number, "agent": agent, "text": pack(text)}
             row |= {"files": pack(are_new), "origin": origin and digest(origin)}
             self._scope.insert("messages", row | self._announce("sent", agent))
             reopened = ("done", "failed") if agent == LEAD else ()
             self._wake(*reopened, ends_pause=bool(self._agents.unfinished(agent)))
+            return number
 
     def cancel(self, id: str) -> None:
         """Have an agent end, with those below it. One that has not begun ends here and now."""
@@ -114,16 +118,20 @@ class Steering:
         )
         return {row["agent"] for row in self._scope.select("cancels", is_open)}
 
-    def unheard(self) -> set[str]:
-        """The unfinished agents that have a message or a cancel to look at."""
+    def unheard(self, only: str | None = None) -> set[str]:
+        """The unfinished agents, or `only` that one, with a message or a cancel to look at."""
         where = "agent IN (SELECT id FROM agents WHERE run = messages.run AND ended IS NULL)"
         columns = "agent, max(number) AS number"
-        found = self.cancelled()
+        found = {agent for agent in self.cancelled() if only in (None, agent)}
         for row in self._scope.select("messages", f"{where} GROUP BY agent", columns=columns):
-            shown = self._journals.last(row["agent"], "message")
-            if not shown or shown.data["number"] < row["number"]:
+            if only in (None, row["agent"]) and self.last_shown(row["agent"]) < row["number"]:
                 found.add(row["agent"])
         return found
+
+    def last_shown(self, agent: str) -> int:
+        """The number of the last message in an agent's journal, or 0."""
+        shown = self._journals.last(agent, "message")
+        return shown.data["number"] if shown else 0
 
     def deliver(self, agent: str, texts: Mapping[int, str], events: Sequence[NewEvent]) -> None:
         """Put messages in an agent's journal. Their rows keep only the texts that it was shown."""
@@ -135,6 +143,20 @@ class Steering:
                 self._journals.append(events)
             for number, text in texts.items():
                 self._scope.db.execute(sql, pack(text), self._scope.run, number)
+
+    def _check_listens(self, agent: AgentState) -> None:
+        if agent.ended or self.is_cancelled(agent):
+            how = f"has ended as {agent.status}" if agent.ended else "has been cancelled"
+            raise UsageError(
+                f"{agent.id} {how}, so it can take no message. To have it work again, use retry "
+                "first."
+            )
+        setup = self._journals.last(agent.id, "setup")
+        if setup and setup.data["model"] == "graph" and agent.status == "running":
+            raise UsageError(
+                f"{agent.id} is a LangGraph graph that has begun, so it has no turn at which to "
+                "take a message. Cancel it, or let it end."
+            )
 
     def _upload(self, name: str, data: bytes) -> bool:
         """Store a file, in place of any of its name. True if there was none."""

@@ -20,6 +20,8 @@ from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.executor import ToolCall
 from jitney.graphs.agent.nodes.ask import ask
 from jitney.graphs.agent.nodes.delegate import delegate
+from jitney.graphs.agent.nodes.wake import steer
+from jitney.graphs.agent.steering import raise_if_cancelled
 from jitney.graphs.agent.tools import AgentTools
 from jitney.graphs.agent.verdicts import LOOP_WARNING, repeats
 from jitney.graphs.reuse.previous_run import PreviousRun
@@ -39,7 +41,7 @@ class ModelCaller:
         self.hooks = agent.hooks
 
     def context(self, call: ToolCall) -> ToolContext:
-        return self._agent.execution.tool_context(self._agent.id, self._agent.origin(call.id))
+        return self._agent.tool_context(self._agent.origin(call.id))
 
     async def once(self, id: str, ask_hooks: Callable[[], Awaitable[Json | None]]) -> Json | None:
         journal = self._agent.journal
@@ -65,6 +67,7 @@ class ModelCaller:
     async def begin(self, call: ToolCall, tool: Tool) -> None:
         agent = self._agent
         agent.execution.raise_if_draining()
+        await raise_if_cancelled(agent)
         if call.id in agent.view.begun:
             raise ToolError(notice("outcome_unknown"))
         if not (tool.read_only or tool.idempotent):
@@ -81,6 +84,8 @@ class ModelCaller:
         origin = self._agent.origin(call.id)
         if tool.control == "ask":
             return await ask(self._agent, origin, call.arguments)
+        if tool.control == "steer":
+            return await steer(self._agent, origin, call.arguments)
         return await delegate(self._agent, self._previous, origin, call.arguments)
 
     def note_edit(self, call: ToolCall, output: Output, note: str) -> Output:

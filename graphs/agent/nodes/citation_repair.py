@@ -106,7 +106,7 @@ async def _real_line(
 ) -> list[FileLine]:
     """It is read as the agent would read it, so that its hooks and approvals hold."""
     call = ToolCall("citation", "read", {"path": path, "offset": number, "limit": 1})
-    context = agent.execution.tool_context(agent.id, agent.origin(f"citation:{path}:{number}"))
+    context = agent.tool_context(agent.origin(f"citation:{path}:{number}"))
     seconds = agent.definition.limits.tool_timeout
     output = await look(call, toolbox, context, seconds, agent.hooks)
     return list(shown_lines(output.text, output.shown).values())

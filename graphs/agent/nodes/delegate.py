@@ -1,7 +1,7 @@
 """Delegation: a brief goes down, and a path, a status and a size come back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from jitney.agents.agent import Agent
 from jitney.agents.blocks import Json
@@ -35,7 +35,7 @@ async def delegate(
 
 def findings_as_data(agent: ActiveAgent, origin: str, tasks: list[Json]) -> list[Json]:
     """What a call of `delegate` that has ended gives a program."""
-    enrolled = agent.record.agents.from_origins(_origins(origin, len(tasks)))
+    enrolled = agent.record.agents.from_origins(origins_of(origin, len(tasks)))
     children = [child for child in enrolled if child]
     texts = dict(agent.record.findings.scan([child.finding for child in children]))
     return [
@@ -56,6 +56,8 @@ def wait_for_children(agent: ActiveAgent, ids: Sequence[str]) -> Wait:
 
 def status_line(member: AgentState) -> str:
     """Every word of it is the runtime's; none is the sub-agent's."""
+    if not member.ended:
+        return f"/findings/{member.finding} still at work"
     line = f"/findings/{member.finding} {member.status} {human_size(member.result['size'])}"
     if member.result.get("reused"):
         line += ", reused"
@@ -70,30 +72,49 @@ class FanOut:
 
     children: Mapping[str, Wait | None]
     """Those that have not ended, each with what it waits for once it has been run."""
-    own: Wait
-    """What else the agent's calls wait for."""
+    own: Wait = field(default_factory=Wait)
+    """What else the agent waits for."""
+    is_idle: bool = True
+    """It cannot go on without its sub-agents, so a message wakes it."""
+    after: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The siblings that each must not start before, as a retry redoes what it had read."""
 
     @classmethod
-    def of(cls, wait: Wait) -> "FanOut":
+    def of(cls, wait: Wait, *, is_idle: bool) -> "FanOut":
         ids = (id for batch in wait.batches.values() for id in batch.agents)
-        return cls(dict.fromkeys(ids), replace(wait, batches={}))
+        return cls(dict.fromkeys(ids), replace(wait, batches={}), is_idle)
 
-    def after(self, results: Mapping[str, Ended | Wait]) -> "FanOut":
+    def left(self, results: Mapping[str, Ended | Wait | None]) -> "FanOut":
         known = {**self.children, **results}
         left = {id: wait for id, wait in known.items() if not isinstance(wait, Ended)}
-        return FanOut(left, self.own)
+        return replace(self, children=left)
+
+    @property
+    def due(self) -> dict[str, Wait | None]:
+        """Those that wait for no sibling."""
+        ids = self.children.keys()
+        return {id: w for id, w in self.children.items() if ids.isdisjoint(self.after.get(id, ()))}
+
+    def own_wait(self, agent: ActiveAgent) -> Wait:
+        """What lets the agent go on before its sub-agents have ended."""
+        return self.own.or_steered(agent.next_message_id) if self.is_idle else self.own
 
 
 async def fan_out(agent: ActiveAgent, model: AgentModel, state: FanOut) -> list[str] | Wait | None:
     """The fan_out node. It returns the sub-agents to run next, while any can go on."""
     is_over = agent.execution.waiter.is_over
-    if ready := [id for id, wait in state.children.items() if wait is None or is_over(wait)]:
-        model.keep_alive.start(model.call, model.endpoint, agent.journal)
+    own = state.own_wait(agent)
+    if agent.execution.is_spread:
+        return Wait.merge([own, wait_for_children(agent, list(state.due))])
+    ready = [id for id, wait in state.due.items() if wait is None or is_over(wait)]
+    if ready and not is_over(state.own):
+        if state.is_idle:
+            model.keep_alive.start(model.call, model.endpoint, agent.journal)
         return ready[:SEND_BATCH]
     await model.keep_alive.stop()
     if not state.children or is_over(state.own):
         return None
-    return Wait.merge([state.own, *filter(None, state.children.values())])
+    return Wait.merge([own, *filter(None, state.children.values())])
 
 
 def _enrol(
@@ -101,7 +122,7 @@ def _enrol(
 ) -> list[AgentState]:
     agents = agent.record.agents
     limit = agent.definition.limits.agents
-    origins = _origins(origin, len(tasks))
+    origins = origins_of(origin, len(tasks))
     if enrolled := [state for state in agents.from_origins(origins) if state]:
         return enrolled
     if previous:
@@ -121,7 +142,7 @@ def _enrol(
         ) from None
 
 
-def _origins(origin: str, count: int) -> list[str]:
+def origins_of(origin: str, count: int) -> list[str]:
     return [f"{origin}:{index}" for index in range(count)]
 
 

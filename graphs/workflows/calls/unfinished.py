@@ -4,6 +4,7 @@ from typing import Literal, cast
 
 from jitney.errors import JitneyError
 from jitney.graphs.agent.finding import Finding
+from jitney.memory_store.run.agents import CANCELLED_AGENT
 
 OnFailure = Literal["raise", "keep"]
 
@@ -43,6 +44,11 @@ def raise_if_unfinished(
     elif "keep" in (asked, recorded):
         return
     else:
-        unfinished = [each for each in findings if each.status != "done"]
+        unfinished = [each for each in findings if _is_unfinished(each)]
     if unfinished:
         raise AgentFailed(key, unfinished)
+
+
+def _is_unfinished(finding: Finding) -> bool:
+    """Whoever cancelled an agent wants the run to go on without it."""
+    return finding.status != "done" and finding.cause != CANCELLED_AGENT
