@@ -36,7 +36,7 @@ class Member:
     is_step: bool = False
 
 
-class _Activity(NamedTuple):
+class Activity(NamedTuple):
     """A thing that an agent does, and when it began."""
 
     words: str
@@ -48,7 +48,7 @@ def members(record: Record) -> list[Member]:
     with record.scope.db.snapshot():
         agents = record.agents.all()
         costs = record.ledger.cost_by_agent()
-        observer = _Observer(record, agents)
+        observer = Observer(record, agents)
         found = [
             Member(
                 agent.id,
@@ -68,7 +68,7 @@ def members(record: Record) -> list[Member]:
     ]
 
 
-class _Observer:
+class Observer:
     """The rows of a run that say what its agents wait for, each table read once."""
 
     def __init__(self, record: Record, agents: list[AgentState]) -> None:
@@ -78,26 +78,26 @@ class _Observer:
         self._cancelled = record.steering.cancelled()
         self._asked = record.agents.asking()
         self._calls = {
-            row["agent"]: _Activity(_CALLING.get(row["purpose"], "thinking"), row["time"])
+            row["agent"]: Activity(_CALLING.get(row["purpose"], "thinking"), row["time"])
             for row in record.agents.open_calls()
             if row["purpose"] != "warm"
         }
 
-    def activity(self, agent: AgentState) -> _Activity:
+    def activity(self, agent: AgentState) -> Activity:
         if agent.ended:
-            return _Activity("", agent.ended)
+            return Activity("", agent.ended)
         if agent.status == "pending":
-            return _Activity("waiting to start", None)
+            return Activity("waiting to start", None)
         if agent.id in self._cancelled:
-            return _Activity("ending, as it was cancelled", self._last_change(agent))
+            return Activity("ending, as it was cancelled", self._last_change(agent))
         if agent.id in self._asked:
             asked, is_question = self._asked[agent.id]
-            return _Activity(f"waiting for {'a reply' if is_question else 'approval'}", asked)
+            return Activity(f"waiting for {'a reply' if is_question else 'approval'}", asked)
         if self._run.status == "running" and agent.id in self._calls:
             return self._calls[agent.id]
         return self._from_journal(agent)
 
-    def _from_journal(self, agent: AgentState) -> _Activity:
+    def _from_journal(self, agent: AgentState) -> Activity:
         reply = self._journals.last(agent.id, events.Replied.kind)
         since_reply = list(self._journals.read(agent.id, reply.seq if reply else 1))
         since = since_reply[-1].time if since_reply else agent.started
@@ -105,17 +105,17 @@ class _Observer:
         below = self._below[agent.id]
         is_detached = below and self._journals.last(agent.id, events.Detached.kind)
         if below and not (is_detached and tools and "delegate" not in tools):
-            return _Activity(f"waiting for {below:,} sub-agent{'s' * (below > 1)}", since)
+            return Activity(f"waiting for {below:,} sub-agent{'s' * (below > 1)}", since)
         if self._run.status != "running":
-            return _Activity(f"paused, as the run is {self._run.status}", self._run.updated)
+            return Activity(f"paused, as the run is {self._run.status}", self._run.updated)
         if tools:
             more = f" and {len(tools) - MAX_TOOLS_NAMED} more" if tools[MAX_TOOLS_NAMED:] else ""
-            return _Activity(f"calling {', '.join(tools[:MAX_TOOLS_NAMED])}{more}", since)
+            return Activity(f"calling {', '.join(tools[:MAX_TOOLS_NAMED])}{more}", since)
         if since_reply and since_reply[0].data.get("model") == events.GRAPH:
-            return _Activity("running its graph", agent.started)
+            return Activity("running its graph", agent.started)
         if reply and not _calls(reply) and not any(map(_asks_for_more, since_reply)):
-            return _Activity("checking its result", reply.time)
-        return _Activity("waiting for its model", since)
+            return Activity("checking its result", reply.time)
+        return Activity("waiting for its model", since)
 
     def _last_change(self, agent: AgentState) -> float | None:
         last = self._journals.at(agent.id, self._journals.length(agent.id))

@@ -11,6 +11,7 @@ from jitney.graphs.faults import Halt, halt_if_exhausted
 from jitney.graphs.values.errors import stored_and_rebuilt
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows.branches import Branch
+from jitney.graphs.workflows.in_flight import shown_in_flight
 from jitney.graphs.workflows.work import Claim, Done, Work
 
 
@@ -66,7 +67,10 @@ class LiveWork:
     async def _attempt(self, work: Work) -> Done | Wait:
         try:
             try:
-                return await work.do(self._runner)
+                if work.kind not in ("step", "graph"):
+                    return await work.do(self._runner)
+                async with shown_in_flight(self._runner.execution.record, work.key):
+                    return await work.do(self._runner)
             except Exception as error:
                 halt_if_exhausted(error)
                 raise
