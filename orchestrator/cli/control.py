@@ -4,11 +4,13 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
 from jitney.errors import UsageError
+from jitney.memory_store.run.agents import LEAD
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.cli.outcome import attend, built_in_target, tell
 from jitney.orchestrator.handle import AsyncRun, Run, find
@@ -55,10 +57,15 @@ def wait(id: str, store: str, temporal: str | None, as_json: bool, timeout: floa
 @click.command()
 @of_a_run
 @click.argument("text")
+@click.option("--agent", metavar="AGENT", help="Tell this agent, and not the lead.")
+@click.option("--file", "files", multiple=True, metavar="FILE", help="Add it to the uploads.")
 @continuing
-def send(run: Run, text: str) -> None:
-    """Tell a run's lead something, or continue a run that has ended."""
-    run.send(text)
+def send(run: Run, text: str, agent: str | None, files: tuple[str, ...]) -> None:
+    """Tell an agent something, or continue a run that has ended."""
+    uploads = {path.name: path for path in (Path(file).expanduser() for file in files)}
+    if len(uploads) < len(set(files)):
+        raise UsageError("Two of the files have the same name. Rename one.")
+    run.send(text, agent=agent, files=uploads)
 
 
 @click.command()
@@ -125,15 +132,27 @@ def retry(run: Run) -> None:
 
 @click.command()
 @of_a_run
-def cancel(id: str, store: str, temporal: str | None, as_json: bool) -> None:
-    """Stop a run, with its work kept."""
+@click.option("--agent", metavar="AGENT", help="End only this agent, and let the run go on.")
+def cancel(id: str, agent: str | None, store: str, temporal: str | None, as_json: bool) -> int:
+    """Stop a run or one of its agents, with the work kept."""
+    if agent not in (None, LEAD):
+        return continuing(_cancel_agent)(id, store, temporal, as_json, agent=agent)
     with open_host(store, temporal=temporal) as host:
-        run = find(host, id).cancel()
+        run = find(host, id).cancel(agent=agent)
         if run.status in ("done", "failed") and not as_json:
-            return terminal.say(f"Run {id} is {run.status}, so there is nothing to cancel.")
+            terminal.say(f"Run {id} is {run.status}, so there is nothing to cancel.")
+            return terminal.DONE
         with suppress(TimeoutError):
             run.wait(timeout=10)
         tell(host, id, as_json)
+        return terminal.DONE
+
+
+def _cancel_agent(run: Run, agent: str) -> None:
+    ended = {member.id: member.status for member in run.agents if not member.activity}
+    run.cancel(agent=agent)
+    if agent in ended:
+        terminal.say(f"{agent} has ended as {ended[agent]}, so there is nothing to cancel.")
 
 
 @click.command()

@@ -2,18 +2,22 @@
 
 import json
 import time
+from datetime import timedelta
+from pathlib import Path
 
 import click
 
 from jitney.agents.context.journal import replay
 from jitney.errors import UsageError
-from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.state import STATUSES, RunState
+from jitney.orchestrator.activity import Member, members
 from jitney.orchestrator.cli import flags
 from jitney.orchestrator.cli.outcome import brief, describe, headline, next_steps
 from jitney.orchestrator.cli.terminal import one_line, print_json, print_table, print_text, say
 from jitney.orchestrator.handle import find
 from jitney.orchestrator.hosting.host import Host
+from jitney.orchestrator.outputs import save
 from jitney.orchestrator.runtime import open_host
 from jitney.orchestrator.showing import task_of
 
@@ -79,7 +83,7 @@ def show(id: str, agent: str | None, turn: int | None, store: str, as_json: bool
                 raise UsageError(f"{agent} has written nothing yet. --turn shows a request of its.")
             (print_json if as_json else print_text)(text)
         elif as_json:
-            print_json(describe(host, state))
+            print_json(describe(host, state) | {"agents": members(record)})
         else:
             _overview(host, state)
 
@@ -102,27 +106,67 @@ def events(id: str, after: int, store: str, as_json: bool) -> None:
                 print_text(one_line(f"{event.cursor} {event.agent} {event.kind} {data}", 200))
 
 
+@click.command()
+@click.argument("id")
+@click.option("--agent", metavar="AGENT", help="[default: the lead]")
+@flags.store
+@flags.as_json
+def transcript(id: str, agent: str | None, store: str, as_json: bool) -> None:
+    """Print an agent's messages."""
+    with open_host(store) as host:
+        messages = find(host, id).transcript(agent)
+    if as_json:
+        return print_json(messages)
+    for message in messages:
+        is_detail = message.role in ("tool", "notice")
+        if text := one_line(message.text, 200) if is_detail else message.text:
+            print_text(f"{message.role}: {text}")
+        for path in message.files:
+            print_text(f"file: {path}")
+        for call in message.calls:
+            arguments = json.dumps(call["arguments"], ensure_ascii=False)
+            print_text(one_line(f"call: {call['tool']} {arguments}", 200))
+
+
+@click.command()
+@click.argument("id")
+@click.option("--out", metavar="DIR", help="No file in it is replaced.  [default: ./ID-files]")
+@flags.store
+@flags.as_json
+def files(id: str, out: str | None, store: str, as_json: bool) -> None:
+    """Save the files that a run's agents wrote under /outputs."""
+    with open_host(store) as host:
+        saved = save(find(host, id).files, Path(out or f"{id}-files").expanduser())
+    if as_json:
+        print_json(saved)
+    elif saved:
+        print_text("\n".join(map(str, saved)))
+    else:
+        say(f"Run {id} has written no files.")
+
+
 def _overview(host: Host, state: RunState) -> None:
     record = host.store.record(state.id)
-    costs = record.ledger.cost_by_agent()
+    states = {agent.id: agent for agent in record.agents.all()}
     print_text(f"{headline(state)}\n{one_line(task_of(state), 400)}\n")
-    rows = [
-        [
-            m.id,
-            m.status,
-            str(m.turns),
-            f"{m.context:,}",
-            f"${costs.get(m.id, 0):.3f}",
-            "reused" if "reused" in m.result else m.result.get("cause", ""),
-        ]
-        for m in record.agents.all()
-    ]
+    rows = [_row(m, None if m.is_step else states.get(m.id)) for m in members(record)]
     print_table([["AGENT", "STATUS", "TURNS", "CONTEXT", "COST", ""], *rows])
     print_text("\n".join(["", *next_steps(host, state)]))
     if state.status == "done":
         print_text(
             f"\n{state.answer if isinstance(state.answer, str) else json.dumps(state.answer)}"
         )
+
+
+def _row(member: Member, state: AgentState | None) -> list[str]:
+    remark = member.activity
+    if member.activity and member.since:
+        remark += f", for {timedelta(seconds=max(int(time.time() - member.since), 0))}"
+    if state is None:
+        return [one_line(member.id, 60), member.status, "", "", "", remark]
+    remark = remark or ("reused" if "reused" in state.result else state.result.get("cause", ""))
+    figures = [str(member.turns), f"{state.context:,}", f"${member.cost:.3f}"]
+    return [member.id, member.status, *figures, remark]
 
 
 def _when(moment: float) -> str:
