@@ -37,6 +37,8 @@ class Wait:
     """The Unix time at which some of the work goes on, whatever else has happened."""
     steering: frozenset[str] = frozenset()
     """The ids of messages and cancels that would end it too, though nobody is asked for them."""
+    children: frozenset[str] = frozenset()
+    """The ids of child runs. The end of any lets some of the work go on."""
 
     @classmethod
     def merge(cls, waits: Iterable["Wait"]) -> "Wait":
@@ -50,7 +52,8 @@ class Wait:
                 batches[name] = Batch(known.agents + batch.agents, known.at_once + batch.at_once)
         until = earliest(wait.until for wait in waits)
         steering = frozenset(id for wait in waits for id in wait.steering)
-        return cls(frozenset(decisions), batches, until, steering=steering)
+        children = frozenset(id for wait in waits for id in wait.children)
+        return cls(frozenset(decisions), batches, until, steering, children)
 
     def or_steered(self, id: str) -> "Wait":
         return replace(self, steering=self.steering | {id})
@@ -62,16 +65,21 @@ class Pause:
 
     until: float | None = None
     needs_answer: bool = False
+    needs_children: bool = False
 
     @classmethod
     def of(cls, wait: Wait, deadline: float | None) -> "Pause":
         """A run does not sleep through its deadline."""
         until = None if wait.until is None else earliest([wait.until, deadline])
-        return cls(until, bool(wait.decisions))
+        return cls(until, bool(wait.decisions), bool(wait.children))
 
     @classmethod
     def merge(cls, pauses: list["Pause"]) -> "Pause":
-        return cls(earliest(p.until for p in pauses), any(p.needs_answer for p in pauses))
+        return cls(
+            earliest(pause.until for pause in pauses),
+            any(pause.needs_answer for pause in pauses),
+            any(pause.needs_children for pause in pauses),
+        )
 
 
 def earliest(times: Iterable[float | None]) -> float | None:
@@ -105,10 +113,15 @@ class Waiter:
         finally:
             self._listeners.pop(id, None)
 
+    def forget(self, child: str) -> None:
+        """Drop what was heard of a child's end, as the child is at work again."""
+        if child in self._decided:
+            self._decided = self._decided - {child}
+
     def is_over(self, wait: Wait) -> bool:
         is_time = wait.until is not None and time.time() >= wait.until
-        is_steered = not wait.steering.isdisjoint(self._decided)
-        return is_time or is_steered or not wait.decisions.isdisjoint(self._decided)
+        ids = (wait.decisions, wait.steering, wait.children)
+        return is_time or not all(each.isdisjoint(self._decided) for each in ids)
 
     async def sit_out(self, wait: Wait, give_up: Callable[[], bool] = lambda: False) -> bool:
         """True once the wait is over. False if `give_up` comes true first; `notify` of that."""

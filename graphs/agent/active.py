@@ -8,6 +8,7 @@ from jitney.agents.context import events
 from jitney.agents.context.journal import Journal
 from jitney.agents.files.tree import Tree
 from jitney.agents.tools.tool import ToolContext
+from jitney.graphs.agent.drafting import Drafting
 from jitney.graphs.execution import Execution
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.steering import Sent, cancel_id, message_id
@@ -17,7 +18,12 @@ class ActiveAgent:
     """An agent's definition, row, journal and hooks. Its model and its tools are held apart."""
 
     def __init__(
-        self, execution: Execution, definition: Agent, state: AgentState, journal: Journal
+        self,
+        execution: Execution,
+        definition: Agent,
+        state: AgentState,
+        journal: Journal,
+        drafting: Drafting,
     ) -> None:
         self.execution = execution
         self.record = execution.record
@@ -25,6 +31,7 @@ class ActiveAgent:
         self.sub_agent = cache(partial(sub_agent_of, definition))
         """The definition of its sub-agents of a name, which is made once for all of them."""
         self.hooks = execution.equipment.hooks(definition)
+        self.drafting = drafting
         self.state = state
         self.id = state.id
         self.is_lead = state.id == LEAD

@@ -12,6 +12,7 @@ from jitney.agents.context.policy import BudgetTooSmall
 from jitney.agents.redaction import without_secrets
 from jitney.errors import StoreError
 from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.drafting import Drafting
 from jitney.graphs.agent.inputs import admit_task, start
 from jitney.graphs.agent.lifecycle import Verdict
 from jitney.graphs.agent.loop import LoopContext, run_loop
@@ -19,6 +20,7 @@ from jitney.graphs.agent.model import AgentModel
 from jitney.graphs.agent.nodes.finish import end
 from jitney.graphs.agent.nodes.wake import stop_sub_agents
 from jitney.graphs.agent.outfitter import Outfitter
+from jitney.graphs.agent.start_over import start_over
 from jitney.graphs.agent.steering import (
     AgentCancelled,
     cut_short_at_cancel,
@@ -110,13 +112,17 @@ class Runner:
             return Ended(state.status)
         if parent:
             definition = parent.sub_agent(state.task.get("agent"))
+            drafting = parent.drafting.of_child(parent.definition, state, definition)
         else:
-            definition = await record.off_loop(self._definition, state)
+            definition, drafting = await record.off_loop(self._definition, state)
+        is_retried = is_new and state.attempts > 1
+        if is_retried and (failure := await start_over(execution, state, drafting)):
+            return failure
         mcp_tools = await execution.equipment.toolboxes.mcp_tools(definition)
         previous = None
         if execution.run.spec.reuse:
             previous = await asyncio.shield(self._load_previous_run())
-        agent = ActiveAgent(execution, definition, state, stored.journal)
+        agent = ActiveAgent(execution, definition, state, stored.journal, drafting)
         model = AgentModel(execution, self.gateway, self._prefixes, definition, stored.last_reply)
         outfitter = Outfitter(agent, mcp_tools, stored.asked)
         tools = outfitter.tools
@@ -134,11 +140,13 @@ class Runner:
         loop = LoopContext(agent, model, outfitter, previous, stored.unfinished, sub_agents)
         return agent.view.ending or loop
 
-    def _definition(self, state: AgentState) -> Agent:
+    def _definition(self, state: AgentState) -> tuple[Agent, Drafting]:
         if not state.parent:
-            return self.execution.roots[state.id]
-        parent = self._definition(self.execution.record.agents.get(state.parent))
-        return sub_agent_of(parent, state.task.get("agent"))
+            root = self.execution.roots[state.id]
+            return root, Drafting().of_child(None, state, root)
+        parent, above = self._definition(self.execution.record.agents.get(state.parent))
+        definition = sub_agent_of(parent, state.task.get("agent"))
+        return definition, above.of_child(parent, state, definition)
 
     def _load_previous_run(self) -> asyncio.Future[PreviousRun | None]:
         if self._previous_run is None:

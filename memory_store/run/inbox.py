@@ -4,9 +4,12 @@ from collections.abc import Callable
 
 from jitney.errors import UsageError
 from jitney.memory_store.db.database import Row
+from jitney.memory_store.run.children import StoredChildren
+from jitney.memory_store.run.family_approvals import asker_of
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.status import RunStatus
 from jitney.memory_store.run.steering import steering_ids
+from jitney.memory_store.run.transitions import Transitions
 from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals, signal_id
 
 
@@ -29,8 +32,9 @@ class Inbox:
 
     def decide(self, id: str, decision: Decision, check: Callable[[Row], None]) -> None:
         with self._scope.write_durably():
-            self._approvals.decide(id, decision, check)
-            self._status.wake("waiting")
+            asker, id = asker_of(self._scope, id)  # it may be a child run
+            Approvals(asker).decide(id, decision, check)
+            Transitions(asker).wake("waiting")
 
     def signal(self, key: str, value: object) -> None:
         with self._scope.write_durably("status") as run:
@@ -43,8 +47,9 @@ class Inbox:
                 self._status.wake("waiting")
 
     def answered(self) -> set[str]:
-        """The ids of the decisions and signals that have come, and of all steering."""
-        return self._approvals.decided() | self._signals.sent() | steering_ids(self._scope)
+        """The ids of all that has come: decisions, signals, steering, and the ends of children."""
+        answers = self._approvals.decided() | self._signals.sent()
+        return answers | steering_ids(self._scope) | StoredChildren(self._scope).needing_parent()
 
     def awaited(self) -> str:
         """What the run waits for from outside, in words."""

@@ -1,6 +1,7 @@
 """Passing on to an owner's work what the watcher sees: decisions, and causes to stop."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -8,7 +9,8 @@ from contextlib import asynccontextmanager
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.memory_store.run.state import CANCELLED, RunState
-from jitney.memory_store.run.summary import RunSummary
+from jitney.memory_store.run.summary import Request, RunSummary
+from jitney.memory_store.run.transitions import PARENT_STOPPED
 from jitney.orchestrator.hosting.signals import Signals, Stop
 from jitney.orchestrator.hosting.watch import Watch
 
@@ -53,9 +55,9 @@ class Supervisor:
         watch = self._watch
         if watch.is_lost:
             self._stop = Stop(Halt("Another process has taken it over."), 0)
-        if watch.status and not self._stop:
-            self._stop = _cause_to_stop(watch.status)
-        stop = self._stop or (self._signals.stop if self._signals else None)
+        if watch.status:
+            self._stop = _sooner(self._stop, _cause_to_stop(watch.status))
+        stop = _sooner(self._stop, self._signals.stop if self._signals else None)
         if execution:
             execution.waiter.hear(watch.decided)
             if stop:
@@ -65,8 +67,14 @@ class Supervisor:
 
 def _cause_to_stop(run: RunSummary) -> Stop | None:
     now = time.time()
-    if run.cancelling:
+    if run.cancelling and run.cancelling != Request.STOP:
         return Stop(Halt(CANCELLED, "cancelled"), now + CANCEL_SECONDS)
     if run.deadline and now > run.deadline:
         return Stop(Halt("Its deadline has passed. Give a later one to go on."), now)
+    if run.cancelling:
+        return Stop(Halt(PARENT_STOPPED), math.inf)
     return None
+
+
+def _sooner(*stops: Stop | None) -> Stop | None:
+    return min(filter(None, stops), key=lambda stop: stop.by, default=None)
