@@ -9,7 +9,7 @@ agents that are needed.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -39,6 +39,10 @@ class Wait:
     """The ids of messages and cancels that would end it too, though nobody is asked for them."""
     children: frozenset[str] = frozenset()
     """The ids of child runs. The end of any lets some of the work go on."""
+    replies: frozenset[str] = frozenset()
+    """Agents whose model calls are in a provider's batch. Any answer lets one of them go on."""
+    look: float | None = None
+    """The Unix time at which those batches are next looked at. Only the run's own Wait has it."""
 
     @classmethod
     def merge(cls, waits: Iterable["Wait"]) -> "Wait":
@@ -53,10 +57,20 @@ class Wait:
         until = earliest(wait.until for wait in waits)
         steering = frozenset(id for wait in waits for id in wait.steering)
         children = frozenset(id for wait in waits for id in wait.children)
-        return cls(frozenset(decisions), batches, until, steering, children)
+        replies = frozenset(id for wait in waits for id in wait.replies)
+        return cls(frozenset(decisions), batches, until, steering, children, replies)
 
     def or_steered(self, id: str) -> "Wait":
         return replace(self, steering=self.steering | {id})
+
+    def without(self, agents: Container[str]) -> "Wait":
+        """The wait, with no need for anyone to run these agents yet."""
+        left = {
+            name: replace(batch, agents=ids)
+            for name, batch in self.batches.items()
+            if (ids := [id for id in batch.agents if id not in agents])
+        }
+        return replace(self, batches=left)
 
 
 @dataclass(frozen=True)
@@ -66,12 +80,18 @@ class Pause:
     until: float | None = None
     needs_answer: bool = False
     needs_children: bool = False
+    look: float | None = None
+
+    @property
+    def wake_at(self) -> float | None:
+        return earliest([self.until, self.look])
 
     @classmethod
     def of(cls, wait: Wait, deadline: float | None) -> "Pause":
         """A run does not sleep through its deadline."""
-        until = None if wait.until is None else earliest([wait.until, deadline])
-        return cls(until, bool(wait.decisions), bool(wait.children))
+        has_time = wait.until is not None or wait.look is not None
+        until = earliest([wait.until, deadline]) if has_time else None
+        return cls(until, bool(wait.decisions), bool(wait.children), wait.look)
 
     @classmethod
     def merge(cls, pauses: list["Pause"]) -> "Pause":
@@ -79,6 +99,7 @@ class Pause:
             earliest(pause.until for pause in pauses),
             any(pause.needs_answer for pause in pauses),
             any(pause.needs_children for pause in pauses),
+            earliest(pause.look for pause in pauses),
         )
 
 
@@ -93,6 +114,8 @@ class Waiter:
         self._decided: Set[str] = frozenset()
         self._changed = asyncio.Event()
         self._listeners: dict[str, Callable[[], None]] = {}
+        self.batched: dict[str, str] = {}
+        """The id of the batched call that each agent waits for, by the agent."""
 
     def hear(self, decided: Set[str]) -> None:
         if decided != self._decided:
@@ -118,10 +141,21 @@ class Waiter:
         if child in self._decided:
             self._decided = self._decided - {child}
 
+    def hear_answers(self, calls: Mapping[str, str]) -> None:
+        """Note that these batched calls, by their agents, have been answered."""
+        for agent, call in calls.items():
+            if self.batched.get(agent) == call:
+                del self.batched[agent]
+        self.notify()
+
+    def has_answer(self, wait: Wait) -> bool:
+        return not wait.replies <= self.batched.keys()
+
     def is_over(self, wait: Wait) -> bool:
         is_time = wait.until is not None and time.time() >= wait.until
         ids = (wait.decisions, wait.steering, wait.children)
-        return is_time or not all(each.isdisjoint(self._decided) for each in ids)
+        has_come = not all(each.isdisjoint(self._decided) for each in ids)
+        return is_time or has_come or self.has_answer(wait)
 
     async def sit_out(self, wait: Wait, give_up: Callable[[], bool] = lambda: False) -> bool:
         """True once the wait is over. False if `give_up` comes true first; `notify` of that."""

@@ -101,7 +101,12 @@ def cancel(store: Store, id: str, agent: str | None = None) -> None:
     if agent is not None and (agent != LEAD or store.get(id).spec.is_workflow):
         return store.record(id).steering.cancel(agent)
     store.record(id).status.cancel()
-    # If its owner has died, nobody else will see the request.
+    for each in [id, *(child.id for child in store.record(id).children.descendants())]:
+        _cancel_if_abandoned(store, each)
+
+
+def _cancel_if_abandoned(store: Store, id: str) -> None:
+    """If its owner has died, nobody else will see the request."""
     if store.record(id).state().status == "running" and store.is_abandoned(id):
         with suppress(RunBusy), owned(store, id) as record:
             if record.state().status == "running":

@@ -12,6 +12,7 @@ from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, encode, pack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.near_names import did_you_mean
+from jitney.memory_store.run.batched_calls import withdraw_queued
 from jitney.memory_store.run.files import StoredFolder
 from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.notes import give_notes
@@ -240,6 +241,7 @@ class Agents:
             ids = [agent.id for agent in self.from_origins(origins) if agent and not agent.ended]
             for id in ids:
                 self._approvals.withdraw_all(id)
+                withdraw_queued(self.scope, id)
                 ids += [child.id for child in self.unfinished(id)]
 
     def restart(self, agent: AgentState, task: Row | None = None) -> None:
