@@ -13,6 +13,7 @@ from jitney.errors import JitneyError, ToolError, UsageError
 from jitney.graphs.agent.lifecycle import retry_failed
 from jitney.memory_store.codec import encode
 from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.children import StoredChildren
 from jitney.memory_store.run.first_answer import keep_first_answer
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import CANCELLED
@@ -101,7 +102,8 @@ def cancel(store: Store, id: str, agent: str | None = None) -> None:
     if agent is not None and (agent != LEAD or store.get(id).spec.is_workflow):
         return store.record(id).steering.cancel(agent)
     store.record(id).status.cancel()
-    for each in [id, *(child.id for child in store.record(id).children.descendants())]:
+    below = StoredChildren(store.record(id).scope).descendants()
+    for each in [id, *(child.id for child in below)]:
         _cancel_if_abandoned(store, each)
 
 

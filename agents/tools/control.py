@@ -44,7 +44,8 @@ def python_tool(builtin: Sequence[str]) -> Tool:
         "read": "read(path) gives any file's whole text",
         "ls": "ls(glob) all paths",
         "grep": "grep(regex, path) all (path, line, text)",
-        DELEGATE: "delegate(tasks) dicts of name, status, path, text, value",
+        DELEGATE: "delegate(tasks) dicts of name, status, path, text, value (JSON that fits any "
+        "schema= given; tools=False is far cheaper if briefs hold all the data)",
     }
     functions = "".join(f"; {text}" for name, text in gives.items() if name in builtin)
     description = (

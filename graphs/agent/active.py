@@ -3,10 +3,11 @@
 from dataclasses import replace
 from functools import cache, partial
 
-from jitney.agents.agent import Agent, sub_agent_of
+from jitney.agents.agent import Agent
 from jitney.agents.context import events
 from jitney.agents.context.journal import Journal
 from jitney.agents.files.tree import Tree
+from jitney.agents.sub_agents import sub_agent_for
 from jitney.agents.tools.tool import ToolContext
 from jitney.graphs.agent.drafting import Drafting
 from jitney.graphs.execution import Execution
@@ -28,8 +29,8 @@ class ActiveAgent:
         self.execution = execution
         self.record = execution.record
         self.definition = definition
-        self.sub_agent = cache(partial(sub_agent_of, definition))
-        """The definition of its sub-agents of a name, which is made once for all of them."""
+        self.sub_agent = cache(partial(sub_agent_for, definition))
+        """The definition of its sub-agents of a kind, which is made once for all of them."""
         self.hooks = execution.equipment.hooks(definition)
         self.drafting = drafting
         self.state = state

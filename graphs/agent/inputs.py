@@ -64,16 +64,20 @@ async def new_setup(
 
 async def task_of(agent: ActiveAgent, tree: Tree, offer: str = "") -> events.Tasked:
     state = agent.state
-    map, memories = ("", "") if state.parent else await asyncio.to_thread(_overview, agent, tree)
+    definition = agent.definition
+    map = memories = ""
+    if not state.parent and agent.execution.equipment.toolboxes.has_use_for_paths(definition):
+        map, memories = await asyncio.to_thread(_overview, agent, tree)
+    writes_finding = not agent.is_lead and "write" in definition.builtin_tools
     parts = {
         "map": await agent.on_input(map),
         "memories": await agent.on_input(memories),
         "inputs": state.task.get("inputs", ""),
         "earlier": offer,
-        "finding": "" if agent.is_lead else f"/findings/{state.finding}",
+        "finding": f"/findings/{state.finding}" if writes_finding else "",
     }
-    references = prompt("references", **parts)
     given = {name: part for name, part in parts.items() if part}
+    references = prompt("references", **parts) if given else ""
     return events.Tasked(state.task["brief"], references, agent.view.turn, given)
 
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence, Set
 from functools import partial
 from typing import NamedTuple
 
-from jitney.agents.agent import Agent, GraphAgent, sub_agent_of
+from jitney.agents.agent import Agent, GraphAgent
 from jitney.agents.context.events import Ended, Replied
 from jitney.agents.context.journal import Journal
 from jitney.agents.context.policy import BudgetTooSmall
 from jitney.agents.redaction import without_secrets
+from jitney.agents.sub_agents import SubAgentKind, sub_agent_for
 from jitney.errors import StoreError
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.drafting import Drafting
@@ -111,7 +112,7 @@ class Runner:
         if state.ended and id != LEAD:  # a lead goes on if it has been sent a message
             return Ended(state.status)
         if parent:
-            definition = parent.sub_agent(state.task.get("agent"))
+            definition = parent.sub_agent(SubAgentKind.of(state.task))
             drafting = parent.drafting.of_child(parent.definition, state, definition)
         else:
             definition, drafting = await record.off_loop(self._definition, state)
@@ -145,7 +146,7 @@ class Runner:
             root = self.execution.roots[state.id]
             return root, Drafting().of_child(None, state, root)
         parent, above = self._definition(self.execution.record.agents.get(state.parent))
-        definition = sub_agent_of(parent, state.task.get("agent"))
+        definition = sub_agent_for(parent, SubAgentKind.of(state.task))
         return definition, above.of_child(parent, state, definition)
 
     def _load_previous_run(self) -> asyncio.Future[PreviousRun | None]:

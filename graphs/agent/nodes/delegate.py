@@ -130,7 +130,7 @@ def _enrol(
     _check(agent.definition, tasks, is_reusing=previous is not None)
     turn = {"turn": agent.view.turn}
     new = [
-        NewAgent(each, task["name"], {"brief": task["brief"], "agent": task.get("agent"), **turn})
+        NewAgent(each, task["name"], _stored(task) | turn)
         for each, task in zip(origins, tasks, strict=True)
     ]
     try:
@@ -140,6 +140,12 @@ def _enrol(
             f"The run may have {limit:,} sub-agents, and has room for {room.left:,} more. "
             "Delegate fewer tasks, or do the work yourself."
         ) from None
+
+
+def _stored(task: Json) -> Json:
+    """A `form` is what a program has asked of the sub-agent: see `SubAgentKind`."""
+    form = {"form": task["form"]} if "form" in task else {}
+    return {"brief": task["brief"], "agent": task.get("agent"), **form}
 
 
 def origins_of(origin: str, count: int) -> list[str]:
