@@ -45,9 +45,13 @@ class Toolbox:
         added: list[Tool],
         approve: Sequence[str],
         withheld: Mapping[str, str] = {},
+        *,
+        writes_draft: bool = False,
     ) -> None:
         """`withheld` says why the agent lacks a tool that it may try to call."""
         self._withheld = withheld
+        self.writes_draft = writes_draft
+        """Its tools can change a draft, whatever the run allows."""
         is_indexed = bool(added) and sizes.json_tokens([tool.spec for tool in added]) > SHOWN_TOKENS
         self._indexed = added if is_indexed else []
         if is_indexed:

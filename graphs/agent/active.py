@@ -44,7 +44,7 @@ class ActiveAgent:
         """The run's count of messages and cancels, when the agent last looked for its own."""
         self.unread: list[Sent] = []
         self.is_cancelled = False
-        self.cancel_id = cancel_id(state.id, state.attempts)
+        self.cancel_id = cancel_id(state.id)
 
     @property
     def next_message_id(self) -> str:

@@ -13,7 +13,7 @@ from jitney.agents.evidence.citations import Checker
 from jitney.agents.prompts import notice
 from jitney.agents.sizes import listed
 from jitney.log import log
-from jitney.memory_store.run.agents import LEAD, AgentEnd, AgentState
+from jitney.memory_store.run.agents import CANCELLED_AGENT, LEAD, AgentEnd, AgentState
 from jitney.memory_store.run.record import Record
 
 RETRIED = "retried"
@@ -57,6 +57,9 @@ def end_agent(
 
     If it `may_go_on` and has just been steered, this raises Overtaken, so that no message is lost.
     """
+    is_steered = record.scope.seen.steering
+    if verdict.status == "failed" and is_steered and record.steering.is_cancelled(agent.id):
+        verdict = verdict._replace(status="partial", cause=CANCELLED_AGENT, detail="")
     ending = list(_with_unfinished_below(record, agent, verdict))
     ends = [_end(record, each, how, checker and checker.of(each.id)) for each, how in ending]
     with record.scope.write():

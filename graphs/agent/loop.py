@@ -20,6 +20,7 @@ from langgraph.types import Command, Send
 from jitney.agents.context.events import Ended
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.executor import ToolCall, execute
+from jitney.graphs.agent.inputs import start
 from jitney.graphs.agent.lifecycle import Overtaken, Verdict
 from jitney.graphs.agent.model import AgentModel
 from jitney.graphs.agent.nodes.act import ModelCaller, close_turn
@@ -164,6 +165,8 @@ def agent_graph() -> CompiledStateGraph[State, LoopContext, State, OutputState]:
 async def run_loop(loop: LoopContext) -> Exit:
     state = State()
     await _check_may_go_on(loop)
+    if loop.model.answers and (failure := await _take_answer(loop)):
+        return failure
     if _must_wait_first(loop):
         after = {child.id: child.task.get("after", ()) for child in loop.unfinished}
         state = State(fan_out=FanOut(dict.fromkeys(after), after=after))
@@ -177,6 +180,19 @@ async def run_loop(loop: LoopContext) -> Exit:
 def _must_wait_first(loop: LoopContext) -> bool:
     """An agent that has been woken goes on beside its sub-agents, until a node has to wait."""
     return bool(loop.unfinished and not loop.agent.view.detached)
+
+
+async def _take_answer(loop: LoopContext) -> Verdict | None:
+    """A batch has answered the view as it was, so nothing may change that view first."""
+    agent = loop.agent
+    failure = None
+    if due(agent, loop.model):
+        await compress(agent, loop.model)
+    else:
+        failure = await think(agent, loop.model)
+    if not failure:
+        await start(agent, loop.model, loop.tools, "")
+    return failure
 
 
 async def _first_node(state: State, runtime: Runtime[LoopContext]) -> str:

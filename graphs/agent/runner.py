@@ -31,7 +31,8 @@ from jitney.graphs.agent.steering import (
 from jitney.graphs.agent.sub_agent_tasks import SubAgentTasks
 from jitney.graphs.agent.verdicts import latest_text
 from jitney.graphs.execution import Execution, leave_graph
-from jitney.graphs.faults import AgentError, Interrupted, Postponed, halt_for
+from jitney.graphs.faults import AgentError, Batched, Interrupted, Postponed, halt_for
+from jitney.graphs.model_calls.batches.agent_calls import Answer, stored_answers
 from jitney.graphs.model_calls.gateway import Gateway
 from jitney.graphs.model_calls.prompt_cache import SharedPrefixes
 from jitney.graphs.reuse.previous_run import PreviousRun
@@ -42,6 +43,7 @@ from jitney.graphs.waiting import Wait
 from jitney.log import log, log_traceback
 from jitney.memory_store.run.agents import CANCELLED_AGENT, LEAD, AgentState, AlreadyEnded
 from jitney.memory_store.run.record import Record
+from jitney.memory_store.run.steering import cancel_id
 
 
 class _Stored(NamedTuple):
@@ -52,6 +54,8 @@ class _Stored(NamedTuple):
     last_reply: float | None = None
     asked: Set[str] = frozenset()
     unfinished: Sequence[AgentState] = ()
+    answers: Sequence[Answer] | None = ()
+    """Of batches, to its last calls. None if it still waits for one."""
 
 
 def _load(record: Record, id: str) -> _Stored:
@@ -62,7 +66,13 @@ def _load(record: Record, id: str) -> _Stored:
     journal.load()
     last = record.journals.last(id, Replied.kind)
     children = record.agents.unfinished(id)
-    return _Stored(state, journal, last and last.time, record.approvals.asked_by(id), children)
+    asked = record.approvals.asked_by(id)
+    answers = stored_answers(record, id, journal.cursor) if state.status == "running" else ()
+    return _Stored(state, journal, last and last.time, asked, children, answers)
+
+
+def _for_batch(id: str) -> Wait:
+    return Wait(replies=frozenset({id})).or_steered(cancel_id(id))
 
 
 async def _is_steered(agent: ActiveAgent) -> bool:
@@ -87,12 +97,14 @@ class Runner:
         What is no fault of the agent's stops the run, and the agent waits for it to be resumed.
         """
         execution = self.execution
+        if id in execution.waiter.batched and not await self._is_cancelled(id):
+            return _for_batch(id)
         async with execution.live[parent.state.depth + 1 if parent else 0]:
             try:
                 execution.raise_if_draining()
                 with traces.off():  # hooks are given the task here
                     loop = await self._activate(id, parent)
-                return loop if isinstance(loop, Ended) else await self._trace(loop, parent)
+                return loop if isinstance(loop, Ended | Wait) else await self._trace(loop, parent)
             except AlreadyEnded:
                 return Ended("partial")
             except Interrupted:
@@ -103,7 +115,7 @@ class Runner:
                 execution.halt(halt_for(error))
             return Wait()
 
-    async def _activate(self, id: str, parent: ActiveAgent | None) -> LoopContext | Ended:
+    async def _activate(self, id: str, parent: ActiveAgent | None) -> LoopContext | Ended | Wait:
         execution = self.execution
         record = self.execution.record
         stored = await record.off_loop(_load, record, id)
@@ -111,6 +123,8 @@ class Runner:
         is_new = stored.state.status == "pending"
         if state.ended and id != LEAD:  # a lead goes on if it has been sent a message
             return Ended(state.status)
+        if stored.answers is None and not await self._is_cancelled(id):
+            return _for_batch(id)
         if parent:
             definition = parent.sub_agent(SubAgentKind.of(state.task))
             drafting = parent.drafting.of_child(parent.definition, state, definition)
@@ -124,7 +138,14 @@ class Runner:
         if execution.run.spec.reuse:
             previous = await asyncio.shield(self._load_previous_run())
         agent = ActiveAgent(execution, definition, state, stored.journal, drafting)
-        model = AgentModel(execution, self.gateway, self._prefixes, definition, stored.last_reply)
+        model = AgentModel(
+            execution,
+            self.gateway,
+            self._prefixes,
+            definition,
+            stored.last_reply,
+            stored.answers or (),
+        )
         outfitter = Outfitter(agent, mcp_tools, stored.asked)
         tools = outfitter.tools
         offered = ""
@@ -135,11 +156,17 @@ class Runner:
                 offered = await offer(agent, tools, previous)
             elif not await _is_steered(agent) and await reuse(agent, tools.tree, previous):
                 return Ended("done")
-        await start(agent, model, tools, offered)
+        if not stored.answers:  # or the loop does so, once it has taken them
+            await start(agent, model, tools, offered)
         log.info("agent started" if is_new else "agent resumed", run=execution.run.id, agent=id)
         sub_agents = SubAgentTasks(execution.waiter, partial(self.advance, parent=agent))
         loop = LoopContext(agent, model, outfitter, previous, stored.unfinished, sub_agents)
         return agent.view.ending or loop
+
+    async def _is_cancelled(self, id: str) -> bool:
+        record = self.execution.record
+        may_be = record.scope.seen.steering or self.execution.waiter.has_come(cancel_id(id))
+        return bool(may_be) and await record.off_loop(record.steering.is_cancelled, id)
 
     def _definition(self, state: AgentState) -> tuple[Agent, Drafting]:
         if not state.parent:
@@ -198,6 +225,9 @@ class Runner:
         except Interrupted:
             await loop.sub_agents.see_through([])  # their calls in flight are being paid for
             return Wait()
+        except Batched:
+            await loop.sub_agents.see_through([])
+            return _for_batch(agent.id)
         except Postponed as postponed:
             return Wait(until=postponed.until).or_steered(agent.cancel_id)
         except AgentCancelled:

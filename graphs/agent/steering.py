@@ -35,7 +35,7 @@ def _read(agent: ActiveAgent) -> tuple[list[Sent], bool]:
     steering = agent.record.steering
     unread = steering.messages(agent.id, agent.view.last_message)
     agent.execution.equipment.files.find_uploads()
-    return unread, steering.is_cancelled(agent.state)
+    return unread, steering.is_cancelled(agent.id)
 
 
 async def raise_if_cancelled(agent: ActiveAgent) -> None:

@@ -130,6 +130,10 @@ class Agents:
     def all(self) -> list[AgentState]:
         return self._where("TRUE")
 
+    def among(self, ids: Sequence[str]) -> list[AgentState]:
+        states = map(self._state, self.scope.select_among("agents", "id", ids))
+        return sorted(states, key=lambda state: state.position)
+
     def children(self, parent: str) -> list[AgentState]:
         return self._where("parent = ?", parent)
 

@@ -8,6 +8,7 @@ from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, Agents, AgentState
+from jitney.memory_store.run.forks import is_new_fork
 from jitney.memory_store.run.journals import Journals, NewEvent
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.status import RunStatus
@@ -15,6 +16,11 @@ from jitney.memory_store.run.uploads import StoredUploads
 from jitney.memory_store.run.waits import Approvals
 
 MAX_MESSAGE_BYTES = 50_000
+_IS_OPEN = (
+    "EXISTS (SELECT 1 FROM agents WHERE run = cancels.run AND id = cancels.agent"
+    " AND attempts = cancels.attempt AND ended IS NULL)"
+)
+"""A cancel holds for one attempt of its agent, until that has ended."""
 
 
 class Sent(NamedTuple):
@@ -31,13 +37,13 @@ def message_id(agent: str, after: int) -> str:
     return f"message:{after}:{agent}"
 
 
-def cancel_id(agent: str, attempt: int) -> str:
-    return f"cancel:{attempt}:{agent}"
+def cancel_id(agent: str) -> str:
+    return f"cancel:{agent}"
 
 
 def steering_ids(scope: Scope) -> set[str]:
     """The ids of all the messages and cancels that have come."""
-    ids = {cancel_id(row["agent"], row["attempt"]) for row in scope.select("cancels")}
+    ids = {cancel_id(row["agent"]) for row in scope.select("cancels", _IS_OPEN)}
     last: dict[str, int] = {}
     for row in scope.select("messages", "TRUE ORDER BY number", columns="agent, number"):
         ids.add(message_id(row["agent"], last.get(row["agent"], 0)))
@@ -76,7 +82,8 @@ class Steering:
             row = {"number": number, "agent": agent, "text": pack(text)}
             row |= {"files": pack(are_new), "origin": origin and digest(origin)}
             self._scope.insert("messages", row | self._announce("sent", agent))
-            reopened = ("done", "failed") if agent == LEAD else ()
+            reopened: tuple[str, ...] = ("done", "failed") if agent == LEAD else ()
+            reopened += ("stopped",) if is_new_fork(self._scope) else ()
             self._wake(*reopened, ends_pause=bool(self._agents.unfinished(agent)))
             return number
 
@@ -86,7 +93,7 @@ class Steering:
             ending = [agent for agent in [self._agents.get(id)] if not agent.ended]
             for agent in ending:
                 ending += self._agents.unfinished(agent.id)
-            if not (ending := [agent for agent in ending if not self.is_cancelled(agent)]):
+            if not (ending := [agent for agent in ending if not self.is_cancelled(agent.id)]):
                 return
             announced = self._announce("cancel", id)
             for agent in ending:
@@ -106,17 +113,12 @@ class Steering:
             for row in rows
         ]
 
-    def is_cancelled(self, agent: AgentState) -> bool:
-        where = "agent = ? AND attempt = ?"
-        return bool(self._scope.select("cancels", where, agent.id, agent.attempts))
+    def is_cancelled(self, agent: str) -> bool:
+        return bool(self._scope.select("cancels", f"agent = ? AND {_IS_OPEN}", agent))
 
     def cancelled(self) -> set[str]:
         """The agents that have been cancelled, and have yet to end."""
-        is_open = (
-            "EXISTS (SELECT 1 FROM agents WHERE run = cancels.run AND id = cancels.agent"
-            " AND attempts = cancels.attempt AND ended IS NULL)"
-        )
-        return {row["agent"] for row in self._scope.select("cancels", is_open)}
+        return {row["agent"] for row in self._scope.select("cancels", _IS_OPEN)}
 
     def unheard(self, only: str | None = None) -> set[str]:
         """The unfinished agents, or `only` that one, with a message or a cancel to look at."""
@@ -145,7 +147,7 @@ class Steering:
                 self._scope.db.execute(sql, pack(text), self._scope.run, number)
 
     def _check_listens(self, agent: AgentState) -> None:
-        if agent.ended or self.is_cancelled(agent):
+        if agent.ended or self.is_cancelled(agent.id):
             how = f"has ended as {agent.status}" if agent.ended else "has been cancelled"
             raise UsageError(
                 f"{agent.id} {how}, so it can take no message. To have it work again, use retry "

@@ -195,8 +195,8 @@ def test_a_message_reaches_a_live_run_at_its_next_turn_and_continues_a_finished_
     def sending(text, then):
         return lambda _: runtime.get("r").send(text) and then
 
-    lead = [sending("One", delegate(a="Go")), sending("Two", "Too early."), "Answer.", "Follow-up."]
-    model = Strict({"lead": lead, "a": ["Found."]})
+    lead = [sending("One", call("ls")), sending("Two", "Too early."), "Answer.", "Follow-up."]
+    model = Strict(lead)
 
     run = runtime.run(Agent(model=model), "Go", id="r")
     assert run.answer == "Answer."
@@ -204,7 +204,6 @@ def test_a_message_reaches_a_live_run_at_its_next_turn_and_continues_a_finished_
 
     heard = [request.messages[-1]["content"][-1]["text"] for request in model.of("lead")[1:]]
     assert heard == [f"<message>\n{text}\n</message>" for text in ("One", "Two", "Three")]
-    assert "/findings/a.md" in model.requests[-1].text and "One" not in model.of("a")[0].text
     assert not model.rejected
 
 
@@ -232,7 +231,8 @@ def test_events_carry_the_answer_as_it_arrives_and_go_on_from_a_cursor(runtime):
 
     run = asyncio.run(watch())
 
-    assert [e.kind for e in events] == ["status", "task", *["text"] * 3, "reply", "end", "status"]
+    ending = ["reply", "end", "answer", "status"]
+    assert [e.kind for e in events] == ["status", "task", *["text"] * 3, *ending]
     assert [e.data["text"] for e in events[2:5]] == ["One ", "two ", "three."]
     assert list(runtime.get(run.id).events(after=events[3].cursor)) == events[4:]
 

@@ -7,7 +7,6 @@ from jitney.agents.prompts import notice
 from jitney.errors import ToolError
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.lifecycle import Verdict, whole_text
-from jitney.memory_store.run.agents import CANCELLED_AGENT
 
 SEND_BACKS = 2
 WHY = "sent back"
@@ -24,8 +23,6 @@ async def accepted(agent: ActiveAgent, verdict: Verdict, *, may_go_on: bool) -> 
         if may_go_on and verdict.status == "done" and agent.view.notices[WHY] < SEND_BACKS:
             await _send_back(agent, str(refusal))
             return None
-        if verdict.cause == CANCELLED_AGENT:
-            return verdict._replace(text="", is_whole=True)
         return Verdict("failed", "a hook refused its result", detail=str(refusal), is_whole=True)
     value = verdict.value
     if value is not None and passed != text:

@@ -39,8 +39,9 @@ async def function_step(
     generation = ending.generation if ending else history.generation
     work = Work("step", key, arguments, generation, ending)
     if work.may_run:
+        origin = history.origin(key, arguments)
         work.do = partial(
-            _call, key, arguments, function, StepArguments(args, kwargs, deps), hints, hint
+            _call, key, origin, function, StepArguments(args, kwargs, deps), hints, hint
         )
     stored = await claims.perform(work)
     try:
@@ -51,14 +52,14 @@ async def function_step(
 
 async def _call(
     key: str,
-    arguments: str,
+    origin: str,
     function: Callable[..., Any],
     given: StepArguments,
     hints: dict[str, Any],
     hint: Any,
     runner: "Runner",
 ) -> Done:
-    context = runner.execution.tool_context("", f"step:{key}:{arguments}")
+    context = runner.execution.tool_context("", origin)
     call = partial(function, *given.args, **given.kwargs, **context_arguments(hints, context))
     result = await invoke(call, context.idempotency_key)
     given.check_unchanged(key, result)

@@ -84,5 +84,11 @@ def test_runs_take_the_edges_that_are_drawn_and_no_other(runtime, monkeypatch):
     run(failing, budget=60_000, id="failing").retry().wait().retry()
     run(failing, id="failing")
 
+    def sending(request):
+        runtime.get("woken").send("How is it going?")
+        return delegate(a="Go")
+
+    approved({"lead": [sending, "Well.", "Done."], "a": [call("ls"), "Ok."]}, id="woken")
+
     drawn = {(edge.source, edge.target) for edge in graph.get_graph().edges}
     assert taken == drawn
