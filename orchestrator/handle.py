@@ -1,7 +1,7 @@
 """A run's handle. Each look reads the store."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Generic, Self, Unpack
 
@@ -18,7 +18,7 @@ from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.first_answer import keep_first_answer, with_first_answer
 from jitney.memory_store.run.state import ACTIVE, Status
 from jitney.memory_store.run.waits import Approval, Decision
-from jitney.orchestrator import control, erasure, undo
+from jitney.orchestrator import control, erasure, redo, undo
 from jitney.orchestrator.events import Event, aevents, events
 from jitney.orchestrator.following import Place
 from jitney.orchestrator.hosting.host import Host
@@ -184,9 +184,13 @@ class _Handle(Generic[T_co]):
         self._record.status.resume(stored_caps(caps))
         self._host.dispatch(self.id)
 
-    def _retry(self) -> None:
-        control.retry(self._store, self.id)
+    def _retry(self, names: Sequence[str]) -> None:
+        redo.retry(self._store, self.id, names)
         self._host.dispatch(self.id)
+
+    def _fork(self, point: redo.Point, id: str | None) -> Self:
+        id = redo.fork(self._store, self.id, point, id)
+        return type(self)(self._host, id, self._target, self._drives)
 
     def _delete(self) -> None:
         for id in erasure.delete(self._store, self.id):
@@ -250,10 +254,26 @@ class Run(_Handle[T_co]):
         self._resume(caps)
         return self
 
-    def retry(self) -> Self:
-        """Run the failed sub-agents again, and what depends on them."""
-        self._retry()
+    def retry(self, *names: str) -> Self:
+        """Do these agents or keys again, or else the failed agents; then what depended on them."""
+        self._retry(names)
         return self
+
+    def fork(
+        self,
+        *,
+        key: str | None = None,
+        turn: int | None = None,
+        agent: str | None = None,
+        id: str | None = None,
+    ) -> Self:
+        """A stopped copy of all before a key, or before a turn of the lead or of `agent`."""
+        return self._fork(redo.Point(key, turn, agent), id)
+
+    def replay(self, target: Target) -> None:
+        """Run today's workflow against the history. Raises JitneyError where they part."""
+        replaying = redo.replay(self._host.resources, self.id, target)
+        run_sync(replaying, instead="(await runtime.aget(id)).replay(target)")
 
     def diff(self) -> str:
         """What `write` and `edit` changed in the workspace and the uploads, as a unified diff."""
@@ -305,9 +325,22 @@ class AsyncRun(_Handle[T_co]):
         await asyncio.to_thread(self._resume, caps)
         return self
 
-    async def retry(self) -> Self:
-        await asyncio.to_thread(self._retry)
+    async def retry(self, *names: str) -> Self:
+        await asyncio.to_thread(self._retry, names)
         return self
+
+    async def fork(
+        self,
+        *,
+        key: str | None = None,
+        turn: int | None = None,
+        agent: str | None = None,
+        id: str | None = None,
+    ) -> Self:
+        return await asyncio.to_thread(self._fork, redo.Point(key, turn, agent), id)
+
+    async def replay(self, target: Target) -> None:
+        await redo.replay(self._host.resources, self.id, target)
 
     async def diff(self) -> str:
         return await asyncio.to_thread(undo.diff, self._record)

@@ -55,7 +55,8 @@ async def graph_step(
         if history.start(key) != start:
             await begin(execution.record, start)
         asker = Asker(key=key, failures=start.detail)
-        running = UserGraph(execution, graph, f"step:{key}:{arguments}", f"step:{slug(key)}", asker)
+        origin = history.origin(key, arguments)
+        running = UserGraph(execution, graph, origin, f"step:{slug(key)}", asker)
         try:
             result = await running.advance(input, kwargs.get("context"))
         except (Halt, StoreError):
