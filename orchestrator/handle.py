@@ -1,13 +1,14 @@
 """A run's handle. Each look reads the store."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, Self, Unpack
 
 from jitney.agents.agent import Agent, T_co
 from jitney.agents.checks import check_duration
 from jitney.agents.evidence.citations import Citation
+from jitney.agents.files.uploads import Upload
 from jitney.errors import JitneyError
 from jitney.graphs.agent.finding import Finding, citations_of, finding_of, read_findings, value_of
 from jitney.graphs.forecast import cost_of_whole
@@ -15,15 +16,17 @@ from jitney.graphs.workflows.run_values import restored_answer
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.family_approvals import waiting_in_family
-from jitney.memory_store.run.first_answer import keep_first_answer, with_first_answer
+from jitney.memory_store.run.first_answer import with_first_answer
 from jitney.memory_store.run.state import ACTIVE, Status
 from jitney.memory_store.run.waits import Approval, Decision
-from jitney.orchestrator import control, erasure, redo, undo
+from jitney.orchestrator import activity, control, erasure, redo, undo
 from jitney.orchestrator.events import Event, aevents, events
 from jitney.orchestrator.following import Place
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.options import Caps, NewRun, Target, check_target, stored_caps
+from jitney.orchestrator.outputs import OutputFiles
 from jitney.orchestrator.sync import run_sync
+from jitney.orchestrator.transcript import Message, transcript
 
 
 class _Handle(Generic[T_co]):
@@ -161,12 +164,25 @@ class _Handle(Generic[T_co]):
         """What it and its child runs wait for a person to decide, or to answer."""
         return waiting_in_family(self._record.scope)
 
-    def _send(self, text: str) -> None:
-        with self._record.scope.write():
-            keep_first_answer(self._record)
-            control.send(self._record, text)
+    @property
+    def agents(self) -> list[activity.Member]:
+        """Each agent, and then each step in flight, with what it does now and since when."""
+        return activity.members(self._record)
+
+    @property
+    def files(self) -> Mapping[str, bytes]:
+        """What its agents have written under /outputs, by name."""
+        return OutputFiles(self._record.outputs)
+
+    def _send(self, text: str, agent: str | None, files: Mapping[str, Upload] | None) -> None:
+        control.send(self._record, text, agent, files)
         self._first = None
         self._host.dispatch(self.id)
+
+    def _cancel(self, agent: str | None) -> None:
+        control.cancel(self._store, self.id, agent)
+        if agent not in (None, LEAD):
+            self._host.dispatch(self.id)
 
     def _decide(self, approval: str, decision: Decision) -> None:
         control.decide(self._record, approval, decision)
@@ -221,9 +237,18 @@ class Run(_Handle[T_co]):
         """What has happened since a cursor, and what happens until it is no longer active."""
         return events(self._store, Place(after, self.id))
 
-    def send(self, text: str) -> Self:
-        """Tell the lead something at its next turn, or continue a run that has ended."""
-        self._send(text)
+    def transcript(self, agent: str | None = None) -> list[Message]:
+        """An agent's messages, by default the lead's."""
+        return transcript(self._record, agent)
+
+    def send(
+        self, text: str, *, agent: str | None = None, files: Mapping[str, Upload] | None = None
+    ) -> Self:
+        """Tell an agent something at its next turn, or continue a run that has ended.
+
+        By default it is the lead. `files` are added to the run's uploads.
+        """
+        self._send(text, agent, files)
         return self
 
     def approve(self, approval: str, *, edit: Any = None) -> Self:
@@ -245,9 +270,9 @@ class Run(_Handle[T_co]):
         self._signal(key, value)
         return self
 
-    def cancel(self) -> Self:
-        """Stop it promptly, with its work kept."""
-        control.cancel(self._store, self.id)
+    def cancel(self, *, agent: str | None = None) -> Self:
+        """Stop it promptly, with its work kept. Or end one `agent` as partial, and go on."""
+        self._cancel(agent)
         return self
 
     def resume(self, **caps: Unpack[Caps]) -> Self:
@@ -297,8 +322,13 @@ class AsyncRun(_Handle[T_co]):
     def events(self, after: int = 0) -> AsyncIterator[Event]:
         return aevents(self._store, Place(after, self.id))
 
-    async def send(self, text: str) -> Self:
-        await asyncio.to_thread(self._send, text)
+    async def transcript(self, agent: str | None = None) -> list[Message]:
+        return await asyncio.to_thread(transcript, self._record, agent)
+
+    async def send(
+        self, text: str, *, agent: str | None = None, files: Mapping[str, Upload] | None = None
+    ) -> Self:
+        await asyncio.to_thread(self._send, text, agent, files)
         return self
 
     async def approve(self, approval: str, *, edit: Any = None) -> Self:
@@ -317,8 +347,8 @@ class AsyncRun(_Handle[T_co]):
         await asyncio.to_thread(self._signal, key, value)
         return self
 
-    async def cancel(self) -> Self:
-        await asyncio.to_thread(control.cancel, self._store, self.id)
+    async def cancel(self, *, agent: str | None = None) -> Self:
+        await asyncio.to_thread(self._cancel, agent)
         return self
 
     async def resume(self, **caps: Unpack[Caps]) -> Self:

@@ -13,7 +13,7 @@ from jitney.orchestrator.control import RunBusy
 
 _MODULES = {
     "run": ["run"],
-    "inspect": ["runs", "show", "events"],
+    "inspect": ["runs", "show", "transcript", "events", "files"],
     "control": [
         "wait",
         "send",
