@@ -14,6 +14,7 @@ from jitney.graphs.agent.nodes.citation_repair import ask_to_repair, open_draft,
 from jitney.graphs.agent.nodes.output_hooks import accepted
 from jitney.graphs.agent.tools import AgentTools
 from jitney.graphs.faults import AgentError
+from jitney.memory_store.run.agents import CANCELLED_AGENT
 from jitney.memory_store.threads import to_completion
 
 NO_TOOL_CALLS = "Check that the model, and the chat template of its server, can call tools"
@@ -36,7 +37,7 @@ async def finish(agent: ActiveAgent, tools: AgentTools, found: Verdict) -> event
             await ask_to_repair(agent, tools.toolbox, found, text, citations, checker)
             return None
     final = await _final(agent, found, draft, checker, may_go_on=may_go_on)
-    return await _save(agent, final, checker) if final else None
+    return await _save(agent, final, checker, may_go_on=True) if final else None
 
 
 async def _well_formed(agent: ActiveAgent, found: Verdict, *, is_repairing: bool) -> Verdict | None:
@@ -82,12 +83,21 @@ async def _final(
         # It was done before it was asked to repair, and stays so however that went.
         reply = found.text if found.status == "done" else ""
         text = await asyncio.to_thread(repaired, agent, draft, reply, checker)
-        found = Verdict("done", text=text, value=draft.value)
+        is_cancelled = found.cause == CANCELLED_AGENT
+        found = (
+            found._replace(text=text)
+            if is_cancelled
+            else Verdict("done", text=text, value=draft.value)
+        )
     if agent.hooks.has("on_output"):
         return await accepted(agent, found, may_go_on=may_go_on)
     return found
 
 
-async def _save(agent: ActiveAgent, final: Verdict, checker: Checker) -> events.Ended:
-    saving = asyncio.to_thread(end_agent, agent.record, agent.state, final, checker)
+async def _save(
+    agent: ActiveAgent, final: Verdict, checker: Checker, *, may_go_on: bool = False
+) -> events.Ended:
+    saving = asyncio.to_thread(
+        end_agent, agent.record, agent.state, final, checker, may_go_on=may_go_on
+    )
     return await to_completion(saving)
