@@ -167,7 +167,9 @@ class Host:
 
     def _create(self, new: NewRun) -> bool:
         limits = new.caps | {"tenant": new.tenant}
-        return self.store.create(new.id, new.name, new.spec, limits, new.notes, new.uploads)
+        return self.store.create(
+            new.id, new.name, new.spec, limits, new.notes, new.uploads, new.events
+        )
 
     def _prepared(
         self, target: Target, new: NewRun, known: RunState | None, *, resumes: bool
