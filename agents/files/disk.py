@@ -105,6 +105,7 @@ class Disk(Source):
 
     def swap(self, edit: Edit) -> bool:
         path, old, new = edit
+        self._check_is_shown(path)
         self.sweep(path)
         with self._locked(path), _reporting(path, "written"):
             if self.version(path) != old:
@@ -193,7 +194,7 @@ class Disk(Source):
         return any(folded.startswith(f"{path}/".casefold()) for path in self._hidden)
 
     def _check_is_shown(self, path: str) -> None:
-        if self._is_hidden(path):
+        if self._is_hidden(path) or ".." in path.split("/"):
             raise ToolError(f"{path} cannot be written. Choose another path.")
 
     def _check_root(self) -> None:

@@ -1,7 +1,7 @@
 """The steps that bring edits into a tree of files as it is now."""
 
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from jitney.agents.files.merge import merged
@@ -22,16 +22,19 @@ class Target(Protocol):
     def check(self, edit: Edit) -> None: ...
 
 
-def plan(target: Target, edits: Iterable[Edit]) -> list[Edit]:
+def plan(target: Target, edits: Sequence[Edit]) -> list[Edit]:
     """Each edit merged with what is there, in the order in which to make them.
 
     Raises Conflict with all the paths that cannot be merged.
     """
     steps = {}
     conflicts = set()
+    removed = {edit.path.casefold(): edit.old for edit in edits if not edit.new}
     for edit in edits:
         target.check(edit)
         current = target.version(edit.path)
+        if not edit.old and current == removed.get(edit.path.casefold()):
+            current = None  # where case is ignored, this is the file that it was renamed from
         try:
             if (new := merged(edit, current)) != current:
                 steps[edit.path] = Edit(edit.path, current, new)
@@ -41,10 +44,10 @@ def plan(target: Target, edits: Iterable[Edit]) -> list[Edit]:
     conflicts |= _keep_full_folders(target, steps)
     if conflicts:
         raise Conflict(sorted(conflicts))
-    return in_order(steps.values())
+    return _in_order(steps.values())
 
 
-def in_order(edits: Iterable[Edit]) -> list[Edit]:
+def _in_order(edits: Iterable[Edit]) -> list[Edit]:
     """The edits as steps: removals from the bottom up, and then the rest from the top down."""
     removals = []
     others = []

@@ -49,7 +49,7 @@ async def apply_held(
         decision = await record.off_loop(record.approvals.ask, id, agent.id, question, **asked)
         if decision is None:
             return Wait(frozenset([id]))
-        if not decision.approved or decision.edit is not None:
+        if not decision.approved:
             await record.off_loop(record.applications.drop_edits, found)
             raise ToolError(notice("rejected", reason=decision.reason))
     apply = partial(Applier(record, tools.tree).apply, origin, lambda: edits)

@@ -33,7 +33,7 @@ class Drafting(NamedTuple):
         source = tree.workspace.source
         for owner in self.owners:
             source = Draft(source, record.drafts.of(owner), agent)
-        return Tree(tree.workspace.through(source, self.may_write), tree.mounts, tree.hosts)
+        return tree.through(source, self.may_write)
 
 
 def read_diffs(record: Record, agents: Sequence[AgentState]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from jitney.agents.evidence.citations import Checker
 from jitney.agents.evidence.shown import SeenFiles
 from jitney.agents.files.editing import Editor
 from jitney.agents.files.mount import Mount
+from jitney.agents.tools.apply import apply_tools
 from jitney.agents.tools.control import allow_names_alone
 from jitney.agents.tools.tool import Tool
 from jitney.graphs.agent.active import ActiveAgent
@@ -21,10 +22,17 @@ class AgentTools:
         definition = agent.definition
         self._journals = agent.record.journals
         self._agent = agent.id
-        self.tree = equipment.files.tree(definition.skills, _mounts(agent), definition.allow)
-        self.editor = Editor(self.tree, SeenFiles(self._journals, agent.id), agent.record.changes)
+        tree = equipment.files.tree(definition.skills, _mounts(agent), definition.allow)
+        self.tree = agent.drafting.view(tree, agent.record, agent.id)
+        seen = SeenFiles(self._journals, agent.id)
+        self.editor = Editor(self.tree, seen, agent.record.changes, agent.id)
         self.toolbox = equipment.toolboxes.of(
-            definition, self.tree, mcp_tools, is_lead=agent.is_lead, editor=self.editor
+            definition,
+            self.tree,
+            mcp_tools,
+            is_lead=agent.is_lead,
+            editor=self.editor,
+            more=apply_tools(agent.record, self.tree, agent.id, definition),
         )
         if agent.execution.run.spec.reuse and agent.is_lead and self.toolbox.delegate:
             allow_names_alone(self.toolbox.delegate)

@@ -72,9 +72,11 @@ class Changes:
 
     def __iter__(self) -> Iterator[FileChange]:
         """In order of path. They may be large, so each is read when its turn comes."""
+        return filter(None, map(self.of, self.paths()))
+
+    def paths(self) -> list[str]:
         rows = self.scope.select("changes", columns="path")
-        paths = sorted(self.scope.unpack(row["path"], "a change") for row in rows)
-        return filter(None, map(self.of, paths))
+        return sorted(self.scope.unpack(row["path"], "a change") for row in rows)
 
     def of(self, path: str) -> FileChange | None:
         for row in self.scope.select("changes", "id = ?", digest(path)):

@@ -14,6 +14,7 @@ from jitney import Conflict, ToolError
 from jitney.agents.files.diff import diff_of
 from jitney.agents.files.disk import Disk
 from jitney.agents.files.draft import Draft
+from jitney.agents.files.plan import plan
 from jitney.agents.files.workspace import Workspace
 from jitney.memory_store.run.edits import FOLDER, NEW_FILE, Edit, Version
 from jitney.orchestrator import undo
@@ -144,3 +145,13 @@ def test_tools_read_the_ignored_files_that_commands_left_but_no_link_there(draft
     texts = dict(workspace.texts(list(workspace.walk())))
     assert texts == {"src/a": "a", "src/b": "mine", "src/log": "left"}
     assert not workspace.has("out/secret") and list(made.layout()) == ["src/b"]
+
+
+def test_a_rename_of_case_alone_loses_no_file_where_case_is_ignored(root, place):
+    class IgnoringCase(Disk):
+        def version(self, path):
+            return super().version(path.lower())
+
+    place.fill({"readme": "1"})
+    rename = [Edit("readme", file(b"1"), None), Edit("README", None, file(b"1"))]
+    assert plan(IgnoringCase(root), rename) == rename
