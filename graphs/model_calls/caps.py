@@ -15,12 +15,13 @@ MARGIN = 1.15
 
 
 class OverCap(Halt):
-    """The stop of a run whose next call could take `need` of its own `limit`."""
+    """The stop of a run whose next call could take `need` of its `limit`, or an ancestor's."""
 
-    def __init__(self, reason: str, limit: str, need: float) -> None:
+    def __init__(self, reason: str, limit: str, need: float, ancestor: str | None) -> None:
         super().__init__(reason)
         self.limit = limit
         self.need = need
+        self.ancestor = ancestor
 
 
 def check_unpriced(execution: Execution, model: str, price: str) -> None:
@@ -46,32 +47,34 @@ def over_limit(refusal: Refusal, call: Reservation) -> Halt:
     limit, used, cap, budget_use, *_ = refusal
     if budget_use:
         return Halt(_out_of_budget(budget_use, call))
+    ancestor = refusal.ancestor
+    who, its = (f"Run {ancestor}, with its children,", "its ") if ancestor else ("It", "")
     if limit == "max_tokens":
         reason = (
-            f"It has used {used:,} of its {cap:,} tokens, and the next call "
-            f"could take {call.tokens:,}. Raise max_tokens (--max-tokens) to go on."
+            f"{who} has used {used:,} of its {cap:,} tokens, and the next call "
+            f"could take {call.tokens:,}. Raise {its}max_tokens (--max-tokens) to go on."
         )
-        return OverCap(reason, limit, call.tokens)
+        return OverCap(reason, limit, call.tokens, ancestor)
     reason = (
-        f"It has used ${used:.2f} of its ${cap:.2f}, and the next call "
-        f"could cost ${call.cost:.2f}. Raise max_cost (--max-cost) to go on."
+        f"{who} has used ${used:.2f} of its ${cap:.2f}, and the next call "
+        f"could cost ${call.cost:.2f}. Raise {its}max_cost (--max-cost) to go on."
     )
-    return OverCap(reason, limit, call.cost)
+    return OverCap(reason, limit, call.cost, ancestor)
 
 
 def announce_halt(record: Record, halt: Halt) -> str:
     """The reason with which a run stops. At a cap, it notes which would be enough. It blocks."""
     if not isinstance(halt, OverCap):
         return halt.reason
-    run = record.state()
-    whole = forecast(record)
+    run = record.relative(halt.ancestor).state() if halt.ancestor else record.state()
+    whole = None if halt.ancestor else forecast(record)
     in_dollars = halt.limit == "max_cost"
     used = run.cost if in_dollars else run.tokens
     reserved = halt.need + (run.unconfirmed if in_dollars else run.unconfirmed_tokens)
     growth = whole.cost / run.cost if whole and run.cost else 0
     enough = _round_up(MARGIN * growth * used + reserved if growth else 2 * (used + reserved))
     enough = enough if in_dollars else math.ceil(enough)
-    record.journals.emit("cap", {"limit": halt.limit, "enough": enough})
+    record.journals.emit("cap", {"limit": halt.limit, "enough": enough, "run": run.id})
     if not (whole and growth):
         return halt.reason
     return (
@@ -85,9 +88,11 @@ def caps_to_go_on(record: Record) -> dict[str, float]:
     run = record.state()
     caps = {}
     if run.status == "stopped":
-        event = record.journals.latest("", ["cap"])
-        if event and event.cursor > run.claimed:
-            caps[event.data["limit"]] = event.data["enough"]
+        for each in [*record.children.descendants(), run]:  # a child may have met this run's cap
+            journals = record.relative(each.id).journals
+            event = journals.latest("", ["cap"]) if each.status == "stopped" else None
+            if event and event.cursor > each.claimed and event.data["run"] == run.id:
+                caps[event.data["limit"]] = event.data["enough"]
         if run.deadline and run.deadline <= time.time():
             caps["deadline"] = math.ceil(max(2 * (run.deadline - run.created), 60))
     return caps
