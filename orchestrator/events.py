@@ -35,6 +35,7 @@ _FIELDS = {
     "fallback": ("model", "to", "cause"),
     "step": ("key",),
     "approval": ("id", "question", "tool", "arguments", "call", "key", "is_question"),
+    "child": ("id", "status"),
     "signal": ("key",),
     "kept": ("key",),
     "decision": ("id", "approved", "edit", "reason"),

@@ -93,6 +93,12 @@ class Journals:
         rows = self.scope.select("events", where, agent, *kinds)
         return sorted(map(StoredEvent.of, rows))
 
+    def emitted(self, kind: str) -> list[StoredEvent]:
+        """The run's own events of a kind."""
+        return sorted(
+            map(StoredEvent.of, self.scope.select("events", "agent = '' AND kind = ?", kind))
+        )
+
     def listing(self, agent: str) -> list[Row]:
         where = "agent = ? AND size > 0 ORDER BY seq"
         return self.scope.select("events", where, agent, columns="seq, kind, size, time")

@@ -1,8 +1,6 @@
 """An agent or a workflow as a node of someone else's graph. Each visit to the node is one run."""
 
 import asyncio
-import inspect
-import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
@@ -17,7 +15,6 @@ from jitney.agents.agent import Agent
 from jitney.agents.output import output_type
 from jitney.errors import UsageError
 from jitney.graphs.user_graphs.messages import Answer, Visit, messages_graph
-from jitney.graphs.workflows.context import Workflow
 from jitney.memory_store.run.waits import Approval
 from jitney.memory_store.store import Store
 from jitney.orchestrator.events import public
@@ -25,6 +22,7 @@ from jitney.orchestrator.following import POLL_SECONDS
 from jitney.orchestrator.handle import AsyncRun, start
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.options import NewRun, Options, Target, new_run
+from jitney.orchestrator.serving.messages import check_takes_message, run_on_message
 from jitney.orchestrator.sync import run_sync
 
 CONVERSATION = "conversation.md"
@@ -46,7 +44,7 @@ class Decided(BaseModel, strict=True, extra="forbid"):
 
 def as_graph(host: Host, target: Target, options: Options) -> Any:
     # What is wrong is refused now, and not in the middle of the outer graph.
-    _check_target(target)
+    check_takes_message(target, "as_graph")
     new_run(Agent(), ["task"], _with_id(options, "0" * 20))
 
     async def respond(visit: Visit) -> Answer:
@@ -54,7 +52,7 @@ def as_graph(host: Host, target: Target, options: Options) -> Any:
         if isinstance(target, Agent):
             new = await asyncio.to_thread(_agent_run, host, target, visit, given)
         else:
-            new = _workflow_run(target, visit.task, given)
+            new = run_on_message(target, visit.task, given)
         async with _streaming_events(host.store, new.id, visit):
             run = await start(host, target, new)
             errors = list[str]()
@@ -65,19 +63,6 @@ def as_graph(host: Host, target: Target, options: Options) -> Any:
         return Answer(_as_text(target, answer), run.id, cost)
 
     return messages_graph(target.name, respond, partial(run_sync, instead="graph.ainvoke(...)"))
-
-
-def _check_target(target: Target) -> None:
-    if not isinstance(target, Agent | Workflow):
-        raise UsageError(f"as_graph takes an Agent or a @workflow function, not {target!r:.60}.")
-    if isinstance(target, Workflow):
-        try:
-            inspect.signature(target.function).bind("ctx", "message")
-        except TypeError as error:
-            raise UsageError(
-                f"As a graph, {target.name} is given one argument, the last user message: {error}. "
-                "Call it from a workflow that takes just that."
-            ) from error
 
 
 def _with_id(options: Options, key: str) -> Options:
@@ -97,16 +82,6 @@ def _agent_run(host: Host, agent: Agent, visit: Visit, options: Options) -> NewR
     return new._replace(
         notes={} if shown == visit.conversation else {CONVERSATION: visit.conversation}
     )
-
-
-def _workflow_run(workflow: Workflow[..., Any], message: str, options: Options) -> NewRun:
-    """The message is the workflow's argument: as text, or as JSON if its type takes no text."""
-    try:
-        return new_run(workflow, [message], options)
-    except UsageError:
-        with suppress(json.JSONDecodeError):
-            return new_run(workflow, [json.loads(message)], options)
-        raise
 
 
 def _as_text(target: Target, answer: Any) -> str:

@@ -281,7 +281,7 @@ def test_wrong_calls_say_what_to_do(runtime):
     @workflow
     async def compare(ctx, old, new): ...
 
-    with pytest.raises(UsageError, match=r"compare is given one argument.*'new'"):
+    with pytest.raises(UsageError, match=r"gives compare one argument.*'new'"):
         runtime.as_graph(compare)
     with pytest.raises(UsageError, match="an Agent or a @workflow"):
         runtime.as_graph(compare.function)

@@ -1,0 +1,1 @@
+"""An agent or a workflow as an ASGI app that speaks AG-UI, for chat windows."""
