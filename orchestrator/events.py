@@ -38,6 +38,8 @@ _FIELDS = {
     "child": ("id", "status"),
     "signal": ("key",),
     "kept": ("key",),
+    "redo": ("names",),
+    "fork": ("source", "key", "turn", "agent"),
     "decision": ("id", "approved", "edit", "reason"),
     "withdrawn": ("id",),
     "damaged": ("cause",),

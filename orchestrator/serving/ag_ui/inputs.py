@@ -4,6 +4,9 @@ import base64
 import json
 import mimetypes
 import re
+from collections.abc import Set
+from contextlib import suppress
+from itertools import takewhile
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from ag_ui.core import DataSource, TextPart, UserMessage
@@ -18,6 +21,7 @@ MAX_BODY_BYTES = 25 * 2**20
 MAX_TEXT_BYTES = 40_000
 """It leaves room, in what `send` takes, for the names of the attachments."""
 MAX_PARTS = 30
+MAX_UNREAD = 20
 MAX_NAME_CHARACTERS = 60
 M = TypeVar("M", bound=BaseModel)
 _Id = Annotated[str, StringConstraints(min_length=1, max_length=1_000)]
@@ -47,6 +51,14 @@ class ApprovalPayload(BaseModel, strict=True, extra="forbid"):
     reason: str = ""
 
 
+class Said(NamedTuple):
+    """A user's message, with the name and content of each attachment."""
+
+    id: str
+    text: str
+    attachments: list[tuple[str, bytes]]
+
+
 class RunInput(BaseModel):
     """The part of a `RunAgentInput` that is used. Its tools, context, state and props are not."""
 
@@ -55,19 +67,18 @@ class RunInput(BaseModel):
     messages: list[ListedMessage] = Field(fail_fast=True)
     resume: Annotated[list[Resumption], Field(fail_fast=True, max_length=10_000)] | None = None
 
-    @property
-    def last_said(self) -> list[ListedMessage]:
-        """The user's messages at the end of the conversation. Only these can be new."""
-        others = (n for n, each in enumerate(self.messages, 1) if each.role != "user")
-        return self.messages[max(others, default=0) :]
-
-
-class Said(NamedTuple):
-    """A user's message, with the name and content of each attachment."""
-
-    id: str
-    text: str
-    attachments: list[tuple[str, bytes]]
+    def new_messages(self, known: Set[str]) -> list[Said]:
+        """The user's messages at the end of the conversation, after all that are `known`."""
+        last = takewhile(lambda m: m.role == "user" and m.id not in known, reversed(self.messages))
+        new = [*{message.id: message for message in last}.values()][::-1]
+        if len(new) > MAX_UNREAD:
+            raise HTTPException(413, f"A request may bring up to {MAX_UNREAD} new messages.")
+        messages = []
+        for listed in new[:-1]:
+            # One that was refused stays with the client, and must block no later one.
+            with suppress(HTTPException):
+                messages.append(_read_message(listed))
+        return [*messages, *map(_read_message, new[-1:])]
 
 
 def read_input(body: bytes) -> RunInput:
@@ -87,7 +98,7 @@ def validated(model: type[M], data: object, what: str) -> M:
         raise HTTPException(400, f"{what} is wrong at {where!a:.100}: {first['msg']}.") from None
 
 
-def read_message(listed: ListedMessage) -> Said:
+def _read_message(listed: ListedMessage) -> Said:
     if isinstance(listed.content, list) and len(listed.content) > MAX_PARTS:
         raise HTTPException(413, f"A message may have up to {MAX_PARTS} parts. Send the rest next.")
     content = validated(UserMessage, vars(listed), "The message").content

@@ -5,8 +5,9 @@ on it. So a request may be sent twice, to any server.
 """
 
 import json
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import PurePosixPath
@@ -20,6 +21,7 @@ from jitney.graphs.values.stored import as_json
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.family_approvals import waiting_in_family
+from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.waits import Approval, Decision
 from jitney.orchestrator import control
@@ -28,11 +30,11 @@ from jitney.orchestrator.options import NewRun, Options, Target, new_run
 from jitney.orchestrator.outside_values import stored_json
 from jitney.orchestrator.serving.ag_ui.client import Client
 from jitney.orchestrator.serving.ag_ui.inputs import (
+    MAX_UNREAD,
     ApprovalPayload,
     Resumption,
     RunInput,
     Said,
-    read_message,
     validated,
 )
 from jitney.orchestrator.serving.messages import run_on_message
@@ -44,7 +46,8 @@ It holds no text, as hooks may yet take something out of that.
 """
 ANSWERED = "answered"
 """The event of a client's answer to the interrupt `id`, with the `digest` of that answer."""
-MAX_UNREAD = 20
+_AFTER_THE_TASK = 1
+"""The cursor of a run's first event, which is the `said` of its task."""
 
 
 class Accepted(NamedTuple):
@@ -72,30 +75,27 @@ class Thread:
         self._target = target
 
     def accept(self, request: RunInput) -> Accepted:
-        """Act on all that is new in a request, or on none of it."""
+        """Act on what is new in a request."""
         id = self.record.id
         run = self.store.find(id)
         # What is slow, or may be refused, is done before the run is locked.
-        messages = _new_messages(request, self._known_messages() if run else set())
+        messages = request.new_messages(self._known_messages() if run else set())
+        if not isinstance(self._target, Agent):
+            messages = messages[-1:]  # a workflow takes one
         if not (messages or (run and request.resume)):
             return Accepted(run.cursor if run else 0, [each.id for each in request.resume or ()])
         terms = new_run(Agent(), ["task"], self._options)
-        first = None if run else self._first_run(messages[0])
-        with self.store.db.transaction(id):
-            is_new = first is not None and not self.store.find(id)
-            if first and is_new:
-                self._host.queue(first, resume=False)
-            with self.record.scope.write("*") as row:
-                if is_new:
-                    self.record.journals.emit(SAID, {"id": messages[0].id, "number": 0})
-                answers, stale = self._new_answers(request)
-                known = self._known_messages()
-                messages = [said for said in messages if said.id not in known]
-                if messages or answers:
-                    self._go_on(RunState.of(row), terms, messages, answers)
-                cursor = self.store.summary(id).cursor
-        self.store.db.flush()
-        self._host.dispatch(id)
+        if not run:
+            self._start(messages[0])
+        with self.record.scope.write_durably("*") as row:
+            answers, stale = self._new_answers(request)
+            known = self._known_messages()  # the same request may have come twice at once
+            messages = [said for said in messages if said.id not in known]
+            if messages or answers:
+                self._go_on(RunState.of(row), terms, messages, answers)
+            cursor = self.store.summary(id).cursor if run or messages else _AFTER_THE_TASK
+        for woken in {id, *(approval.run_id for approval, _ in answers)}:
+            self._host.dispatch(woken)
         return Accepted(cursor, stale)
 
     def texts(self) -> dict[int, str]:
@@ -135,13 +135,20 @@ class Thread:
                 stale.append(answer.id)
         return answers, stale
 
-    def _first_run(self, said: Said) -> NewRun:
+    def _start(self, said: Said) -> None:
         own = self._options.get("files") or {}
         files = _named(said, own.__contains__)
         text = _with_names(said, files) if isinstance(self._target, Agent) else said.text
         with _blaming_the_client():
             new = run_on_message(self._target, text, self._options | {"files": {**own, **files}})
-        return self._host.resources.defaults.with_terms(self._target, new)
+        new = new._replace(events=[NewEvent(SAID, {"id": said.id, "number": 0})])
+        try:
+            self._host.queue(
+                self._host.resources.defaults.with_terms(self._target, new), resume=False
+            )
+        except UsageError:
+            if not self.store.find(new.id):  # or else another message was first, and this follows
+                raise
 
     def _go_on(
         self,
@@ -180,26 +187,14 @@ class Thread:
 
     def _send(self, said: Said) -> None:
         record = self.record
-        read = record.journals.last(LEAD, "message")
-        after = read.data["number"] if read else 0
-        if len(record.steering.messages(LEAD, after)) >= MAX_UNREAD:
-            raise HTTPException(429, f"{MAX_UNREAD} messages wait to be read. Wait for an answer.")
+        # A run that waits or has stopped pays for nothing, so no cap would end a flood.
+        reply = record.journals.last(LEAD, "reply")
+        since = max(reply.time if reply else 0, time.time() - 3600)
+        if sum(each.time > since for each in record.journals.emitted(SAID)) >= MAX_UNREAD:
+            raise HTTPException(429, f"{MAX_UNREAD} messages have had no answer. Try again later.")
         files = _named(said, lambda path: bool(record.uploads.listing(path)))
-        control.send(record, _with_names(said, files), files=files)
-        number = record.steering.messages(LEAD, after)[-1].number
+        number = control.send(record, _with_names(said, files), files=files)
         record.journals.emit(SAID, {"id": said.id, "number": number})
-
-
-def _new_messages(request: RunInput, known: set[str]) -> list[Said]:
-    """The new messages. One that was refused stays with the client, and must block no other."""
-    new = [*{each.id: each for each in request.last_said if each.id not in known}.values()]
-    if len(new) > MAX_UNREAD:
-        raise HTTPException(413, f"A request may bring up to {MAX_UNREAD} new messages.")
-    messages = []
-    for listed in new[:-1]:
-        with suppress(HTTPException):
-            messages.append(read_message(listed))
-    return [*messages, *map(read_message, new[-1:])]
 
 
 def _note_of(answer: Resumption) -> dict[str, str]:
