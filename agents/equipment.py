@@ -94,7 +94,7 @@ class Equipment:
         builtin = set(toolbox.builtin)
         added = (tool for name, tool in toolbox.tools.items() if name not in builtin)
         may_write = "write" in self.files.allowed(agent.allow) or self.access.memory is not None
-        writes = may_write and not builtin.isdisjoint(("write", "edit"))
+        writes = (may_write or toolbox.writes_draft) and not builtin.isdisjoint(("write", "edit"))
         has_effects = writes or "shell" in builtin or not all(tool.read_only for tool in added)
         return agent.inherited if has_effects else ""
 

@@ -41,7 +41,8 @@ def size_key(fan_out: str) -> str:
 
 def workflow_agents(agents: Agents) -> Iterator[Sequence[AgentState]]:
     """The agents that have no parent, a page at a time."""
-    return pages(agents.children(""))
+    ids = [row["id"] for row in agents.scope.select("agents", "parent = ''", columns="id")]
+    return map(agents.among, pages(ids))
 
 
 def progress(agents: Agents, history: StoredHistory) -> tuple[list[FanOutTotals], list[BegunAgent]]:
@@ -85,9 +86,7 @@ def most_telling(agents: Agents, limit: int) -> list[tuple[AgentState, float]]:
     ids = [row["id"] for row in rows]
     rows = agents.scope.select_among("agents", "id", ids, columns=f"id, {OWN_COST} AS cost")
     costs = {row["id"]: row["cost"] for row in rows}
-    return [
-        (state, costs[state.id]) for state in sorted(map(agents.get, ids), key=lambda s: s.position)
-    ]
+    return [(state, costs[state.id]) for state in agents.among(ids)]
 
 
 def count_ended(agents: Agents) -> int:

@@ -75,6 +75,9 @@ def tell(host: Host, id: str, as_json: bool, first: Row | None = None) -> int:
     kept = ["reused" in member.result for member in members if member.id != LEAD]
     if kept and state.spec.reuse:
         terminal.say(f"{sum(kept)} of {len(kept)} findings reused.")
+    if state.spec.terms.draft and host.store.record(id).drafts.of(LEAD).state.changes:
+        terminal.say(f"Its changes are in a draft. To see them: {command(host, 'diff', id)}")
+        terminal.say(f"To make them: {command(host, 'apply', id)}")
     for line in next_steps(host, state):
         terminal.say(line)
     return {"done": terminal.DONE, "failed": terminal.FAILED}.get(state.status, terminal.STOPPED)

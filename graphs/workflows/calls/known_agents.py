@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from jitney.agents.agent import Agent
+from jitney.graphs.agent.drafting import read_diffs
 from jitney.graphs.agent.finding import Finding, finding_of, read_findings, value_of
 from jitney.graphs.values.stored import stale_result
 from jitney.graphs.workflows.calls.agent_tasks import AgentTask, label_of, origin_of
@@ -32,6 +33,9 @@ class KnownAgents:
         self._files = record.findings
         self._states: dict[str, AgentState] = {}  # by the digest of the origin
         self._texts: dict[str, str] = {}
+        self._diffs: dict[str, str] = {}
+        self.drafters: dict[str, tuple[Agent, int]] = {}
+        """By id, the definition and the attempts of each agent whose finding has a draft."""
         self._statuses: dict[str, Counter[str]] = {}
         for page in workflow_agents(record.agents):
             self.remember(record, page)
@@ -53,15 +57,19 @@ class KnownAgents:
     def take_finding(self, key: str, name: str | None, agent: Agent) -> Finding:
         """A pass asks for each finding once, so it is not kept."""
         state = self._states.pop(digest(origin_of(key, name)))
+        if (diff := self._diffs.pop(state.id, "")) or agent.draft:
+            self.drafters[state.id] = (agent, state.attempts)
         try:
             _check_has_value(state, agent)
-            return finding_of(self._files, state, self._texts.pop(state.id), agent.output)
+            return finding_of(self._files, state, self._texts.pop(state.id), agent.output, diff)
         except ValueError as error:
             raise stale_result(label_of(key, name), error) from error
 
     def remember(self, record: Record, states: Sequence[AgentState]) -> None:
         """It blocks. The briefs are left out, as the workflow's code makes them again."""
-        self._texts.update(read_findings(record, [state for state in states if state.ended]))
+        ended = [state for state in states if state.ended]
+        self._texts.update(read_findings(record, ended))
+        self._diffs.update(read_diffs(record, ended))
         self._states.update({state.origin: replace(state, task={}) for state in states})
 
 
