@@ -12,6 +12,7 @@ from jitney.errors import JitneyError, StoreError, UsageError
 from jitney.graphs.agent.finding import cause_of, value_of
 from jitney.graphs.agent.lifecycle import NOT_AWAITED, Verdict, end_agent
 from jitney.graphs.agent.runner import Runner
+from jitney.graphs.child_runs import awaiting_children
 from jitney.graphs.execution import leave_graph
 from jitney.graphs.model_calls.caps import announce_halt
 from jitney.graphs.tracing import telemetry, traces
@@ -35,6 +36,9 @@ class Outcome(NamedTuple):
 
 def paused(record: Record, pause: Pause) -> Outcome:
     """How a run stands while it has no owner. It blocks."""
+    if pause.needs_children:
+        status, reason, wake_at = awaiting_children(record, pause)
+        return Outcome(status, reason, None, wake_at)
     if pause.until is None:
         return Outcome("waiting", f"It waits for {record.inbox.awaited()}.")
     until = time.strftime("until %Y-%m-%d %H:%M:%S UTC", time.gmtime(pause.until))

@@ -14,9 +14,11 @@ from jitney.agents.agent import Agent
 from jitney.agents.compiled import CompiledGraph, is_graph
 from jitney.errors import Rejected, UsageError
 from jitney.graphs.agent.finding import Finding
+from jitney.graphs.child_runs import ChildCall
 from jitney.graphs.values.fingerprints import fingerprint
 from jitney.graphs.workflows.calls.agent_tasks import AgentCall
 from jitney.graphs.workflows.calls.approvals import approval_work
+from jitney.graphs.workflows.calls.children import child_step
 from jitney.graphs.workflows.calls.functions import function_step
 from jitney.graphs.workflows.calls.signals import signal_work
 from jitney.graphs.workflows.calls.timers import When, time_limit, timer_work
@@ -220,6 +222,25 @@ class Context:
 
         call = AgentCall(self._claim(key), agent, {}, inputs, retries, on_failure, concurrency)
         return each(self._claims, self._agents, call, briefs)
+
+    @overload
+    async def child(self, key: str, target: Agent[T], task: str, /, **options: Any) -> T: ...
+    @overload
+    async def child(
+        self, key: str, target: Workflow[..., T], /, *arguments: Any, **options: Any
+    ) -> T: ...
+    async def child(self, key: str, target: Any, /, *arguments: Any, **options: Any) -> Any:
+        """Have an agent or a workflow done as a run of its own, under our caps. Returns its answer.
+
+        `options` are those of `Runtime.run`. Raises JitneyError if it fails or is cancelled.
+        """
+        full = self._claim(key)
+        if not isinstance(target, Agent | Workflow):
+            raise UsageError(
+                f"The child {full!r} takes an Agent or a @workflow function, not {target!r:.60}."
+            )
+        call = ChildCall(full, target, arguments, options)
+        return await child_step(self._claims, self.run_id, call)
 
     async def approve(self, key: str, question: str) -> Any:
         """Wait, with no process alive, for a person. Returns their edit, or raises Rejected."""
