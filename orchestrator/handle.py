@@ -10,6 +10,7 @@ from jitney.agents.checks import check_duration
 from jitney.agents.evidence.citations import Citation
 from jitney.agents.files.uploads import Upload
 from jitney.errors import JitneyError
+from jitney.graphs.agent.drafting import read_diffs
 from jitney.graphs.agent.finding import Finding, citations_of, finding_of, read_findings, value_of
 from jitney.graphs.forecast import cost_of_whole
 from jitney.graphs.workflows.run_values import restored_answer
@@ -143,12 +144,14 @@ class _Handle(Generic[T_co]):
         outputs = {agent.name: agent.output for agent in named}
         ended = [agent for agent in self._record.agents.all() if agent.ended and agent.id != LEAD]
         texts = read_findings(self._record, ended)
+        diffs = read_diffs(self._record, ended)
         return [
             finding_of(
                 self._record.findings,
                 agent,
                 texts[agent.id],
                 outputs.get(agent.task["agent"]) if agent.depth == 1 else None,
+                diffs.get(agent.id, ""),
             )
             for agent in ended
         ]
@@ -301,8 +304,12 @@ class Run(_Handle[T_co]):
         run_sync(replaying, instead="(await runtime.aget(id)).replay(target)")
 
     def diff(self) -> str:
-        """What `write` and `edit` changed in the workspace and the uploads, as a unified diff."""
+        """What it changed in the user's files or in its lead's draft, as `git apply` takes it."""
         return undo.diff(self._record)
+
+    def apply(self) -> list[str]:
+        """Merge its lead's draft into the workspace, and give the paths. It may raise Conflict."""
+        return undo.apply(self._store, self.id)
 
     def rollback(self) -> list[str]:
         """Undo its `diff`, and give the paths. Raises if somebody has changed one of them since."""
@@ -374,6 +381,9 @@ class AsyncRun(_Handle[T_co]):
 
     async def diff(self) -> str:
         return await asyncio.to_thread(undo.diff, self._record)
+
+    async def apply(self) -> list[str]:
+        return await asyncio.to_thread(undo.apply, self._store, self.id)
 
     async def rollback(self) -> list[str]:
         return await asyncio.to_thread(undo.rollback, self._store, self.id)

@@ -242,6 +242,16 @@ class Context:
         call = ChildCall(full, target, arguments, options)
         return await child_step(self._claims, self.run_id, call)
 
+    async def apply(self, key: str, finding: Finding[Any]) -> list[str]:
+        """Merge the draft of an agent that is done into the workspace. Returns the changed paths.
+
+        Raises Conflict, and changes nothing, if others have since changed the same lines.
+        """
+        from jitney.graphs.workflows.calls.drafts import apply_work  # few workflows need it
+
+        work = apply_work(self._claims.history, self._agents, self._claim(key), finding)
+        return list(await self._claims.perform(work))
+
     async def approve(self, key: str, question: str) -> Any:
         """Wait, with no process alive, for a person. Returns their edit, or raises Rejected."""
         full = self._claim(key)

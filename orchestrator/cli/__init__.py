@@ -31,7 +31,7 @@ _MODULES = {
     "search": ["search"],
     "report": ["report"],
     "check": ["check"],
-    "diff": ["diff", "rollback"],
+    "diff": ["diff", "apply", "rollback"],
     "move": ["export", "import", "prune"],
     "tenants": ["budget", "purge"],
     "eval": ["eval"],

@@ -1,4 +1,4 @@
-"""`jitney diff` and `jitney rollback`."""
+"""`jitney diff`, `jitney apply` and `jitney rollback`."""
 
 import sys
 
@@ -15,7 +15,7 @@ from jitney.orchestrator.showing import printable
 @click.argument("id")
 @flags.store
 def diff(id: str, store: str) -> None:
-    """Show what a run's tools changed in the workspace."""
+    """Show what a run changed in the workspace, or in its draft."""
     with open_host(store) as host:
         text = find(host, id).diff()
     # A pipe gets the exact text, so that `git apply` takes it.
@@ -26,11 +26,29 @@ def diff(id: str, store: str) -> None:
 @click.argument("id")
 @flags.store
 @flags.as_json
+def apply(id: str, store: str, as_json: bool) -> None:
+    """Merge a run's draft into the workspace."""
+    with open_host(store) as host:
+        paths = find(host, id).apply()
+    if as_json:
+        print_json({"id": id, "applied": paths})
+    else:
+        say(f"Run {id}: {_files(paths)} changed.")
+
+
+@click.command()
+@click.argument("id")
+@flags.store
+@flags.as_json
 def rollback(id: str, store: str, as_json: bool) -> None:
-    """Undo what a run's tools changed in the workspace."""
+    """Undo what a run changed in the workspace."""
     with open_host(store) as host:
         paths = find(host, id).rollback()
     if as_json:
         print_json({"id": id, "restored": paths})
     else:
-        say(f"Run {id}: {len(paths)} file{'s' * (len(paths) != 1)} put back.")
+        say(f"Run {id}: {_files(paths)} put back.")
+
+
+def _files(paths: list[str]) -> str:
+    return f"{len(paths):,} file{'s' * (len(paths) != 1)}"
