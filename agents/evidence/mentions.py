@@ -65,11 +65,15 @@ class Mention(NamedTuple):
         return self.text == self.path
 
 
+def may_cite(text: str) -> bool:
+    return bool(_NUMBERS.search(text) or _LINE_OF.search(text) or "://" in text)
+
+
 def mentions(
     text: str, exists: Callable[[str], bool], is_plausible: Callable[[str], bool]
 ) -> Iterator[Mention]:
     """Those of files that exist or plausibly might. What the text only quotes is passed over."""
-    if not (_NUMBERS.search(text) or _LINE_OF.search(text) or "://" in text):
+    if not may_cite(text):
         return
     for offset, line, block in _prose(text):
         found = [*_with_numbers(line, block, exists, is_plausible), *_in_words(line, exists)]
