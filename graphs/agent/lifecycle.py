@@ -63,7 +63,7 @@ def end_agent(
     ending = list(_with_unfinished_below(record, agent, verdict))
     ends = [_end(record, each, how, checker and checker.of(each.id)) for each, how in ending]
     with record.scope.write():
-        if may_go_on and record.scope.seen.steering and record.steering.unheard(agent.id):
+        if may_go_on and record.scope.seen.steering and record.steering.has_unheard(agent.id):
             raise Overtaken
         last_events = [
             as_next(record.journals, each.id, events.Ended(how.status, how.cause))

@@ -120,14 +120,20 @@ class Steering:
         """The agents that have been cancelled, and have yet to end."""
         return {row["agent"] for row in self._scope.select("cancels", _IS_OPEN)}
 
-    def unheard(self, only: str | None = None) -> set[str]:
-        """The unfinished agents, or `only` that one, with a message or a cancel to look at."""
-        where = "agent IN (SELECT id FROM agents WHERE run = messages.run AND ended IS NULL)"
-        columns = "agent, max(number) AS number"
-        found = {agent for agent in self.cancelled() if only in (None, agent)}
-        for row in self._scope.select("messages", f"{where} GROUP BY agent", columns=columns):
-            if only in (None, row["agent"]) and self.last_shown(row["agent"]) < row["number"]:
-                found.add(row["agent"])
+    def has_unheard(self, agent: str) -> bool:
+        """Whether an agent has a cancel, or a message that it has not been shown."""
+        return self.is_cancelled(agent) or bool(self.messages(agent, self.last_shown(agent)))
+
+    def to_wake(self) -> set[str]:
+        """The unfinished agents that have something unheard, and all above them."""
+        is_unfinished = (
+            "agent IN (SELECT id FROM agents WHERE run = messages.run AND ended IS NULL)"
+        )
+        sent_to = self._scope.select("messages", is_unfinished, columns="DISTINCT agent")
+        found = self.cancelled() | {r["agent"] for r in sent_to if self.has_unheard(r["agent"])}
+        latest = found
+        while latest := {agent.parent for agent in self._agents.among([*latest])} - found - {""}:
+            found |= latest
         return found
 
     def last_shown(self, agent: str) -> int:
