@@ -10,7 +10,7 @@ agents that are needed.
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -112,7 +112,7 @@ class Waiter:
 
     def __init__(self) -> None:
         self._decided: Set[str] = frozenset()
-        self._changed = asyncio.Event()
+        self._sleepers: dict[asyncio.Future[None], tuple[Wait, Callable[[], bool]]] = {}
         self._listeners: dict[str, Callable[[], None]] = {}
         self.batched: dict[str, str] = {}
         """The id of the batched call that each agent waits for, by the agent."""
@@ -162,14 +162,22 @@ class Waiter:
         while not self.is_over(wait):
             if give_up():
                 return False
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait.until and wait.until - time.time()):
-                    await self._changed.wait()
+            woken = asyncio.get_running_loop().create_future()
+            self._sleepers[woken] = (wait, give_up)
+            try:
+                if wait.until is None:
+                    await woken
+                else:
+                    await asyncio.wait([woken], timeout=wait.until - time.time())
+            finally:
+                del self._sleepers[woken]
         return True
 
     def notify(self) -> None:
-        self._changed.set()
-        self._changed.clear()
+        """Wake only those who have cause, as thousands may be waiting."""
+        for woken, (wait, give_up) in self._sleepers.items():
+            if not woken.done() and (self.is_over(wait) or give_up()):
+                woken.set_result(None)
 
 
 class Siblings:

@@ -57,6 +57,8 @@ def decide(record: Record, approval: str, decision: Decision) -> None:
     def check_edit(request: Json) -> None:
         if request.get("is_question") and decision.approved:
             raise UsageError(f"{approval} is a question. Answer it with reply, or reject it.")
+        if "diff" in request and "schema" not in request and decision.edit is not None:
+            raise UsageError(f"{approval} is of changes to files. Approve or reject them whole.")
         if request.get("schema") and decision.edit is not None:
             if not isinstance(decision.edit, dict):
                 raise ToolError("It takes the call's new arguments, as a JSON object.")

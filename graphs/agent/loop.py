@@ -167,6 +167,8 @@ async def run_loop(loop: LoopContext) -> Exit:
     await _check_may_go_on(loop)
     if loop.model.answers and (failure := await _take_answer(loop)):
         return failure
+    if not (loop.tools.toolbox.tools or loop.unfinished):
+        return await _run_without_graph(loop)
     if _must_wait_first(loop):
         after = {child.id: child.task.get("after", ()) for child in loop.unfinished}
         state = State(fan_out=FanOut(dict.fromkeys(after), after=after))
@@ -174,6 +176,14 @@ async def run_loop(loop: LoopContext) -> Exit:
     # `ainvoke` would put together each step's updates, which nobody reads.
     outputs = agent_graph().astream(state, config, context=loop, stream_mode="values")
     result: Exit = [output async for output in outputs][-1]["result"]
+    return result
+
+
+async def _run_without_graph(loop: LoopContext) -> Exit:
+    """An agent with no tools never fans out, and the graph would double the CPU of its one turn."""
+    nodes = {"turn": _turn, "act": _act, "compress": _compress, "finish": _finish}
+    while (result := await nodes[next_node(loop)](loop)) is None:
+        await _check_may_go_on(loop)
     return result
 
 
