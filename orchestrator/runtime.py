@@ -12,6 +12,7 @@ from jitney.agents.agent import Agent
 from jitney.agents.hooks import Hook
 from jitney.agents.models.model import ModelLike
 from jitney.errors import UsageError
+from jitney.extras import require
 from jitney.graphs.workflows.context import Context, Workflow
 from jitney.memory_store.location import DEFAULT_STORE
 from jitney.memory_store.run.waits import Approval, open_approvals
@@ -273,6 +274,20 @@ class Runtime:
         from jitney.orchestrator.serving.as_graph import as_graph
 
         return as_graph(self._host, target, options)
+
+    def as_app(
+        self, target: Target, /, *, authorize: Callable[[Any], Any], concurrency: int = 32
+    ) -> Any:
+        """The agent or workflow as an ASGI app that speaks AG-UI, for a chat window.
+
+        `authorize` takes the Starlette request. It raises, or returns the run's options with `user`
+        and `trusted`. The app works on up to `concurrency` runs itself, beside any workers.
+        """
+        for module in ("ag_ui", "sse_starlette"):
+            require(module, "web")
+        from jitney.orchestrator.serving.ag_ui.app import ChatApp
+
+        return ChatApp(self._host, target, authorize, concurrency)
 
     def close(self) -> None:
         self._host.close()
