@@ -4,6 +4,8 @@ import asyncio
 import sys
 import time
 import traceback
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from jitney.agents.agent import Agent
@@ -14,6 +16,7 @@ from jitney.graphs.agent.lifecycle import NOT_AWAITED, Verdict, end_agent
 from jitney.graphs.agent.runner import Runner
 from jitney.graphs.child_runs import awaiting_children
 from jitney.graphs.execution import leave_graph
+from jitney.graphs.model_calls.batches.batcher import Batcher
 from jitney.graphs.model_calls.caps import announce_halt
 from jitney.graphs.tracing import telemetry, traces
 from jitney.graphs.waiting import Pause, Wait
@@ -22,6 +25,7 @@ from jitney.graphs.workflows.kept_passes import KeptPasses
 from jitney.graphs.workflows.play import definitions, play
 from jitney.log import log_traceback
 from jitney.memory_store.run.agents import LEAD, NewAgent
+from jitney.memory_store.run.batches import Rest
 from jitney.memory_store.run.record import Record
 
 
@@ -37,8 +41,10 @@ class Outcome(NamedTuple):
 def paused(record: Record, pause: Pause) -> Outcome:
     """How a run stands while it has no owner. It blocks."""
     if pause.needs_children:
-        status, reason, wake_at = awaiting_children(record, pause)
+        status, reason, wake_at = awaiting_children(record, replace(pause, until=pause.wake_at))
         return Outcome(status, reason, None, wake_at)
+    if pause.look is not None:
+        return _waiting_for_batches(record, pause)
     if pause.until is None:
         return Outcome("waiting", f"It waits for {record.inbox.awaited()}.")
     until = time.strftime("until %Y-%m-%d %H:%M:%S UTC", time.gmtime(pause.until))
@@ -49,12 +55,28 @@ def paused(record: Record, pause: Pause) -> Outcome:
     return Outcome("queued", f"It sleeps {until}.", None, pause.until)
 
 
+def _waiting_for_batches(record: Record, pause: Pause) -> Outcome:
+    record.batches.rest(Rest(pause.until, pause.needs_answer))
+    awaited = str(record.batches.workload())
+    if pause.needs_answer:
+        reason = f"It waits for {record.inbox.awaited()}, and for {awaited}."
+        return Outcome("waiting", reason, None, pause.wake_at)
+    return Outcome("queued", f"It waits for {awaited}.", None, pause.wake_at)
+
+
 async def advance_run(
     runner: Runner, target: Agent | Workflow[..., Any], kept: KeptPasses
 ) -> Outcome | Wait:
-    """One pass. The run's owner decides what becomes of a Wait."""
+    """One pass, or more as batches answer. The run's owner decides what becomes of a Wait."""
+    execution = runner.execution
+    work = Batcher(execution).around(partial(_advance_run, runner, target, kept))
     # A task of its own, as the caller may be a node of a graph, or another workflow.
-    return await asyncio.create_task(_advance_run(runner, target, kept))
+    result = await asyncio.create_task(work)
+    if isinstance(result, Wait) and execution.halted:
+        record = execution.record
+        reason = await record.off_loop(announce_halt, record, execution.halted)
+        return Outcome(execution.halted.status, reason)
+    return result
 
 
 async def define(runner: Runner, target: Agent | Workflow[..., Any], id: str) -> None:
@@ -107,10 +129,6 @@ async def _advance_run(
             result = await _traced_workflow(runner, target, kept)
         if isinstance(result, Outcome) and result.status == "failed":
             telemetry.mark_failed(span, "RunFailed")
-    if isinstance(result, Wait) and execution.halted:
-        record = execution.record
-        reason = await record.off_loop(announce_halt, record, execution.halted)
-        return Outcome(execution.halted.status, reason)
     return result
 
 

@@ -256,7 +256,7 @@ class Store:
             # Files first: with the row gone, a delete that was killed could not be repeated.
             with reporting_failures(self.folder):
                 run_folders.remove(self.run_folder(record.id))
-            record.ledger.lose_open()  # its tenant's spending outlives it
+            record.ledger.lose_batches()  # its tenant's spending outlives it
             for table in upgrades.run_tables():
                 record.scope.delete(table, "TRUE")
             self.db.execute("DELETE FROM runs WHERE id = ?", record.id)

@@ -81,6 +81,9 @@ model = together(
     click.option(
         "--effort", metavar="LEVEL", help="How hard the model works: low, medium, high..."
     ),
+    click.option(
+        "--batch/--no-batch", default=None, help="Send its calls in batches: half price, but slow."
+    ),
 )
 
 

@@ -22,7 +22,7 @@ from jitney.orchestrator.cli.terminal import say
 from jitney.orchestrator.options import INLINE, Options, new_id, new_run
 from jitney.orchestrator.runtime import open_host
 
-_MODEL_SETTINGS = ("base_url", "key_env", "price", "effort")
+_MODEL_SETTINGS = ("base_url", "key_env", "price", "effort", "batch")
 _MODEL_FLAGS = ("model", "sub_model", "summary_model", *_MODEL_SETTINGS)
 agent_flags = flags.together(
     flags.model,
