@@ -100,6 +100,8 @@ class Draft(Source):
         state = self.stored.state
         below = [] if self._is_covered(folder.prefix) else self.base.entries(folder, limit)
         left = self._leftovers.entries(folder, limit) if self._leftovers else []
+        if not (left or folder.prefix in state.by_folder):
+            return below
         by_path = {entry[0].removesuffix("/"): entry for entry in [*below, *left]}
         kept = [entry for path, entry in by_path.items() if path not in state.changes]
         own = filter(None, map(_entry, state.by_folder.get(folder.prefix, ())))
@@ -114,7 +116,13 @@ class Draft(Source):
         return source.read_large(path) if source else self._read_own(path)
 
     def scan(self, files: list[File], pattern: str = "") -> Scanned:
-        for source, group in groupby(files, lambda file: self._keeper(file.path)):
+        # A listed file is the base's unless it has a row, or commands have left files.
+        changes = self.stored.state.changes
+
+        def keeper(file: File) -> Source | None:
+            return self._keeper(file.path) if self.ignored or file.path in changes else self.base
+
+        for source, group in groupby(files, keeper):
             if source:
                 yield from source.scan(list(group), pattern)
             else:

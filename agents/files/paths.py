@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from jitney.errors import ToolError
 
 MAX_PATH = 1024
+_SLASH = re.compile("/")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
@@ -26,7 +27,7 @@ def spelling(name: str) -> str:
 
 def parents(path: str) -> list[str]:
     """The folders on the way to a path, from the top down."""
-    return [path[:at] for at, sign in enumerate(path) if sign == "/" and at]
+    return [path[: slash.start()] for slash in _SLASH.finditer(path, 1)]
 
 
 def check_path(path: str) -> None:
