@@ -1,41 +1,54 @@
+import base64
+import itertools
 import json
 import sys
+from contextlib import ExitStack
 
 import httpx2
 from script import Move
 from support import everything_in
 
 MOVES = [
-    ("", [("read", {"path": "lease.txt"})]),
+    ("", [("read", {"path": "attachments/lease.txt"})]),
     ("", [("ask", {"question": "Which flat?"})]),
-    ("It ends in May.", []),
+    ("", [("refund", {"euros": 900})]),
+    ("It is refunded.", []),
     ("The rent is 900. " * 2000, []),
 ]
+PEOPLE = {
+    "ann": {"tenant": "acme", "user": "ann"},
+    "sam": {"tenant": "acme", "user": "sam", "trusted": True},
+    "gil": {"tenant": "globex", "user": "gil", "trusted": True},
+}
+numbers = itertools.count()
 
 
 def decide(body):
     turn = sum(message["role"] == "assistant" for message in body["messages"])
-    return Move("lead", str(turn), *MOVES[min(turn, 3)])
+    return Move("lead", str(turn), *MOVES[min(turn, 4)])
 
 
-def events(client, after=None):
-    headers = {"Last-Event-ID": after} if after else {}
-    with client.stream("GET", "/chats/a/events", headers=headers) as response:
-        event = {}
-        for line in response.iter_lines():
-            name, _, value = line.partition(": ")
-            if name:
-                event[name] = value
-            elif event:
-                yield event
-                event = {}
+def data_of(lines):
+    return (json.loads(line[6:]) for line in lines if line.startswith("data: "))
 
 
-def data_of(seen, kind):
-    return [json.loads(event["data"])["data"] for event in seen if event["event"] == kind]
+def chat(client, content=None, **more):
+    said = [{"id": str(next(numbers)), "role": "user", "content": content}] if content else []
+    given = {"threadId": "a", "runId": "r", "messages": said, **more}
+    return list(data_of(client.post("/chat/", json=given).iter_lines()))
 
 
-def test_two_tenants_upload_chat_answer_a_question_run_out_of_budget_and_erase(
+def lease(text):
+    source = {"type": "data", "value": base64.b64encode(text).decode(), "mimeType": "text/plain"}
+    return [{"type": "document", "source": source, "metadata": {"filename": "lease.txt"}}]
+
+
+def first_event(client, kind, after=0):
+    with client.stream("GET", "/events", headers={"Last-Event-ID": str(after)}) as response:
+        return next(event for event in data_of(response.iter_lines()) if event["kind"] == kind)
+
+
+def test_a_customer_chats_the_staff_approve_and_the_budget_ends_it(
     start, start_referee, port, tmp_path
 ):
     def client_of(key):
@@ -43,49 +56,35 @@ def test_two_tenants_upload_chat_answer_a_question_run_out_of_budget_and_erase(
         url = f"http://127.0.0.1:{port}"
         return httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=False)
 
-    def upload(client, chat, text, name="lease.txt"):
-        message = {"message": "When does it end?"}
-        return client.put(f"/chats/{chat}", data=message, files={"files": (name, text)}).status_code
-
     start_referee(decide=decide)
-    settings = {"API_KEYS": json.dumps({"k1": "acme", "k2": "globex"}), "MONTHLY_DOLLARS": "0.5"}
     uvicorn = [sys.executable, "-m", "uvicorn", "service:app", "--port", port]
-    server = start(*uvicorn, port=port, **settings)
-    with client_of("k1") as acme, client_of("k2") as globex, client_of("guess") as stranger:
-        assert [upload(acme, "a", b"Zanzibar lease.") for _ in "12"] == [202, 202]
-        assert [upload(acme, "b", b"", "../up"), upload(stranger, "a", b"")] == [400, 401]
-        dropped = events(acme)
-        seen = [next(dropped), next(dropped)]
-        dropped.close()
-        seen += events(acme, after=seen[-1]["id"])
-        assert data_of(seen, "reply")[0]["calls"][0]["arguments"] == {"path": "lease.txt"}
-        assert data_of(seen, "result")[0]["error"] is False
+    server = start(*uvicorn, port=port, API_KEYS=json.dumps(PEOPLE), MONTHLY_DOLLARS="0.5")
+    with ExitStack() as stack:
+        ann, sam, gil, stranger = (stack.enter_context(client_of(k)) for k in [*PEOPLE, "guess"])
+        assert stranger.post("/chat/", json={}).status_code == 401
+        [question] = chat(ann, lease(b"Zanzibar lease."))[-1]["outcome"]["interrupts"]
+        assert "Zanzibar" in first_event(sam, "result")["data"]["text"]
+        resume = [{"interruptId": question["id"], "status": "resolved", "payload": "The first."}]
+        assert chat(ann, resume=resume)[-2]["snapshot"] == {"status": "waiting"}
 
-        [question] = acme.get("/chats/a").json()["questions"]
-        answering = (f"/chats/a/questions/{question['id']}", {"text": "The first."})
-        assert question["text"] == "Which flat?"
-        for path in ("/chats/a", "/chats/a/events", "/chats/acme:a"):
-            assert globex.get(path).status_code == 404
-        assert [c.post(answering[0], json=answering[1]).status_code for c in (globex, acme)] == [
+        [approval] = sam.get("/approvals").json()
+        path = f"/approvals/{approval['run_id']}/{approval['id']}"
+        assert [each.post(path).status_code for each in (ann, gil, sam, sam)] == [
+            403,
             404,
             204,
+            404,
         ]
-        seen += events(acme, after=seen[-1]["id"])
-        assert seen == list(events(acme))
-        assert "".join(piece["text"] for piece in data_of(seen, "text")) == "It ends in May."
+        asked = first_event(sam, "approval")
+        assert first_event(sam, "answer", asked["cursor"])["data"]["text"] == "It is refunded."
 
-        for _ in range(20):
-            acme.post("/chats/a/messages", json={"text": "And the rent?"})
-            seen += events(acme, after=seen[-1]["id"])
-            if (chat := acme.get("/chats/a").json())["status"] != "done":
-                break
-        assert (chat["status"], "budget of $0.50 a month" in chat["reason"]) == ("stopped", True)
-        assert 0.1 < (spent := acme.get("/account").json()["spent"]) <= 0.5
+        endings = (chat(ann, "And the rent?")[-1] for _ in range(20))
+        stop = next(ending for ending in endings if ending["type"] == "RUN_ERROR")
+        assert (stop["code"], "budget" in stop["message"]) == ("stopped", False)
 
-        assert upload(globex, "a", b"Kumquat lease.") == 202
-        assert list(events(globex)) and acme.delete("/account").status_code == 204
-        assert (acme.get("/chats").json(), acme.get("/account").json()["spent"]) == ([], spent)
-        assert [(c["chat"], c["status"]) for c in globex.get("/chats").json()] == [("a", "waiting")]
+        chat(gil, lease(b"Kumquat lease."))
+        assert "Kumquat" in first_event(gil, "result")["data"]["text"]
+        assert sam.delete("/account").status_code == 204
     server.terminate()
     server.wait(timeout=10)
     stored = everything_in(tmp_path / ".jitney")

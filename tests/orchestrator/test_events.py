@@ -1,8 +1,13 @@
 import asyncio
+import random
 import sqlite3
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 import postgres_server
 import pytest
@@ -188,6 +193,15 @@ def test_a_cursor_outlasts_a_delete_and_an_import_comes_after_it(anywhere, tmp_p
     assert keys_of(stored(anywhere, cursor)[:3]) == [1, 2, 3]
 
 
+def test_a_fork_comes_after_the_cursor_with_events_of_its_own(anywhere):
+    run = anywhere.run(Agent(model=ScriptedModel([call("ls"), "Done."])), "Go")
+    cursor = stored(anywhere)[-1].cursor
+    fork = run.fork(turn=2)
+    seen = [(event.run_id, event.kind) for event in stored(anywhere, cursor)]
+    assert seen == [(fork.id, event.kind) for event in fork.events()]
+    assert (fork.id, "reply") in seen
+
+
 @pytest.mark.parametrize("after", [-1, "3", 1.5, 2**70, 5])
 def test_a_cursor_that_the_store_never_gave_is_refused(runtime, after):
     say(new_run(runtime, "a"), 1)
@@ -231,3 +245,35 @@ def test_followers_share_their_queries_and_one_that_is_slow_holds_up_none(runtim
     asyncio.run(main())
     assert len(queries) < 20
     eventually(lambda: store not in following._pollers.by_store)
+
+
+def test_readers_that_keep_resuming_see_each_event_once_while_workers_are_killed(
+    spawn, tmp_path, monkeypatch
+):
+    def read(tenant):
+        chance = random.Random(tenant)
+        seen = []
+        while True:
+            is_over = workers.poll() is not None
+            with Runtime(url) as reader:
+                events = reader.events(seen[-1].cursor if seen else 0, tenant=tenant, follow=False)
+                seen += events if is_over else islice(events, chance.randint(1, 60))
+            if is_over:
+                return seen
+            time.sleep(0.2)
+
+    monkeypatch.chdir(tmp_path)
+    url = postgres_server.shared().clean_database()
+    workers = spawn(Path(__file__).with_name("killed_workers.py"), url)
+    with ThreadPoolExecutor() as readers:
+        everything, tenants = readers.map(read, [None, "tenant-1"])
+    assert workers.returncode == 0, workers.stderr.read()
+    with Runtime(url) as runtime:
+        runs = runtime.runs()
+        for run in runs:
+            seen = [replace(event, cursor=0) for event in everything if event.run_id == run.id]
+            assert seen == [replace(event, cursor=0) for event in run.events()]
+        ours = {run.id for run in runs if run.tenant == "tenant-1"}
+    assert tenants == [event for event in everything if event.run_id in ours]
+    takings = sum(event.data.get("status") == "running" for event in everything)
+    assert takings > len(runs) == 12  # so some were taken over

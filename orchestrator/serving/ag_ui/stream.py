@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Iterable, Iterator
+from typing import Any
 
 from ag_ui import core
 
@@ -29,7 +30,7 @@ class Stream:
     def __init__(self, thread: Thread, request: RunInput, accepted: Accepted) -> None:
         self._thread = thread
         self._accepted = accepted
-        self._ids = {"thread_id": request.thread_id, "run_id": request.run_id}
+        self._ids: dict[str, Any] = {"thread_id": request.thread_id, "run_id": request.run_id}
         self._held = [message.id for message in request.messages]
         self._conversation = Conversation(is_trusted=thread.client.is_trusted)
         self._texts: dict[int, str] = {}
@@ -117,7 +118,7 @@ class Stream:
             yield core.RunFinishedEvent(**self._ids)
 
     def _asked(self, approval: Approval) -> core.Interrupt:
-        fields = {"id": approval.id, "message": approval.question}
+        fields: dict[str, Any] = {"id": approval.id, "message": approval.question}
         fields |= self._conversation.place_of(approval.id)
         if approval.is_question and approval.tool:
             schema = {"type": "string"}

@@ -94,8 +94,7 @@ class Thread:
             if messages or answers:
                 self._go_on(RunState.of(row), terms, messages, answers)
             cursor = self.store.summary(id).cursor if run or messages else _AFTER_THE_TASK
-        for woken in {id, *(approval.run_id for approval, _ in answers)}:
-            self._host.dispatch(woken)
+        self._host.dispatch(id)
         return Accepted(cursor, stale)
 
     def texts(self) -> dict[int, str]:

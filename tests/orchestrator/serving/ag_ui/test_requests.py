@@ -147,7 +147,8 @@ def test_a_request_that_comes_many_times_acts_once(echo, where, tmp_path, monkey
 
 
 def test_a_message_that_was_refused_blocks_no_later_one(app_of, echo):
-    assert "Turn 1." in post(app_of(echo), body(user("x" * 50_000), user("Shorter", "2"))).text
+    for _ in range(2):
+        assert "Turn 1." in post(app_of(echo), body(user("x" * 50_000), user("Shorter", "2"))).text
 
 
 def test_what_a_hook_takes_out_of_a_message_is_stored_nowhere(app_of, tmp_path, runtime):
