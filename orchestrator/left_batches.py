@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 
 from cachetools import TTLCache
@@ -14,6 +15,7 @@ from jitney.log import log
 from jitney.memory_store.run.batches import left_with_batches, with_open_batches
 from jitney.memory_store.run.state import AT_REST
 from jitney.memory_store.store import Store
+from jitney.orchestrator.sync import run_sync
 
 SWEEP_SECONDS = 5.0
 RECONSIDER_SECONDS = 600
@@ -37,6 +39,13 @@ async def cancel_batches(store: Store, id: str) -> None:
             await until_ended(look_at_all)
     finally:
         await endpoints.aclose()
+
+
+def cancel_batches_now(store: Store, id: str) -> None:
+    """As `cancel_batches`, but it blocks."""
+    if with_open_batches(store.db, id):
+        with ThreadPoolExecutor(1) as thread:  # this one may have an event loop
+            thread.submit(run_sync, cancel_batches(store, id), instead="run.cancel()").result()
 
 
 class Sweeper:

@@ -80,7 +80,10 @@ class Batcher:
             return wait
         if execution.waiter.has_answer(wait):
             return None
-        return replace(wait.without(execution.waiter.batched), look=await self._next_look())
+        if wait.batches:  # other workers need not run those that would only go on waiting
+            cancelled = await self._record.off_loop(self._record.steering.cancelled)
+            wait = wait.without(execution.waiter.batched.keys() - cancelled)
+        return replace(wait, look=await self._next_look())
 
     async def _others_have_answers(self, wait: Wait) -> bool:
         """Other workers are about to run agents whose next calls should go before the queue."""

@@ -248,9 +248,9 @@ class _Look:
             return False
         calls = await self._calls()
         error = answers.Lapsed(
-            f"{len(calls):,} results of the batch {self._batch.remote} cannot be had, as {cause}. "
-            "They may have been billed, so they count against the cap at their worst case. "
-            "Resume the run to buy them again."
+            f"{len(calls):,} of the results of the batch {self._batch.remote} cannot be had, as "
+            f"{cause}. They may have been billed, so they count against the cap at their worst "
+            "case. Resume the run to buy them again."
         )
         rest = [answers.failed(call, error) for call in calls]
         await self._collector.end(self._batch, rest, "lapsed", is_lost=True)
