@@ -202,12 +202,27 @@ def _complete_approvals(db: Sql) -> None:
     """Each is found by its key, and a decision has a time."""
     for row in each_row(db, "approvals", ["run", "id"]):
         with suppress(Damaged):
-            key = unpack(row["request"], row["run"], "an approval").get("key")
-            update(db, "approvals", {"run": row["run"], "id": row["id"]}, {"key": digest(key)})
+            request = unpack(row["request"], row["run"], "an approval")
+            if not (row["agent"] or request.get("key")):
+                request["key"] = _key_of_approval(db, row)
+            named = {"key": digest(request.get("key")), "request": pack(request)}
+            update(db, "approvals", {"run": row["run"], "id": row["id"]}, named)
     for event in db.query("SELECT run, time, data FROM events WHERE kind = 'decision'"):
         with suppress(Damaged):
             id = unpack(event["data"], event["run"], "an event")["id"]
             update(db, "approvals", {"run": event["run"], "id": id}, {"decided": event["time"]})
+
+
+def _key_of_approval(db: Sql, approval: Row) -> str | None:
+    """Format 1 kept a workflow's key only as a part of the approval's id."""
+    run = approval["run"]
+    [row] = db.query("SELECT generation FROM runs WHERE id = ?", run)
+    for event in db.query("SELECT data FROM events WHERE kind = 'step' AND run = ?", run):
+        key = unpack(event["data"], run, "an event")["key"]
+        origins = (json.dumps([key, generation]) for generation in range(row["generation"] + 1))
+        if any(digest(origin).startswith(approval["id"]) for origin in origins):
+            return str(key)
+    return None
 
 
 def _merge_steps_into_history(db: Sql) -> None:
