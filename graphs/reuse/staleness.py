@@ -8,11 +8,13 @@ from jitney.agents.equipment import Equipment
 from jitney.agents.evidence.differences import changed_files, changed_preloads, changed_rules
 from jitney.agents.evidence.recorded import Evidence, RecordedCall
 from jitney.agents.files.mount import Mount
+from jitney.agents.files.tree import Tree
 from jitney.agents.hooks import Hooks
 from jitney.agents.programs.tools import program_toolbox
 from jitney.agents.settings import Limits
 from jitney.agents.tools.control import DELEGATE, FOLD, PYTHON
 from jitney.agents.tools.tool import ToolContext
+from jitney.graphs.agent.drafting import Drafting
 from jitney.graphs.reuse.recheck import PRIVATE, WRITING, difference, stored_path
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.record import Record
@@ -21,7 +23,7 @@ FRESH = "fresh"
 STALE = "stale"
 UNKNOWN = "unknown"
 OTHER_TOOLS = "the results of another jitney version's tools"
-_OWN = ("/findings", "/notes", "/history")
+_OWN = ("/findings", "/notes", "/history", "/outputs")
 _STEERING = (DELEGATE, FOLD, "find_tool")
 
 
@@ -77,6 +79,9 @@ class _Inspector:
         allow = evidence.setups[-1].allow if evidence.setups else None
         self.tree = self.equipment.files.tree(self.agent.skills, self.folders, allow)
         self.toolbox = self.equipment.toolboxes.of(self.agent, self.tree, [])
+        self.views = [(self.tree, self.toolbox)]
+        if drafted := self._drafted(member):
+            self.views.append((drafted, self.equipment.toolboxes.of(self.agent, drafted, [])))
         standing.changed.update(changed_rules(evidence, self.tree))
         for setup in evidence.setups:
             standing.changed.update(changed_preloads(setup.preloaded, self.tree.workspace))
@@ -115,14 +120,36 @@ class _Inspector:
                 if f"/findings/{other.finding}/".startswith(f"{path.rstrip('/')}/")
                 and (other.id != LEAD and (other.started or 0) <= (member.ended or 0))
             )
+        elif path.startswith("/outputs/"):
+            standing.rests_on.update(
+                file["agent"]
+                for file in self.record.outputs.listing()
+                if f"/outputs/{file['path']}/".startswith(f"{path.rstrip('/')}/")
+            )
         elif not path and written.startswith("/skills"):
             standing.unchecked.add(written)
         elif not path.startswith(PRIVATE):
             context = ToolContext(self.record.id, member.id, "")
             seconds = Limits().tool_timeout
-            toolbox = program_toolbox(self.toolbox, self.tree) if call.by_program else self.toolbox
-            if now := await difference(call, toolbox, context, seconds, Hooks()):
-                standing.changed.update(changed_files(call, now))
+            for tree, toolbox in self.views:
+                tools = program_toolbox(toolbox, tree) if call.by_program else toolbox
+                if not (now := await difference(call, tools, context, seconds, Hooks())):
+                    return
+            assert now
+            standing.changed.update(changed_files(call, now))
+
+    def _drafted(self, member: AgentState) -> Tree | None:
+        """The tree through the agent's drafts, unless they would hide a later change to a file."""
+        lineage = [member]
+        while lineage[0].parent:
+            lineage.insert(0, self.record.agents.get(lineage[0].parent))
+        written = self.record.drafts.among([each.id for each in lineage])
+        owners = tuple(each.id for each in lineage if each.id in written)
+        if not (owners and self.tree.workspace):
+            return None
+        tree = Drafting(owners).view(self.tree, self.record, member.id)
+        draft = tree.workspace and tree.workspace.draft
+        return tree if draft and draft.is_current() else None
 
 
 def _spread(found: dict[str, Standing]) -> None:

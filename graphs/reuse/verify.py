@@ -93,6 +93,8 @@ def _load(previous: PreviousRun, state: AgentState) -> AgentWork:
     record = previous.record
     if state.status != "done":
         raise _RunAgain(f"{state.id} ended {state.status}")
+    if record.journals.last(state.id, events.Messaged.kind):
+        raise _RunAgain(f"{state.id} was sent a message, so it answers more than its brief")
     work = AgentWork(
         state,
         [
@@ -122,6 +124,8 @@ async def _verify(
     equipment = execution.equipment
     stored = {root: m for root, m in above.mounts.items() if not root.startswith("/skills/")}
     tree = equipment.files.tree(definition.skills, stored, definition.allow)
+    if above.workspace and above.workspace.draft:
+        tree = tree.through(above.workspace.draft, above.workspace.writable)
     mcp_tools = await equipment.toolboxes.mcp_tools(definition)
     toolbox = equipment.toolboxes.of(definition, tree, mcp_tools)
     setup = equipment.setup(definition, toolbox, has_finding=True)

@@ -85,11 +85,15 @@ class _Replay:
                 claims.react()
 
     def _begun_and_open(self) -> list[str]:
-        """The keys that the run waits or works on, unless its history has been loosened."""
+        """The keys that the run waits or works on. A failure or a retry leaves that unknown."""
         past = self._past
-        if self._run.status in ("done", "failed") or any(e.is_loose for e in past.endings.values()):
+        status = self._run.status
+        is_loose = any(ending.is_loose for ending in past.endings.values())
+        if status in ("done", "failed") or (is_loose and status != "waiting"):
             return []
         keys = past.record.signals.awaited()
+        if status == "waiting":
+            keys += [each.key for each in past.record.approvals.waiting() if each.key]
         for key in sorted(past.keys):
             start = past.starts.get(id_of(key))
             if start and start.generation == self._run.generation:
