@@ -9,7 +9,9 @@ To add a construct, subclass `Node` under `@construct`: draw its settings and ch
 
 import asyncio
 import itertools
+import os
 import random
+import signal
 import time
 import zlib
 from contextlib import asynccontextmanager, suppress
@@ -23,6 +25,7 @@ from jitney import Agent, ScriptedModel, workflow
 CONSTRUCTS = {}
 """Each kind of node, and how often it is drawn beside the other leaves, or the other branches."""
 DEPTH = 3
+STUCK_SECONDS = 60
 luck = random.SystemRandom()
 
 
@@ -35,6 +38,19 @@ class Declined(Exception):
 
 
 ERRORS = [ValueError, KeyError, TimeoutError, lambda text: Declined(text, code=luck.randrange(99))]
+
+
+def in_a_fork(function, *arguments):
+    """Calls a function in a child process, and gives that process's exit code."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    try:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(STUCK_SECONDS)
+        function(*arguments)
+        os._exit(0)
+    finally:
+        os._exit(1)  # a child must never return into pytest
 
 
 def moment():

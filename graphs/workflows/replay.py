@@ -4,6 +4,7 @@ from typing import Any
 
 from jitney.errors import JitneyError, UsageError
 from jitney.graphs.redo.past import Past
+from jitney.graphs.workflows.asyncio_timers import Timer
 from jitney.graphs.workflows.context import Workflow
 from jitney.graphs.workflows.history import id_of
 from jitney.graphs.workflows.passes import Pass
@@ -78,11 +79,27 @@ class _Replay:
                 claims.give(claim)
             elif not self._history.unseen and (claim := claims.dispatcher.next_loose()):
                 self._history.place([claim], claims.loop.seconds_at_work())
-            elif claims.loop.is_idle or (rounds := rounds + 1) > MOST_IDLE_ROUNDS:
+            elif (rounds := rounds + 1) > MOST_IDLE_ROUNDS:
                 return
-            else:
+            elif not claims.loop.is_idle:
                 claims.loop.advance_to(claims.loop.seconds_at_work())  # it may watch the clock
                 claims.react()
+            elif timer := self._unrecorded_timer():
+                claim = claims.claim_timer(timer)
+                claim.end("value", timer.detail)
+                self._history.place([claim], claims.loop.seconds_at_work())
+            else:
+                return
+
+    def _unrecorded_timer(self) -> Timer | None:
+        """A timer that must have fired, for the run to have come as far as it has."""
+        if self._history.unseen or not (self._unclaimed() or self._run.status == "done"):
+            return None
+        held = self._claims.dispatcher.held
+        for timer in self._claims.loop.timers.live():
+            if timer.is_sleep or any(claim.is_under(timer.branch) for claim in held):
+                return timer
+        return None
 
     def _begun_and_open(self) -> list[str]:
         """The keys that the run waits or works on. A failure or a retry leaves that unknown."""

@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 import pytest
 import uvloop
-from random_workflows import CONSTRUCTS, Receive, as_workflow, generate, model_for
+from random_workflows import CONSTRUCTS, Receive, as_workflow, generate, in_a_fork, model_for
 from sample_graphs import in_a_row
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
@@ -34,7 +34,6 @@ SEEDS = range(max(int(os.environ.get("REPLAY_SEEDS", 0)), USUAL_SEEDS))
 FEW_SEEDS = SEEDS[: len(SEEDS) // 10]
 MOST_KILLS = 3
 MOST_PROCESSES = 60
-STUCK_SECONDS = 60
 
 
 class Note(NamedTuple):
@@ -198,19 +197,6 @@ def decide_some(run, signals, dice, witness):
             run.reply(each.id, f"reply {dice.randrange(99)}")
         else:
             run.approve(each.id, edit=None if each.tool else f"edit {dice.randrange(99)}")
-
-
-def in_a_fork(function, *arguments):
-    """Calls a function in a child process, and gives that process's exit code."""
-    if child := os.fork():
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    try:
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(STUCK_SECONDS)
-        function(*arguments)
-        os._exit(0)
-    finally:
-        os._exit(1)  # a child must never return into pytest
 
 
 def warm_up(folder):
