@@ -52,8 +52,9 @@ def awaiting_children(record: Record, pause: Pause) -> Standing:
     descendants = record.children.descendants()
     children = [run for run in descendants if run.parent == record.id]
     unfinished = [run for run in children if run.status in ("queued", "running", "waiting")]
-    until = earliest([pause.until, *(run.wake_at for run in unfinished if not run.is_due)])
-    if not any(map(_is_at_work, descendants)):
+    # With news, it gets another pass before it is settled.
+    if not (any(map(_is_at_work, descendants)) or record.scope.run_row("news")["news"]):
+        until = earliest([pause.wake_at, *(run.wake_at for run in unfinished)])
         if stopped := [run for run in children if run.status == "stopped" and not run.cancelling]:
             return Standing("stopped", _cause(record, min(stopped, key=lambda run: run.updated)))
         if pause.needs_answer:
@@ -61,7 +62,8 @@ def awaiting_children(record: Record, pause: Pause) -> Standing:
         if waiting := [run for run in children if run.status == "waiting"]:
             return Standing("waiting", _cause(record, waiting[0]), until)
     runs = "a child run" if len(unfinished) == 1 else f"{len(unfinished):,} child runs"
-    return Standing("queued", f"It waits for {runs}.", until or time.time() + LOOK_AGAIN_SECONDS)
+    wake_at = pause.wake_at or time.time() + LOOK_AGAIN_SECONDS
+    return Standing("queued", f"It waits for {runs}.", wake_at)
 
 
 def _is_at_work(run: RunSummary) -> bool:

@@ -1,0 +1,69 @@
+"""A family of runs and a scheduled one, for workers that are to be killed."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from jitney import Agent, ScriptedModel, workflow
+
+
+def log(line):
+    with open("log", "a") as file:
+        file.write(f"{line}\n")
+
+
+async def hold(request):
+    log("hold")
+    while not Path("killed").exists():
+        await asyncio.sleep(0.02)
+    return "held"
+
+
+def _defined():
+    """No worker can find the children by name."""
+
+    @workflow
+    async def middle(ctx, name: str):
+        await ctx.step("before", log, f"before {name}")
+        edit = await ctx.approve("go", "Go on?") if name == "asks" else None
+        script = [hold] if name == "holds" else [lambda _: log(f"call {name}") or edit or name]
+        return await ctx.child("agent", Agent(model=ScriptedModel(script)), "Go.")
+
+    @workflow
+    async def family(ctx):
+        names = ("first", "asks", "holds")
+        return await asyncio.gather(*(ctx.child(name, middle, name) for name in names))
+
+    return family
+
+
+family = _defined()
+
+
+@workflow
+async def tick(ctx):
+    return ctx.run_id
+
+
+def die_in_a_firing(moment):
+    """Has this worker killed at its first firing: once the run is written, or committed."""
+    from jitney.memory_store.schedules import Schedules
+    from jitney.orchestrator import schedules
+
+    def dying(function):
+        def call(*given):
+            if found := function(*given) or moment == "written":
+                log(f"killed when {moment}")
+                os.kill(os.getpid(), 9)
+            return found
+
+        return call
+
+    if moment == "written":
+        Schedules.advance = dying(Schedules.advance)
+    else:
+        schedules.fire = dying(schedules.fire)
+
+
+if moment := os.environ.get("DIE_WHEN"):
+    die_in_a_firing(moment)
