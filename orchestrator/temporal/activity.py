@@ -186,7 +186,10 @@ def _report(execution: Execution, job: Job, result: Outcome | Ended | Wait) -> R
     is_all = (
         job.agent == LEAD and execution.run.spec.is_workflow and len(needed) == len(result.batches)
     )
-    return replace(report(record, "parked"), needed=needed, pause=pause, needs_no_other=is_all)
+    unheard = record.steering.to_wake() if needed and record.scope.seen.steering else set()
+    steered = [id for batch in needed.values() for id in batch.agents if id in unheard]
+    parked = report(record, "parked")
+    return replace(parked, needed=needed, pause=pause, needs_no_other=is_all, steered=steered)
 
 
 def _fitting(needed: Mapping[str, Batch]) -> dict[str, Batch]:

@@ -52,6 +52,11 @@ class Report:
     """What else it waits for, if it is parked."""
     needs_no_other: bool = False
     """A workflow has cancelled any batch that `needed` does not name."""
+    steered: list[str] | None = None
+    """Those of `needed` that have a message or a cancel to see, or have such an agent below them.
+
+    Unless it is None, news wakes the agent while its batches are under way.
+    """
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,8 @@ class RunWorkflow:
         self._recalled: set[str] = set()
         self._finished = 0
         self._parked: dict[str, Pause] = {}
+        self._in_hand: set[str] = set()  # in a batch under way, and not yet seen through
+        self._steered: set[str] = set()  # with a message or a cancel that they have yet to see
         self._cause_to_stop: str | None = None
 
     @workflow.signal(name=NEWS)
@@ -97,30 +99,42 @@ class RunWorkflow:
         while True:
             batches = {key: task for key, task in batches.items() if not task.done()}
             heard = self._news
+            self._steered.discard(agent)
             report = await self._advance(Job(self._run, agent, not batches), is_begun, branch)
             pause = report.pause or Pause()
             if report.needs_no_other:
                 self._recall(batches.keys() - report.needed.keys())
+            for child in report.steered or ():
+                self._steered.add(child)
+                self._parked.pop(child, None)
             for key, batch in report.needed.items():
-                ready = [child for child in batch.agents if child not in self._parked]
-                if ready and key not in batches:
+                ready = [c for c in batch.agents if not (c in self._parked or c in self._in_hand)]
+                if key in batches and key != agent:  # a map under way keeps to its concurrency
+                    ready = [child for child in ready if child in self._steered]
+                if ready:
                     self._recalled.discard(key)
+                    self._in_hand.update(ready)
                     batch = replace(batch, agents=ready)
-                    work = self._see_batch_through(batch, depth + 1, branch or key)
+                    work = self._see_batch_through(
+                        batch, depth + 1, branch or key, batches.get(key)
+                    )
                     batches[key] = asyncio.create_task(work)
-            if not batches:
-                if report.state == "parked":
-                    below = [self._parked[id] for b in report.needed.values() for id in b.agents]
-                    self._parked[agent] = Pause.merge([pause, *below])
+            if batches:
+                listens = pause != Pause() or report.steered is not None
+                await self._until_change([*batches.values()], pause, heard if listens else None)
+            elif report.state != "parked":
                 return
-            await self._until_change([*batches.values()], pause, heard)
+            elif agent not in self._steered:  # else it may have parked just before that came
+                below = [self._parked[id] for b in report.needed.values() for id in b.agents]
+                self._parked[agent] = Pause.merge([pause, *below])
+                return
             is_begun = True
 
     async def _until_change(
-        self, tasks: list[asyncio.Task[None]], pause: Pause, heard: int
+        self, tasks: list[asyncio.Task[None]], pause: Pause, heard: int | None
     ) -> None:
-        """Until a batch ends, or the agent's own wait may be over."""
-        own = [] if pause == Pause() else [self._news_or_time(heard, pause.until)]
+        """Until a batch ends or, for an agent that listens, its own wait may be over."""
+        own = [] if heard is None else [self._news_or_time(heard, pause.until)]
         alarms = [*map(asyncio.create_task, own)]
         await workflow.wait(tasks + alarms, return_when=asyncio.FIRST_COMPLETED)
         for alarm in alarms:
@@ -134,15 +148,23 @@ class RunWorkflow:
         with suppress(asyncio.TimeoutError):
             await workflow.wait_condition(lambda: self._news != heard, timeout=seconds)
 
-    async def _see_batch_through(self, batch: Batch, depth: int, branch: str) -> None:
+    async def _see_batch_through(
+        self, batch: Batch, depth: int, branch: str, earlier: asyncio.Task[None] | None
+    ) -> None:
+        """It ends with the `earlier` part of the same batch, if that is still under way."""
+
         async def one_by_one(agents: Iterator[str]) -> None:
             while not self._is_stopped(branch) and (agent := next(agents, None)):
                 async with self._live[depth]:
                     await self._see_through(agent, depth, branch)
+                self._in_hand.discard(agent)
 
         agents = iter(batch.agents)
         width = min(batch.at_once, self._most_live)
         await asyncio.gather(*(one_by_one(agents) for _ in range(width)))
+        self._in_hand.difference_update(agents)  # those that a stop has left
+        if earlier:
+            await earlier
 
     async def _advance(self, job: Job, is_begun: bool, branch: str) -> Report:
         """Until the agent has ended or is parked, on as many workers as that takes."""
