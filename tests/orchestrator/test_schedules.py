@@ -2,15 +2,21 @@
 
 import asyncio
 import json
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 from zoneinfo import ZoneInfo
 
 import pytest
-from support import call, store_of
+from postgres_server import shared
+from support import call, own_cache, store_of
 
 from jitney import Agent, Runtime, ScriptedModel, UsageError, workflow
 from jitney.memory_store.codec import pack
+from jitney.memory_store.schedules import Schedules
+from jitney.orchestrator import schedules
 from jitney.orchestrator.cron import next_time
 
 ROME = ZoneInfo("Europe/Rome")
@@ -97,6 +103,26 @@ def test_a_run_exists_once_its_time_has_come_and_downtime_makes_one(runtime, set
     set_clock("2030-02-01T00:00Z")
     runtime.work(until_idle=True)
     assert (runtime.schedules(), ids(runtime)) == ([], [run.id])
+
+
+def test_workers_that_find_the_same_time_due_start_one_run(skip, monkeypatch, tmp_path):
+    def fire(_):
+        barrier.wait()
+        return schedules.fire(store, due, create)
+
+    def create(new):  # not by the id alone
+        return store.create(uuid4().hex, new.name, new.spec, {"status": "done"})
+
+    own_cache(monkeypatch, tmp_path)
+    barrier = threading.Barrier(4)
+    with Runtime(shared().clean_database()) as runtime, ThreadPoolExecutor(4) as workers:
+        store = store_of(runtime)
+        runtime.schedule("n", echo, cron="@daily")
+        for day in range(1, 6):
+            skip(days=1)
+            [due] = Schedules(store.db).all()
+            assert len([*filter(None, workers.map(fire, range(4)))]) == 1
+            assert len(runtime.runs()) == day
 
 
 def test_a_time_is_skipped_while_the_last_run_goes_on(runtime, set_clock):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from pathlib import Path
 
 from jitney import Agent, ScriptedModel, workflow
@@ -46,23 +47,28 @@ async def tick(ctx):
 
 
 def die_in_a_firing(moment):
-    """Has this worker killed at its first firing: once the run is written, or committed."""
+    """Has this worker killed at its first firing, once the run is "written" or "committed".
+
+    The one that is to die "never" leaves the schedule to the other two while they live.
+    """
     from jitney.memory_store.schedules import Schedules
     from jitney.orchestrator import schedules
 
-    def dying(function):
-        def call(*given):
-            if found := function(*given) or moment == "written":
-                log(f"killed when {moment}")
-                os.kill(os.getpid(), 9)
-            return found
+    def die():
+        log(f"killed when {moment}")
+        os.kill(os.getpid(), signal.SIGKILL)
 
-        return call
+    def fire_and_die(*given):
+        return fire(*given) and die()
 
+    def fire_when_alone(*given):
+        return fire(*given) if Path("log").read_text().count("killed") == 2 else None
+
+    fire = schedules.fire
     if moment == "written":
-        Schedules.advance = dying(Schedules.advance)
+        Schedules.advance = lambda *_: die()
     else:
-        schedules.fire = dying(schedules.fire)
+        schedules.fire = fire_and_die if moment == "committed" else fire_when_alone
 
 
 if moment := os.environ.get("DIE_WHEN"):

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from datetime import date
+from pathlib import Path
 
 import pytest
 from postgres_server import shared
@@ -297,6 +298,48 @@ def test_a_retry_redoes_the_failed_agents_of_a_child(runtime):
     script["bad"].append("Mended.")
     assert run.retry().wait().answer == ["Fine.", "Mended."]
     assert [request.agent for request in model.requests] == ["good", "bad", "bad"]
+
+
+def test_a_retry_of_its_key_starts_a_new_child_and_a_fork_buys_none_again(runtime):
+    agent, model = a_dollar_a_call()
+
+    @workflow
+    async def parent(ctx):
+        await ctx.child("a", agent, "Go.", files={"a.txt": b"a"}, dir=Path())
+        await ctx.child("b", agent, "Go.")
+        return await ctx.step("end", str, "ended")
+
+    run = runtime.run(parent, id="p")
+    assert (run.retry("b").wait().answer, run.cost) == ("ended", 3)
+    assert statuses(run) == ["done"] * 3
+    run.fork(key="b", id="copy")
+    copy = runtime.run(parent, id="copy")
+    assert (copy.answer, copy.cost, len(model.requests)) == ("ended", 1, 4)
+
+
+def test_an_interrupted_caller_stops_the_whole_family(runtime):
+    began = asyncio.Event()
+
+    async def hold():
+        began.set()
+        await asyncio.sleep(600)
+
+    @workflow
+    async def holds(ctx):
+        await ctx.step("hold", hold)
+
+    @workflow
+    async def parent(ctx):
+        await asyncio.gather(*(ctx.child(f"c{n}", holds) for n in range(3)))
+
+    async def interrupt():
+        running = asyncio.create_task(runtime.arun(parent, max_parallel=1))
+        await began.wait()
+        running.cancel()
+        await asyncio.wait([running])
+
+    asyncio.run(interrupt())
+    assert {run.status for run in runtime.runs()} == {"stopped"}
 
 
 def test_a_child_ends_while_its_parent_is_at_other_work(runtime):

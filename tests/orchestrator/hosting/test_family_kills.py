@@ -33,15 +33,13 @@ def test_three_workers_with_kills_around_a_firing_start_one_run_each_time(hosted
     runtime = hosted.runtime
     store = store_of(runtime)
     runtime.schedule("n", hosted.app("family_app.py")["tick"], cron="@yearly")
-    for moment in ("written", "committed", ""):
-        worker = hosted.worker("family_app.py", env=os.environ | {"DIE_WHEN": moment})
-    ids = []
-    while len(logged()) < 2 or len(ids) < 3:
-        assert len(ids) < 100 and worker.poll() is None
-        store.db.execute("UPDATE schedules SET due = ?", 60 * len(ids))
-        ids.append(f"n-19700101-{len(ids) // 60:02}{len(ids) % 60:02}00")
-        eventually(partial(store.find, ids[-1]))
-        assert runtime.get(ids[-1]).wait(60).answer == ids[-1]
+    for moment in ("written", "committed", "never"):
+        hosted.worker("family_app.py", env=os.environ | {"DIE_WHEN": moment})
+    ids = ["n-19700101-000000", "n-19700101-000001"]
+    for second, id in enumerate(ids):
+        store.db.execute("UPDATE schedules SET due = ?", second)
+        eventually(partial(store.find, id))
+        assert runtime.get(id).wait(60).answer == id
 
     assert sorted(run.id for run in runtime.runs()) == ids
     assert logged() == {"killed when written": 1, "killed when committed": 1}
