@@ -99,7 +99,7 @@ class Disk(Source):
             return None if self._is_hidden(path) else file.version(MAX_BYTES)
         return None
 
-    def check(self, edit: Edit) -> None:
+    def check_edit(self, edit: Edit) -> None:
         self._check_is_shown(edit.path)
         check_link(self, edit)
 

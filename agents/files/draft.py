@@ -131,8 +131,8 @@ class Draft(Source):
     def paths_in(self, folder: str) -> list[str]:
         return [path for path in super().paths_in(folder) if self.mode(path)]  # no leftovers
 
-    def check(self, edit: Edit) -> None:
-        self.bottom.check(edit)
+    def check_edit(self, edit: Edit) -> None:
+        self.bottom.check_edit(edit)
         check_link(self, edit)
 
     def update(self, path: str, change: Change) -> None:

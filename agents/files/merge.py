@@ -11,6 +11,8 @@ from jitney.errors import Conflict
 from jitney.memory_store.run.edits import Edit, Version
 
 T = TypeVar("T")
+MAX_COMPARED_BYTES = 5 * 2**20
+"""Past this, comparing lines could take minutes, so all that lies between changes counts as one."""
 
 
 class _Hunk(NamedTuple):
@@ -76,6 +78,9 @@ def _hunks(base: list[bytes], changed: list[bytes], side: int) -> Iterator[_Hunk
     tail = common_start(base[head:][::-1], changed[head:][::-1])
     old = base[head : len(base) - tail]
     new = changed[head : len(changed) - tail]
+    if sum(map(len, old)) > MAX_COMPARED_BYTES:
+        yield _Hunk(head, head + len(old), new, side)
+        return
     for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
         if tag != "equal":
             yield _Hunk(head + start, head + end, new[new_start:new_end], side)

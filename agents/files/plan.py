@@ -19,7 +19,7 @@ class Target(Protocol):
 
     def paths_in(self, folder: str) -> list[str]: ...
 
-    def check(self, edit: Edit) -> None: ...
+    def check_edit(self, edit: Edit) -> None: ...
 
 
 def plan(target: Target, edits: Sequence[Edit]) -> list[Edit]:
@@ -31,7 +31,7 @@ def plan(target: Target, edits: Sequence[Edit]) -> list[Edit]:
     conflicts = set()
     removed = {edit.path.casefold(): edit.old for edit in edits if not edit.new}
     for edit in edits:
-        target.check(edit)
+        target.check_edit(edit)
         current = target.version(edit.path)
         if not edit.old and current == removed.get(edit.path.casefold()):
             current = None  # where case is ignored, this is the file that it was renamed from

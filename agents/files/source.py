@@ -95,7 +95,7 @@ class Source(Protocol):
         """The paths of all that lies directly in a folder."""
         return [entry[0].removesuffix("/") for entry in self.entries(Folder(f"{folder}/"))]
 
-    def check(self, edit: Edit) -> None:
+    def check_edit(self, edit: Edit) -> None:
         """Raise if the source would not take this edit, whatever its files hold."""
 
     def swap(self, edit: Edit) -> bool:
@@ -135,7 +135,7 @@ class FlatSource(Source):
             return Version(self.read(path), NEW_FILE)
         return FOLDER if found else None
 
-    def check(self, edit: Edit) -> None:
+    def check_edit(self, edit: Edit) -> None:
         if edit.new and edit.new.is_link:
             raise ToolError(
                 f"{edit.path} is a link, which only a folder on disk can hold. Copy it."

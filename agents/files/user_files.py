@@ -30,9 +30,9 @@ class UserFiles:
         source, inner = self.place(folder)
         return [folder.removesuffix(inner) + path for path in source.paths_in(inner)]
 
-    def check(self, edit: Edit) -> None:
+    def check_edit(self, edit: Edit) -> None:
         source, inner = self.place(edit.path)
-        source.check(edit._replace(path=inner))
+        source.check_edit(edit._replace(path=inner))
 
     def as_kept(self, edit: Edit) -> Edit | None:
         """What is left of an edit where there are no modes or folders, as in a bucket."""

@@ -1,10 +1,10 @@
 """The `apply` tool, with which an agent takes the draft of one of its sub-agents."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from typing import Protocol
 
-from jitney.agents.agent import Agent, family
 from jitney.agents.blocks import Json
 from jitney.agents.files.applier import Applier
 from jitney.agents.files.diff import diff_of
@@ -23,24 +23,23 @@ from jitney.memory_store.threads import to_completion
 APPLY = "apply"
 
 
-def asks_before_edits(agents: Iterable[Agent]) -> bool:
+class _Approving(Protocol):
+    """An agent's definition, as far as approvals go."""
+
+    @property
+    def approve(self) -> Sequence[str]: ...
+
+
+def asks_before_edits(agents: Iterable[_Approving]) -> bool:
     """One of these agents names in `approve` a tool that changes the user's files."""
     globs = {glob for agent in agents for glob in agent.approve}
     return any(fnmatchcase(name, glob) for name in ("write", "edit") for glob in globs)
 
 
-def asks_before_applying(agent: Agent) -> bool:
-    """An edit in a draft needs no approval, so whatever would have needed one is asked now."""
-    members = list(family(agent))
-    return asks_before_edits(members) or any(APPLY in member.approve for member in members)
-
-
-def apply_tools(record: Record, tree: Tree, parent: str, definition: Agent) -> list[Tool]:
-    """The tool for the agent `parent`, if it can start a sub-agent that drafts."""
-    drafters = [agent.name for agent in definition.sub_agents if agent.draft]
-    if not (drafters and definition.limits.depth and tree.workspace):
-        return []
+def apply_tool(record: Record, tree: Tree, parent: str, drafters: list[str], *, asks: bool) -> Tool:
+    """The tool for the agent `parent`, whose sub-agents of these names have drafts."""
     workspace = tree.workspace
+    assert workspace
 
     def draft_of(arguments: Json) -> tuple[str, list[Edit]]:
         if not workspace.writable:
@@ -70,18 +69,17 @@ def apply_tools(record: Record, tree: Tree, parent: str, definition: Agent) -> l
     async def run(arguments: Json, context: ToolContext) -> Output:
         return await to_completion(asyncio.to_thread(apply, arguments, context.idempotency_key))
 
-    tool = Tool(
+    return Tool(
         APPLY,
         f"Merge a sub-agent's changes into the workspace. Those of {', '.join(drafters)} stay in "
         "a private draft until then.",
         schema(["finding"], finding=STRING),
         run,
         idempotent=True,
-        approval=asks_before_applying(definition),
+        approval=asks,
         preview=lambda arguments: diff_of(draft_of(arguments)[1], names_binary=True),
         is_private=lambda _: workspace.draft is not None,
     )
-    return [tool]
 
 
 def _conflict(tree: Tree, conflict: Conflict, edits: list[Edit]) -> str:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jitney.agents.agent import Agent
+from jitney.agents.agent import Agent, family
 from jitney.agents.files.diff import diff_of
 from jitney.agents.files.draft import Draft
 from jitney.agents.files.tree import Tree
+from jitney.agents.tools.apply import APPLY, apply_tool, asks_before_edits
+from jitney.agents.tools.tool import Tool
 from jitney.memory_store.run.agents import AgentState
 from jitney.memory_store.run.record import Record
 
@@ -34,6 +36,20 @@ class Drafting(NamedTuple):
         for owner in self.owners:
             source = Draft(source, record.drafts.of(owner), agent)
         return tree.through(source, self.may_write)
+
+
+def asks_before_applying(agent: Agent) -> bool:
+    """An edit in a draft needs no approval, so whatever would have needed one is asked now."""
+    members = list(family(agent))
+    return asks_before_edits(members) or any(APPLY in member.approve for member in members)
+
+
+def apply_tools(record: Record, tree: Tree, agent: str, definition: Agent) -> list[Tool]:
+    """The `apply` tool, if the agent can start a sub-agent that has a draft."""
+    drafters = [each.name for each in definition.sub_agents if each.draft]
+    if not (drafters and definition.limits.depth and tree.workspace):
+        return []
+    return [apply_tool(record, tree, agent, drafters, asks=asks_before_applying(definition))]
 
 
 def read_diffs(record: Record, agents: Sequence[AgentState]) -> dict[str, str]:

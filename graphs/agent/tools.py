@@ -8,10 +8,10 @@ from jitney.agents.evidence.citations import Checker
 from jitney.agents.evidence.shown import SeenFiles
 from jitney.agents.files.editing import Editor
 from jitney.agents.files.mount import Mount
-from jitney.agents.tools.apply import apply_tools
 from jitney.agents.tools.control import allow_names_alone
 from jitney.agents.tools.tool import Tool
 from jitney.graphs.agent.active import ActiveAgent
+from jitney.graphs.agent.drafting import apply_tools
 
 
 class AgentTools:

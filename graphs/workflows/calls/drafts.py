@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from jitney.agents.agent import Agent
 from jitney.agents.files.applier import Applier
 from jitney.agents.files.diff import diff_of
-from jitney.agents.tools.apply import asks_before_applying
 from jitney.errors import JitneyError, Rejected, ToolError, UsageError
+from jitney.graphs.agent.drafting import asks_before_applying
 from jitney.graphs.agent.finding import Finding
 from jitney.graphs.execution import Execution
 from jitney.graphs.values.fingerprints import fingerprint
