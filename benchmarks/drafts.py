@@ -1,4 +1,4 @@
-"""What drafts add to the store, and to the time of a search.
+"""What drafts add to the store.
 
 python benchmarks/drafts.py FOLDER [--drafts 150]
 """
@@ -6,8 +6,6 @@ python benchmarks/drafts.py FOLDER [--drafts 150]
 import argparse
 import random
 import tempfile
-import time
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -37,20 +35,6 @@ def store_bytes(folder: Path, paths: list[str], *, are_changed: bool) -> int:
         return sum(file.stat().st_size for file in Path(store).rglob("*") if file.is_file())
 
 
-def grep_seconds(folder: Path, *, draft: bool) -> float:
-    """The best CPU time of five greps, in a draft that has a change or with no draft."""
-    times = []
-
-    def grep(request: Any) -> Any:
-        times.append(time.process_time())
-        return ScriptedModel.call("grep", pattern=f"get_token_{request.turn}")
-
-    moves = [ScriptedModel.call("write", path="new.py", text="1\n"), *[grep] * 6, "Done."]
-    with tempfile.TemporaryDirectory() as store, Runtime(store) as runtime:
-        runtime.run(Agent(model=ScriptedModel(moves), draft=draft), "Go.", dir=folder)
-    return min(later - earlier for earlier, later in pairwise(times))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -64,8 +48,6 @@ def main() -> None:
     for name, are_changed in (("with the changes", True), ("with no change", False)):
         size = store_bytes(folder, paths, are_changed=are_changed)
         print(f"The store {name}: {size / 1e6:.1f} MB")
-    ratio = grep_seconds(folder, draft=True) / grep_seconds(folder, draft=False)
-    print(f"grep in a draft takes {ratio:.2f} times as long")
 
 
 if __name__ == "__main__":
