@@ -1,6 +1,6 @@
-"""The picture of the report, and the time that large reports take to write and to open.
+"""A sample report, and the time that large reports take to write and to open.
 
-python benchmarks/report.py picture docs/report.png
+python benchmarks/report.py picture run.png
 python benchmarks/report.py picture run.html      # the page itself
 python benchmarks/report.py time
 """
@@ -253,7 +253,7 @@ def timings(runtime: Runtime, page: Path, runs: dict[str, str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["picture", "time"])
-    parser.add_argument("out", type=Path, nargs="?", default=ROOT / "docs/report.png")
+    parser.add_argument("out", type=Path, nargs="?", default=Path("run.png"))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Runtime(folder) as runtime:
         page = Path(folder, "report.html")

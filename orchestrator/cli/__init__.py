@@ -30,6 +30,7 @@ _MODULES = {
     "schedules": ["schedule", "schedules", "unschedule"],
     "search": ["search"],
     "report": ["report"],
+    "console": ["console"],
     "check": ["check"],
     "diff": ["diff", "apply", "rollback"],
     "move": ["export", "import", "prune"],

@@ -29,14 +29,15 @@ def advice_on(store: Store, state: RunState, caps: Json, *, is_abandoned: bool) 
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in caps.items()]
         commands.append(command(store, "resume", state.id, *flags))
     is_at_work = state.status == "running" and not is_abandoned
-    if state.name == INLINE and not is_at_work:
+    name = state.root_name or state.name
+    if name == INLINE and not is_at_work:
         reasons.append("It needs your code: start the same id from your program again.")
-    elif not is_at_work and state.name not in store.workers.served():
-        is_due = is_abandoned or state.status == "queued"
-        is_built_in = state.name == DEFAULT_NAME  # the commands go on with it themselves
+    elif not is_at_work and name not in store.workers.served():
+        is_due = is_abandoned or (state.status == "queued" and not state.wake_at)
+        is_built_in = name == DEFAULT_NAME  # the commands go on with it themselves
         if is_due or state.wake_at or not is_built_in:
             needs = "It needs a worker" if is_due else "A worker must then go on with it"
-            reasons.append(f"{needs}, and none that is running serves {state.name!r}.")
+            reasons.append(f"{needs}, and none that is running serves {name!r}.")
             commands.append(command(store, "worker", *([] if is_built_in else ["MODULE"])))
     elif state.status == "waiting":
         reasons.append("A worker will then go on with it.")

@@ -8,10 +8,14 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 from jitney.agents.blocks import Json
+from jitney.graphs.agent.drafting import read_diffs
+from jitney.graphs.forecast import forecast
+from jitney.graphs.model_calls.caps import caps_to_go_on
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.ledger import Bill
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import Store
+from jitney.orchestrator.activity import Observer
 from jitney.orchestrator.report.advice import advice_on
 from jitney.orchestrator.report.excerpts import FINDING, JOURNAL_TEXT, Share, as_text
 from jitney.orchestrator.report.exchanges import Exchange, Exchanges
@@ -56,14 +60,21 @@ class Contents:
             _add(total, charge.bill)
             by_model.update({charge.model: charge.cost})
         happenings = Happenings(record, state, self._share(self._cursor, JOURNAL_TEXT), bills)
-        happenings.take(self._run_events)
+        happenings.take(self._run_events, self._members.values())
         is_abandoned = state.status == "running" and store.is_abandoned(state.id)
-        caps: Json = {}
+        caps = caps_to_go_on(record)
+        expected = None if state.status == "done" else forecast(record)
+        observer = Observer(record, [*self._members.values()])
         whole = self._share(1, FINDING)
         return {
             "id": state.id,
             "task": whole.of(task_of(state)),
             "isWorkflow": state.spec.is_workflow,
+            "parent": state.parent,
+            "children": [
+                {"id": child.id, "status": child.status, "cost": child.cost}
+                for child in (record.children.all() if state.children else ())
+            ],
             "status": state.status,
             "reason": state.reason,
             "isAbandoned": is_abandoned,
@@ -75,6 +86,7 @@ class Contents:
             "updated": state.updated,
             "written": time.time(),
             "cost": state.cost,
+            "forecast": expected and expected.cost,
             "maxCost": state.max_cost,
             "unconfirmed": state.unconfirmed,
             "bill": total,
@@ -82,7 +94,10 @@ class Contents:
             "happenings": happenings.rows,
             "pauses": happenings.pauses,
             "requests": requests_of(store, record, whole),
-            "agents": [_agent(m, self._lanes[m.id], bills[m.id]) for m in self._members.values()],
+            "agents": [
+                _agent(member, self._lanes[id], bills[id], observer)
+                for id, member in self._members.items()
+            ],
         }
 
     def details(self, id: str) -> Json:
@@ -96,8 +111,13 @@ class Contents:
             citations = [with_programs(each, team) for each in _citations(member)]
             lines = self._share(self._cursor if self._is_whole else 1, JOURNAL_TEXT)
             finding = document(text, citations, long, lines, f"/findings/{member.finding}")
-        brief = long.of(member.task["brief"])
-        return {"brief": brief, "finding": finding, "entries": turns(id).entries}
+        diff = read_diffs(self._record, [member]).get(id)
+        return {
+            "brief": long.of(member.task["brief"]),
+            "finding": finding,
+            "diff": diff and long.of(diff),
+            "entries": turns(id).entries,
+        }
 
     def _read_events(self, last: int, until: float) -> bool:
         """Up to the cursor `last`, so that a live run cannot keep the report from ending."""
@@ -128,9 +148,11 @@ class Contents:
 
     def _shown_exchanges(self, state: RunState, share: Share) -> list[Json]:
         *earlier, last = self._exchanges.all
-        last = Exchange(last.message, state.answer, state.status == "done")
-        if last.is_answered:
-            last.citations = self._answer_citations(state)
+        if state.status == "done":
+            last = Exchange(last.message, state.answer, True, self._answer_citations(state))
+        elif last.is_answered:  # it has been given more to do, and has not begun
+            earlier.append(last)
+            last = Exchange()
         turns = cache(self._turns)
         lines = self._share(self._cursor, JOURNAL_TEXT)
 
@@ -163,7 +185,8 @@ class Contents:
         return mentioned(answer, readings(made, read))
 
 
-def _agent(member: AgentState, lane: Lane, bill: Bill) -> Json:
+def _agent(member: AgentState, lane: Lane, bill: Bill, observer: Observer) -> Json:
+    activity, since = observer.activity(member) if member.status == "running" else (None, None)
     return {
         "id": member.id,
         "parent": member.parent,
@@ -173,6 +196,8 @@ def _agent(member: AgentState, lane: Lane, bill: Bill) -> Json:
         "reused": member.result.get("reused"),
         "started": member.started,
         "ended": member.ended,
+        "activity": activity,
+        "since": since,
         "cursor": lane.cursor,
         "spans": lane.spans,
         "model": lane.model,

@@ -1,12 +1,12 @@
 """What happened to a run as a whole: its steps, what it waited for, and when it had no process."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from jitney.agents.blocks import Json
 from jitney.graphs.values.stored import as_json
 from jitney.graphs.workflows.calls.timers import TIMER_ARGUMENTS
 from jitney.memory_store.codec import digest
-from jitney.memory_store.run.agents import slug
+from jitney.memory_store.run.agents import AgentState, slug
 from jitney.memory_store.run.history import Ending
 from jitney.memory_store.run.journals import StoredEvent
 from jitney.memory_store.run.ledger import Bill
@@ -14,7 +14,10 @@ from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import RunState
 from jitney.orchestrator.report.excerpts import Share, as_text
 
-_KINDS = ("status", "step", "kept", "approval", "decision", "withdrawn", "signal")
+_KINDS = (
+    *("status", "step", "kept", "signal", "batch", "redo", "fork"),
+    *("approval", "decision", "withdrawn"),
+)
 
 
 class RunEvents:
@@ -51,11 +54,15 @@ class Happenings:
         self._bills = bills
         self._steps: dict[str, Json] = {}
         """The last row of each step, by the id of its key."""
+        self._batches: dict[str, Json] = {}
         self._status = ""
 
-    def take(self, events: RunEvents) -> None:
+    def take(self, events: RunEvents, agents: Iterable[AgentState]) -> None:
+        """The start of an agent is a step too, but has no row, as the timeline shows it."""
+        labels = {agent.task.get("label") for agent in agents}
         for event, last_time in events.picked:
-            self._add(event, last_time)
+            if not (event.kind == "step" and event.data["key"] in labels):
+                self._add(event, last_time)
         self._close(events.last_time)
         self._add_setbacks()
         for key, since in self._record.running_steps.all().items():
@@ -81,6 +88,12 @@ class Happenings:
                 since = self._paused_since() or time  # when it began to wait is not stored
                 wait = {"since": since, "until": time, "outcome": "received"}
                 self._row("signal", since, data["key"], arrival and arrival.value, **wait)
+            case "batch":
+                self._batch(data, time)
+            case "redo":
+                self._row("run", time, f"Retried {', '.join(data['names']) or 'what had failed'}")
+            case "fork":
+                self._row("run", time, f"Forked from run {data['source']}")
             case "withdrawn" if row := self._undecided.pop(data["id"], None):
                 row |= {"outcome": "withdrawn", "until": time}
 
@@ -147,6 +160,16 @@ class Happenings:
             wait = {"since": time} if start.detail == self._state.wake_at else {}
             outcome = "waiting" if wait else "set"
             self._row("timer", time, key, due=start.detail, outcome=outcome, **wait)
+
+    def _batch(self, batch: Json, time: float) -> None:
+        title = f"{batch['requests']:,} requests to {batch['model']}"
+        if batch["stage"] == "sent":
+            wait = {"since": time, "outcome": "waiting"}
+            self._batches[batch["id"]] = self._row("batch", time, title, batch["id"], **wait)
+        elif row := self._batches.get(batch["id"]):
+            row |= {"until": time, "outcome": batch["stage"]}
+        else:
+            self._row("batch", time, title, outcome=batch["stage"])
 
     def _ask(self, event: StoredEvent) -> None:
         data = event.data

@@ -1,6 +1,7 @@
 """What a run needs from outside, as the page shows it."""
 
 from jitney.agents.blocks import Json
+from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.waits import Approval
 from jitney.memory_store.store import Store
@@ -20,7 +21,7 @@ def requests_of(store: Store, record: Record, share: Share) -> list[Json]:
         }
         for key in record.signals.awaited()
     ]
-    asked = record.approvals.waiting()
+    asked = waiting_in_family(record.scope)
     return [*(request_of(store, record.id, each, share) for each in asked), *signals]
 
 

@@ -138,6 +138,8 @@ class Turns:
                 return f"Cleared results through turn {event.through}"
             case events.Summarised():
                 return f"Summarised through turn {event.through}, by {_SUMMARISERS[event.by]}"
+            case events.Checked():
+                return "The check passed" if event.passed else "The check failed"
             case events.Ended():
                 return ": ".join(filter(None, [f"Ended as {event.status}", event.cause]))
         return None

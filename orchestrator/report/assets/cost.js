@@ -17,8 +17,8 @@ function stack(agents, unit, whole, kinds = Object.keys(KINDS)) {
 function showCost() {
   const byModel = run.costByModel.length > 1 && el("table", "bill models", el("tbody", {},
     run.costByModel.map(([model, cost]) => el("tr", {}, el("th", { scope: "row" }, model), el("td", "number", dollars(cost))))));
-  refill(byId("cost"), run.bill, () =>
-    [el("header", {}, el("h2", {}, "Cost of the run")), el("div", "inset", costTable([run]), byModel)]);
+  refill(byId("cost"), [run.bill, run.children.length], () =>
+    [el("header", {}, el("h2", {}, run.children.length ? "Cost of its own calls" : "Cost of the run")), el("div", "inset", costTable([run]), byModel)]);
 }
 
 function costTable(agents) {

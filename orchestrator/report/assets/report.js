@@ -5,6 +5,7 @@ const load = (name) => JSON.parse(byId(`data-${name}`).textContent);
 const viewer = {
   detailsOf: async (agent) => load(agent.position),
   answersTo: (request) => el("pre", "", request.command),
+  linkTo: (id, label) => label,
   actionsFor: () => null,
 };
 

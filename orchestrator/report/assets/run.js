@@ -12,6 +12,7 @@ function showTask() {
   const isWhole = title === text.trim();
   refill(byId("task"), text, () => [
     el("h1", run.isWorkflow ? "mono" : "", title, !isWhole && " …"),
+    run.parent && el("p", "muted", "A child of run ", viewer.linkTo(run.parent, run.parent)),
     !isWhole && row("", "The whole task", () => excerpt(run.task, "said"))]);
 }
 
@@ -40,18 +41,29 @@ function showOutcome() {
   const { reasons, commands } = run.advice;
   const parts = run.exchanges.flatMap(({ message, answer }, index) => [
     message && { message }, answer && { answer, reason: index === run.exchanges.length - 1 && run.reason }]);
-  if (!lastAnswer()) parts.push({ title: isUnderWay ? "No answer yet" : "No answer", reasons, commands }, ...run.requests.map((request) => ({ request })));
+  if (!lastAnswer()) parts.push({ title: isUnderWay ? "No answer yet" : "No answer", reasons }, ...run.requests.map((request) => ({ request })), commands.length && { commands });
 
-  function draw({ message, answer, reason, title, request }) {
-    if (request) return el("div", "inset", requestBlock(request, viewer.answersTo(request)));
+  function draw({ message, answer, reason, title, request, reasons, commands }) {
+    if (commands) return el("div", "inset then", commands.map((words) => el("pre", "", words)));
+    if (request) return el("div", "inset then", requestBlock(request, viewer.answersTo(request)));
     if (message) return el("div", "message", el("h2", {}, "Message"), excerpt(message, "said"));
     return el("div", {},
       el("header", {}, el("h2", {}, title ?? "Answer")),
       reason && el("p", "callout partial", reason),
       answer ? el("div", "answer", prose(answer), sources(answer.citations)) : el("div", "inset",
-        reasons.map((words) => el("p", "reason", words)), commands.map((words) => el("pre", "", words))));
+        reasons.map((words) => el("p", "reason", words))));
   }
   reconcile(byId("outcome"), parts.filter(Boolean), draw, (part, index) => part.request?.id ?? index);
+}
+
+const children = paged([], ({ id, status, cost }) =>
+  row("", [el("span", "gist mono", viewer.linkTo(id, id.slice(run.id.length + 1))), badge(status), el("span", "aside", dollars(cost))]));
+
+function showChildren() {
+  const cost = dollars(sum(run.children, (child) => child.cost));
+  children.update(run.children);
+  refill(byId("children"), cost, () =>
+    [el("header", {}, el("h2", {}, "Child runs"), el("span", "muted end", cost)), children.node]).hidden = !run.children.length;
 }
 
 /** A long answer puts the rest far down. These are buttons, as the address names the chosen agent. */
@@ -76,6 +88,7 @@ function showRun(data, time) {
   showFigures(now);
   showOutcome();
   showHappenings(now);
+  showChildren();
   showCost();
   showTimeline(now);
   offerParts();

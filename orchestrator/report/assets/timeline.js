@@ -7,7 +7,7 @@ const FINEST = 0.002;
 const SPANS = {
   program: "Program", fallback: "Fallback model", wait: "Rate limit or outage", retry: "Retry",
   delegation: "Waits for sub-agents", person: "Waits for a person", timer: "Timer", signal: "Signal",
-  step: "Step", failure: "Failed step",
+  batch: "Batch", step: "Step", failure: "Failed step",
 };
 
 /** Each agent, followed by its sub-agents. */

@@ -1,7 +1,9 @@
 """What the report says of stops, follow-ups, setbacks and graphs, in headless Chromium."""
 
 import asyncio
+import shlex
 
+from messages_api import says
 from pages import aside, scripted
 from playwright.sync_api import expect
 from sample_graphs import Chat, as_step, in_a_row
@@ -9,6 +11,14 @@ from sample_graphs import Chat, as_step, in_a_row
 from jitney import ScriptedModel, workflow
 
 call = ScriptedModel.call
+
+
+def test_the_command_for_a_run_at_its_cap_lets_it_go_on(cli, open_report, serve, tmp_path):
+    serve(lambda request: says("Hello."))
+    flags = ["--id", "low", "--max-cost", 0.0001, "--store", tmp_path / "store"]
+    assert aside(cli, "run", "Say hello.", *flags).returncode == 3
+    command = open_report("low").locator("#outcome pre").inner_text()
+    assert aside(cli, *shlex.split(command)[1:]).returncode == 0
 
 
 def test_a_waiting_workflow_says_that_a_worker_must_go_on(run, open_report):

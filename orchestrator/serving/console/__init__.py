@@ -1,0 +1,1 @@
+"""The console: a live page for the runs of one store."""
