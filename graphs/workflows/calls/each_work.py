@@ -183,7 +183,7 @@ class EachWork:
         agent = self._enrolment.agent
         check_can_work(execution, self._call.agent, agent)
         endpoints = [execution.equipment.endpoints.of(member.model) for member in family(agent)]
-        if any(getattr(endpoint, "is_batched", False) for endpoint in endpoints):
+        if any(endpoint.is_batched for endpoint in endpoints):
             return BATCHED_WIDTH
         return SPREAD_WIDTH if execution.is_spread else 2 * live
 
