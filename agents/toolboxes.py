@@ -10,6 +10,7 @@ from jitney.agents.files.editing import Editor
 from jitney.agents.files.run_files import RunFiles
 from jitney.agents.files.tree import Tree
 from jitney.agents.search.searcher import Searcher
+from jitney.agents.tools.apply import asks_before_edits
 from jitney.agents.tools.control import (
     DELEGATE,
     PYTHON,
@@ -22,7 +23,7 @@ from jitney.agents.tools.files import file_tools
 from jitney.agents.tools.function import as_tool, type_hints
 from jitney.agents.tools.mcp import McpTools, load_servers
 from jitney.agents.tools.search import search_tool
-from jitney.agents.tools.shell import Shells
+from jitney.agents.tools.shell.tool import Shells
 from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.agents.tools.toolbox import Toolbox
 from jitney.log import log
@@ -51,7 +52,7 @@ class Toolboxes:
     def __init__(self, files: RunFiles, searcher: Searcher, folder: Path, store: Path) -> None:
         self._files = files
         self._searcher = searcher
-        self._shells = Shells(files.uploads, folder, store)
+        self.shells = Shells(folder, store)
         self._tools: dict[int, tuple[object, Tool]] = {}
         self._mcp_tools: dict[str, asyncio.Future[list[Tool]]] = {}
         self._servers: list[McpTools] = []
@@ -73,7 +74,8 @@ class Toolboxes:
         if agent.limits.depth:
             offered.append(delegate_tool([named.name for named in agent.sub_agents]))
         builtin = [tool for tool in offered if tool.name in agent.builtin_tools]
-        builtin += [self._shells.tool(tree.workspace)] if "shell" in allowed else []
+        if "shell" in allowed:
+            builtin.append(self.shells.tool(tree, asks=asks_before_edits([agent])))
         builtin += [ask_tool()] if is_lead and "ask" in allowed else []
         builtin += more
         added = [*map(self.tool, agent.tools), *mcp_tools]
@@ -103,7 +105,7 @@ class Toolboxes:
         return await asyncio.shield(self._mcp_tools[key])
 
     async def aclose(self) -> None:
-        self._shells.close()
+        await self.shells.aclose()
         for servers in self._servers:
             await servers.aclose()
 

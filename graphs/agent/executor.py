@@ -161,12 +161,12 @@ def _failure(error: ToolError) -> Output:
 def _batches(calls: list[_Checked]) -> Iterator[list[_Checked]]:
     """Neighbours that only read go together, as do those of one control tool. Others go alone.
 
-    So does a program, as the next may need what it writes.
+    So does a program or a command, as the next may need what it writes.
     """
 
     def kind(each: _Checked) -> object:
         tool = each.tool
-        return tool.read_only or (tool.control != "python" and tool.control) or each
+        return tool.read_only or (tool.control not in ("python", "shell") and tool.control) or each
 
     groups = groupby(calls, kind)
     return (list(batch) for _, batch in groups)
@@ -181,14 +181,16 @@ async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
     attributes = {"tool.name": tool.name, "tool.call.id": call.id, "agent.id": context.agent_id}
     tracing = telemetry.span("execute_tool", tool.name, context.run_id, attributes)
     with (
-        nullcontext() if tool.control else tracing as span,
+        tracing if tool.control in (None, "shell") else nullcontext() as span,
         traces.tool_call(tool, call.arguments, caller.hooks) as traced,
     ):
         try:
             if _has_effects(call, tool):
                 await wait_for_overrun(context, caller.timeout or tool.timeout)
             await caller.begin(call, tool)
-            output = await (caller.control if tool.control else partial(_run, caller))(call, tool)
+            output = await (caller.control if tool.control else partial(run_tool, caller))(
+                call, tool
+            )
         except ToolError as error:
             halt_if_exhausted(error)
             output = _failure(error)
@@ -216,7 +218,8 @@ def _has_effects(call: ToolCall, tool: Tool) -> bool:
     return not (tool.read_only or is_private or tool.control in ("python", "ask"))
 
 
-async def _run(caller: Caller, call: ToolCall, tool: Tool) -> Output:
+async def run_tool(caller: Caller, call: ToolCall, tool: Tool) -> Output:
+    """Run a tool's own function, within its time."""
     leave_graph()
     await _check_path_is_unmoved(caller, call, tool)
     context = caller.context(call)

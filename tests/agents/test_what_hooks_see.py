@@ -12,7 +12,7 @@ from jitney.agents.files.normal_paths import normal_path
 from jitney.agents.files.screening import TAKEN_OUT, screened, screening
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
-from jitney.agents.tools.sandbox import working_bubblewrap
+from jitney.agents.tools.shell.sandbox import working_bubblewrap
 
 TOKEN = "tok_" + "a1b2c3d4" * 5
 

@@ -20,6 +20,7 @@ from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.executor import ToolCall
 from jitney.graphs.agent.nodes.ask import ask
 from jitney.graphs.agent.nodes.delegate import delegate
+from jitney.graphs.agent.nodes.shell import run_shell
 from jitney.graphs.agent.nodes.wake import steer
 from jitney.graphs.agent.steering import raise_if_cancelled
 from jitney.graphs.agent.tools import AgentTools
@@ -68,7 +69,7 @@ class ModelCaller:
         agent = self._agent
         agent.execution.raise_if_draining()
         await raise_if_cancelled(agent)
-        if call.id in agent.view.begun:
+        if call.id in agent.view.begun and tool.control != "shell":  # that knows how far it came
             raise ToolError(notice("outcome_unknown"))
         if not (tool.read_only or tool.idempotent):
             await agent.journal.append(events.Began(call.id))
@@ -81,6 +82,8 @@ class ModelCaller:
             from jitney.graphs.programs.run import run_program
 
             return await run_program(self._agent, self._tools, self, call)
+        if tool.control == "shell":
+            return await run_shell(self._agent, self._tools, self, call, tool)
         origin = self._agent.origin(call.id)
         if tool.control == "ask":
             return await ask(self._agent, origin, call.arguments)

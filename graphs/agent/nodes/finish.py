@@ -5,22 +5,27 @@ import asyncio
 from jitney.agents.context import events
 from jitney.agents.context.view import View
 from jitney.agents.evidence.citations import OK, Checker
+from jitney.agents.evidence.mentions import may_cite
 from jitney.agents.models.written_calls import is_written_call
 from jitney.agents.output import REPAIRS, Misfit, output_type
 from jitney.agents.prompts import notice
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.lifecycle import Verdict, end_agent, whole_text
+from jitney.graphs.agent.nodes.check import checked, unless_unchecked
 from jitney.graphs.agent.nodes.citation_repair import ask_to_repair, open_draft, repaired
 from jitney.graphs.agent.nodes.output_hooks import accepted
 from jitney.graphs.agent.tools import AgentTools
 from jitney.graphs.faults import AgentError
+from jitney.graphs.waiting import Wait
 from jitney.memory_store.run.agents import CANCELLED_AGENT
 from jitney.memory_store.threads import to_completion
 
 NO_TOOL_CALLS = "Check that the model, and the chat template of its server, can call tools"
 
 
-async def finish(agent: ActiveAgent, tools: AgentTools, found: Verdict) -> events.Ended | None:
+async def finish(
+    agent: ActiveAgent, tools: AgentTools, found: Verdict
+) -> events.Ended | Wait | None:
     """Put a result through each check in turn, and save it. None if one sent the agent back."""
     draft = await agent.record.off_loop(open_draft, agent)
     checker = tools.checker()
@@ -36,7 +41,10 @@ async def finish(agent: ActiveAgent, tools: AgentTools, found: Verdict) -> event
         if any(citation.status != OK for citation in citations):
             await ask_to_repair(agent, tools.toolbox, found, text, citations, checker)
             return None
-    final = await _final(agent, found, draft, checker, may_go_on=may_go_on)
+    tested = await checked(agent, tools, await _repaired(agent, found, draft, checker))
+    if not isinstance(tested, Verdict):
+        return tested
+    final = await _accepted(agent, tested, may_go_on=may_go_on)
     return await _save(agent, final, checker, may_go_on=True) if final else None
 
 
@@ -67,28 +75,27 @@ def _is_a_call(text: str, view: View) -> bool:
 async def end(agent: ActiveAgent, checker: Checker, found: Verdict) -> events.Ended:
     """End an agent that this process works on, and that cannot go on."""
     draft = await agent.record.off_loop(open_draft, agent)
-    return await _save(agent, await _final(agent, found, draft, checker) or found, checker)
+    found = await unless_unchecked(agent, await _repaired(agent, found, draft, checker))
+    return await _save(agent, await _accepted(agent, found) or found, checker)
 
 
-async def _final(
-    agent: ActiveAgent,
-    found: Verdict,
-    draft: events.Drafted | None,
-    checker: Checker,
-    *,
-    may_go_on: bool = False,
-) -> Verdict | None:
-    """What is to be saved. None if a hook has sent the agent back."""
+async def _repaired(
+    agent: ActiveAgent, found: Verdict, draft: events.Drafted | None, checker: Checker
+) -> Verdict:
     if draft and found.value is None:
         # It was done before it was asked to repair, and stays so however that went.
         reply = found.text if found.status == "done" else ""
         text = await asyncio.to_thread(repaired, agent, draft, reply, checker)
-        is_cancelled = found.cause == CANCELLED_AGENT
-        found = (
-            found._replace(text=text)
-            if is_cancelled
-            else Verdict("done", text=text, value=draft.value)
-        )
+        if found.cause == CANCELLED_AGENT:
+            return found._replace(text=text)
+        return Verdict("done", text=text, value=draft.value)
+    return found
+
+
+async def _accepted(
+    agent: ActiveAgent, found: Verdict, *, may_go_on: bool = False
+) -> Verdict | None:
+    """What is to be saved. None if a hook has sent the agent back."""
     if agent.hooks.has("on_output"):
         return await accepted(agent, found, may_go_on=may_go_on)
     return found
@@ -97,7 +104,12 @@ async def _final(
 async def _save(
     agent: ActiveAgent, final: Verdict, checker: Checker, *, may_go_on: bool = False
 ) -> events.Ended:
-    saving = asyncio.to_thread(
-        end_agent, agent.record, agent.state, final, checker, may_go_on=may_go_on
-    )
-    return await to_completion(saving)
+    def save() -> events.Ended:
+        ended = end_agent(agent.record, agent.state, final, checker, may_go_on=may_go_on)
+        if agent.definition.draft and not agent.is_lead:  # a lead may be sent a message
+            agent.execution.equipment.toolboxes.shells.forget(agent.id)
+        return ended
+
+    if agent.view.setup.tools or may_cite(final.text):  # checking a citation may read files
+        return await to_completion(asyncio.to_thread(save))
+    return await agent.record.off_loop(save)

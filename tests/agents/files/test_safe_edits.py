@@ -12,7 +12,7 @@ from needs import missing, program
 from support import call, delegate, journal
 
 from jitney import Agent, Limits, ScriptedModel, UsageError, workflow
-from jitney.agents.tools.sandbox import working_bubblewrap
+from jitney.agents.tools.shell.sandbox import working_bubblewrap
 
 EVERYWHERE = True
 REFUSED = "has lines that you have not read"
@@ -242,5 +242,4 @@ def test_an_agents_allow_narrows_its_shell(runtime, root, of_run, of_agent, expe
     model = ScriptedModel([call("shell", command="touch new"), "Done."])
     run = runtime.run(Agent(model=model, allow=of_agent), "Go.", dir=root, allow=of_run)
     assert expected in results(run)[0]
-    assert (root / "new").exists() == (of_agent is None)
-    assert run.diff() == ""
+    assert (root / "new").exists() == (of_agent is None) == ("new" in run.diff())

@@ -15,7 +15,7 @@ from support import call, delegate, everything_in, journal, own_cache, store_of
 
 from jitney import Agent, Runtime, ScriptedModel, UsageError
 from jitney.agents.files import bucket, object_cache, uploads
-from jitney.agents.tools.sandbox import working_bubblewrap
+from jitney.agents.tools.shell.sandbox import working_bubblewrap
 
 EVERYWHERE = True
 OFFLINE = Agent(model="offline")
@@ -80,12 +80,12 @@ def test_uploads_stand_beside_a_folder(runtime, root, tmp_path):
 def test_the_shell_reads_uploads_as_they_are_now_but_no_secret(runtime):
     if not working_bubblewrap():
         missing("bwrap may not make namespaces here")
-    cat = call("shell", command="cat a .env; echo x > a")
+    cat = call("shell", command="cat a .env")
     agent = playing(cat, call("edit", path="a", old="old", new="new"), cat)
     files = {"a": "old\n", ".env": "hunter2"}
     before, _, after = results(runtime.run(agent, "Go.", files=files, allow=["shell", "write"]))
     assert before.startswith("old\n") and after.startswith("new\n")
-    assert "Read-only" in after and "hunter2" not in after
+    assert "Permission denied" in after and "hunter2" not in after
 
 
 @pytest.mark.parametrize("to", ["folder", "postgres"])
@@ -155,7 +155,6 @@ def test_uploads_past_a_limit_are_refused_unread(runtime, tmp_path, monkeypatch)
     ("dir", "allow", "message"),
     [
         ("s3://absent/x", [], "no such bucket"),
-        ("s3://files/x", ["shell"], "The shell needs files on a disk"),
         ("s3://writer:du/mmy@files/x", [], "may hold no password"),
         ("s3://files/x?secret=dummy", [], "may hold no password"),
         ("s3://files/x#1", [], "%23"),

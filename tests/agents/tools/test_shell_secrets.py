@@ -8,9 +8,10 @@ import subprocess
 import pytest
 from needs import missing, program
 
+from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
-from jitney.agents.tools import git_history
-from jitney.agents.tools.shell import Shells
+from jitney.agents.tools.shell import git_history
+from jitney.agents.tools.shell.tool import Shells
 from jitney.agents.tools.tool import ToolContext
 
 BODY = "SECRET" + "Qk9EWQ" * 10
@@ -25,15 +26,15 @@ def root(tmp_path):
 
 @pytest.fixture
 def shells(tmp_path):
-    return Shells(None, tmp_path / "store", tmp_path / "store")
+    return Shells(tmp_path / "store", tmp_path / "store")
 
 
-@pytest.fixture
-def shell(root, shells):
+@pytest.fixture(params=[False, True], ids=["read-only", "writable"])
+def shell(root, shells, request):
     program("bwrap")
 
     def shell(command, **allowed):
-        tool = shells.tool(Workspace.on_disk(root, **allowed))
+        tool = shells.tool(Tree(Workspace.on_disk(root, writable=request.param, **allowed), {}))
         if tool.approval:
             missing("bwrap may not make namespaces here")
         return asyncio.run(tool.run({"command": command}, ToolContext("r", "lead", "k"))).text
@@ -97,10 +98,10 @@ def test_the_copy_follows_the_repository_and_is_removed(tmp_path, shells, shell,
     assert "No commits yet" in shell("git status")
     outside("git commit -q --allow-empty -m First")
     assert shell("git log --format=%s") == "First\n"
-    [copy] = (tmp_path / "store").glob("git-*")
+    [copy] = (tmp_path / "store").glob("*/git-*")
     shell("git status")
     assert copy.exists()
-    shells.close()
+    asyncio.run(shells.aclose())
     assert not copy.exists()
 
 

@@ -8,9 +8,10 @@ import venv
 import pytest
 from needs import missing, program
 
+from jitney.agents.files.tree import Tree
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.tool_output import Output
-from jitney.agents.tools.shell import Shells
+from jitney.agents.tools.shell.tool import Shells
 from jitney.agents.tools.tool import ToolContext
 from jitney.errors import ToolError
 
@@ -29,9 +30,8 @@ def root(tmp_path, monkeypatch):
 
 def make(root, writable=False):
     store = root / "deep/.jitney"
-    return Shells(None, store, store).tool(
-        Workspace.on_disk(root, writable=writable, hidden=[store])
-    )
+    workspace = Workspace.on_disk(root, writable=writable, hidden=[store])
+    return Shells(store, store).tool(Tree(workspace, {}))
 
 
 def sandboxed(root, writable=False):
@@ -88,8 +88,9 @@ def test_the_workspace_cannot_be_written(root):
 
 def test_a_writable_workspace_keeps_its_secrets_store_and_git_folder(root):
     tool = sandboxed(root, writable=True)
-    assert not run(tool, "echo x > new && echo x > deep/new").error
-    assert (root / "new").read_text() == (root / "deep/new").read_text() == "x\n"
+    edits = run(tool, "echo x > new && echo x > deep/new").value
+    assert [(edit.path, edit.new.data) for edit in edits] == [("deep/new", b"x\n"), ("new", b"x\n")]
+    assert "SECRET" not in run(tool, "chmod +r .env; cat .env deep/.jitney/journal").text
     for command in ("echo x > .env", "mv .env plain", "mv deep moved", "echo x > .git/config"):
         assert run(tool, command).error
     assert (root / ".env").read_text() == (root / "deep/.jitney/journal").read_text() == "SECRET"
@@ -123,7 +124,7 @@ def test_a_loopback_server_is_reached_only_without_the_sandbox(shell):
 
 def test_no_workspace(root, tmp_path):
     sandboxed(root)
-    assert not run(Shells(None, tmp_path, tmp_path).tool(None), "touch here /tmp/there").error
+    assert not run(Shells(tmp_path, tmp_path).tool(Tree(None, {})), "touch here /tmp/there").error
     assert sorted(path.name for path in (tmp_path / "scratch").iterdir()) == ["here", "there"]
 
 

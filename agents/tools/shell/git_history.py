@@ -11,12 +11,16 @@ import threading
 import time
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile, mkdtemp
+from typing import NamedTuple
 
 from jitney.agents.files import disk
 from jitney.agents.files.secrets import has_key, is_secret_path
 from jitney.agents.files.text import MAX_BYTES
+from jitney.agents.tools.shell.environment import SYSTEM_PATH
+from jitney.agents.tools.shell.folders import remove
 from jitney.errors import ToolError
 from jitney.log import log
 
@@ -24,18 +28,43 @@ MAX_SECONDS = 120.0
 PLACEHOLDER = b"[withheld, as it may hold secrets]\n"
 
 # All that git needs, apart from objects. Its config, logs and FETCH_HEAD may hold passwords.
-_PARTS = re.compile(r"HEAD|index|sharedindex\.\w+|info|packed-refs|refs|reftable|shallow")
+_COMMON_PARTS = re.compile(r"info|packed-refs|refs|reftable|shallow")
+_OWN_PARTS = re.compile(r"HEAD|index|sharedindex\.\w+")
 _SETTINGS = {
     "core": "repositoryformatversion|filemode|ignorecase|symlinks|autocrlf|sparsecheckout",
     "extensions": "objectformat|refstorage",
 }
 _GIT_ENVIRONMENT = {
-    "PATH": "/usr/local/bin:/usr/bin:/bin",
+    "PATH": SYSTEM_PATH,
     "GIT_DIR": "/copy",
     "GIT_WORK_TREE": "/copy",
     "GIT_ALTERNATE_OBJECT_DIRECTORIES": "/objects",
     "GIT_NO_REPLACE_OBJECTS": "1",
 }
+
+
+class Repository(NamedTuple):
+    """The two folders in which git keeps a workspace's history. Only a worktree's differ."""
+
+    own: Path
+    common: Path
+
+    @classmethod
+    def of(cls, root: Path) -> "Repository | None":
+        git = root / ".git"
+        if git.is_dir() and not git.is_symlink():
+            return cls(git, git)
+        with suppress(OSError, ToolError):
+            own = _named_in(git, b"gitdir: ")
+            # Anybody could have written that file, so the repository must name it too.
+            if _named_in(own / "gitdir") == git:
+                return cls(own, _named_in(own / "commondir"))
+        return None
+
+
+def _named_in(file: Path, label: bytes = b"") -> Path:
+    name = os.fsdecode(disk.read(file.parent, file.name).removeprefix(label).rstrip(b"\r\n"))
+    return Path(os.path.realpath(file.parent / name.replace("\0", "")))
 
 
 class GitCopy:
@@ -45,33 +74,40 @@ class GitCopy:
         self.folder = Path(mkdtemp(prefix="git-", dir=parent))
         self.problem = ""
         """Why the folder is empty, if it is."""
-        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        weakref.finalize(self, remove, self.folder)
 
 
 class GitCopies:
-    """The copies of one run's repository, in `folder`. One serves until the repository changes."""
+    """The copies of one run's repository, in `folder`. One serves until the repository changes.
 
-    def __init__(self, folder: Path) -> None:
+    With no `sandbox` nothing can be hidden, and a copy only keeps the real one from changing.
+    """
+
+    def __init__(self, folder: Path, sandbox: Sequence[str] | None) -> None:
         self._folder = folder
+        self._sandbox = sandbox
         self._lock = threading.Lock()
         self._latest: tuple[object, GitCopy] | None = None
 
-    def current(self, sandbox: Sequence[str], git: Path, withheld: Collection[str]) -> GitCopy:
+    def current(self, git: Repository, withheld: Collection[str]) -> GitCopy:
         """A copy of `git` as it is now, without any version of the `withheld` paths. It blocks."""
         with self._lock:
             state = (_state(git), sorted(withheld))
-            if self._latest is None or self._latest[0] != state:
-                self._latest = (state, self._copy(sandbox, git, withheld))
+            if self._latest is None or self._latest[0] != state or not self._sandbox:
+                self._latest = (state, self._copy(git, withheld))
             return self._latest[1]
 
-    def close(self) -> None:
-        self._latest = None
-
-    def _copy(self, sandbox: Sequence[str], git: Path, withheld: Collection[str]) -> GitCopy:
+    def _copy(self, git: Repository, withheld: Collection[str]) -> GitCopy:
         copy = GitCopy(self._folder)
         try:
             _copy_parts(git, copy.folder)
-            _Copier(sandbox, git, copy.folder).copy_objects(withheld)
+            if self._sandbox:
+                _Copier(self._sandbox, git.common, copy.folder).copy_objects(withheld)
+            else:
+                objects = os.fsencode(git.common / "objects")
+                (copy.folder / "objects/info/alternates").write_bytes(objects)
+                for folder, _, _ in os.walk(copy.folder):  # or a commit would seem to be kept
+                    os.chmod(folder, 0o500)
         except (OSError, ToolError, subprocess.SubprocessError) as error:
             log.warning("git history withheld", cause=str(error))
             is_slow = isinstance(error, subprocess.TimeoutExpired)
@@ -155,30 +191,31 @@ class _Copier:
         return done.stdout
 
 
-def _parts(git: Path) -> Iterator[Path]:
-    """The files to copy. A link is not followed, as it may lead out of the workspace."""
-    for folder, folders, names in os.walk(git):
-        if folder == str(git):
-            folders[:] = filter(_PARTS.fullmatch, folders)
-            names[:] = filter(_PARTS.fullmatch, names)
-        files = (Path(folder, name) for name in names if not name.endswith(".lock"))
-        yield from (file for file in files if file.is_file() and not file.is_symlink())
+def _parts(git: Repository) -> Iterator[tuple[Path, Path]]:
+    """Each file to copy, after its top folder. No link is followed, as it may lead anywhere."""
+    for top, parts in ((git.common, _COMMON_PARTS), (git.own, _OWN_PARTS)):
+        for folder, folders, names in os.walk(top):
+            if folder == str(top):
+                folders[:] = filter(parts.fullmatch, folders)
+                names[:] = filter(parts.fullmatch, names)
+            files = (Path(folder, name) for name in names if not name.endswith(".lock"))
+            yield from ((top, file) for file in files if file.is_file() and not file.is_symlink())
 
 
-def _state(git: Path) -> set[tuple[Path, int, int]]:
-    return {(file, (found := file.stat()).st_ino, found.st_mtime_ns) for file in _parts(git)}
+def _state(git: Repository) -> set[tuple[Path, int, int]]:
+    return {(file, (found := file.stat()).st_ino, found.st_mtime_ns) for _, file in _parts(git)}
 
 
-def _copy_parts(git: Path, copy: Path) -> None:
-    if (git / "objects").is_symlink():
+def _copy_parts(git: Repository, copy: Path) -> None:
+    if (git.common / "objects").is_symlink():
         raise ToolError(".git/objects is a link.")
-    for name in ("objects/pack", "refs"):
+    for name in ("objects/pack", "objects/info", "refs"):
         (copy / name).mkdir(parents=True)
-    for file in _parts(git):
-        target = copy / file.relative_to(git)
+    for top, file in _parts(git):
+        target = copy / file.relative_to(top)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(file, target)
-    config = disk.read(git, "config").decode(errors="replace")
+    config = disk.read(git.common, "config").decode(errors="replace")
     lines = ["[diff]", "ignoreSubmodules = all"]  # their .git files are masked
     for section, keys in _SETTINGS.items():
         lines += [f"[{section}]", *re.findall(rf"(?im)^[ \t]*(?:{keys}) *= *\w+", config)]

@@ -1,0 +1,161 @@
+"""One command's folders, from laying them out to keeping what the command wrote in them."""
+
+import os
+import stat
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import mkdtemp
+
+from jitney.agents.files import disk
+from jitney.agents.files.paths import printable
+from jitney.agents.files.uploads import Uploads
+from jitney.agents.files.workspace import Workspace
+from jitney.agents.tools.shell import sandbox
+from jitney.agents.tools.shell.caps import CommandCaps, Gauge
+from jitney.agents.tools.shell.folders import remove
+from jitney.agents.tools.shell.ignored import IgnoredFolder
+from jitney.agents.tools.shell.inventory import FileState, Inventory
+from jitney.agents.tools.shell.places import Places
+from jitney.agents.tools.shell.process import Launch
+from jitney.agents.tools.shell.read_back import CommandChanges
+from jitney.agents.tools.shell.workbench import Site, Workbench
+from jitney.agents.tools.shell.working_copy import WorkingCopy
+from jitney.errors import Conflict, ToolError
+from jitney.memory_store.run.edits import Edit
+
+_moving = threading.Lock()
+
+
+class CommandFolders:
+    """The folders of one command, which `close` gives back. Its methods block.
+
+    A check runs on a copy even of a read-only workspace, and nothing in that copy is kept.
+    """
+
+    def __init__(self, bench: Workbench, site: Site, *, is_check: bool) -> None:
+        self._bench = bench
+        self._site = site
+        self._is_check = is_check
+        self._held = ExitStack()
+        self._copies: dict[str, WorkingCopy] = {}
+
+    def open(self) -> tuple[Launch, Gauge]:
+        caps = CommandCaps.of_this_machine()
+        try:
+            launch = self._lay_out()
+        except OSError as error:
+            raise ToolError(f"The command's folders cannot be made: {error}.") from error
+        places = self._places
+        own = [places.temporary, places.scratch, *places.written]
+        own += [copy.path for copy in self._copies.values()]
+        own += [places.kept] if places.kept.exists() else []
+        return launch, Gauge(caps, list(dict.fromkeys(own)))
+
+    @property
+    def git_problem(self) -> str:
+        return self._places.git.problem if self._places.git else ""
+
+    @property
+    def may_keep(self) -> bool:
+        return self._places.is_writable and not self._is_check
+
+    def keep(self) -> list[Edit]:
+        """Keep what the command wrote. Returns the edits that are still to be applied.
+
+        Raises ToolError, with the workspace as it was, if that cannot be done.
+        """
+        if self._is_check:
+            with suppress(ToolError):  # the copies are then not used again
+                for copy in self._copies.values():
+                    copy.touched()
+            return []
+        touched = {name: copy.touched() for name, copy in self._copies.items()}
+        site = self._site
+        places = self._places
+        changes = None
+        if places.copy and places.inventory and site.workspace:
+            changes = CommandChanges(
+                places.copy, places.inventory, touched["workspace"], is_guarded=site.is_guarded
+            )
+            if changes.edits and not site.workspace.writable:
+                raise ToolError("The workspace is read-only. The user can pass --allow write.")
+        if places.outputs and site.outputs:
+            _save_outputs(places.outputs, touched["outputs"], site.outputs)
+        if not (changes and places.copy and site.workspace and site.workspace.writable):
+            return []
+        try:
+            if site.workspace.draft and changes.edits:
+                site.workspace.draft.record(changes.edits)
+        except Conflict as conflict:
+            paths = ", ".join(map(printable, conflict.paths[:10]))
+            raise ToolError(f"Somebody else changed {paths} meanwhile. Run it again.") from None
+        self._keep_ignored(places.copy, changes)
+        return [] if site.workspace.draft else changes.edits
+
+    def remove_written(self, gauge: Gauge) -> None:
+        """Free the space that a runaway command took in the folders that outlast it."""
+        for path, _ in gauge.written([self._places.scratch, self._places.kept]):
+            with suppress(OSError):
+                os.unlink(path)
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _lay_out(self) -> Launch:
+        bench = self._bench
+        site = self._site
+        workspace = site.workspace
+        temporary = Path(mkdtemp(dir=bench.folder))
+        self._held.callback(remove, temporary)
+        scratch = Path(mkdtemp(dir=temporary)) if self._is_check else site.scratch
+        scratch.mkdir(parents=True, exist_ok=True)
+        places = self._places = Places(bench.store, temporary, scratch, site.kept.path, workspace)
+        places.uploads = site.uploads and bench.copy_of_uploads(site.uploads)
+        if site.outputs:
+            places.outputs = self._borrow("outputs")
+            entries = Inventory(site.outputs, None, bench.store, None).entries
+            self._copies["outputs"].fill(entries, site.outputs.source)
+        if workspace and (self._is_check or site.needs_copy or not bench.bwrap):
+            places.copy = self._borrow("workspace")
+            places.inventory = bench.inventory(workspace, site.kept if site.is_private else None)
+            bottom = workspace.draft.bottom if workspace.draft else workspace.source
+            places.is_of_uploads = isinstance(bottom, Uploads)
+            places.is_writable = workspace.writable or self._is_check
+            places.writes_through = workspace.writable and not (site.is_private or site.is_guarded)
+        if bench.bwrap:
+            launch = places.in_sandbox(bench.bwrap, bench.git, bench.can_overlay)
+        else:
+            launch = places.unconfined(bench.git)
+        if workspace and places.inventory:
+            self._copies["workspace"].fill(places.inventory.entries, workspace.source)
+        return launch
+
+    def _borrow(self, tree: str) -> Path:
+        self._copies[tree] = self._held.enter_context(self._bench.pool.lent(tree))
+        return self._copies[tree].path
+
+    def _keep_ignored(self, copy: Path, changes: CommandChanges) -> None:
+        root = self._places.root
+        folder = IgnoredFolder(root) if root and not self._site.is_private else self._site.kept
+        try:
+            with _moving:
+                folder.take(copy, changes.written, changes.removed)
+        except OSError as error:
+            raise ToolError(f"An ignored file that it wrote cannot be kept: {error}.") from error
+
+
+def _save_outputs(copy: Path, touched: Mapping[str, FileState | None], outputs: Workspace) -> None:
+    files = {path: state for path, state in touched.items() if not (state and state.is_folder)}
+    for path, state in files.items():
+        if state and not stat.S_ISREG(state.mode):
+            raise ToolError(f"{sandbox.OUTPUTS}/{printable(path)} must be a plain file.")
+    for path, state in files.items():
+        if outputs.is_folder(path):
+            continue
+        real = outputs.destination(path)
+        data = state and disk.read(copy, path)
+        if data is None or not outputs.has(real) or outputs.source.read(real) != data:
+            outputs.update(real, lambda _: None)  # this refuses a file of another agent
+            outputs.update(real, lambda _, data=data: data)

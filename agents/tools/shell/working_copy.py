@@ -1,0 +1,118 @@
+"""A real folder in which commands run. It is brought up to date, not made again, for each."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from jitney.agents.files import disk
+from jitney.agents.files.source import Source
+from jitney.agents.files.text import MAX_BYTES
+from jitney.agents.tools.shell.caps import MAX_FILES
+from jitney.agents.tools.shell.ignored import remove_one
+from jitney.agents.tools.shell.inventory import PLACEHOLDER, FileState, check_size, scan
+from jitney.errors import ToolError
+
+
+class WorkingCopy:
+    """A copy of a tree of files, in the empty folder `path`. Its methods block."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.is_known = True
+        """`found` is right. It is not from `fill`, when a command may begin, until `touched`."""
+        self.found: dict[str, FileState] = {}
+        """What the folder holds."""
+        self._originals: dict[str, FileState] = {}
+        """For each path that no command has touched, the state of what it was copied from."""
+
+    def fill(self, wanted: Mapping[str, FileState], source: Source) -> None:
+        """Make it hold `wanted` and nothing else. Each folder comes before what it holds."""
+        check_size(wanted)
+        self.is_known = False
+        stale = [path for path in self.found if not self._is_current(path, wanted.get(path))]
+        now = time.time_ns()
+        try:
+            for path in sorted(stale, reverse=True):
+                with suppress(FileNotFoundError):  # an ignored file has been moved out
+                    (self.path / path).parent.chmod(0o755)  # a command may have closed it
+                    remove_one(self.path / path)
+                del self.found[path]
+            for path, state in wanted.items():
+                if path not in self.found:
+                    target = f"{self.path}/{path}"
+                    _make(target, path, state, source, now)
+                    self.found[path] = FileState.on_disk(os.lstat(target), str(self.path))
+                    self._originals[path] = state
+        except OSError as error:
+            raise ToolError(f"The files cannot be copied for the command: {error}.") from error
+
+    def touched(self) -> dict[str, FileState | None]:
+        """The state of each path that has changed since `fill`, or None if it is gone."""
+        now = self._scan()
+        touched = {path: state for path, state in now.items() if self.found.get(path) != state}
+        gone = dict.fromkeys(self.found.keys() - now.keys())
+        for path in (*touched, *gone):
+            self._originals.pop(path, None)
+        self.found = now
+        self.is_known = True
+        return {**touched, **gone}
+
+    def _is_current(self, path: str, wanted: FileState | None) -> bool:
+        if wanted and wanted.is_folder:
+            return self.found[path].is_folder
+        return wanted is not None and self._originals.get(path) == wanted
+
+    def _scan(self) -> dict[str, FileState]:
+        found = {}
+        try:
+            for path, state in scan(self.path):
+                found[path] = state
+                if len(found) > len(self.found) + MAX_FILES:
+                    raise ToolError(f"It wrote over {MAX_FILES:,} files.")
+        except OSError as error:
+            raise ToolError(f"A folder that it left cannot be read: {error.strerror}.") from error
+        return found
+
+
+def _make(target: str, path: str, state: FileState, source: Source, now: int) -> None:
+    if state.is_folder:
+        os.mkdir(target)
+    elif stat.S_ISLNK(state.mode):
+        os.symlink(_link_target(path, state, source), target)
+    else:
+        with open(target, "xb") as file:
+            try:
+                if state != PLACEHOLDER:
+                    file.writelines(_pieces(path, state, source))
+                    file.flush()
+            except ToolError:
+                if not state.top:
+                    raise
+                state = PLACEHOLDER  # it cannot be read, or has just changed
+            os.fchmod(file.fileno(), state.mode & 0o777)
+            # Build tools and caches go by dates.
+            os.utime(file.fileno(), ns=(now, state.mtime_ns or now))
+
+
+def _link_target(path: str, state: FileState, source: Source) -> str | bytes | Path:
+    if isinstance(state.identity, Path):
+        return state.identity
+    if state.top:
+        return os.readlink(f"{state.top}/{path}")
+    if version := source.version(path):
+        return version.data
+    raise ToolError(f"{path} has just been removed. Try again.")
+
+
+def _pieces(path: str, state: FileState, source: Source) -> Iterator[bytes]:
+    if not state.top:
+        yield source.read_large(path)
+    elif state.size <= MAX_BYTES:
+        yield disk.read(state.top, path)
+    else:
+        with open(f"{state.top}/{path}", "rb") as file:
+            yield from iter(partial(file.read, 2**20), b"")
