@@ -76,6 +76,7 @@ class Observer:
         self._run = record.state()
         self._below = Counter(agent.parent for agent in agents if not agent.ended)
         self._cancelled = record.steering.cancelled()
+        self._batched = record.batched_calls.awaited()
         self._asked = record.agents.asking()
         self._calls = {
             row["agent"]: Activity(_CALLING.get(row["purpose"], "thinking"), row["time"])
@@ -93,6 +94,8 @@ class Observer:
         if agent.id in self._asked:
             asked, is_question = self._asked[agent.id]
             return Activity(f"waiting for {'a reply' if is_question else 'approval'}", asked)
+        if agent.id in self._batched:
+            return Activity("waiting for a batch", self._last_change(agent))
         if self._run.status == "running" and agent.id in self._calls:
             return self._calls[agent.id]
         return self._from_journal(agent)

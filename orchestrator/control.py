@@ -10,7 +10,6 @@ from jitney.agents.blocks import Json
 from jitney.agents.files.uploads import Upload, check_all_fit, checked_uploads
 from jitney.agents.tools.arguments import checked
 from jitney.errors import JitneyError, ToolError, UsageError
-from jitney.graphs.agent.lifecycle import retry_failed
 from jitney.memory_store.codec import encode
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.children import StoredChildren
@@ -115,11 +114,6 @@ def _cancel_if_abandoned(store: Store, id: str) -> None:
         with suppress(RunBusy), owned(store, id) as record:
             if record.state().status == "running":
                 record.status.settle("cancelled", CANCELLED)
-
-
-def retry(store: Store, id: str) -> None:
-    with owned(store, id) as record:
-        retry_failed(record)
 
 
 def delete(store: Store, id: str) -> None:

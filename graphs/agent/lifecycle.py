@@ -1,17 +1,14 @@
-"""The one way in which an agent ends, and giving those that failed another attempt.
+"""The one way in which an agent ends.
 
 These functions need none of an agent's code. They block, so async code calls them on a thread.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from jitney.agents.context import events
 from jitney.agents.context.journal import as_next
 from jitney.agents.evidence.citations import Checker
-from jitney.agents.prompts import notice
-from jitney.agents.sizes import listed
 from jitney.log import log
 from jitney.memory_store.run.agents import CANCELLED_AGENT, LEAD, AgentEnd, AgentState
 from jitney.memory_store.run.record import Record
@@ -83,31 +80,6 @@ def whole_text(record: Record, agent: AgentState, last_message: str) -> str:
     if last_message.strip() != parts[0].strip():
         parts.append(last_message.strip("\n"))
     return "\n\n".join(filter(None, parts))
-
-
-def retry_failed(record: Record) -> None:
-    """Restart the unfinished sub-agents, and have those above them look at the new findings."""
-    agents = {agent.id: agent for agent in record.agents.all()}
-    failed = {id: a for id, a in sorted(agents.items()) if id != LEAD and _needs_redoing(a)}
-    redone_below: dict[str, list[str]] = defaultdict(list)
-    if LEAD in agents and agents[LEAD].status in ("failed", "partial"):
-        redone_below[LEAD] = []
-    for agent in failed.values():
-        while agent.parent and agent.parent not in failed:
-            redone_below[agent.parent].append(f"/findings/{agent.finding}")
-            agent = agents[agent.parent]
-    notices = []
-    for id, paths in redone_below.items():
-        text = notice("retried", paths=listed(list(dict.fromkeys(paths)), 500, "ls /findings"))
-        notices.append(as_next(record.journals, id, events.Noticed(text, RETRIED)))
-    record.retry(list(failed.values()), notices)
-
-
-def _needs_redoing(agent: AgentState) -> bool:
-    """A lead can make up for a partial sub-agent, but a workflow's code cannot."""
-    if agent.status == "partial":
-        return not agent.parent and agent.result["cause"] != NOT_AWAITED
-    return agent.status == "failed"
 
 
 def _with_unfinished_below(

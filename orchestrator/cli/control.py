@@ -124,14 +124,6 @@ def resume(run: Run, **caps: Any) -> None:
 
 @click.command()
 @of_a_run
-@continuing
-def retry(run: Run) -> None:
-    """Run a run's failed sub-agents again."""
-    run.retry()
-
-
-@click.command()
-@of_a_run
 @click.option("--agent", metavar="AGENT", help="End only this agent, and let the run go on.")
 def cancel(id: str, agent: str | None, store: str, temporal: str | None, as_json: bool) -> int:
     """Stop a run or one of its agents, with the work kept."""

@@ -29,12 +29,13 @@ from jitney.memory_store.run.agents import AgentState
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.steering import MAX_MESSAGE_BYTES
 
+WOKEN = "woken"
+
 
 async def wake(agent: ActiveAgent, tools: AgentTools) -> bool:
     """Make ready for a turn, if the agent has a message to answer and sub-agents at work."""
     record = agent.record
-    last = agent.view.turns[-1]
-    if not any(isinstance(aside, events.Messaged) for aside in last.asides):
+    if not _has_new_message(agent.view):
         return False
     if not (running := await record.off_loop(record.agents.unfinished, agent.id)):
         return False
@@ -53,7 +54,7 @@ async def wake(agent: ActiveAgent, tools: AgentTools) -> bool:
         *results,
         *await new_setup(agent, tools.toolbox),
         events.Detached(list(dict.fromkeys([*agent.view.detached, *ids]))),
-        events.Noticed(told, "woken"),
+        events.Noticed(told, WOKEN),
         write=write,
     )
     return True
@@ -143,6 +144,16 @@ def _named(children: list[AgentState], names: list[str]) -> list[AgentState]:
             raise ToolError(f"You have no sub-agent {name!r:.80}.{near} Nothing was done.")
     ids = {by_name[name].id for name in names if name != "*"}
     return [child for child in children if child.id in ids or ("*" in names and not child.ended)]
+
+
+def _has_new_message(view: View) -> bool:
+    """A message has come since the agent's last reply, and has not woken it yet."""
+    for aside in reversed(view.turns[-1].asides):
+        if isinstance(aside, events.Messaged):
+            return True
+        if isinstance(aside, events.Noticed) and aside.why == WOKEN:
+            break
+    return False
 
 
 def _steer_name(builtin: Sequence[str]) -> str:
