@@ -105,7 +105,7 @@ class Children:
         spec = spec.under(parent.spec, takes_model=not (isinstance(target, Agent) and target.model))
         if spec.reuses_latest:
             latest = self._store.latest_at_rest(new.name, parent.tenant)
-            spec = replace(spec, reuse=latest and latest.id)
+            spec = replace(spec, reuse=latest.id if latest else None)
         else:
             check_reusable(self._store, spec.reuse, parent.tenant)
         return new._replace(spec=with_workspace_noted(spec))
