@@ -15,6 +15,7 @@ from jitney.graphs.agent.finding import Finding, citations_of, finding_of, read_
 from jitney.graphs.forecast import cost_of_whole
 from jitney.graphs.workflows.run_values import restored_answer
 from jitney.memory_store.db.database import Row
+from jitney.memory_store.family import parent_of
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.first_answer import with_first_answer
@@ -184,7 +185,7 @@ class _Handle(Generic[T_co]):
 
     def _cancel(self, agent: str | None) -> None:
         control.cancel(self._store, self.id, agent)
-        if agent not in (None, LEAD):
+        if agent not in (None, LEAD) or parent_of(self.id):
             self._host.dispatch(self.id)
 
     def _decide(self, approval: str, decision: Decision) -> None:
