@@ -77,8 +77,10 @@ class Gateway:
             raise Batched
         id = call.endpoint.service
         service = self._services.get(id) or self._services.setdefault(id, Service(id))
-        # A warm-up is late if it queues. The ledger still counts it among the calls in flight.
-        async with nullcontext() if call.purpose == "warm" else execution.call_slots:
+        # A warm-up is late if it queues, and so is an agent that a message has woken, whose
+        # sub-agents fill the queue. The ledger still counts both among the calls in flight.
+        is_urgent = call.purpose == "warm" or call.journal.view.detached
+        async with nullcontext() if is_urgent else execution.call_slots:
             return await _Attempts(execution, service, call, patience()).make()
 
 
