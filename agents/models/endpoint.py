@@ -7,7 +7,7 @@ from typing import Any
 from jitney.agents.blocks import Json
 from jitney.agents.checks import check_positive
 from jitney.agents.models import prices
-from jitney.agents.models.batch_api import BatchApi, batch_tariff, no_batches
+from jitney.agents.models.batches.api import BatchApi, batch_tariff, no_batches
 from jitney.agents.models.model import (
     DEFAULT_MODEL,
     Model,
@@ -140,11 +140,11 @@ def _connect(model: Model) -> Endpoint:
 
 def _batch_api(model: Model, provider: Any, name: str) -> BatchApi:
     if isinstance(model.source, str) and name.startswith("anthropic:"):
-        from jitney.agents.models.providers.anthropic_batches import AnthropicBatches
+        from jitney.agents.models.batches.anthropic import AnthropicBatches
 
         return AnthropicBatches(provider, model.client)
     if name.startswith("openai:"):
-        from jitney.agents.models.providers.openai_batches import OpenAIBatches
+        from jitney.agents.models.batches.openai import OpenAIBatches
 
         return OpenAIBatches(provider)
     raise no_batches(name if isinstance(model.source, str) else f"The chat model {name}")

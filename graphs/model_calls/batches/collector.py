@@ -11,7 +11,7 @@ from contextlib import aclosing, suppress
 from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_fixed
 
 from jitney.agents.blocks import Json
-from jitney.agents.models.batch_api import BatchApi, Gone, QueueFull, RemoteBatch, Unanswered
+from jitney.agents.models.batches.api import BatchApi, Gone, QueueFull, RemoteBatch, Unanswered
 from jitney.agents.models.endpoint import Endpoint
 from jitney.agents.models.endpoints import Endpoints
 from jitney.agents.models.protocol import Denied, ModelError, RateLimited, Reply, Transient

@@ -17,7 +17,7 @@ from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
 from jitney.agents.blocks import Json
-from jitney.agents.models.batch_api import (
+from jitney.agents.models.batches.api import (
     CLOCK_SKEW_SECONDS,
     TIER,
     Candidate,

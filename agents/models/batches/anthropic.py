@@ -15,7 +15,7 @@ from typing import IO, Any
 from urllib.parse import quote
 
 from jitney.agents.blocks import Json
-from jitney.agents.models.batch_api import (
+from jitney.agents.models.batches.api import (
     CLOCK_SKEW_SECONDS,
     Candidate,
     Gone,

@@ -1,0 +1,1 @@
+"""The providers' batches: one interface, and a module for each provider that has them."""
