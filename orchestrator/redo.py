@@ -96,7 +96,7 @@ def _copy(store: Store, source: Record, point: Point, id: str) -> list[Record]:
 
 
 def _create(store: Store, source: RunState, id: str) -> Record:
-    """The next generation, as in a retry, so that new code may give a key other arguments."""
+    """It is of the next generation, as after a retry, so that new code may go on with it."""
     columns = {name: getattr(source, name) for name in _KEPT_COLUMNS}
     if source.deadline and source.deadline > time.time():
         columns["deadline"] = source.deadline

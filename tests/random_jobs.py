@@ -17,7 +17,7 @@ BUDGET = 9_000
 
 
 def page_text(mark):
-    return f"PAGE-{mark}\n{filler(mark, 5_000)}"
+    return f"PAGE-{mark}\n{filler(mark, 8_000)}"
 
 
 @dataclass

@@ -11,7 +11,7 @@ from jitney.errors import UsageError
 from jitney.graphs.workflows.known_children import KnownChildren, name_in
 from jitney.graphs.workflows.work import Claim
 from jitney.memory_store.codec import digest
-from jitney.memory_store.run.history import Ending, Kind, Start, redone_key
+from jitney.memory_store.run.history import FORK_KEY, Ending, Kind, Start, redone_key
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.waits import Arrival
 from jitney.memory_store.upgrades import keyless_id
@@ -34,6 +34,9 @@ class History:
         self.generation = generation
         self.keeps = keeps
         self._starts, self._endings = record.history.read()
+        fork = self.start(FORK_KEY)
+        self._forked = fork.generation if fork else 0
+        """The generation with which the run began, if it is a fork."""
         self._unwritten: list[Callable[[Record], None]] = []
         self.arrivals: dict[str, Arrival] = {}
         """The signals and decisions that had come by `read_at`, by id."""
@@ -80,18 +83,24 @@ class History:
             return None
         return ending if ending.kind == kind or ending.outcome != "value" else None
 
-    def kept_arguments(self, key: str, arguments: str) -> str:
-        """Under `on_change="keep"`, those that the key had before. Else those that it has now.
+    def kept_arguments(self, key: str, arguments: str, call: str = "") -> str:
+        """Those that the key had before, under `on_change="keep"` or if a fork has copied it.
 
         After a retry that has redone earlier work, a change comes of that work and is not kept.
+        For an agent of a map, `call` is the key of the map.
         """
-        if not self.keeps:
+        if not (self.keeps or self._forked):
             return arguments
         old: Start | Ending | None = self.start(key)
         ending = self._endings.get(id_of(key))
         if ending and (not old or (ending.kind, ending.outcome) == ("step", "value")):
             old = ending
-        if not (old and old.generation >= self.newest_generation):
+        if not old:
+            return arguments
+        is_copied = old.generation < self._forked  # its arguments may hold the id of the source
+        is_in_order = id_of(key) in self.unseen or id_of(call) in self.unseen
+        is_current = old.generation >= self.newest_generation or (is_copied and is_in_order)
+        if not (is_current and (self.keeps or is_copied)):
             return arguments
         if arguments != old.arguments:
             self.note_kept(key, arguments)

@@ -11,7 +11,7 @@ from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.db.database import Row, marks, pages
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.checkpoints import thread_of
-from jitney.memory_store.run.history import entry_ids
+from jitney.memory_store.run.history import FORK_KEY, Start, entry_ids
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.timeline import Timeline
 
@@ -70,7 +70,7 @@ class Copier:
         self._uses = Counter[str]()
 
     def copy(self) -> None:
-        self._target.scope.update_run(**self._source.scope.run_row("cursor, agents, steering"))
+        self._target.scope.update_run(**self._source.scope.run_row("cursor, steering"))
         for step in dict.fromkeys(COPIED.values()):
             step(self)
 
@@ -83,6 +83,8 @@ class Copier:
         for state in self._cut.rewound:
             packed = {"task": pack(state.task), "result": pack(state.result)}
             self._target.scope.insert("agents", vars(state) | packed)
+        [last] = self._target.scope.select("agents", columns="coalesce(max(position), 0) AS agents")
+        self._target.scope.update_run(**last)
 
     def _events(self) -> None:
         kept = {
@@ -222,6 +224,9 @@ class Copier:
         left = {id for key in cut.dropped for id in entry_ids(key)} | cut.reopened
         rows = self._rows("history", "id, kind", lambda row: row["kind"] != "answer")
         self._copy("history", [row for row in rows if row["id"] not in left])
+        copy = self._target.state()
+        if copy.spec.is_workflow:
+            self._target.history.note(FORK_KEY, Start("", copy.generation))
         if cut.position < math.inf:
             self._target.history.loosen(int(cut.position))
 

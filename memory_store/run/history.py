@@ -17,6 +17,8 @@ Kind = Literal["step", "graph", "agents", "approval", "signal", "timer", "child"
 Outcome = Literal["value", "error", "cancelled"]
 OPENING_ARGUMENTS = "each"
 """Those of the ending with which a `ctx.each` opens. Each of its agents has an ending too."""
+FORK_KEY = "\0fork"
+"""The key of the note that has the generation with which a fork began."""
 _STARTED = "+"
 """What comes before the digest of a key, in the id of its start."""
 _NOT_ENDED = {"outcome": "started", "is_loose": 1, "outlived_cancel": 0}

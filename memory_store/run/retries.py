@@ -21,13 +21,13 @@ SUPERSEDED = "superseded"
 def restart(record: Record, agent: AgentState, below: Sequence[str]) -> None:
     """Have an agent begin again. `below` names its sub-agents, at every depth."""
     with record.scope.write():
+        if agent.status == "pending":
+            record.scope.update("agents", agent.id, task=pack(agent.task))
+            return
         record.journals.emit(SUPERSEDED, vars(agent), agent.id)
         record.approvals.withdraw_all(agent.id)
         record.outputs.take_back(below)
-        if agent.status == "pending":
-            record.scope.update("agents", agent.id, task=pack(agent.task))
-        else:
-            record.agents.restart(agent)
+        record.agents.restart(agent)
 
 
 def reopen(record: Record, agent: AgentState, notice: NewEvent) -> None:

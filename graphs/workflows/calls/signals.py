@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from jitney.graphs.waiting import Wait
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.work import Done, Work
-from jitney.memory_store.run.history import Ending
+from jitney.memory_store.run.history import Ending, redone_key
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.waits import signal_id
 
@@ -32,4 +32,6 @@ def signal_work(history: History, signal: str, key: str) -> Work:
         record.signals.withdraw(signal)
 
     recorded = history.ending("signal", key, _ARGUMENTS)
-    return Work("signal", key, _ARGUMENTS, 0, recorded, do, arrived, withdraw)
+    redone = history.start(redone_key(key))
+    generation = redone.generation if redone else 0
+    return Work("signal", key, _ARGUMENTS, generation, recorded, do, arrived, withdraw)

@@ -203,7 +203,7 @@ def test_an_approval_and_a_signal_are_waited_for_again(anywhere):
     run = anywhere.run(ask).signal("size", 1).wait().approve("title", edit="A").wait()
     assert run.retry("title").wait().approve("title", edit="B").wait().answer == [1, "B"]
     assert run.retry("size").wait().status == "waiting"
-    assert run.signal("size", 2).wait().answer == [2, "B"]
+    assert run.signal("size", 2).wait().approve("title", edit="C").wait().answer == [2, "C"]
 
 
 def test_work_that_timed_out_gets_its_time_again(runtime):
