@@ -10,6 +10,7 @@ from jitney.errors import StoreError
 from jitney.memory_store.store import Store
 from jitney.memory_store.workers import PRESENT_SECONDS
 from jitney.orchestrator import erasure
+from jitney.orchestrator.left_batches import Sweeper
 
 SWEEP_SECONDS = 600
 
@@ -21,7 +22,8 @@ async def upkeep(store: Store, names: Iterable[str]) -> AsyncIterator[None]:
     chores = [_sweep(store), _announce(store, id, {DEFAULT_NAME, *names})]
     tasks = [*map(asyncio.create_task, chores)]
     try:
-        yield
+        async with Sweeper(store).sweeping():
+            yield
     finally:
         for task in tasks:
             task.cancel()
