@@ -43,7 +43,7 @@ class Applier:
         """
         with self._applications.lock:
             if not self._draft:
-                self._finish_interrupted()
+                self._finish_interrupted(self._applications.get(origin))
             found = self._applications.get(origin)
             if found and found.state == "done":
                 return found.paths
@@ -60,10 +60,10 @@ class Applier:
             assert done
             return done.paths
 
-    def _finish_interrupted(self) -> None:
-        """Those under another lease may be at work, and are their own worker's to finish."""
+    def _finish_interrupted(self, own: Application | None) -> None:
+        """Those of others under another lease may be at work, and are left to their worker."""
         for application in self._applications.unfinished():
-            if application.lease == self._record.scope.lease_name:
+            if application == own or application.lease == self._record.scope.lease_name:
                 with suppress(Conflict, ToolError):  # it is undone, and its caller tries anew
                     self._carry_out(application, self._applications.edits(application))
 

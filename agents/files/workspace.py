@@ -167,14 +167,14 @@ class Workspace(Mount):
             )
         return super().destination(path)
 
-    def withheld(self) -> list[str]:
-        """All that tools may not see, also in ignored folders: for a sandbox to mask."""
+    def withheld(self, prefix: str = "", *, deep: bool = True) -> list[str]:
+        """All in a folder that tools may not see, even if it is ignored: for a sandbox to mask."""
         found = []
-        pending: list[Entry] = [] if self.secrets else [Folder("")]
+        pending = [] if self.secrets else self.children(Folder(prefix))
         while pending:
             item = pending.pop()
             if isinstance(item, Folder):
-                pending += self.children(item)
+                pending += self.children(item) if deep else []
             elif isinstance(item, Other):
                 is_link = self.source.stat(item.path) == (item.path, "link")
                 if item.why in ("withheld", "special") and not is_link:  # a socket leads outside

@@ -49,7 +49,7 @@ def _take_back(record: Record, tree: Tree, agent: AgentState, drafting: Drafting
         applier.apply(origin, lambda: _undoing(UserFiles(tree), edits), Signature(agent.id))
         record.edits.disown(authors, applier.layer)
     if agent.id in drafting.owners:
-        record.edits.drop(agent.id)
+        record.edits.set_aside(agent.id)
 
 
 def _undoing(files: UserFiles, made: list[Edit]) -> list[Edit]:

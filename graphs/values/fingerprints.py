@@ -21,7 +21,7 @@ def _canonical(value: object) -> Any:
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
     if isinstance(value, Finding):
-        return [value.path, value.status, digest(value.text)]
+        return [value.path, value.status, digest(value.text + value.diff)]
     if isinstance(value, Mapping):
         return {json.dumps(_canonical(key)): _canonical(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):

@@ -22,6 +22,8 @@ class DraftState:
 
     changes: Mapping[str, StoredEdit] = field(default_factory=dict)
     number: int = 0
+    has_links: bool = False
+    """A link has been made, changed or removed."""
 
     def after(self, edits: Sequence[StoredEdit]) -> "DraftState":
         changes = dict(self.changes)
@@ -29,7 +31,9 @@ class DraftState:
             first = changes.pop(edit.path, edit)
             if first.old != edit.new:
                 changes[edit.path] = edit._replace(old=first.old)
-        return DraftState(changes, edits[-1].number)
+        modes = (side.mode for edit in edits for side in (edit.old, edit.new) if side)
+        has_links = self.has_links or any(map(stat.S_ISLNK, modes))
+        return DraftState(changes, edits[-1].number, has_links)
 
     @cached_property
     def by_folder(self) -> Mapping[str, list[StoredEdit]]:
@@ -38,12 +42,6 @@ class DraftState:
         for path, change in self.changes.items():
             found[path[: path.rfind("/") + 1]].append(change)
         return dict(found)
-
-    @cached_property
-    def has_links(self) -> bool:
-        """It makes, changes or removes a link."""
-        sides = (side for change in self.changes.values() for side in (change.old, change.new))
-        return any(side and stat.S_ISLNK(side.mode) for side in sides)
 
 
 class StoredDraft:
@@ -85,7 +83,7 @@ class StoredDraft:
                 pass
 
     def forget(self) -> None:
-        """Read it anew, as a retry on another worker may have dropped it."""
+        """Read it anew, as a retry on another worker may have emptied it."""
         with self._lock:
             self._state = DraftState()
             self._expires = -math.inf

@@ -167,11 +167,21 @@ class Edits:
         with self.scope.write():
             self._delete(layer, self.of(layer))
 
+    def set_aside(self, agent: str) -> None:
+        """Empty an agent's draft. Its rows are kept, under the length that its journal has now."""
+        sql = "UPDATE edits SET layer = ? WHERE run = ? AND layer = ?"
+        with self.scope.write():
+            kept = f"{agent}#{Journals(self.scope).length(agent)}"
+            self.scope.db.execute(sql, kept, self.scope.run, agent)
+
     def copy_to(self, target: "Edits", lengths: Mapping[str, int]) -> None:
         """Give another run the drafts as they were when these journals had these lengths."""
         with target.scope.write():
-            for row in self.scope.select_among("edits", "layer", list(lengths)):
-                if row["seq"] < lengths.get(row["writer"], 0):
+            for row in self.scope.select("edits", "layer != ?", WORKSPACE):
+                owner, _, set_aside_at = row["layer"].partition("#")
+                if owner in lengths and row["seq"] < lengths.get(row["writer"], 0):
+                    if set_aside_at and lengths[owner] <= int(set_aside_at):
+                        row["layer"] = owner
                     edit = self.read(self._edit(row))
                     kept = target._keep("old", edit.old) | target._keep("new", edit.new)
                     target.scope.insert("edits", row | kept | {"run": target.scope.run})

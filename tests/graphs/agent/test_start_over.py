@@ -93,9 +93,10 @@ def test_a_retry_of_an_agent_that_is_done_takes_back_even_an_applied_draft(runti
     assert ledger.read_text() == "refund\nEND\n"
 
 
-def test_a_fork_has_the_draft_as_it_was_at_its_turn(runtime, ledger):
+def test_a_fork_has_the_draft_as_it_was_at_its_turn_even_before_a_retry(runtime, ledger):
     agent = Agent(model=ScriptedModel([BOOK, BOOK, "Ok."]), draft=True)
     run = runtime.run(agent, "Go.", dir=ledger.parent)
+    assert run.retry("lead").wait().status == "done"
     fork = run.fork(turn=2)
     assert (run.diff().count("+refund"), fork.diff().count("+refund")) == (2, 1)
     run.delete()
