@@ -33,6 +33,7 @@ _FIELDS = {
     "retry": ("model", "cause", "wait"),
     "wait": ("model", "cause", "until"),
     "fallback": ("model", "to", "cause"),
+    "batch": ("id", "model", "stage", "requests"),
     "step": ("key",),
     "approval": ("id", "question", "tool", "arguments", "call", "key", "is_question"),
     "child": ("id", "status"),
