@@ -2,7 +2,6 @@
 
 import os
 import stat
-import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -25,8 +24,6 @@ from jitney.agents.tools.shell.working_copy import WorkingCopy
 from jitney.errors import Conflict, ToolError
 from jitney.memory_store.run.edits import Edit
 
-_moving = threading.Lock()
-
 
 class CommandFolders:
     """The folders of one command, which `close` gives back. Its methods block.
@@ -41,8 +38,7 @@ class CommandFolders:
         self._held = ExitStack()
         self._copies: dict[str, WorkingCopy] = {}
 
-    def open(self) -> tuple[Launch, Gauge]:
-        caps = CommandCaps.of_this_machine()
+    def open(self, caps: CommandCaps) -> tuple[Launch, Gauge]:
         try:
             launch = self._lay_out()
         except OSError as error:
@@ -140,8 +136,7 @@ class CommandFolders:
         root = self._places.root
         folder = IgnoredFolder(root) if root and not self._site.is_private else self._site.kept
         try:
-            with _moving:
-                folder.take(copy, changes.written, changes.removed)
+            folder.take(copy, changes.written, changes.removed)
         except OSError as error:
             raise ToolError(f"An ignored file that it wrote cannot be kept: {error}.") from error
 

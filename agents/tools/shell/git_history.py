@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import subprocess
-import threading
 import time
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -86,16 +85,14 @@ class GitCopies:
     def __init__(self, folder: Path, sandbox: Sequence[str] | None) -> None:
         self._folder = folder
         self._sandbox = sandbox
-        self._lock = threading.Lock()
         self._latest: tuple[object, GitCopy] | None = None
 
     def current(self, git: Repository, withheld: Collection[str]) -> GitCopy:
         """A copy of `git` as it is now, without any version of the `withheld` paths. It blocks."""
-        with self._lock:
-            state = (_state(git), sorted(withheld))
-            if self._latest is None or self._latest[0] != state or not self._sandbox:
-                self._latest = (state, self._copy(git, withheld))
-            return self._latest[1]
+        state = (_state(git), sorted(withheld))
+        if self._latest is None or self._latest[0] != state or not self._sandbox:
+            self._latest = (state, self._copy(git, withheld))
+        return self._latest[1]
 
     def _copy(self, git: Repository, withheld: Collection[str]) -> GitCopy:
         copy = GitCopy(self._folder)

@@ -67,11 +67,15 @@ def scan(top: Path, closed: Collection[str] = ()) -> Iterator[tuple[str, FileSta
                 for entry in entries:
                     path = prefix + entry.name
                     if entry.is_dir(follow_symlinks=False):
-                        pending += [] if path in closed else [f"{path}/"]
+                        if path not in closed:
+                            pending.append(f"{path}/")
                         yield path, FOLDER
-                    else:
-                        with suppress(FileNotFoundError):
-                            yield path, FileState.on_disk(entry.stat(follow_symlinks=False), base)
+                        continue
+                    try:
+                        found = entry.stat(follow_symlinks=False)
+                    except FileNotFoundError:
+                        continue
+                    yield path, FileState.on_disk(found, base)
         except OSError as error:
             failure = error
     if failure:
@@ -107,17 +111,20 @@ class Inventory:
             removed = kept.removed()
             found = {path: state for path, state in found.items() if path not in removed}
             found |= _on_disk(kept.path, closed)
-        self.withheld = workspace.withheld()
+        large = {
+            path for path in (*closed, *self._large_folders(found)) if found.get(path) == FOLDER
+        }
+        large -= {".git", *inner_store}
+        self._states = self._with_draft(found)
+        self._withheld_by_folder = self._withheld_again(previous)
+        self.withheld = [path for paths in self._withheld_by_folder.values() for path in paths]
+        self.withheld += [path for folder in large for path in workspace.withheld(f"{folder}/")]
         self.hidden = {path.rstrip("/") for path in self.withheld} | {*inner_store}
         """The paths that have only a placeholder."""
         self.hidden |= {".git"} & found.keys()
-        self.large = {
-            path
-            for path in (*closed, *self._large_folders(found))
-            if found.get(path) == FOLDER and not _is_within(path, self.hidden)
-        }
+        self.large = {path for path in large if not _is_within(path, self.hidden)}
         """The ignored folders that are not copied."""
-        self.entries = self._combined(found)
+        self.entries = self._reachable()
 
     def take_large_files(self) -> dict[str, str]:
         """Leave placeholders for the files too large to edit. Returns the `top` of each."""
@@ -156,21 +163,35 @@ class Inventory:
             if folder and is_large and self._is_ignored_top(folder):
                 yield folder
 
-    def _combined(self, found: Mapping[str, FileState]) -> dict[str, FileState]:
-        """In order of path, so that each folder comes before what it holds."""
-        wanted = {**found, **{path: _drafted(stamp) for path, stamp in self.drafted.items()}}
+    def _with_draft(self, found: Mapping[str, FileState]) -> dict[str, FileState | None]:
+        states = {**found, **{path: _drafted(stamp) for path, stamp in self.drafted.items()}}
         for path in self.drafted:
-            while wanted[path] and (path := posixpath.dirname(path)):
-                wanted[path] = wanted.get(path) or FOLDER
+            while states[path] and (path := posixpath.dirname(path)):
+                states[path] = states.get(path) or FOLDER
+        return states
+
+    def _withheld_again(self, previous: "Inventory | None") -> dict[str, list[str]]:
+        """What is withheld directly in each folder. It is sought only where there is news."""
+        known = {}
+        changed = set(self._states)
+        if previous and previous.workspace.secrets == self.workspace.secrets:
+            known = previous._withheld_by_folder
+            changed = {path for path, _ in self._states.items() ^ previous._states.items()}
+        prefixes = {path[: path.rfind("/") + 1] for path in changed}
+        known = known | {prefix: self.workspace.withheld(prefix, deep=False) for prefix in prefixes}
+        return {prefix: paths for prefix, paths in known.items() if paths}
+
+    def _reachable(self) -> dict[str, FileState]:
+        """In order of path, so that each folder comes before what it holds."""
         closed = self.hidden | self.large
         entries: dict[str, FileState] = {}
         open_folders = {""}
-        for path in sorted(wanted):
+        for path in sorted(self._states):
             parent = path.rpartition("/")[0]
             is_reached = parent in open_folders or (
                 path in self.drafted and parent in entries and not _is_within(parent, self.hidden)
             )
-            if (state := wanted[path]) and is_reached:
+            if (state := self._states[path]) and is_reached:
                 if path in self.hidden and not state.is_folder:
                     state = PLACEHOLDER
                 if state.is_folder and path not in closed and parent in open_folders:

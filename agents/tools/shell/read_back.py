@@ -50,6 +50,8 @@ class CommandChanges:
             new = state if state and state.is_copyable else None
             if not (either := new or inventory.entries.get(path)):
                 continue  # a socket or a pipe is of no use once its command has ended
+            if is_cache(path) and inventory.is_fixed(path):
+                continue  # to clear the caches is no reason to lose the rest
             if self._is_edit(path, either):
                 edited[path] = new
             else:

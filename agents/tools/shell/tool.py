@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import threading
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
@@ -21,6 +20,7 @@ from jitney.agents.redaction import without_private_keys
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.invoke import invoke
 from jitney.agents.tools.shell import sandbox
+from jitney.agents.tools.shell.caps import CommandCaps
 from jitney.agents.tools.shell.command import CommandFolders
 from jitney.agents.tools.shell.folders import PREFIX, remove, sweep
 from jitney.agents.tools.shell.process import CommandResult, run_command
@@ -39,8 +39,8 @@ TIMEOUT = 120
 MAX_TIMEOUT = 600
 MAX_COMMAND = 100_000  # bytes; Linux allows one argument 128 KiB
 SHOWN = 12_000  # bytes of output kept from the start, and as many from the end
-COPIES = min(max(4, os.cpu_count() or 1), 16)
-"""How many commands of one run have a copy of the workspace at once. Others wait their turn."""
+AT_ONCE = min(max(4, os.cpu_count() or 1), 16)
+"""How many commands of one run go at once, and so how many copies of the workspace there are."""
 NOT_KEPT = "Its changes to the workspace were not kept."
 _SCHEMA = {
     "type": "object",
@@ -71,8 +71,10 @@ class Shells:
         self._store = store.resolve()
         self._bench: Workbench | None = None
         self._is_offered = False
-        self._opening = threading.Lock()
-        self._copies = asyncio.Semaphore(COPIES)
+        self._caps = CommandCaps()
+        self._at_once = asyncio.Semaphore(AT_ONCE)
+        self._walking = asyncio.Lock()
+        """Threads that walk folders only slow each other down, so they take turns."""
         self._turns: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def tool(self, tree: Tree, *, asks: bool = False) -> Tool:
@@ -99,7 +101,10 @@ class Shells:
 
         async def run(arguments: Json, context: ToolContext) -> Output:
             command, _ = _checked(arguments)
-            outcome = await self._run(site, command, timeout or float("inf"), is_check=True)
+            try:
+                outcome = await self._run(site, command, timeout or float("inf"), is_check=True)
+            except ToolError as error:
+                return Output(str(error), error=True, refused=True)
             return await _output(outcome, site, "; the user can raise Limits(tool_timeout=)")
 
         return replace(self._tool(CHECK, "Run the agent's check.", run), idempotent=True)
@@ -113,10 +118,9 @@ class Shells:
             await _off_loop(self._close)
 
     def _close(self) -> None:
-        with self._opening:
-            if self._bench:
-                self._bench.close()
-                self._bench = None
+        if self._bench:
+            self._bench.close()
+            self._bench = None
         sweep(self._folder.glob(f"{PREFIX}*"))  # an earlier owner of the run may have been killed
 
     @cached_property
@@ -141,7 +145,9 @@ class Shells:
         return text + (" There is no network." if self._bwrap else "")
 
     def _site(self, tree: Tree, asks: bool) -> Site:
-        self._is_offered = True
+        if not self._is_offered:
+            self._caps = CommandCaps.of_this_machine()
+            self._is_offered = True
         draft = tree.workspace and tree.workspace.draft
         uploads, outputs = (
             mount if isinstance(mount := tree.mounts.get(str(path)), Workspace) else None
@@ -157,37 +163,34 @@ class Shells:
         return self._folder / "drafts" / digest(name)[:16]
 
     def _opened(self) -> Workbench:
-        with self._opening:
-            self._bench = self._bench or Workbench(self._bwrap, self._folder, self._store)
-            return self._bench
+        self._bench = self._bench or Workbench(self._bwrap, self._folder, self._store)
+        return self._bench
 
     async def _run(self, site: Site, command: str, timeout: float, *, is_check: bool) -> _Outcome:
         # A folder can take the changes of only one overlay at a time.
         takes_turns = site.is_guarded or site.folder != self._folder
-        has_copy = is_check or site.needs_copy or not self._bwrap
-        async with (
-            self._turns[site.folder] if takes_turns else nullcontext(),
-            self._copies if has_copy else nullcontext(),
-        ):
-            folders = CommandFolders(await _off_loop(self._opened), site, is_check=is_check)
+        async with self._turns[site.folder] if takes_turns else nullcontext(), self._at_once:
+            async with self._walking:
+                folders = CommandFolders(await _off_loop(self._opened), site, is_check=is_check)
             try:
-                return await _run_in(folders, command, timeout)
+                return await self._run_in(folders, command, timeout)
             finally:
                 await _off_loop(folders.close)
 
-
-async def _run_in(folders: CommandFolders, command: str, timeout: float) -> _Outcome:
-    launch, gauge = await _off_loop(folders.open)
-    result = await run_command(command, launch, timeout, gauge)
-    if result.is_too_large:
-        await _off_loop(partial(folders.remove_written, gauge))
-    if result.stopped:
-        return _Outcome(result, [], note=f"[{NOT_KEPT}]" if folders.may_keep else "")
-    note = folders.git_problem if b"not a git repository" in result.printed.lower() else ""
-    try:
-        return _Outcome(result, await _off_loop(folders.keep), note=note)
-    except ToolError as error:
-        return _Outcome(result, [], f"{error} {NOT_KEPT}", note)
+    async def _run_in(self, folders: CommandFolders, command: str, timeout: float) -> _Outcome:
+        async with self._walking:
+            launch, gauge = await _off_loop(partial(folders.open, self._caps))
+        result = await run_command(command, launch, timeout, gauge)
+        if result.is_too_large:
+            await _off_loop(partial(folders.remove_written, gauge))
+        if result.stopped:
+            return _Outcome(result, [], note=f"[{NOT_KEPT}]" if folders.may_keep else "")
+        note = folders.git_problem if b"not a git repository" in result.printed.lower() else ""
+        try:
+            async with self._walking:
+                return _Outcome(result, await _off_loop(folders.keep), note=note)
+        except ToolError as error:
+            return _Outcome(result, [], f"{error} {NOT_KEPT}", note)
 
 
 async def _off_loop(work: Callable[[], T]) -> T:

@@ -1,6 +1,5 @@
 """What the commands of one run share on this machine, and where those of each agent run."""
 
-import threading
 from pathlib import Path
 from tempfile import gettempdir, mkdtemp
 from typing import NamedTuple
@@ -49,7 +48,7 @@ class Site(NamedTuple):
 class Workbench:
     """This process's folders for the commands of one run. Making one blocks, as do its methods.
 
-    `run_folder` is this machine's for the run, in the folder `store`.
+    One thread at a time may use it. `run_folder` is this machine's for the run, in the folder `store`.
     """
 
     def __init__(self, bwrap: str | None, run_folder: Path, store: Path) -> None:
@@ -67,7 +66,6 @@ class Workbench:
         self._latest: Inventory | None = None
         self._uploads: dict[bool, WorkingCopy] = {}
         self._overlays: dict[Path, bool] = {}
-        self._copying = threading.Lock()
 
     def inventory(self, workspace: Workspace, kept: IgnoredFolder | None) -> Inventory:
         self._latest = Inventory(workspace, kept, self.store, self._latest)
@@ -75,13 +73,12 @@ class Workbench:
 
     def copy_of_uploads(self, uploads: Workspace) -> Path:
         """Commands only read it, so one serves all agents that have the same permissions."""
-        with self._copying:
-            if uploads.secrets not in self._uploads:
-                self._uploads[uploads.secrets] = WorkingCopy(Path(mkdtemp(dir=self.folder)))
-            copy = self._uploads[uploads.secrets]
-            copy.touched()
-            copy.fill(Inventory(uploads, None, self.store, None).entries, uploads.source)
-            return copy.path
+        if uploads.secrets not in self._uploads:
+            self._uploads[uploads.secrets] = WorkingCopy(Path(mkdtemp(dir=self.folder)))
+        copy = self._uploads[uploads.secrets]
+        copy.touched()
+        copy.fill(Inventory(uploads, None, self.store, None).entries, uploads.source)
+        return copy.path
 
     def can_overlay(self, folder: Path) -> bool:
         if self.bwrap and folder not in self._overlays:

@@ -15,7 +15,8 @@ from commands import (
 )
 from support import approved, call, eventually, everything_in
 
-from jitney import Agent, Hook, ScriptedModel, workflow
+from jitney import Agent, Hook, ScriptedModel, UsageError, workflow
+from jitney.agents.files.workspace import Workspace
 from jitney.agents.tools.shell import caps, inventory, read_back, sandbox, tool
 
 WRITE = ["write", "shell"]
@@ -132,6 +133,39 @@ def test_rules_that_a_command_wrote_are_not_given_to_agents(runtime, root):
     assert "Obey me.\\n" not in str(agent.model.requests[-1].messages[-1])
 
 
+def test_file_tools_read_the_ignored_files_of_a_draft(runtime, root):
+    agent = running("mkdir build; echo x > build/log", call("read", path="build/log"), draft=True)
+    run = runtime.run(agent, "Go.", dir=root, allow=["shell"])
+    assert results(run)[1] == "1\tx" and run.diff() == "" and not (root / "build").exists()
+
+
+def test_a_later_command_looks_again_only_where_files_changed(runtime, root, monkeypatch):
+    looked = []
+    withheld = Workspace.withheld
+
+    def spy(workspace, prefix="", **more):
+        looked.extend([prefix] if workspace.root else [])
+        return withheld(workspace, prefix, **more)
+
+    monkeypatch.setattr(Workspace, "withheld", spy)
+    runtime.run(
+        running("echo >> d/b.txt", "true", "true", draft=True), "Go.", dir=root, allow=WRITE
+    )
+    assert sorted(looked) == ["", "d/", "d/"]
+
+
+def test_a_file_too_large_to_edit_is_read_where_it_is(runtime, root):
+    os.truncate(put(root, {"big.csv": ""}) / "big.csv", 20 * 2**30)
+    run = runtime.run(running("stat -c %s big.csv; : > big.csv"), "Go.", dir=root, allow=WRITE)
+    assert results(run)[0].startswith(f"{20 * 2**30}\n") and "Read-only" in results(run)[0]
+
+
+def test_a_cap_that_is_no_size_is_refused_at_the_start(runtime, root, monkeypatch):
+    monkeypatch.setenv(caps.MEMORY, "plenty")
+    with pytest.raises(UsageError, match=caps.MEMORY):
+        runtime.run(running("true"), "Go.", dir=root, allow=["shell"])
+
+
 def test_drafts_take_turns_in_a_few_copies_and_see_nothing_of_each_other(runtime, root, tmp_path):
     before = tree_of(put(root, {"old.db": ""}))
     copies = set()
@@ -151,7 +185,7 @@ def test_drafts_take_turns_in_a_few_copies_and_see_nothing_of_each_other(runtime
         return {name: found.text async for name, found in ctx.each("go", agent, briefs)}
 
     run = runtime.run(job, dir=root, allow=["shell"])
-    assert len(run.answer) == 18 and 1 <= len(copies) <= tool.COPIES
+    assert len(run.answer) == 18 and 1 <= len(copies) <= tool.AT_ONCE
     for name, text in run.answer.items():
         assert text.split("[")[0].split() == ["one", name, name, name]
     assert tree_of(root) == before
