@@ -109,7 +109,7 @@ def task_maker(call: AgentCall, history: History) -> Callable[[str | None, str],
             arguments = _WITH_INPUTS + fingerprint([call.agent.name, brief, shared])
         else:
             arguments = fingerprint([call.agent.name, brief, call.inputs])
-        arguments = history.kept_arguments(label, arguments)
+        arguments = history.kept_arguments(label, arguments, call.key)
         origin = origin_of(call.key, name)
         return AgentTask(origin, label, call.key if name is None else name, brief, arguments)
 
