@@ -27,6 +27,7 @@ from jitney.orchestrator.serving.ag_ui.stream import UNAVAILABLE, Stream
 from jitney.orchestrator.serving.ag_ui.thread import Thread
 from jitney.orchestrator.serving.messages import check_takes_message
 from jitney.orchestrator.temporal.host import TemporalHost
+from jitney.orchestrator.upkeep import upkeep
 
 
 class ChatApp:
@@ -73,16 +74,17 @@ class ChatApp:
 
     def _start_work(self) -> None:
         if self._concurrency and (not self._working or self._working.done()):
-            targets = {self._target.name: self._target}
-            worker = Worker(
-                self._host.resources,
-                targets,
-                self._concurrency,
-                Signals("queued"),
-                serves_unnamed=False,
-            )
             # In a context of its own, or every run would be traced under the first request.
-            self._working = asyncio.create_task(worker.work(until_idle=False), context=Context())
+            self._working = asyncio.create_task(self._work(), context=Context())
+
+    async def _work(self) -> None:
+        targets = {self._target.name: self._target}
+        resources = self._host.resources
+        worker = Worker(
+            resources, targets, self._concurrency, Signals("queued"), serves_unnamed=False
+        )
+        async with upkeep(resources.store, targets):
+            await worker.work(until_idle=False)
 
     async def _respond(self, request: Request) -> Response:
         self._start_work()  # an app that is mounted in another is not told of its lifespan
