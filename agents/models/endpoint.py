@@ -112,7 +112,9 @@ def _connect(model: Model) -> Endpoint:
     if model.base_url and not model.base_url.startswith(("http://", "https://")):
         raise UsageError("A base URL begins with http:// or https://.")
     provider, described = _provider(model)
-    service = digest([described.name, described.address.rstrip("/"), described.account])
+    # The flex tier runs out of capacity by itself, which must not pause a fallback at the standard.
+    tier = ["flex"] if described.asked.tier == "flex" else []
+    service = digest([described.name, described.address.rstrip("/"), described.account, *tier])
     batches = None
     if model.batch:
         api = _batch_api(model, provider, described.name)

@@ -66,6 +66,11 @@ _ADVICE = {
     403: "the key may not do this, so check its permissions",
     404: "no such model or address, so check the model's name and the base URL",
 }
+_NO_FLEX_CAPACITY = re.compile("resource[ _]unavailable", re.IGNORECASE)
+_FLEX_ADVICE = (
+    "the flex tier has no capacity now, so wait for it with max_wait (--max-wait), or give the "
+    "model a fallback at the standard tier"
+)
 _KEYLESS = (
     "the server wants a key, and the provider's own goes to no other address, so name the "
     "variable that holds it with key_env (--key-env)"
@@ -123,6 +128,8 @@ def _classify(
     if not known:
         retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retry)
     if retry and status == 429:
+        if _NO_FLEX_CAPACITY.search(evidence):
+            said = f"{_FLEX_ADVICE} ({said})"
         return RateLimited(said, wait=_wait(headers, said), headers=headers)
     if retry:
         return Transient(said, wait=_wait(headers, said))

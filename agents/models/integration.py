@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 TIMEOUT = 600
 """Seconds that a model may be silent."""
+FLEX_TIMEOUT = 900
+"""The same on the flex tier, where a call may queue before it begins."""
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "default")
 """Every word that some provider takes, for a model whose own are not listed."""
 _ADDRESS_FIELDS = ("base_url", "endpoint", "endpoint_url", "region_name")

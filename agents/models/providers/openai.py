@@ -22,6 +22,7 @@ _VERSION = re.compile(r"gpt-(\d)(?:\.(\d+))?")
 _BEFORE_REASONING = re.compile(r"(ft:)?(chatgpt|gpt-[34])")
 _NEEDS_REASONING = re.compile("deepseek|kimi", re.IGNORECASE)
 """Models that refuse an earlier reply with no reasoning."""
+_TURNED_AWAY = re.compile("rate_limit_exceeded|resource_unavailable")
 _ACCOUNT_HEADERS = ("OpenAI-Organization", "OpenAI-Project")
 
 
@@ -37,13 +38,19 @@ class OpenAICompatible(Integration):
         headers = {"Connection": "close", **chat.model_kwargs.get("extra_headers", {})}
         if isinstance(model.source, str):
             headers |= self._withheld_headers()
+        options = {**chat.model_kwargs, "extra_headers": headers}
+        silence = integration.TIMEOUT
+        if self.asked.tier == "flex":
+            silence = integration.FLEX_TIMEOUT
+            if isinstance(model.source, str) or chat.request_timeout is None:
+                options["timeout"] = silence
         self.change(
-            model_kwargs={**chat.model_kwargs, "extra_headers": headers},
+            model_kwargs=options,
             include_response_headers=True,
             stream_usage=chat.stream_usage is not False,
         )
         if "stream_chunk_timeout" not in chat.model_fields_set:  # it would end a long thought
-            self.change(stream_chunk_timeout=integration.TIMEOUT)
+            self.change(stream_chunk_timeout=silence)
         if getattr(chat.root_async_client, "max_retries", 0):  # they would not be reserved
             client = chat.root_async_client.with_options(max_retries=0)
             self.change(root_async_client=client, async_client=client.chat.completions)
@@ -111,7 +118,7 @@ class OpenAICompatible(Integration):
 
     def status_of(self, error: Exception) -> int | None:
         """An error inside a stream has a code, and no status."""
-        is_limited = "rate_limit_exceeded" in f"{getattr(error, 'code', '')} {error}"
+        is_limited = _TURNED_AWAY.search(f"{getattr(error, 'code', '')} {error}")
         return 429 if is_limited and not hasattr(error, "status_code") else None
 
     def learn_from(self, failure: ModelError) -> None:
