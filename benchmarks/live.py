@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from relay import Relay, Tokens
 
-from jitney import Agent, Compression, Event, Model, Run, Runtime
+from jitney import Agent, Compression, Context, Event, Model, Run, Runtime, workflow
 from jitney.agents.models.model import DEFAULT_MODEL
 from jitney.memory_store.run.ledger import Charge
 
@@ -28,6 +28,8 @@ MAX_COST = 0.95
 """Dollars, for all the tasks. Each is capped at what the earlier ones have left."""
 MAX_OUTPUT = 3_000
 DEADLINE_SECONDS = 300
+BATCH_DEADLINE_SECONDS = 3_600
+"""Most batches end within an hour, and a small one within minutes."""
 CONTEXT_BUDGET = 14_000
 REPLIES_BEFORE_KILL = 2
 CACHED_SHARE = 0.98
@@ -49,6 +51,8 @@ class Task:
     tools: tuple[str, ...] = ("read", "write")
     compression: Compression = field(default_factory=Compression)
     is_killed: bool = False
+    is_batched: bool = False
+    """Each file's text goes to an agent of its own, in one batch, and the answers are added."""
     max_cost: float = MAX_COST
 
 
@@ -110,6 +114,15 @@ def tasks() -> list[Task]:
             tools=("read", "python"),
         ),
         Task("resume", FOLLOW, *chain(dice, 4, 500), is_after_kill, is_killed=True),
+        Task(
+            "batch",
+            "Answer with the number of staff.",
+            {name: f"Staff: {count}" for name, count in staff.items()},
+            str(sum(staff.values())),
+            is_batch_ended,
+            tools=(),
+            is_batched=True,
+        ),
     ]
 
 
@@ -133,6 +146,10 @@ def is_after_kill(event: Event) -> bool:
     return event.kind == "reply" and event.data["turn"] > REPLIES_BEFORE_KILL
 
 
+def is_batch_ended(event: Event) -> bool:
+    return event.kind == "batch" and event.data["stage"] == "ended"
+
+
 def write_workspace(task: Task, folder: Path) -> None:
     # The service caches no short prompt, so these rules lengthen what every request starts with.
     padding = filler(random.Random(2), 5_500)
@@ -146,7 +163,16 @@ def start(runtime: Runtime, task: Task, url: str, folder: Path) -> Run:
     model = Model(DEFAULT_MODEL, base_url=url, key_env="ANTHROPIC_API_KEY", max_output=MAX_OUTPUT)
     agent = Agent(model=model, builtin_tools=task.tools, compression=task.compression)
     caps = {"max_cost": task.max_cost, "deadline": DEADLINE_SECONDS}
-    return runtime.run(agent, task.text, id=task.name, dir=folder / task.name, **caps)
+    if not task.is_batched:
+        return runtime.run(agent, task.text, id=task.name, dir=folder / task.name, **caps)
+    counter = Agent("counter", model=replace(model, batch=True), builtin_tools=[], output=int)
+
+    @workflow
+    async def add_up(ctx: Context) -> str:
+        briefs = {name: f"{task.text}\n{text}" for name, text in task.files.items()}
+        return str(sum(each.value for each in (await ctx.map("count", counter, briefs)).values()))
+
+    return runtime.run(add_up, id=task.name, **caps | {"deadline": BATCH_DEADLINE_SECONDS})
 
 
 def start_alone(task: Task, url: str, folder: Path) -> None:
@@ -217,7 +243,7 @@ def faults_of_wire(task: Task, relay: Relay, dropped: list[bytes]) -> Iterator[s
     paid = {e.request: e.usage for e in relay.exchanges if e.usage}
     # Rate limits and outages are no fault of jitney's, and matter only if no reply came at all.
     refused = [e for e in relay.exchanges if 400 <= e.status < 500 and e.status != 429]
-    failed = refused if paid else relay.exchanges
+    failed = refused if any(e.usages for e in relay.exchanges) else relay.exchanges
     if failed:
         yield f"Failed requests: {len(failed)}. The first: {failed[0].reply!r:.300}"
     if task.is_killed and len(paid) < sum(bool(e.usage) for e in relay.exchanges):
@@ -241,11 +267,11 @@ def check(task: Task, service: str, folder: Path) -> Outcome:
         unconfirmed = run.unconfirmed_cost
         faults = [*faults_of_run(task, run, events), *faults_of_wire(task, relay, dropped)]
 
-    reported = Counter(e.usage for e in relay.exchanges if e.usage)
+    reported = Counter(usage for e in relay.exchanges for usage in e.usages)
     recorded = Counter(map(tokens_of, charges))
     faults += [f"The service reported {t}, which the ledger lacks." for t in reported - recorded]
     faults += [f"The ledger has {t}, which was not reported." for t in recorded - reported]
-    expected = list(expected_reads(charges, events))
+    expected = [] if task.is_batched else list(expected_reads(charges, events))  # there it is luck
     faults += [
         f"Call {number}, of {charge.agent}, read {read:,} tokens from the cache, not {least:,}."
         for number, (charge, least) in enumerate(expected, 1)

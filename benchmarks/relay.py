@@ -32,11 +32,20 @@ class Exchange(NamedTuple):
     status: int
     """0 if the connection failed."""
     reply: str
+    path: str
+
+    @property
+    def usages(self) -> list[Tokens]:
+        """Of each reply that it holds: none, one, or those of a batch."""
+        if self.status == 200 and self.path.endswith("/results"):
+            results = [json.loads(line)["result"] for line in self.reply.split("\n") if line]
+            return [_tokens([result]) for result in results if result["type"] == "succeeded"]
+        return [self.usage] if self.usage else []
 
     @property
     def usage(self) -> Tokens | None:
-        """None unless the reply came whole."""
-        if self.status != 200:
+        """None unless it is a live call whose reply came whole."""
+        if self.status != 200 or "/batches" in self.path:
             return None
         if json.loads(self.request).get("stream"):
             lines = (line for line in self.reply.split("\n")[:-1] if line.startswith("data:"))
@@ -45,10 +54,14 @@ class Exchange(NamedTuple):
                 return None
         else:
             parts = [json.loads(self.reply)]
-        counts = [part.get("message", part).get("usage") or {} for part in parts]
-        latest = {name: n for count in counts for name, n in count.items() if n is not None}
-        names = ("input", "cache_read_input", "cache_creation_input", "output")
-        return Tokens(*(latest.get(f"{name}_tokens", 0) for name in names))
+        return _tokens(parts)
+
+
+def _tokens(parts: list[dict]) -> Tokens:
+    counts = [part.get("message", part).get("usage") or {} for part in parts]
+    latest = {name: n for count in counts for name, n in count.items() if n is not None}
+    names = ("input", "cache_read_input", "cache_creation_input", "output")
+    return Tokens(*(latest.get(f"{name}_tokens", 0) for name in names))
 
 
 class Relay(ThreadingHTTPServer):
@@ -79,17 +92,20 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self) -> None:
-        request = self.rfile.read(int(self.headers["content-length"]))
+        request = self.rfile.read(int(self.headers["content-length"] or 0))
         if not self.server.admit(request):
             return
         headers = {k: v for k, v in self.headers.items() if k.lower() not in _NOT_RELAYED}
         try:
             with self.server.client.stream(
-                "POST", self.path, content=request, headers=headers
-            ) as r:
-                self.server.exchanges.append(Exchange(request, r.status_code, self._pass_on(r)))
+                self.command, self.path, content=request, headers=headers
+            ) as response:
+                outcome = response.status_code, self._pass_on(response)
         except httpx2.TransportError as error:
-            self.server.exchanges.append(Exchange(request, 0, f"{type(error).__name__}: {error}"))
+            outcome = 0, f"{type(error).__name__}: {error}"
+        self.server.exchanges.append(Exchange(request, *outcome, self.path))
+
+    do_GET = do_DELETE = do_POST
 
     def _pass_on(self, response: httpx2.Response) -> str:
         self.send_response_only(response.status_code)

@@ -32,6 +32,8 @@ def obey(body):
 
     if "<summary_request>" in parts[-1]:
         return say("I have followed the files so far, and none has had the password. " * 5)
+    if "the number of staff" in seen:
+        return say(re.search(r"Staff: (\d+)", seen)[1])
     if "In one call, delegate" in seen:
         if is_first:
             names = sorted(set(re.findall(r"(\w+)\.txt", seen)))
@@ -51,7 +53,7 @@ def obey(body):
 
 @pytest.fixture
 def referee(start_referee):
-    return start_referee(decide=obey)
+    return start_referee(decide=obey, batch_seconds=0)
 
 
 @pytest.fixture
@@ -85,7 +87,7 @@ def test_it_passes_on_the_referee(make_live, referee, capsys):
     status = make_live()
     out = capsys.readouterr().out
 
-    assert status == 0 and "5 of 5 passed" in out, out
+    assert status == 0 and "6 of 6 passed" in out, out
     rows = [line.replace(",", "").split() for line in out.splitlines() if line.endswith(" ok")]
     billed = sum(call.context + call.usage["output_tokens"] for call in referee.calls)
     assert sum(int(row[2]) for row in rows) == billed
