@@ -141,5 +141,7 @@ def forget_unserved(scope: Scope) -> None:
 
 
 def withdraw_queued(scope: Scope, agent: str) -> None:
-    """For an agent that nothing waits for any more. Call it in a write."""
+    """For an agent that nothing waits for any more. A call in a batch gets no other attempt."""
+    sql = f"UPDATE {TABLE} SET most_attempts = 0 WHERE run = ? AND agent = ?"
+    scope.db.execute(sql, scope.run, agent)
     scope.delete(TABLE, "agent = ? AND state = 'queued'", agent)

@@ -32,7 +32,7 @@ class StoredBatch(NamedTuple):
     remote: str = ""
     """Its id at the provider. Empty until that is known."""
     doubted: float | None = None
-    """When its id, or later some of its results, were first found to be missing."""
+    """When its id or some results were first missed, or it was seen to be crowded out."""
     is_cancelled: int = 0
 
     def call_id(self, call: BatchedCall) -> str:

@@ -19,7 +19,6 @@ from jitney.agents.models.batches.api import (
     CLOCK_SKEW_SECONDS,
     Candidate,
     Gone,
-    QueueFull,
     RemoteBatch,
     Result,
     ResultError,
@@ -28,7 +27,7 @@ from jitney.agents.models.batches.api import (
     json_lines,
     no_batches,
 )
-from jitney.agents.models.protocol import ModelError, Reply, Request, TooLarge, Transient
+from jitney.agents.models.protocol import ModelError, Reply, Request, Transient
 from jitney.agents.models.providers.anthropic import AnthropicProvider, as_bytes, failure_of
 from jitney.agents.models.providers.anthropic_stream import whole_reply
 
@@ -57,8 +56,6 @@ class AnthropicBatches:
             created = await self._call(client.post, PATH, content=content)
         except Exception as error:
             failure = failure_of(error, client, begun=False)
-            if isinstance(failure, TooLarge):
-                raise QueueFull(str(failure)) from None
             raise creation_failure(failure, getattr(error, "status_code", None)) from None
         if not (isinstance(created, dict) and isinstance(id := created.get("id"), str)):
             raise Transient("the server's answer held no batch; check the base URL", billed=True)

@@ -74,7 +74,7 @@ class Gone(Denied):
 
 
 class QueueFull(Transient):
-    """The error for a batch that does not fit beside the account's others, or is too large."""
+    """The error for a batch that is more than the account may have queued, alone or with others."""
 
 
 class Unanswered(Transient):

@@ -31,7 +31,7 @@ from jitney.agents.models.batches.api import (
     json_lines,
 )
 from jitney.agents.models.langchain import LangChainProvider
-from jitney.agents.models.protocol import Denied, ModelError, Reply, Request, TooLarge, Transient
+from jitney.agents.models.protocol import Denied, ModelError, Reply, Request, Transient
 from jitney.agents.redaction import one_line
 
 TAG = "jitney"
@@ -70,6 +70,8 @@ class OpenAIBatches:
         except _Written as written:
             line = {"custom_id": id, "method": "POST", "url": written.url, "body": written.body}
             return json.dumps(line).encode()
+        except Exception as error:
+            raise self._provider.failure_of(error) from None
         raise Denied("its chat model answered without its client, so it cannot be batched")
 
     async def create(self, tag: str, lines: Sequence[bytes]) -> str:
@@ -165,8 +167,6 @@ class OpenAIBatches:
 
     def _creation_failure(self, error: Exception) -> ModelError:
         failure = self._provider.failure_of(error)
-        if isinstance(failure, TooLarge):
-            return QueueFull(str(failure))
         return creation_failure(failure, getattr(error, "status_code", None))
 
     @contextmanager

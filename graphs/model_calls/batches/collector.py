@@ -14,7 +14,14 @@ from jitney.agents.blocks import Json
 from jitney.agents.models.batches.api import BatchApi, Gone, QueueFull, RemoteBatch, Unanswered
 from jitney.agents.models.endpoint import Endpoint
 from jitney.agents.models.endpoints import Endpoints
-from jitney.agents.models.protocol import Denied, ModelError, RateLimited, Reply, Transient
+from jitney.agents.models.protocol import (
+    Denied,
+    ModelError,
+    RateLimited,
+    Reply,
+    TooLarge,
+    Transient,
+)
 from jitney.graphs.faults import Halt
 from jitney.graphs.model_calls.batches import answers
 from jitney.graphs.model_calls.batches.models import find_endpoint
@@ -91,18 +98,20 @@ class Collector:
         log.info(f"batch {stage}", run=record.id, batch=batch.remote, requests=batch.size)
         self._announce(rest)
 
-    async def refused(self, batch: StoredBatch, error: ModelError) -> None:
-        """End a batch that the provider would not begin, and so did not bill."""
+    async def refused(self, batch: StoredBatch, error: ModelError, *, had_others: bool) -> None:
+        """End a batch that the provider would not begin, and so did not bill.
+
+        `had_others` says that the run had other batches there, which make room as they end.
+        """
         record = self._record
         calls = await record.off_loop(record.batched_calls.in_batch, batch.id)
-        has_others = len(await record.off_loop(record.batches.open)) > 1
         log.warning("batch refused", run=record.id, model=batch.model["name"], cause=str(error))
-        if has_others and isinstance(error, QueueFull | RateLimited):  # they make room as they end
+        if had_others and isinstance(error, QueueFull | RateLimited):
             rest = [*map(answers.requeued, calls)]
-        elif isinstance(error, QueueFull) and len(calls) > 1:
+        elif isinstance(error, QueueFull | TooLarge) and len(calls) > 1:
             rest = [answers.requeued(call._replace(room=len(calls) // 2)) for call in calls]
         else:
-            if not isinstance(error, Transient | Denied):  # no one request is to blame
+            if not isinstance(error, Transient | Denied | TooLarge):  # no one request is to blame
                 error = Denied(f"its batch was not accepted ({error})")
             rest = [answers.failed(call, error) for call in calls]
         await self.end(batch._replace(trial=""), rest, "refused")
@@ -148,7 +157,10 @@ class _Look:
         try:
             remote = await self._api.look(self._batch.remote)
             if remote.refusal:
-                await self._collector.refused(self._batch, remote.refusal)
+                if isinstance(remote.refusal, QueueFull) and await self._is_behind_others():
+                    return False
+                had_others = self._batch.doubted is not None
+                await self._collector.refused(self._batch, remote.refusal, had_others=had_others)
             elif not remote.has_ended:
                 if cancels and not self._batch.is_cancelled:
                     await self._cancel()
@@ -163,6 +175,14 @@ class _Look:
         with suppress(ModelError):
             await self._api.delete(remote)
         return True
+
+    async def _is_behind_others(self) -> bool:
+        """To send its calls again while an earlier batch fills the queue would only fail again."""
+        batches = await self._record.off_loop(self._record.batches.open)
+        first = next(each for each in batches if each.model["name"] == self._batch.model["name"])
+        if first.id != self._batch.id:
+            await self._note(doubted=time.time())
+        return first.id != self._batch.id
 
     async def _cancel(self) -> None:
         with suppress(ModelError):  # it may have ended meanwhile; else the next look asks again

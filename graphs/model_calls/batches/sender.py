@@ -11,6 +11,7 @@ from jitney.agents.models.endpoint import Endpoint
 from jitney.agents.models.protocol import ModelError, Request
 from jitney.graphs.execution import Execution
 from jitney.graphs.model_calls.admission import ROOM_SECONDS
+from jitney.graphs.model_calls.batches import answers
 from jitney.graphs.model_calls.batches.collector import LOOK_SECONDS, Collector, next_look
 from jitney.graphs.model_calls.batches.gathering import MOST_CALLS
 from jitney.graphs.model_calls.caps import over_limit
@@ -117,7 +118,11 @@ class Sender:
             stored = await record.off_loop(record.batched_calls.data, [call.id for call in page])
             for call in (call for call in page if call.id in stored):
                 request = replace(Request(**stored[call.id]["request"]), max_tokens=call.max_tokens)
-                line = await endpoint.batches.api.line(batch.call_id(call), request)
+                try:
+                    line = await endpoint.batches.api.line(batch.call_id(call), request)
+                except ModelError as error:
+                    await self._collector.settle(batch, [answers.failed(call, error)])
+                    continue
                 size += len(line)
                 if lines and size > MOST_BYTES:
                     return held, lines
@@ -137,7 +142,8 @@ class Sender:
                 log.warning("batch not confirmed", run=record.id, cause=str(error))
                 return False
             calls = await record.off_loop(record.batched_calls.in_batch, batch.id)
-            await self._collector.refused(batch, error)
+            had_others = len(await record.off_loop(record.batches.open)) > 1
+            await self._collector.refused(batch, error, had_others=had_others)
             least, most = LOOK_SECONDS
             backoff = min(least * 2 ** max(call.attempts for call in calls), most)
             self.not_before = time.time() + (getattr(error, "wait", None) or backoff)
