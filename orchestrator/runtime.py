@@ -8,7 +8,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any, Literal, Self, TypeAlias, TypeVar, TypeVarTuple, Unpack, overload
 
-from jitney.agents.agent import Agent
+from jitney.agents.agent import DEFAULT_NAME, Agent
 from jitney.agents.hooks import Hook
 from jitney.agents.models.model import ModelLike
 from jitney.errors import UsageError
@@ -315,5 +315,5 @@ class Runtime:
         if concurrency < 1:
             raise UsageError("A worker's concurrency must be 1 or more.")
         targets = by_name(sources or [sys.modules["__main__"], list(self._submitted.values())])
-        async with upkeep(self._host.store, targets):
+        async with upkeep(self._host.store, [DEFAULT_NAME, *targets]):
             await self._host.work(targets, concurrency, until_idle, signals)

@@ -5,7 +5,6 @@ import uuid
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
-from jitney.agents.agent import DEFAULT_NAME
 from jitney.errors import StoreError
 from jitney.memory_store.store import Store
 from jitney.memory_store.workers import PRESENT_SECONDS
@@ -19,7 +18,7 @@ SWEEP_SECONDS = 600
 async def upkeep(store: Store, names: Iterable[str]) -> AsyncIterator[None]:
     """For a worker that serves the agents and workflows with these names."""
     id = uuid.uuid4().hex
-    chores = [_sweep(store), _announce(store, id, {DEFAULT_NAME, *names})]
+    chores = [_sweep(store), _announce(store, id, set(names))]
     tasks = [*map(asyncio.create_task, chores)]
     try:
         async with Sweeper(store).sweeping():
