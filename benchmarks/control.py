@@ -11,6 +11,7 @@ import argparse
 import asyncio
 import multiprocessing
 import random
+import re
 import statistics
 import tempfile
 import time
@@ -45,8 +46,7 @@ class Player:
         self.replies: dict[str, list[float]] = {}
 
     async def __call__(self, request: Request) -> Any:
-        if "<message>" in request.text:
-            text = request.text.rpartition("<message>\n")[2].partition("\n")[0]
+        for text in re.findall(r"<message>\n(.*)", request.text):
             self.heard.setdefault(text, time.time())
         if request.agent == "lead":
             return self._lead(request)

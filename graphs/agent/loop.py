@@ -121,16 +121,16 @@ def _verdict(loop: LoopContext) -> Verdict | None:
 
 
 class Child(TypedDict):
-    """The input of the `sub_agent` node: which sub-agent to run."""
+    """The input of the `sub_agent` node: a sub-agent to run, or those at work to wait for."""
 
-    id: str
+    ids: list[str]
 
 
 class ChildResult(NamedTuple):
-    """The end that a sub-agent came to, or what it waits for. None while it is still at work."""
+    """The end that a sub-agent came to, or what it waits for."""
 
     id: str
-    result: Ended | Wait | None
+    result: Ended | Wait
 
 
 class OutputState(TypedDict, total=False):
@@ -253,10 +253,10 @@ async def _fan_out(state: State, runtime: Runtime[LoopContext]) -> Command[Any]:
     if not isinstance(ready := await fan_out(agent, loop.model, left), list):
         return _route(loop, ready)
     loop.sub_agents.wake_at(left.own_wait(agent))
-    sends = [Send("sub_agent", Child(id=id)) for id in ready]
+    sends = [Send("sub_agent", Child(ids=ids)) for ids in loop.sub_agents.in_groups(ready)]
     return Command(goto=sends, update=State(fan_out=left))
 
 
 async def _sub_agent(state: Child, runtime: Runtime[LoopContext]) -> State:
-    result = await runtime.context.sub_agents.follow(state["id"])
-    return State(returned=[ChildResult(state["id"], result)])
+    results = await runtime.context.sub_agents.follow(state["ids"])
+    return State(returned=[ChildResult(*each) for each in results.items()])

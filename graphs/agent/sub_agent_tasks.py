@@ -24,13 +24,20 @@ class SubAgentTasks:
             self._alarm.cancel()
         self._alarm = asyncio.create_task(self._waiter.sit_out(wait))
 
-    async def follow(self, id: str) -> Ended | Wait | None:
-        """Work on a sub-agent as far as it goes. None if the parent was woken first."""
+    def in_groups(self, ids: list[str]) -> list[list[str]]:
+        """One group for each that is to begin. Those at work share one, which is cheaper."""
+        at_work = [id for id in ids if id in self._tasks]
+        return [*([id] for id in ids if id not in self._tasks), *filter(None, [at_work])]
+
+    async def follow(self, ids: list[str]) -> dict[str, Ended | Wait]:
+        """Work on sub-agents as far as they go. If the parent is woken first, some are left out."""
         assert self._alarm
-        task = self._task_of(id)
-        either: list[asyncio.Task[object]] = [task, self._alarm]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        return self._tasks.pop(id).result() if task.done() else None
+        tasks = {id: self._task_of(id) for id in ids}
+        for task in tasks.values():
+            if not (task.done() or self._alarm.done()):
+                either: list[asyncio.Task[object]] = [task, self._alarm]
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        return {id: self._tasks.pop(id).result() for id, task in tasks.items() if task.done()}
 
     async def see_through(self, ids: list[str]) -> list[Ended | Wait]:
         """Let those at work end or come to a wait, and then do the same with these."""

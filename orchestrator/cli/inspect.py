@@ -150,6 +150,8 @@ def _overview(host: Host, state: RunState) -> None:
     states = {agent.id: agent for agent in record.agents.all()}
     print_text(f"{headline(state)}\n{one_line(task_of(state), 400)}\n")
     rows = [_row(m, None if m.is_step else states.get(m.id)) for m in members(record)]
+    for child in record.children.all():
+        rows.append([child.id, child.status, "", "", f"${child.cost:.3f}", "a child run"])
     print_table([["AGENT", "STATUS", "TURNS", "CONTEXT", "COST", ""], *rows])
     print_text("\n".join(["", *next_steps(host, state)]))
     if state.status == "done":

@@ -84,7 +84,7 @@ class FanOut:
         ids = (id for batch in wait.batches.values() for id in batch.agents)
         return cls(dict.fromkeys(ids), replace(wait, batches={}), is_idle)
 
-    def left(self, results: Mapping[str, Ended | Wait | None]) -> "FanOut":
+    def left(self, results: Mapping[str, Ended | Wait]) -> "FanOut":
         known = {**self.children, **results}
         left = {id: wait for id, wait in known.items() if not isinstance(wait, Ended)}
         return replace(self, children=left)
