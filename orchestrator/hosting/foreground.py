@@ -14,6 +14,7 @@ from jitney.orchestrator.hosting.driver import INTERRUPTED, drive
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.signals import Signals
 from jitney.orchestrator.hosting.watch import POLL_SECONDS
+from jitney.orchestrator.left_batches import Sweeper, cancel_batches
 from jitney.orchestrator.options import Target
 
 
@@ -48,15 +49,20 @@ async def _drive_root(
     store = resources.store
     has_said = False
     was_cut_off = False
+    sweeper = Sweeper(store)
     while not (signals and signals.stop):
         run = await store.off_loop(store.summary, id)
         if not (run.status in ACTIVE or run.is_due):
+            if run.status == "cancelled":
+                await cancel_batches(store, id)
             return
         if run.children:
             family.begin()
         if run.wake_at and not run.is_due:  # it may be cancelled or resumed before its time
             await family.next_change(min(POLL_SECONDS, run.wake_at - time.time()))
             continue
+        if run.wake_at:  # it may wait for room that a batch of another run takes up
+            await sweeper.sweep()
         try:
             was_taken = await drive(
                 resources, id, target, equipment, signals, family.dispatch, gives_up=was_cut_off

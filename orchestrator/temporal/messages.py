@@ -57,6 +57,8 @@ class Report:
 
     Unless it is None, news wakes the agent while its batches are under way.
     """
+    deliveries: int = 0
+    """How often a provider's batches have answered calls of the run."""
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,9 @@ def holding(store: Store, run: str, agent: str) -> Iterator[Record | None]:
 
 
 def report(record: Record, state: State) -> Report:
-    run = record.scope.run_row("claimed, max_parallel")
-    return Report(state, claim=run["claimed"], live=LIVE_PER_SLOT * run["max_parallel"])
+    run = record.scope.run_row("claimed, max_parallel, deliveries")
+    live = LIVE_PER_SLOT * run["max_parallel"]
+    return Report(state, claim=run["claimed"], live=live, deliveries=run["deliveries"] or 0)
 
 
 def halted(record: Record, halt: Halt) -> Report:

@@ -67,6 +67,7 @@ class RunWorkflow:
         self._parked: dict[str, Pause] = {}
         self._in_hand: set[str] = set()  # in a batch under way, and not yet seen through
         self._steered: set[str] = set()  # with a message or a cancel that they have yet to see
+        self._deliveries = 0
         self._cause_to_stop: str | None = None
 
     @workflow.signal(name=NEWS)
@@ -83,8 +84,8 @@ class RunWorkflow:
         pause = self._parked.get(LEAD, Pause())
         if status not in ("left", _TOO_LONG):
             is_over = await _in_store(SETTLE, Settlement(run, status, self._claim, pause), bool)
-        if is_over and status == "waiting" and pause.until:
-            await self._news_or_time(0, pause.until)
+        if is_over and status == "waiting" and pause.wake_at:
+            await self._news_or_time(0, pause.wake_at)
             is_over = False
         if self._news or not is_over:
             workflow.continue_as_new(run)
@@ -99,9 +100,13 @@ class RunWorkflow:
         while True:
             batches = {key: task for key, task in batches.items() if not task.done()}
             heard = self._news
+            deliveries = self._deliveries
             self._steered.discard(agent)
             report = await self._advance(Job(self._run, agent, not batches), is_begun, branch)
             pause = report.pause or Pause()
+            if report.deliveries > self._deliveries:  # any parked agent may have its answer now
+                self._deliveries = report.deliveries
+                self._parked.clear()
             if report.needs_no_other:
                 self._recall(batches.keys() - report.needed.keys())
             for child in report.steered or ():
@@ -124,6 +129,8 @@ class RunWorkflow:
                 await self._until_change([*batches.values()], pause, heard if listens else None)
             elif report.state != "parked":
                 return
+            elif agent != LEAD and deliveries != self._deliveries:
+                pass  # the lead may have collected its answer since it looked
             elif agent not in self._steered:  # else it may have parked just before that came
                 below = [self._parked[id] for b in report.needed.values() for id in b.agents]
                 self._parked[agent] = Pause.merge([pause, *below])
@@ -134,7 +141,7 @@ class RunWorkflow:
         self, tasks: list[asyncio.Task[None]], pause: Pause, heard: int | None
     ) -> None:
         """Until a batch ends or, for an agent that listens, its own wait may be over."""
-        own = [] if heard is None else [self._news_or_time(heard, pause.until)]
+        own = [] if heard is None else [self._news_or_time(heard, pause.wake_at)]
         alarms = [*map(asyncio.create_task, own)]
         await workflow.wait(tasks + alarms, return_when=asyncio.FIRST_COMPLETED)
         for alarm in alarms:
