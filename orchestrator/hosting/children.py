@@ -9,13 +9,14 @@ from typing import Any, TypeAlias, cast
 from jitney.agents.agent import Agent
 from jitney.errors import UsageError
 from jitney.graphs.child_runs import ChildCall
+from jitney.graphs.redo.retry import retry
 from jitney.graphs.reuse.previous_run import check_reusable
 from jitney.memory_store.family import MAX_DEPTH, child_id, line_of
 from jitney.memory_store.run.family_caps import CAPS
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.threads import to_completion
-from jitney.orchestrator import control
+from jitney.orchestrator.control import RunBusy, owned
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.workspace import with_workspace_noted, workspace_under
 from jitney.orchestrator.options import NewRun, Options, Target, new_run, stored_caps
@@ -79,8 +80,9 @@ class Children:
         own = self._record.children.own_caps(id)
         given = stored_caps(cast(Any, {k: v for k, v in call.options.items() if k in CAPS}))
         if retries:
-            with suppress(control.RunBusy):  # somebody else has it going again
-                control.retry(self._store, id)
+            # If it is busy, somebody else has it going again.
+            with suppress(RunBusy), owned(self._store, id) as child:
+                retry(child, [])
         raised = {name: value for name, value in given.items() if value > own.get(name, 0)}
         self._store.record(id).status.resume(raised)
 
