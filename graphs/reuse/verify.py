@@ -120,6 +120,8 @@ async def _verify(
     """Raise unless an agent of this definition would be shown what `work` was."""
     if isinstance(definition, GraphAgent):
         raise _RunAgain("it is a graph, and what it looked at is not known")
+    if definition.check:
+        raise _RunAgain("it has a check, and what that looked at is not known")
     evidence = Evidence.of(work.journal)
     equipment = execution.equipment
     stored = {root: m for root, m in above.mounts.items() if not root.startswith("/skills/")}
