@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 
 from jitney.agents.agent import Agent
 from jitney.errors import UsageError
 from jitney.graphs.redo import retry as retrying
-from jitney.graphs.redo.fork import Point, awaited_children, copy_until
+from jitney.graphs.redo.fork import Point as Point
+from jitney.graphs.redo.fork import awaited_children, copy_until
 from jitney.memory_store.family import child_id, parent_of
 from jitney.memory_store.run.forks import FORKED
 from jitney.memory_store.run.record import Record
@@ -23,20 +24,25 @@ _KEPT_COLUMNS = ("max_cost", "max_tokens", "max_parallel", "max_wait", "tenant")
 
 
 def retry(store: Store, id: str, names: Sequence[str]) -> None:
-    """It blocks."""
+    """It blocks. The runs that have taken a child run's answer go on with its new one."""
     for name in names:
         if not isinstance(name, str):
             raise UsageError(
                 f"retry takes the names of agents or keys, each a string, not {name!r:.60}. "
                 "For a list, write run.retry(*names)."
             )
-    try:
-        with owned(store, id) as record:
-            retrying.retry(record, names)
-    except RunBusy:
-        raise UsageError(
-            f"Run {id} is running, so it cannot be retried. Wait for it, or cancel it first."
-        ) from None
+    with ExitStack() as stack:
+        line = [_own(stack, store, id)]
+        keys = []
+        while (parent := parent_of(line[-1].id)) and (
+            key := retrying.answered_by(store.record(parent), line[-1].id)
+        ):
+            line.append(_own(stack, store, parent))
+            keys.append(key)
+        with line[0].scope.write_durably():
+            if retrying.retry(line[0], names):
+                for above, key in zip(line[1:], keys, strict=True):
+                    retrying.await_again(above, key)
 
 
 def fork(store: Store, source: str, point: Point, id: str | None) -> str:
@@ -64,12 +70,21 @@ async def replay(resources: Resources, id: str, target: Target) -> None:
             f"Run {id} is an agent's, and only a workflow has a history to replay. To play its "
             "replies to today's agent, use ScriptedModel.from_run(run)."
         )
-    check = partial(asyncio.to_thread, check_replay, target, store.record(id))
+    check = partial(check_replay, target, store.record(id))
     try:
-        await check(None if resources.deps else [run.spec.deps])
+        await asyncio.to_thread(check, None if resources.deps else [run.spec.deps])
     except NeedsDeps:  # the factory may open connections, so only now is it called
         async with AsyncExitStack() as stack:
-            await check([await resources.make_deps(run.spec.deps, stack)])
+            await asyncio.to_thread(check, [await resources.make_deps(run.spec.deps, stack)])
+
+
+def _own(stack: ExitStack, store: Store, id: str) -> Record:
+    try:
+        return stack.enter_context(owned(store, id))
+    except RunBusy:
+        raise UsageError(
+            f"Run {id} is running, so it cannot be retried. Wait for it, or cancel it first."
+        ) from None
 
 
 def _check_point(point: Point) -> None:

@@ -25,8 +25,11 @@ from jitney.memory_store.run.agents import CANCELLED_AGENT, LEAD, AgentState
 from jitney.memory_store.run.record import Record
 
 
-def retry(record: Record, names: Sequence[str]) -> None:
-    """Have the named agents and keys done again, or with no name the failed agents. It blocks."""
+def retry(record: Record, names: Sequence[str]) -> bool:
+    """Have the named agents and keys done again, or with no name the failed agents. It blocks.
+
+    False if there were none.
+    """
     past = Past(record)
     agents, keys = _named(past, names) if names else (_failed(past), [])
     reach = _Reach(past, agents)
@@ -47,6 +50,26 @@ def retry(record: Record, names: Sequence[str]) -> None:
         if names:
             retries.spare_the_rest(record, [definition_key(root.task["key"]) for root in roots])
         retries.queue(record, names, has_work=bool(agents or keys))
+    return bool(agents or keys)
+
+
+def answered_by(parent: Record, child: str) -> str | None:
+    """The key under which a run has taken the answer of this child run, if it has."""
+    starts, endings = parent.history.read()
+    for id, ending in endings.items():
+        name = name_in(starts.get(id))
+        if name and ending.outcome == "value" and child_id(parent.id, name) == child:
+            return parent.history.keys()[id]
+    return None
+
+
+def await_again(parent: Record, key: str) -> None:
+    """Have a run wait for the new answer of a child that is being retried."""
+    with parent.scope.write():
+        retries.forget_endings(parent, {key: parent.history.ending(key)})
+        retries.queue(parent, [key], has_work=True)
+        start = parent.history.starts([key])[key]
+        parent.history.note(key, replace(start, generation=parent.state().generation))
 
 
 def _named(past: Past, names: Sequence[str]) -> tuple[list[AgentState], list[str]]:

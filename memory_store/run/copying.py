@@ -154,7 +154,7 @@ class Copier:
         events = self._timeline.of_kinds("message")
         shown = {event.data["number"] for event in events if event.cursor < cut.of(event.agent)}
         messages = []
-        added = set()
+        added: set[str] = set()
         for row in self._rows("messages", "number, files"):
             if cut.is_whole or row["number"] in shown:
                 messages.append(row)

@@ -120,7 +120,7 @@ class StoredHistory:
     def starts(self, keys: Sequence[str]) -> dict[str, Start]:
         """Those that these keys have, by key."""
         by_id = {digest(key): key for key in keys}
-        found = {}
+        found: dict[str, Start] = {}
         for page in pages([_STARTED + id for id in by_id]):
             found |= self._entries(f"id IN ({marks(page)})", *page).starts
         return {by_id[id]: start for id, start in found.items()}

@@ -318,3 +318,37 @@ def test_child_runs_are_not_done_again_in_a_copy_unless_they_are_left_out(anywhe
     assert done == ["first", "second"]
     assert afresh.resume().wait().status == "waiting" and done[2:] == ["second"]
     assert copy.retry("first").wait().status == "done" and done[3:] == ["first"]
+
+
+def test_a_copied_key_is_not_done_again_for_having_the_id_of_its_source(runtime):
+    model = Numbering()
+    done = []
+
+    @workflow
+    async def job(ctx):
+        first = await ctx.run("first", model.agent(), "Go.")
+        await ctx.step("mail", done.append, ctx.run_id)
+        await ctx.map("fix", model.agent(), {"a": f"Work for {ctx.run_id}."})
+        await ctx.step("save", done.append, first.text)
+        await ctx.step("last", done.append, ctx.run_id)
+
+    run = runtime.run(job, id="a").retry("first").wait()
+    model.bought()
+    done.clear()
+    copy = run.fork(key="last", id="b").resume().wait()
+    assert (copy.status, done, model.bought()) == ("done", ["b"], [])
+    copy.replay(job)
+    assert copy.retry("first").wait().status == "done" and "first #3\n" in done
+
+
+def test_a_copy_can_be_shown_reported_and_moved(runtime, cli):
+    run = runtime.run(pipeline(Numbering(), [])).retry("fix/a").wait()
+    run.fork(agent="report", id="b")
+    for words in (
+        ["show", "b"],
+        ["report", "b"],
+        ["report", run.id],
+        ["export", "b", "--out", "x"],
+    ):
+        assert cli(*words, "--store", "store").returncode in (0, 3), words
+    assert cli("import", "x", "--store", "other").returncode == 0

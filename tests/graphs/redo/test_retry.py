@@ -289,3 +289,21 @@ def test_a_run_that_is_running_is_refused(runtime):
     finally:
         go_on.set()
         worker.join()
+
+
+def test_the_parents_of_a_retried_child_run_go_on_with_its_new_answer(anywhere):
+    model = Numbering()
+
+    @workflow
+    async def middle(ctx):
+        return await ctx.child("inner", model.agent(), "Go.")
+
+    @workflow
+    async def top(ctx):
+        await ctx.run("aside", model.agent(), "Go.")
+        return await ctx.step("shout", str.upper, await ctx.child("middle", middle))
+
+    run = anywhere.run(top, id="r")
+    model.bought()
+    anywhere.get("r~middle~inner").retry("lead")
+    assert (run.wait().answer, model.bought()) == ("LEAD #2", [("lead", 1)])
