@@ -81,7 +81,9 @@ class Toolboxes:
         added = [*map(self.tool, agent.tools), *mcp_tools]
         if PYTHON in agent.builtin_tools and all(tool.name != PYTHON for tool in added):
             builtin.append(python_tool([tool.name for tool in builtin]))
-        return Toolbox(builtin, added, agent.approve, _WITHHELD)
+        workspace = tree.workspace
+        writes_draft = bool(workspace and workspace.draft and workspace.writable)
+        return Toolbox(builtin, added, agent.approve, _WITHHELD, writes_draft=writes_draft)
 
     def has_use_for_paths(self, agent: Agent) -> bool:
         """Whether it can reach any file, or name one to a sub-agent that may."""
