@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.db.database import Row
-from jitney.memory_store.run.agents import LEAD, Agents, AgentState
+from jitney.memory_store.run.agents import LEAD, Agents
 from jitney.memory_store.run.applications import Applications
 from jitney.memory_store.run.batched_calls import BatchedCalls
 from jitney.memory_store.run.batches import Batches
@@ -29,7 +29,7 @@ from jitney.memory_store.run.notes import StoredNotes
 from jitney.memory_store.run.outputs import StoredOutputs
 from jitney.memory_store.run.running_steps import RunningSteps
 from jitney.memory_store.run.scope import Scope
-from jitney.memory_store.run.state import RESUMABLE, RunState
+from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.status import RunStatus
 from jitney.memory_store.run.steering import Steering
 from jitney.memory_store.run.uploads import StoredUploads
@@ -139,14 +139,3 @@ class Record:
         with self.scope.write():
             folder.write(path, text)
             self.journals.append(events)
-
-    def retry(self, failed: Sequence[AgentState], notices: Sequence[NewEvent]) -> None:
-        """Restart failed agents, reopen those that get a notice, and queue the run."""
-        with self.scope.write("generation, status") as run:
-            for agent in failed:
-                self.agents.restart(agent)
-            for notice in notices:
-                self.agents.reopen(notice.agent, [notice])
-            self.scope.update_run(generation=run["generation"] + 1)
-            if failed or run["status"] != "done":
-                self.status.wake("done", "queued", *RESUMABLE)
