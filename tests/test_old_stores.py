@@ -56,6 +56,7 @@ def cast():
         [call("write", path=path, text="Kept.") for path in ("/notes/plan.md", "/memories/a.md")],
         *(["Thinking aloud. " * 40, call("fetch", n=n)] for n in range(16)),
         call("delegate", tasks=tasks),
+        "It is under way.",  # a message wakes it from its wait
         call("grep", pattern="Page 0 ", path="/history"),
         lambda request: request.text,
     ]
@@ -158,9 +159,10 @@ def check_agent_resumes(runtime):
         assert words in answer
     assert run.findings[2].text == "Published it.\n"
     assert [(r.agent, r.turn) for r in model.requests if r.turn] == [
-        ("waiting", 2),
         ("lead", 19),
+        ("waiting", 2),
         ("lead", 20),
+        ("lead", 21),
     ]
 
 
@@ -178,6 +180,21 @@ def test_a_store_opens_whole_and_its_runs_resume(restore, cli):
         assert "extractive" in runtime.get("done").answer and runtime.get("queued").status == "done"
     assert "The task" in cli("show", "agent", "--turn", 17, "--store", location).stdout
     assert cli("report", "agent", "--store", location).returncode == 0
+
+
+def test_the_stores_feed_and_inbox_have_what_old_runs_left(restore):
+    with Runtime(restore("store")) as runtime:
+        runs = runtime.runs()
+        for run in runtime.runs(status="queued") + runtime.runs(status="running"):
+            run.cancel()  # or its own events would never end
+        feed = list(runtime.events(follow=False))
+        for run in runs:
+            seen = [(event.kind, event.data) for event in feed if event.run_id == run.id]
+            assert seen == [(event.kind, event.data) for event in run.events()] != []
+        waiting = [(run.id, each.id) for run in runs for each in run.approvals]
+        assert (
+            sorted((each.run_id, each.id) for each in runtime.approvals()) == sorted(waiting) != []
+        )
 
 
 def test_the_lines_that_old_results_showed_are_known(restore):
