@@ -12,6 +12,7 @@ class Damaged(StoreError):
     """The error for a stored value that cannot be read, however often it is tried."""
 
 
+_PLAIN = json.JSONEncoder(ensure_ascii=False)
 _SORTED = json.JSONEncoder(sort_keys=True)
 
 
@@ -20,7 +21,11 @@ def encode(text: str) -> bytes:
 
 
 def pack(value: object) -> bytes:
-    return zlib.compress(encode(json.dumps(value, ensure_ascii=False)), level=1)
+    data = encode(_PLAIN.encode(value))
+    # Setting up zlib's usual 256 KB of tables takes ten times as long as packing a small row.
+    window_bits = min(max(len(data).bit_length() + 1, 10), zlib.MAX_WBITS)
+    packer = zlib.compressobj(level=1, wbits=window_bits, memLevel=window_bits - 7)
+    return packer.compress(data) + packer.flush()
 
 
 def unpack(blob: bytes | None, run: str, what: str) -> Any:

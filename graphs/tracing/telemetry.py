@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 from opentelemetry import trace
@@ -35,8 +35,17 @@ _FINISH_REASONS = {
 }
 
 
+def span(
+    operation: str, name: str, run: str, attributes: Json
+) -> AbstractContextManager[trace.Span]:
+    lacks_sdk = isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    if lacks_sdk and isinstance(_tracer, trace.ProxyTracer):
+        return nullcontext(trace.INVALID_SPAN)
+    return _span(operation, name, run, attributes)
+
+
 @contextmanager
-def span(operation: str, name: str, run: str, attributes: Json) -> Iterator[trace.Span]:
+def _span(operation: str, name: str, run: str, attributes: Json) -> Iterator[trace.Span]:
     """An error is recorded by type alone, as its message may quote a prompt."""
     attributes = {"operation.name": operation, "conversation.id": run, **attributes}
     if provider := attributes.get("provider.name"):

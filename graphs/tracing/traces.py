@@ -159,6 +159,11 @@ def off() -> Iterator[None]:
         yield
 
 
+def off_for(run_id: str) -> AbstractContextManager[None]:
+    """As `off`, but at next to no cost in a run that is not traced."""
+    return off() if _context_for(run_id) else nullcontext()
+
+
 def _context_for(run_id: str) -> dict[str, Any] | None:
     """LangSmith's settings for the next workflow or agent of this run. None if tracing is off."""
     from langchain_core.tracers.context import tracing_v2_callback_var

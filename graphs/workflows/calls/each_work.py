@@ -1,6 +1,7 @@
 """The work behind `ctx.each`: one piece that opens it, and then one for each brief."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from weakref import WeakKeyDictionary
@@ -36,6 +37,7 @@ from jitney.memory_store.codec import digest
 from jitney.memory_store.run.agents import fan_out_of
 from jitney.memory_store.run.fan_outs import size_key
 from jitney.memory_store.run.history import OPENING_ARGUMENTS
+from jitney.memory_store.run.record import Record
 
 BATCHED_WIDTH = 20_000
 """The briefs that are open at once if the model's calls go in batches."""
@@ -43,18 +45,36 @@ SPREAD_WIDTH = 2_000
 """The same on a fleet, where each new part of the window takes a pass."""
 
 
+class _SharedTrips:
+    """One trip to the store for all the tasks that need it at the same moment."""
+
+    def __init__(self, trip: Callable[[list[AgentTask]], Awaitable[None]]) -> None:
+        self._trip = trip
+        self._tasks: list[AgentTask] = []
+        self._under_way = asyncio.Lock()
+
+    async def add(self, task: AgentTask) -> None:
+        """Returns once a trip has been made for the task."""
+        self._tasks.append(task)
+        await asyncio.sleep(0)  # for the others to come
+        async with self._under_way:
+            while page := self._tasks[:ENROL_PAGE]:
+                await self._trip(page)
+                del self._tasks[: len(page)]
+
+
 @dataclass
 class _Crew:
     """The agents of one `ctx.each`, as one owner of the run works on them."""
 
     slots: asyncio.Semaphore
+    enrolling: _SharedTrips
+    remembering: _SharedTrips
+    ids: dict[str, str]
+    """Of the agents that have work left, by the digest of the origin."""
+    checking: asyncio.Lock = field(default_factory=asyncio.Lock)
     width: int = 0
     """Of the window. It is set once this process is known to have what the agents need."""
-    enrolling: asyncio.Lock = field(default_factory=asyncio.Lock)
-    arrived: list[AgentTask] = field(default_factory=list)
-    """The tasks whose agents have yet to be looked up."""
-    ids: dict[str, str] = field(default_factory=dict)
-    """Of the agents that have work left, by the digest of the origin."""
     named: int = 0
     """How many have been named to the fleet."""
 
@@ -142,7 +162,6 @@ class EachWork:
         self, task: AgentTask, known: Known | None, number: int, runner: Runner
     ) -> Done | Wait:
         execution = runner.execution
-        record = execution.record
         if execution.draining.is_set():
             return Wait()
         crew = await self._crew(runner)
@@ -151,7 +170,7 @@ class EachWork:
             self._added.add(task.label)
             self._enrolment.add(task, known)
         if origin not in crew.ids:
-            await self._look_up(execution, crew, task)
+            await crew.enrolling.add(task)
         if id := crew.ids.get(origin):
             if execution.is_spread:
                 return self._name_to_fleet(crew, id, number)
@@ -160,8 +179,7 @@ class EachWork:
                 return result
             del crew.ids[origin]
         self._added.remove(task.label)
-        remember = self._agents.known.remember
-        await record.off_loop(lambda: remember(record, read_states(record, [task])))
+        await crew.remembering.add(task)
         return Done(crew.width)
 
     async def _crew(self, runner: Runner) -> _Crew:
@@ -169,10 +187,13 @@ class EachWork:
         call = self._call
         most_live = LIVE_PER_SLOT * execution.run.max_parallel
         live = min(call.concurrency or most_live, most_live)
-        crew = self._crews.get(runner) or _Crew(asyncio.Semaphore(live))
+        if not (crew := self._crews.get(runner)):
+            ids: dict[str, str] = {}
+            enrolling = _SharedTrips(partial(self._enrol, execution, ids))
+            remembering = _SharedTrips(partial(self._remember, execution.record))
+            crew = self._crews[runner] = _Crew(asyncio.Semaphore(live), enrolling, remembering, ids)
         if not crew.width:
-            self._crews[runner] = crew
-            async with crew.enrolling:
+            async with crew.checking:
                 crew.width = crew.width or await asyncio.to_thread(self._width, execution, live)
         return crew
 
@@ -187,19 +208,20 @@ class EachWork:
             return BATCHED_WIDTH
         return SPREAD_WIDTH if execution.is_spread else 2 * live
 
-    async def _look_up(self, execution: Execution, crew: _Crew, task: AgentTask) -> None:
-        """Store and find the task's agent, along with those of all that began beside it."""
+    async def _enrol(
+        self, execution: Execution, ids: dict[str, str], tasks: list[AgentTask]
+    ) -> None:
         record = execution.record
-        crew.arrived.append(task)
-        await asyncio.sleep(0)  # for the others to arrive
-        async with crew.enrolling:
-            while page := crew.arrived[:ENROL_PAGE]:
-                await self._enrolment.store(record)
-                for state in await record.off_loop(restart_failed, record, self._call, page):
-                    execution.roots[state.id] = self._enrolment.agent
-                    if not state.ended:
-                        crew.ids[state.origin] = state.id
-                del crew.arrived[: len(page)]
+        await self._enrolment.store(record)
+        for state in await record.off_loop(restart_failed, record, self._call, tasks):
+            execution.roots[state.id] = self._enrolment.agent
+            if not state.ended:
+                ids[state.origin] = state.id
+
+    async def _remember(self, record: Record, tasks: list[AgentTask]) -> None:
+        await record.off_loop(
+            lambda: self._agents.known.remember(record, read_states(record, tasks))
+        )
 
     def _name_to_fleet(self, crew: _Crew, id: str, number: int) -> Wait:
         """The fleet makes a pass when a batch has ended, so later agents go in larger ones."""
