@@ -98,6 +98,11 @@ def validated(model: type[M], data: object, what: str) -> M:
         raise HTTPException(400, f"{what} is wrong at {where!a:.100}: {first['msg']}.") from None
 
 
+def check_size(text: str) -> None:
+    if len(encode(text)) > MAX_TEXT_BYTES:
+        raise HTTPException(413, "A message may take up to 40 KB. Attach the rest as a file.")
+
+
 def _read_message(listed: ListedMessage) -> Said:
     if isinstance(listed.content, list) and len(listed.content) > MAX_PARTS:
         raise HTTPException(413, f"A message may have up to {MAX_PARTS} parts. Send the rest next.")
@@ -115,8 +120,7 @@ def _read_message(listed: ListedMessage) -> Said:
     text = "\n\n".join(texts)
     if not text.strip() and not attachments:
         raise HTTPException(400, "The message is empty.")
-    if len(encode(text)) > MAX_TEXT_BYTES:
-        raise HTTPException(413, "A message may take up to 40 KB. Attach the rest as a file.")
+    check_size(text)
     return Said(listed.id, text, attachments)
 
 

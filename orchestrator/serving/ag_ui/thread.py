@@ -35,6 +35,7 @@ from jitney.orchestrator.serving.ag_ui.inputs import (
     Resumption,
     RunInput,
     Said,
+    check_size,
     validated,
 )
 from jitney.orchestrator.serving.messages import run_on_message
@@ -179,6 +180,8 @@ class Thread:
         if answer.status == "cancelled":
             control.decide(self.record, approval.id, Decision(False))
         elif approval.is_question:
+            if isinstance(answer.payload, str):
+                check_size(answer.payload)
             control.reply(self.record, approval.id, answer.payload)
         else:
             given = validated(ApprovalPayload, answer.payload, "The payload of an approval")

@@ -204,6 +204,18 @@ def test_one_bad_answer_leaves_all_approvals_open(waiting, runtime, payload):
     assert (runtime.approvals(), runtime.runs()[0].status) == (before, "waiting")
 
 
+@pytest.mark.parametrize(
+    ("payload", "status"),
+    [("x" * 40_001, 413), ({"a": 1}, 400), (" ", 400)],
+    ids=["long", "no text", "empty"],
+)
+def test_a_bad_reply_leaves_the_question_open(app_of, runtime, payload, status):
+    app = app_of(Agent("asker", model=ScriptedModel([call("ask", question="Who?")])), allow=["ask"])
+    [question] = last_event(post(app, body(user("Hi"))))["outcome"]["interrupts"]
+    resume = [{"interruptId": question["id"], "status": "resolved", "payload": payload}]
+    assert (post(app, body(resume=resume)).status_code, len(runtime.approvals())) == (status, 1)
+
+
 def test_an_interrupt_that_gets_no_answer_comes_again(waiting, runtime):
     first, second = runtime.approvals()
     resume = [{"interruptId": first.id, "status": "cancelled"}]
