@@ -70,7 +70,7 @@ class BatchedCalls:
         row = call._asdict() | {"run": scope.run, "batch": "", "data": pack(data)}
         position = "(SELECT position FROM agents WHERE run = ? AND id = ?)"
         sql = f"INSERT INTO {TABLE} ({', '.join(row)}, position) VALUES ({marks(row)}, {position})"
-        outdated = "agent = ? AND batch = '' AND (seq <> ? OR step = ?)"
+        outdated = "agent = ? AND state <> 'sent' AND (seq <> ? OR step = ?)"
         with scope.write():
             scope.delete(TABLE, outdated, call.agent, call.seq, call.step)
             scope.db.execute(sql, *row.values(), scope.run, call.agent)
@@ -88,7 +88,7 @@ class BatchedCalls:
     def withdraw(self, agent: str) -> None:
         """Delete an agent's calls, but for one that is in a batch, which must still be paid for."""
         with self._scope.write():
-            self._scope.delete(TABLE, "agent = ? AND batch = ''", agent)
+            self._scope.delete(TABLE, "agent = ? AND state <> 'sent'", agent)
 
     def awaited(self) -> dict[str, str]:
         """The id of the call that each agent waits for, by the agent."""

@@ -9,6 +9,7 @@ from jitney.agents.context.mounts import PLAN
 from jitney.agents.context.turn import Turn
 from jitney.agents.context.view import PROVIDER_TOKENS
 from jitney.agents.models.endpoint import Endpoint
+from jitney.agents.models.prices import FREE
 from jitney.agents.models.protocol import (
     ModelError,
     Overflow,
@@ -31,7 +32,8 @@ SUMMARY_TRIES = 3
 
 def due(agent: ActiveAgent, model: AgentModel) -> policy.CompressionStep | None:
     is_cold = model.endpoint.can_warm and model.keep_alive.is_cold
-    price = model.endpoint.price_at(agent.view.size)
+    # Before the first reply there is nothing that it could pay to compress.
+    price = model.endpoint.price_at(agent.view.size) if agent.view.turn else FREE
     return policy.due(agent.view, agent.definition.compression, price, cache_is_cold=is_cold)
 
 

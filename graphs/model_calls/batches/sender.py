@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import accumulate, takewhile
 from uuid import uuid4
 
@@ -90,7 +91,7 @@ class Sender:
         """The first calls, with their worst cases, as far as those fit the caps."""
         record = self._record
         payment = Payment(self._execution, "", "batch", endpoint.name, endpoint.listing)
-        calls = await asyncio.to_thread(lambda: [_priced(payment, call) for call in calls])
+        calls = await asyncio.to_thread(_priced, payment, calls)
         while refusal := await record.off_loop(record.ledger.refusal, batch.reservation(calls)):
             if len(calls) > 1:
                 calls = calls[: min(max(_how_many_fit(calls, refusal), 1), len(calls) - 1)]
@@ -102,7 +103,7 @@ class Sender:
             max_tokens = payment.shortened(call.prompt, call.max_tokens, refusal)
             if max_tokens < shortest:
                 raise over_limit(refusal, batch.reservation(calls))
-            calls = [_priced(payment, call._replace(max_tokens=max_tokens))]
+            calls = _priced(payment, [call._replace(max_tokens=max_tokens)])
         return calls
 
     async def _written(
@@ -154,8 +155,9 @@ class Sender:
         return True
 
 
-def _priced(payment: Payment, call: BatchedCall) -> BatchedCall:
-    return call._replace(cost=payment.worst_case(call.prompt, call.max_tokens).cost)
+def _priced(payment: Payment, calls: Sequence[BatchedCall]) -> list[BatchedCall]:
+    worst_case = cache(payment.worst_case)
+    return [call._replace(cost=worst_case(call.prompt, call.max_tokens).cost) for call in calls]
 
 
 def _how_many_fit(calls: Sequence[BatchedCall], refusal: Refusal) -> int:
