@@ -45,9 +45,19 @@ class Sqlite:
         self._reader = _Connection(path, migrations)
         self._writer = _Connection(path, migrations)
         self._thread = _SqliteThreadState()
+        self._last_to_write: int | None = None
 
     def query(self, sql: str, *params: object) -> list[Row]:
-        return (self._thread.transaction or self._reader).run(sql, params)
+        if self._thread.transaction:
+            return self._thread.transaction.run(sql, params)
+        # Each commit empties the reader's cache, so whoever wrote last reads where it wrote.
+        writer = self._writer
+        if self._last_to_write != threading.get_ident() or not writer.mutex.acquire(blocking=False):
+            return self._reader.run(sql, params)
+        try:
+            return writer.run(sql, params)
+        finally:
+            writer.mutex.release()
 
     def execute(self, sql: str, *params: object) -> None:
         self._writer.run(sql, params)
@@ -61,6 +71,7 @@ class Sqlite:
     ) -> Iterator[list[Row]]:
         # There is one writer at a time, whatever the lock.
         with self._transaction(self._writer, "BEGIN IMMEDIATE"):
+            self._last_to_write = threading.get_ident()
             yield self.query(sql, *params) if sql else []
 
     def snapshot(self) -> AbstractContextManager[None]:
@@ -261,7 +272,7 @@ def connect(path: Path) -> sqlite3.Connection:
     # In WAL mode this survives any crash of the process; for a power cut there is `flush`.
     connection.execute("PRAGMA synchronous = NORMAL")
     connection.execute("PRAGMA secure_delete = ON")
-    connection.execute("PRAGMA cache_size = -256")  # KB; rows are written once, and seldom read
+    connection.execute("PRAGMA cache_size = -1024")  # KB: the growing ends of all the indexes
     return connection
 
 

@@ -48,15 +48,17 @@ class Journals:
         db = self.scope.db
         run = self.scope.run
         now = time.time()
-        advance = "UPDATE runs SET cursor = cursor + 1, updated = ? WHERE id = ?"
+        advance = "UPDATE runs SET cursor = cursor + ?, updated = ? WHERE id = ?"
         insert = (
             "INSERT INTO events (run, cursor, agent, seq, kind, time, size, data)"
-            " VALUES (?, (SELECT cursor FROM runs WHERE id = ?), ?, ?, ?, ?, ?, ?)"
+            " VALUES (?, (SELECT cursor - ? FROM runs WHERE id = ?), ?, ?, ?, ?, ?, ?)"
         )
         with self.scope.write():
-            for kind, data, agent, seq, size in events:
-                db.execute(advance, now, run)
-                db.execute(insert, run, run, agent, seq, kind, now, size, pack(data))
+            if events:
+                db.execute(advance, len(events), now, run)
+            for number, (kind, data, agent, seq, size) in enumerate(events, 1):
+                later = len(events) - number
+                db.execute(insert, run, later, run, agent, seq, kind, now, size, pack(data))
 
     def emit(self, kind: str, data: object, agent: str = "") -> None:
         """Add an event that belongs to no journal."""
