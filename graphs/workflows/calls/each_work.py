@@ -10,6 +10,7 @@ from jitney.agents.agent import family
 from jitney.errors import UsageError
 from jitney.graphs.agent.runner import Runner
 from jitney.graphs.execution import LIVE_PER_SLOT, Execution
+from jitney.graphs.model_calls.batches.gathering import MOST_CALLS
 from jitney.graphs.waiting import Batch, Wait
 from jitney.graphs.workflows.calls.agent_definitions import (
     definition_key,
@@ -39,10 +40,8 @@ from jitney.memory_store.run.fan_outs import size_key
 from jitney.memory_store.run.history import OPENING_ARGUMENTS
 from jitney.memory_store.run.record import Record
 
-BATCHED_WIDTH = 20_000
-"""The briefs that are open at once if the model's calls go in batches."""
 SPREAD_WIDTH = 2_000
-"""The same on a fleet, where each new part of the window takes a pass."""
+"""The briefs that are open at once on a fleet, where each new part of the window takes a pass."""
 
 
 class _SharedTrips:
@@ -198,14 +197,14 @@ class EachWork:
         return crew
 
     def _width(self, execution: Execution, live: int) -> int:
-        """Wide enough that no slot stands empty. It blocks."""
+        """Wide enough to fill every slot, or a batch. It blocks."""
         if execution.halted:  # else each task that has queued would make the same check
             raise execution.halted
         agent = self._enrolment.agent
         check_can_work(execution, self._call.agent, agent)
         endpoints = [execution.equipment.endpoints.of(member.model) for member in family(agent)]
         if any(endpoint.is_batched for endpoint in endpoints):
-            return BATCHED_WIDTH
+            return max(MOST_CALLS, self._call.concurrency or 0)
         return SPREAD_WIDTH if execution.is_spread else 2 * live
 
     async def _enrol(

@@ -1,8 +1,8 @@
 """The agents of a workflow that the store has, as one pass knows them."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from jitney.agents.agent import Agent
@@ -31,7 +31,8 @@ class KnownAgents:
     def __init__(self, record: Record, history: History) -> None:
         self._history = history
         self._files = record.findings
-        self._states: dict[str, AgentState] = {}  # by the digest of the origin
+        self._states: dict[str, str] = {}
+        """By the digest of the origin. As JSON, they take a third of the memory."""
         self._texts: dict[str, str] = {}
         self._diffs: dict[str, str] = {}
         self.drafters: dict[str, tuple[Agent, int]] = {}
@@ -49,14 +50,15 @@ class KnownAgents:
     def find(self, task: AgentTask, agent: Agent) -> Known | None:
         """None if the task is to be begun afresh."""
         row = self._history.matching_start(task.label, task.arguments)
-        if not (row and (state := self._states.get(digest(task.origin)))):
+        if not (row and (kept := self._states.get(digest(task.origin)))):
             return None
+        state = AgentState(*json.loads(kept))
         is_retried = row.generation < self._history.generation
         return None if is_retried and _misfits(state, agent) else Known(row, state)
 
     def take_finding(self, key: str, name: str | None, agent: Agent) -> Finding:
         """A pass asks for each finding once, so it is not kept."""
-        state = self._states.pop(digest(origin_of(key, name)))
+        state = AgentState(*json.loads(self._states.pop(digest(origin_of(key, name)))))
         if (diff := self._diffs.pop(state.id, "")) or agent.draft:
             self.drafters[state.id] = (agent, state.attempts)
         try:
@@ -70,7 +72,8 @@ class KnownAgents:
         ended = [state for state in states if state.ended]
         self._texts.update(read_findings(record, ended))
         self._diffs.update(read_diffs(record, ended))
-        self._states.update({state.origin: replace(state, task={}) for state in states})
+        for state in states:
+            self._states[state.origin] = json.dumps([*(vars(state) | {"task": {}}).values()])
 
 
 def _check_has_value(state: AgentState, agent: Agent) -> None:
