@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,6 +27,14 @@ def claim(folder: Path, created: float) -> None:
 
 def remove(folder: Path) -> None:
     """Remove a folder and all in it, even what a command has made read-only. Raises OSError."""
+    try:
+        _remove(folder)
+    except RecursionError:  # a command has nested more folders than Python can walk
+        subprocess.run(["rm", "-rf", "--", folder], capture_output=True, check=False)
+        _remove(folder)
+
+
+def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     with suppress(FileNotFoundError):  # it is gone, or another process is removing it
         folder.chmod(0o700)

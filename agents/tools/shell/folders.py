@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -46,9 +45,6 @@ def _remove_with_lock_last(folder: Path) -> None:
 
 
 def remove(folder: Path) -> None:
-    """Remove a folder, whatever a command has made of it."""
-    with suppress(OSError):
-        try:
-            run_folders.remove(folder)
-        except RecursionError:
-            subprocess.run(["rm", "-rf", "--", folder], capture_output=True, check=False)
+    """Remove a folder as far as that is possible. What is left goes with its run."""
+    with suppress(OSError, RecursionError):
+        run_folders.remove(folder)

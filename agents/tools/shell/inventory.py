@@ -56,7 +56,10 @@ PLACEHOLDER = FileState(stat.S_IFREG)
 
 
 def scan(top: Path, closed: Collection[str] = ()) -> Iterator[tuple[str, FileState]]:
-    """All under `top`, but not what the `closed` folders hold. Raises OSError at the end."""
+    """All under `top`, but not what the `closed` folders hold. Raises OSError at the end.
+
+    A folder is given before it is opened.
+    """
     base = str(top)
     pending = [""]
     failure = None

@@ -16,6 +16,8 @@ from jitney.agents.tools.shell.ignored import remove_one
 from jitney.agents.tools.shell.inventory import PLACEHOLDER, FileState, check_size, scan
 from jitney.errors import ToolError
 
+MAX_DEPTH = 100
+
 
 class WorkingCopy:
     """A copy of a tree of files, in the empty folder `path`. Its methods block."""
@@ -38,7 +40,6 @@ class WorkingCopy:
         try:
             for path in sorted(stale, reverse=True):
                 with suppress(FileNotFoundError):  # an ignored file has been moved out
-                    (self.path / path).parent.chmod(0o755)  # a command may have closed it
                     remove_one(self.path / path)
                 del self.found[path]
             for path, state in wanted.items():
@@ -69,13 +70,23 @@ class WorkingCopy:
     def _scan(self) -> dict[str, FileState]:
         found = {}
         try:
+            self._reopen("")
             for path, state in scan(self.path):
                 found[path] = state
+                if state.is_folder:
+                    self._reopen(path)
                 if len(found) > len(self.found) + MAX_FILES:
                     raise ToolError(f"It wrote over {MAX_FILES:,} files.")
         except OSError as error:
             raise ToolError(f"A folder that it left cannot be read: {error.strerror}.") from error
         return found
+
+    def _reopen(self, folder: str) -> None:
+        """A folder's mode is not kept, so no later command may find it closed."""
+        if folder.count("/") >= MAX_DEPTH and folder not in self.found:
+            raise ToolError(f"It made folders over {MAX_DEPTH} deep.")
+        if ~os.lstat(f"{self.path}/{folder}").st_mode & stat.S_IRWXU:
+            os.chmod(f"{self.path}/{folder}", 0o755)
 
 
 def _make(target: str, path: str, state: FileState, source: Source, now: int) -> None:

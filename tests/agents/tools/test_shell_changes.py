@@ -160,6 +160,20 @@ def test_a_file_too_large_to_edit_is_read_where_it_is(runtime, root):
     assert results(run)[0].startswith(f"{20 * 2**30}\n") and "Read-only" in results(run)[0]
 
 
+def test_a_folder_that_one_command_closed_is_open_for_the_next(runtime, root):
+    agent = running("chmod 0 d; chmod 555 .", "touch d/new new", draft=True)
+    run = runtime.run(agent, "Go.", dir=root, allow=["shell"])
+    assert results(run) == ["[no output]"] * 2
+
+
+def test_a_run_is_deleted_however_deep_its_scratch_folder_is(runtime, root, tmp_path):
+    agent = running("mkdir -p $SCRATCH/$(yes d/ | head -1100 | tr -d '\\n')")
+    run = runtime.run(agent, "Go.", dir=root, allow=["shell"])
+    assert results(run) == ["[no output]"]
+    run.delete()
+    assert not list(tmp_path.glob("store/runs/*"))
+
+
 def test_a_cap_that_is_no_size_is_refused_at_the_start(runtime, root, monkeypatch):
     monkeypatch.setenv(caps.MEMORY, "plenty")
     with pytest.raises(UsageError, match=caps.MEMORY):
@@ -225,6 +239,7 @@ def test_a_large_ignored_folder_is_mounted_with_its_secrets_masked(
         ("for n in $(seq 9); do head -c 30M /dev/zero > $SCRATCH/$n; done", "it wrote over 200MB"),
         ("seq 60 | xargs touch", "the limit is 50"),
         ("mkdir build; cd build; seq 2000 | xargs touch", "over 1,000 files"),
+        ("mkdir -p build/$(yes d/ | head -120 | tr -d '\\n')", "over 100 deep"),
         ("echo x > .env", "withheld"),
         ("mkdir -p .git/hooks", "withheld"),
         ("touch $'bad\\377'", "must be printable"),
