@@ -12,6 +12,7 @@ from jitney.agents.tools.arguments import checked
 from jitney.errors import JitneyError, ToolError, UsageError
 from jitney.memory_store.codec import encode
 from jitney.memory_store.run.agents import LEAD
+from jitney.memory_store.run.batches import with_open_batches
 from jitney.memory_store.run.children import StoredChildren
 from jitney.memory_store.run.first_answer import keep_first_answer
 from jitney.memory_store.run.record import Record
@@ -19,6 +20,7 @@ from jitney.memory_store.run.state import CANCELLED
 from jitney.memory_store.run.steering import MAX_MESSAGE_BYTES
 from jitney.memory_store.run.waits import Decision
 from jitney.memory_store.store import Store
+from jitney.orchestrator.left_batches import cancel_batches_now
 from jitney.orchestrator.outside_values import stored_json
 
 MAX_KEY_CHARACTERS = 10_000
@@ -114,9 +116,12 @@ def _cancel_if_abandoned(store: Store, id: str) -> None:
         with suppress(RunBusy), owned(store, id) as record:
             if record.state().status == "running":
                 record.status.settle("cancelled", CANCELLED)
+    cancel_batches_now(store, id)
 
 
 def delete(store: Store, id: str) -> None:
+    if with_open_batches(store.db, id) and store.is_abandoned(id):  # or they would go on, unseen
+        cancel(store, id)
     with owned(store, id) as record:
         store.delete(record)
 

@@ -64,10 +64,12 @@ def _load(record: Record, id: str) -> _Stored:
     if state.status == "pending" and state.attempts == 1:
         return _Stored(state, journal)
     journal.load()
+    answers = stored_answers(record, id, journal.cursor) if state.status == "running" else ()
+    if answers and not journal.view.turn:  # it has yet to take its first reply
+        return _Stored(state, journal, answers=answers)
     last = record.journals.last(id, Replied.kind)
     children = record.agents.unfinished(id)
     asked = record.approvals.asked_by(id)
-    answers = stored_answers(record, id, journal.cursor) if state.status == "running" else ()
     return _Stored(state, journal, last and last.time, asked, children, answers)
 
 
@@ -102,7 +104,7 @@ class Runner:
         async with execution.live[parent.state.depth + 1 if parent else 0]:
             try:
                 execution.raise_if_draining()
-                with traces.off():  # hooks are given the task here
+                with traces.off_for(execution.run.id):  # hooks are given the task here
                     loop = await self._activate(id, parent)
                 return loop if isinstance(loop, Ended | Wait) else await self._trace(loop, parent)
             except AlreadyEnded:

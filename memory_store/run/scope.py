@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,17 +45,21 @@ class Scope:
     def lease_name(self) -> str:
         return self.lease.name if self.lease else WHOLE_RUN
 
-    @contextmanager
-    def write(self, reading: str = "", *params: object, lock: str | None = None) -> Iterator[Row]:
+    def write(
+        self, reading: str = "", *params: object, lock: str | None = None
+    ) -> AbstractContextManager[Row]:
         """A transaction that has the run to itself, and fails if the lease has been lost.
 
         It gives the columns `reading` of the run's row, which cost no round trip of their own.
         An outermost write may give those `params`, and take one more `lock`.
         """
+        if _writing.scope is self:
+            return nullcontext(self.run_row(reading) if reading else {})
+        return self._fenced(reading, params, lock)
+
+    @contextmanager
+    def _fenced(self, reading: str, params: Sequence[object], lock: str | None) -> Iterator[Row]:
         outer = _writing.scope
-        if outer is self:
-            yield self.run_row(reading) if reading else {}
-            return
         holder = "(SELECT token FROM leases WHERE run = runs.id AND name = ?) AS holder"
         columns = filter(None, [reading, "steering AS steered", holder])
         sql = f"SELECT {', '.join(columns)} FROM runs WHERE id = ?"

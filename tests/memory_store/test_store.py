@@ -132,10 +132,11 @@ def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
     record.journals.append([NewEvent("result", {ODD: ODD}, member.id, 1, 1)])
     record.history.start({ODD: Start("arguments", 0, ODD)})
     record.history.append({ODD: Ending("step", "", 0, "error", ODD)})
-    record.messages.add(ODD)
+    record.steering.send(ODD)
     record.approvals.ask("id", member.id, ODD, tool="t", arguments={ODD: ODD})
     [approval] = record.approvals.waiting()
     record.approvals.decide(approval.id, Decision(False, {ODD: ODD}, ODD), check=dict)
+    record.status.begin()  # which sees the message
     record.status.settle("failed", ODD, [ODD])
 
     run = store.get("r")
@@ -145,7 +146,7 @@ def test_nuls_and_lone_surrogates_come_back_unchanged(store, record):
     assert record.journals.at(member.id, 1).data == {ODD: ODD}
     assert [start.detail for start in record.history.read().starts.values()] == [ODD]
     assert record.history.ending(ODD).detail == ODD
-    assert record.messages.after(0) == [(1, ODD)]
+    assert record.steering.messages() == [(1, ODD, [])]
     assert (approval.question, approval.arguments) == (ODD, {ODD: ODD})
     assert record.approvals.ask("id", member.id, ODD) == Decision(False, {ODD: ODD}, ODD)
     for folder in (record.findings, record.notes(member.id), record.memories(ODD)):
@@ -221,8 +222,8 @@ def test_runs_that_share_memories_lose_no_line(open_store):
 
 
 def test_messages_sent_at_once_are_numbered_without_a_gap(record, open_store):
-    at_once(lambda n: open_store().record("r").messages.add(str(n)))
-    assert [number for number, _ in record.messages.after(2)] == [3, 4, 5, 6]
+    at_once(lambda n: open_store().record("r").steering.send(str(n)))
+    assert [number for number, *_ in record.steering.messages(after=2)] == [3, 4, 5, 6]
 
 
 def test_each_decision_reaches_its_own_question(record):
@@ -304,14 +305,14 @@ def test_a_forked_child_and_its_parent_both_go_on(store, record):
     child = os.fork()
     try:
         for number in range(20):
-            store.record("r").messages.add(str(number))
+            store.record("r").steering.send(str(number))
         if not child:
             store.close()
     finally:
         if not child:
             os._exit(0)
     os.waitpid(child, 0)
-    assert len(record.messages.after(0)) == 40
+    assert len(record.steering.messages()) == 40
 
 
 def test_a_newer_format_is_refused_untouched(store, open_store):

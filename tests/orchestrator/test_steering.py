@@ -6,9 +6,10 @@ import threading
 
 import postgres_server
 import pytest
-from support import Strict, call, delegate, eventually
+from support import Strict, approved, call, delegate, eventually
 
 from jitney import Agent, Hook, Limits, Runtime, ToolError, UsageError, tool, workflow
+from jitney.memory_store.run.steering import Steering
 
 STEER = "steer_agents"
 
@@ -323,3 +324,33 @@ def test_the_command_line_has_the_same_verbs(runtime, cli, tmp_path):
         "file: spec.md",
         "assistant: Paid.",
     ]
+
+
+def test_a_graph_takes_a_message_only_before_it_begins(runtime):
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    def echo(state):
+        run = runtime.get("r")
+        with pytest.raises(UsageError, match="graph that has begun"):
+            run.send("Late.", agent="a")
+        assert run.agents[1].activity == "running its graph"
+        return {"messages": [("ai", " ".join(message.text for message in state["messages"]))]}
+
+    class Early(Hook):
+        def on_input(self, text, context):
+            if text == "Brief.":  # it has been enrolled, and has yet to begin
+                runtime.get("r").send("Early.", agent="a")
+            return text
+
+    graph = StateGraph(MessagesState).add_node(echo).add_edge(START, "echo").compile(name="echo")
+    task = {"name": "a", "brief": "Brief.", "agent": "echo"}
+    model = Strict([call("delegate", tasks=[task]), "End."])
+    run = runtime.run(Agent(model=model, sub_agents=[graph], hooks=[Early()]), "Go.", id="r")
+    assert run.findings[0].text == "Brief. Early.\n"
+
+
+def test_a_run_that_is_never_steered_does_not_look_for_messages(runtime, monkeypatch):
+    monkeypatch.setattr(Steering, "messages", None)
+    monkeypatch.setattr(Steering, "is_cancelled", None)
+    model = Strict({"lead": [delegate(a="A."), "End."], "a": [call("pay"), "Paid."]})
+    assert approved(runtime.run(Agent(model=model, tools=[pay]), "Go.")).answer == "End."

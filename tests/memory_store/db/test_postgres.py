@@ -55,7 +55,7 @@ def test_a_write_that_waited_out_a_takeover_is_fenced(store):
     record = store.record("r", store.leases.acquire("r"))
     with ThreadPoolExecutor() as threads:
         with store.db.transaction("r"):
-            write = threads.submit(record.messages.add, "late")
+            write = threads.submit(record.steering.send, "late")
             while not store.db.query("SELECT 1 FROM pg_locks WHERE NOT granted"):
                 time.sleep(0.005)
             store.leases.acquire("r", steal=True)
@@ -68,14 +68,14 @@ def test_an_owner_that_freezes_in_a_transaction_loses_its_lock(store, monkeypatc
     with closing(Store(store.location)) as frozen, pytest.raises(StoreError):
         record = frozen.record("r")
         with record.scope.write():
-            record.messages.add("lost")
-            store.record("r").messages.add("sent")  # waits until the server ends the other
-    assert store.record("r").messages.after(0) == [(1, "sent")]
+            record.steering.send("lost")
+            store.record("r").steering.send("sent")  # waits until the server ends the other
+    assert store.record("r").steering.messages() == [(1, "sent", [])]
 
 
 def test_a_transaction_whose_failure_was_swallowed_does_not_pass_for_committed(store):
     with pytest.raises(StoreError, match="rolled back"), store.db.transaction():
-        store.record("r").messages.add("lost")
+        store.record("r").steering.send("lost")
         with pytest.raises(StoreError):
             store.db.query("SELECT 1 / 0")
 
@@ -84,20 +84,20 @@ def test_a_restart_is_waited_out_except_inside_a_transaction(store, monkeypatch)
     server = shared()
     record = store.record("r")
     with pytest.raises(StoreError), record.scope.write():
-        record.messages.add("lost")
+        record.steering.send("lost")
         server.stop()
     try:
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="refused"):
             patch.setattr(connections, "RESTART_SECONDS", 0.1)
             record.state()
         with ThreadPoolExecutor() as threads:
-            waiting = [threads.submit(record.messages.add, "sent"), threads.submit(record.state)]
+            waiting = [threads.submit(record.steering.send, "sent"), threads.submit(record.state)]
             time.sleep(0.1)
             server.start()
     finally:
         server.start()
     assert [future.exception() for future in waiting] == [None, None]
-    assert record.messages.after(0) == [(1, "sent")]
+    assert record.steering.messages() == [(1, "sent", [])]
 
 
 def test_the_pool_is_bounded_replaces_the_dead_and_leaves_nothing(caplog):
