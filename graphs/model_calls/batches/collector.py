@@ -234,7 +234,7 @@ class _Look:
                 succeeded += isinstance(outcome, Reply)
                 if call := unanswered.pop(id, None):
                     page.append(self._settled(call, outcome))
-                    if type(outcome) is ModelError:
+                    if not isinstance(outcome, Reply | Transient | Denied):
                         refusals.append(outcome)
                 elif not id.startswith(batch.id):
                     log.warning("unknown result ignored", batch=remote.id, id=id[:80])
@@ -242,15 +242,15 @@ class _Look:
                     await self._collector.settle(batch, page)
                     page = []
                     await asyncio.sleep(0)
-        if batch.trial and len(refusals) == batch.size:
-            await self._collector.end(batch, [answers.requeued(s.call) for s in page], "ended")
+        if batch.trial and refusals and not (succeeded or remote.succeeded):
+            await self._collector.end(batch, [*map(answers.requeued, await self._calls())], "ended")
             raise _failed_trial(batch, refusals[0])
         if unanswered and succeeded < remote.succeeded:
             await self._collector.settle(batch, page)
             return await self._lapse("some replies that it billed are not among its results")
         missing = Transient("its batch gave no result for it")
         page += [answers.failed(call, missing) for call in unanswered.values()]
-        trial = batch.trial if succeeded or refusals else ""  # or it has shown nothing
+        trial = batch.trial if succeeded else ""  # or it has shown nothing
         await self._collector.end(batch._replace(trial=trial), page, "ended")
         return True
 
@@ -311,7 +311,7 @@ def next_look(sent: float) -> float:
 
 def _failed_trial(batch: StoredBatch, error: ModelError) -> Halt:
     return Halt(
-        f"{batch.model['name']} refused each of the first {batch.size:,} requests, so the others "
+        f"{batch.model['name']} answered none of the first {batch.size:,} requests, so the others "
         f"were not sent: {str(error).rstrip('.')}. Mend the cause and resume the run. "
         "A resume with nothing changed sends them all."
     )
