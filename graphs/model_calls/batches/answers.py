@@ -45,7 +45,7 @@ def requeued(call: BatchedCall) -> Settled:
 
 def revived(answer: Json) -> Reply | ModelError:
     if "error" not in answer:
-        counts = {"usage": Usage(**answer["usage"]), "tariff": Tariff(**answer["tariff"])}
+        counts: Json = {"usage": Usage(**answer["usage"]), "tariff": Tariff(**answer["tariff"])}
         return Reply(**answer | counts)
     kind = _ERRORS[answer["error"]]
     message = answer["message"]

@@ -76,7 +76,8 @@ class Sender:
             return False
         calls, lines = await self._written(batch, endpoint, calls)
         batch = batch._replace(size=len(calls), time=time.time(), due=time.time())
-        if not calls or await record.off_loop(record.batches.begin, batch, calls):
+        refusal = await record.off_loop(record.batches.begin, batch, calls) if calls else None
+        if refusal or not calls:
             return True  # the calls or the room have changed meanwhile
         return await self._create(batch, endpoint, lines)
 
