@@ -108,7 +108,7 @@ class CommandFolders:
         scratch = Path(mkdtemp(dir=temporary)) if self._is_check else site.scratch
         scratch.mkdir(parents=True, exist_ok=True)
         places = self._places = Places(bench.store, temporary, scratch, site.kept.path, workspace)
-        places.uploads = site.uploads and bench.copy_of_uploads(site.uploads)
+        places.uploads = bench.copy_of_uploads(site.uploads) if site.uploads else None
         if site.outputs:
             places.outputs = self._borrow("outputs")
             entries = Inventory(site.outputs, None, bench.store, None).entries
@@ -147,10 +147,12 @@ def _save_outputs(copy: Path, touched: Mapping[str, FileState | None], outputs: 
         if state and not stat.S_ISREG(state.mode):
             raise ToolError(f"{sandbox.OUTPUTS}/{printable(path)} must be a plain file.")
     for path, state in files.items():
-        if outputs.is_folder(path):
-            continue
-        real = outputs.destination(path)
-        data = state and disk.read(copy, path)
-        if data is None or not outputs.has(real) or outputs.source.read(real) != data:
-            outputs.update(real, lambda _: None)  # this refuses a file of another agent
-            outputs.update(real, lambda _, data=data: data)
+        if not outputs.is_folder(path):
+            _save_output(outputs, path, disk.read(copy, path) if state else None)
+
+
+def _save_output(outputs: Workspace, path: str, data: bytes | None) -> None:
+    real = outputs.destination(path)
+    if not outputs.has(real) or outputs.source.read(real) != data:
+        outputs.update(real, lambda _: None)  # this refuses a file of another agent
+        outputs.update(real, lambda _: data)

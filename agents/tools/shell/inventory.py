@@ -125,7 +125,7 @@ class Inventory:
         self.hidden = {path.rstrip("/") for path in self.withheld} | {*inner_store}
         """The paths that have only a placeholder."""
         self.hidden |= {".git"} & found.keys()
-        self.large = {path for path in large if not _is_within(path, self.hidden)}
+        self.large: set[str] = {path for path in large if not _is_within(path, self.hidden)}
         """The ignored folders that are not copied."""
         self.entries = self._reachable()
 

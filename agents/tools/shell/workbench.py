@@ -48,7 +48,7 @@ class Site(NamedTuple):
 class Workbench:
     """This process's folders for the commands of one run. Making one blocks, as do its methods.
 
-    One thread at a time may use it. `run_folder` is this machine's for the run, in the folder `store`.
+    One thread at a time may use it. `run_folder` is this machine's for the run, in `store`.
     """
 
     def __init__(self, bwrap: str | None, run_folder: Path, store: Path) -> None:
