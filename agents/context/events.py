@@ -347,8 +347,6 @@ class Ended:
     kind: ClassVar[str] = "end"
     status: str
     cause: str = ""
-    answer: str | None = None
-    """The lead's, as the user gets it."""
 
 
 Event: TypeAlias = (

@@ -10,7 +10,7 @@ from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.status import RunStatus
 from jitney.memory_store.run.steering import steering_ids
 from jitney.memory_store.run.transitions import Transitions
-from jitney.memory_store.run.waits import Approvals, Decision, Messages, WorkflowSignals, signal_id
+from jitney.memory_store.run.waits import Approvals, Decision, WorkflowSignals, signal_id
 
 
 class Inbox:
@@ -20,13 +20,11 @@ class Inbox:
         self,
         scope: Scope,
         status: RunStatus,
-        messages: Messages,
         approvals: Approvals,
         signals: WorkflowSignals,
     ) -> None:
         self._scope = scope
         self._status = status
-        self._messages = messages
         self._approvals = approvals
         self._signals = signals
 

@@ -33,7 +33,7 @@ from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.status import RunStatus
 from jitney.memory_store.run.steering import Steering
 from jitney.memory_store.run.uploads import StoredUploads
-from jitney.memory_store.run.waits import Approvals, Messages, WorkflowSignals
+from jitney.memory_store.run.waits import Approvals, WorkflowSignals
 from jitney.memory_store.tenants import shared_owner
 from jitney.memory_store.threads import StoreThreads
 
@@ -61,7 +61,6 @@ class Record:
         self.batched_calls = BatchedCalls(scope)
         self.batches = Batches(scope, self.ledger)
         self.approvals = Approvals(scope)
-        self.messages = Messages(scope)
         self.agents = Agents(scope, self.findings)
         self.signals = WorkflowSignals(scope)
         self.history = StoredHistory(scope, self.agents, self.approvals)
@@ -77,7 +76,7 @@ class Record:
         self._budgets = budgets
         self.status = RunStatus(scope, self.journals, self.ledger)
         self.steering = Steering(scope, self.status, self.agents)
-        self.inbox = Inbox(scope, self.status, self.messages, self.approvals, self.signals)
+        self.inbox = Inbox(scope, self.status, self.approvals, self.signals)
 
     def relative(self, id: str) -> "Record":
         """Another run of its family, to read."""
@@ -123,14 +122,6 @@ class Record:
             if agent == LEAD:
                 spec = replace(RunState.of(row).spec, arguments=[task["brief"]], hooks=hooks)
                 self.scope.update_run(spec=pack(spec.to_json()))
-
-    def deliver_messages(self, texts: Mapping[int, str], events: Sequence[NewEvent]) -> None:
-        """Put messages in the lead's journal. Their rows keep only the texts that it was shown."""
-        with self.scope.write():
-            self.agents.reopen(LEAD, events)
-            for number, text in texts.items():
-                row = {"number": number, "text": pack(text)}
-                self.scope.insert("messages", row, replacing="run, number")
 
     def record_file(
         self, folder: StoredFolder, path: str, text: str, events: Sequence[NewEvent]
