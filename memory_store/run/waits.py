@@ -1,4 +1,4 @@
-"""What a run is told from outside: messages, signals, and answers to what it asked."""
+"""What a run is told from outside: signals, and answers to what it asked."""
 
 import time
 from collections.abc import Callable, Set
@@ -242,18 +242,3 @@ class WorkflowSignals:
 
     def _arrival(self, row: Row) -> Arrival:
         return Arrival(row["sent"], self.scope.unpack(row["value"], f"signal {row['id']}"))
-
-
-class Messages:
-    """The messages that the user has sent to the lead, numbered from 1."""
-
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-
-    def add(self, text: str) -> None:
-        with self.scope.write("(SELECT count(*) FROM messages WHERE run = runs.id) AS n") as sent:
-            self.scope.insert("messages", {"number": sent["n"] + 1, "text": pack(text)})
-
-    def after(self, number: int) -> list[tuple[int, str]]:
-        rows = self.scope.select("messages", "number > ? ORDER BY number", number)
-        return [(r["number"], self.scope.unpack(r["text"], f"message {r['number']}")) for r in rows]
