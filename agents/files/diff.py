@@ -1,25 +1,25 @@
 """Changes to files as a diff, in the form that `git apply` takes."""
 
 import hashlib
+import os
 import re
 import stat
 import zlib
 from base64 import b85encode
 from collections import defaultdict
-from collections.abc import Iterable
-from difflib import unified_diff as diff_lines
+from collections.abc import Iterable, Iterator
 from string import ascii_lowercase, ascii_uppercase
 
 from jitney.agents.files.encoding import Encoding, detect
-from jitney.agents.files.merge import common_start
-from jitney.agents.files.paths import printable
+from jitney.agents.files.hunks import Hunk, hunks
 from jitney.memory_store.run.edits import NEW_FILE, Edit, Version
 
 MAX_BYTES = 5 * 2**20
-"""Past this, comparing lines could take minutes."""
+"""The most that is shown of one file's change. A larger one is only named."""
 CONTEXT = 3
-_NO_NEWLINE = "\n\\ No newline at end of file\n"
+_NO_NEWLINE = "\\ No newline at end of file\n"
 _PLAIN = "100644"
+_NEEDS_ESCAPE = re.compile('["\\\\\x00-\x1f\x7f-\x9f\ud800-\udfff]')
 _LENGTHS = ascii_uppercase + ascii_lowercase
 """A row of a binary patch begins with its number of bytes, as one of these letters."""
 
@@ -60,37 +60,43 @@ def _diff(edit: Edit, names_binary: bool) -> str:
         return "".join(_diff(half, names_binary) for half in halves)
     if old == new:
         return ""
-    name = _name(path)
-    before = f"a/{name}" if old else "/dev/null"
-    after = f"b/{name}" if new else "/dev/null"
+    before = _name(path, "a/") if old else "/dev/null"
+    after = _name(path, "b/") if new else "/dev/null"
     old_data = old.data if old else b""
     new_data = new.data if new else b""
-    header = f"diff --git a/{name} b/{name}\n{_modes(old, new)}"
+    header = f"diff --git {_name(path, 'a/')} {_name(path, 'b/')}\n{_modes(old, new)}"
     if old_data == new_data:
         return f"{header}\n"  # the empty row parts it from a next diff that has no such header
-    is_binary = any(data and detect(data) is None for data in (old_data, new_data))
-    if is_binary and (names_binary or len(new_data) > MAX_BYTES):
-        return f"{header}index 0000001..0000002\nBinary files {before} and {after} differ\n"
-    if is_binary:
-        return f"{header}index {_blob_id(old)}..{_blob_id(new)}\n{_binary_patch(new_data)}"
-    if not (hunks := _hunks(old_data, new_data, before, after)):
+    texts = [text for data in (old_data, new_data) if (text := _text(data)) is not None]
+    rows = _unified(*texts, before, after) if len(texts) == 2 else []
+    is_exact = [text.encode(errors="replace") for text in texts] == [old_data, new_data]
+    if rows and (is_exact or names_binary):
+        modes = {_git_mode(side) for side in (old, new) if side}
+        is_plain = len(modes) == 1 if old and new else modes == {_PLAIN}
+        return "".join(rows if is_plain else [header, *rows])
+    if names_binary or len(new_data) > MAX_BYTES:
         # `git apply` refuses this form. It would pass over a plain note, and lose the change.
-        return f"{header}index 0000001..0000002\nFiles {before} and {after} differ\n"
-    modes = {_git_mode(side) for side in (old, new) if side}
-    is_plain = len(modes) == 1 if old and new else modes == {_PLAIN}
-    return hunks if is_plain else header + hunks
+        kind = "Files" if len(texts) == 2 else "Binary files"
+        return f"{header}index 0000001..0000002\n{kind} {before} and {after} differ\n"
+    # A text in another encoding is shown as a comment, as only its bytes say what it becomes.
+    comment = "".join(f"# {row}" for row in rows)
+    return f"{comment}{header}index {_blob_id(old)}..{_blob_id(new)}\n{_binary_patch(new_data)}"
 
 
 def _rename(source: str, target: str) -> str:
-    old = _name(source)
-    new = _name(target)
     return (
-        f"diff --git a/{old} b/{new}\nsimilarity index 100%\nrename from {old}\nrename to {new}\n\n"
+        f"diff --git {_name(source, 'a/')} {_name(target, 'b/')}\nsimilarity index 100%\n"
+        f"rename from {_name(source)}\nrename to {_name(target)}\n\n"
     )
 
 
-def _name(path: str) -> str:
-    return printable(path).lstrip("/")
+def _name(path: str, side: str = "") -> str:
+    """A path as git writes it: in quotes and with escapes, if it has an odd character."""
+    name = side + path.lstrip("/")
+    escaped = _NEEDS_ESCAPE.sub(
+        lambda odd: "".join(f"\\{byte:03o}" for byte in os.fsencode(odd[0])), name
+    )
+    return name if escaped == name and not name.endswith(" ") else f'"{escaped}"'
 
 
 def _unless_folder(version: Version | None) -> Version | None:
@@ -128,32 +134,46 @@ def _binary_patch(data: bytes) -> str:
     return f"GIT binary patch\nliteral {len(data)}\n{''.join(rows)}\n"
 
 
-def _hunks(old: bytes, new: bytes, before: str, after: str) -> str:
-    if max(len(old), len(new)) <= MAX_BYTES:
-        rows = list(diff_lines(_lines(old), _lines(new), before, after))
-    else:
-        rows = _one_hunk(_lines(old), _lines(new), before, after)
-    return "".join(row if row[-1] == "\n" else row + _NO_NEWLINE for row in rows)
+def _text(data: bytes) -> str | None:
+    """None for a binary file. The mark of UTF-8 stays, as git counts it as text."""
+    encoding = detect(data) if data else Encoding("utf-8")
+    return encoding and data.decode(encoding.codec, "replace")
 
 
-def _one_hunk(old: list[str], new: list[str], before: str, after: str) -> list[str]:
-    """All from the first changed line to the last, or nothing if that is too much to show."""
-    start = common_start(old, new)
-    end = common_start(old[start:][::-1], new[start:][::-1])
-    removed = old[start : len(old) - end]
-    added = new[start : len(new) - end]
-    if not 0 < sum(map(len, removed + added)) <= MAX_BYTES:
+def _unified(old_text: str, new_text: str, before: str, after: str) -> list[str]:
+    """The rows of a text's diff, or none if there is nothing or too much to show."""
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old_text, new_text))
+    groups: list[list[Hunk]] = []
+    for hunk in hunks(old, new):
+        if not groups or hunk.start - groups[-1][-1].end > 2 * CONTEXT:
+            groups.append([])
+        groups[-1].append(hunk)
+    rows = []
+    for row in (row for group in groups for row in _rows(group, old, new)):
+        rows += [row] if row[-1] == "\n" else [f"{row}\n", _NO_NEWLINE]
+    if not 0 < sum(map(len, rows)) <= 2 * MAX_BYTES:
         return []
-    above = old[max(start - CONTEXT, 0) : start]
-    below = old[len(old) - end :][:CONTEXT]
-    first = start - len(above) + 1
-    sizes = [len(above) + len(part) + len(below) for part in (removed, added)]
-    was, now = (f"{first if size else 0},{size}" for size in sizes)
-    parts = ((" ", above), ("-", removed), ("+", added), (" ", below))
-    header = [f"--- {before}\n", f"+++ {after}\n", f"@@ -{was} +{now} @@\n"]
-    return header + [sign + line for sign, lines in parts for line in lines]
+    # After a name with a space, a tab tells `patch` where it ends.
+    ends = ["\t" * (" " in name) for name in (before, after)]
+    return [f"--- {before}{ends[0]}\n", f"+++ {after}{ends[1]}\n", *rows]
 
 
-def _lines(data: bytes) -> list[str]:
-    codec = (detect(data) or Encoding("utf-8")).codec
-    return re.findall(r"[^\n]*\n|[^\n]+", data.decode(codec, "replace"))
+def _rows(group: list[Hunk], old: list[str], new: list[str]) -> Iterator[str]:
+    """Hunks that lie close together, with the lines around them."""
+    start, end, new_start, new_end = group[0].through(group[-1])
+    above = min(CONTEXT, start)
+    below = min(CONTEXT, len(old) - end)
+    was = _range(start - above, end + below)
+    yield f"@@ -{was} +{_range(new_start - above, new_end + below)} @@\n"
+    done = start - above
+    for hunk in group:
+        yield from (f" {line}" for line in old[done : hunk.start])
+        yield from (f"-{line}" for line in old[hunk.start : hunk.end])
+        yield from (f"+{line}" for line in new[hunk.new_start : hunk.new_end])
+        done = hunk.end
+    yield from (f" {line}" for line in old[end : end + below])
+
+
+def _range(start: int, end: int) -> str:
+    size = end - start
+    return f"{end}" if size == 1 else f"{start + bool(size)},{size}"

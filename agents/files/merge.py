@@ -2,20 +2,16 @@
 
 import stat
 from collections.abc import Iterator
-from difflib import SequenceMatcher
-from itertools import takewhile
-from operator import eq
 from typing import NamedTuple, TypeVar
 
+from jitney.agents.files.hunks import hunks
 from jitney.errors import Conflict
 from jitney.memory_store.run.edits import Edit, Version
 
 T = TypeVar("T")
-MAX_COMPARED_BYTES = 5 * 2**20
-"""Past this, comparing lines could take minutes, so all that lies between changes counts as one."""
 
 
-class _Hunk(NamedTuple):
+class _Replacement(NamedTuple):
     """Lines that one side puts in place of the base's lines from `start` up to `end`."""
 
     start: int
@@ -60,11 +56,15 @@ def _merged_lines(
     path: str, base: list[bytes], ours: list[bytes], theirs: list[bytes], *, may_touch: bool
 ) -> Iterator[bytes]:
     done = 0
-    hunks = sorted([*_hunks(base, ours, 0), *_hunks(base, theirs, 1)])
-    for group in _overlapping(hunks, may_touch=may_touch):
+    parts = sorted(
+        _Replacement(start, end, lines[new_start:new_end], side)
+        for side, lines in enumerate((ours, theirs))
+        for start, end, new_start, new_end in hunks(base, lines)
+    )
+    for group in _overlapping(parts, may_touch=may_touch):
         start = group[0].start
-        end = max(hunk.end for hunk in group)
-        sides = ([hunk for hunk in group if hunk.side == side] for side in (0, 1))
+        end = max(part.end for part in group)
+        sides = ([part for part in group if part.side == side] for side in (0, 1))
         ours_here, theirs_here = (_patched(base, start, end, side) for side in sides)
         yield from base[done:start]
         yield from _changed_one(path, base[start:end], ours_here, theirs_here)
@@ -72,44 +72,25 @@ def _merged_lines(
     yield from base[done:]
 
 
-def _hunks(base: list[bytes], changed: list[bytes], side: int) -> Iterator[_Hunk]:
-    # The matcher is quadratic at worst, so it is spared the equal lines at both ends.
-    head = common_start(base, changed)
-    tail = common_start(base[head:][::-1], changed[head:][::-1])
-    old = base[head : len(base) - tail]
-    new = changed[head : len(changed) - tail]
-    if sum(map(len, old)) > MAX_COMPARED_BYTES:
-        yield _Hunk(head, head + len(old), new, side)
-        return
-    for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
-        if tag != "equal":
-            yield _Hunk(head + start, head + end, new[new_start:new_end], side)
-
-
-def common_start(first: list[T], second: list[T]) -> int:
-    """The number of lines with which both start."""
-    return sum(takewhile(bool, map(eq, first, second)))
-
-
-def _overlapping(hunks: list[_Hunk], *, may_touch: bool) -> list[list[_Hunk]]:
-    groups: list[list[_Hunk]] = []
+def _overlapping(parts: list[_Replacement], *, may_touch: bool) -> list[list[_Replacement]]:
+    groups: list[list[_Replacement]] = []
     end = -1
-    for hunk in hunks:
-        if hunk.start > end or (may_touch and hunk.start == end and not _is_tie(groups[-1], hunk)):
+    for part in parts:
+        if part.start > end or (may_touch and part.start == end and not _is_tie(groups[-1], part)):
             groups.append([])
-        groups[-1].append(hunk)
-        end = max(end, hunk.end)
+        groups[-1].append(part)
+        end = max(end, part.end)
     return groups
 
 
-def _is_tie(group: list[_Hunk], hunk: _Hunk) -> bool:
+def _is_tie(group: list[_Replacement], part: _Replacement) -> bool:
     """Both sides insert lines at one place, so nothing says which come first."""
-    return group[-1].start == hunk.end
+    return group[-1].start == part.end
 
 
-def _patched(base: list[bytes], start: int, end: int, hunks: list[_Hunk]) -> list[bytes]:
+def _patched(base: list[bytes], start: int, end: int, parts: list[_Replacement]) -> list[bytes]:
     lines = []
-    for hunk in hunks:
-        lines += base[start : hunk.start] + hunk.lines
-        start = hunk.end
+    for part in parts:
+        lines += base[start : part.start] + part.lines
+        start = part.end
     return lines + base[start:end]

@@ -4,6 +4,7 @@ import os
 import stat
 import subprocess
 from dataclasses import replace
+from itertools import permutations
 
 import pytest
 from needs import program
@@ -63,6 +64,48 @@ def test_git_takes_the_diff_and_gets_what_an_apply_gives(draft, store, root):
     assert snapshot(root) == before
     subprocess.run([program("git"), "apply"], input=diff.encode(), cwd=root, check=True)
     assert snapshot(root) == applied
+
+
+@pytest.mark.parametrize(
+    "name", ["a b", "end ", "tab\t", "line\nbreak", 'q"\\', "é", "caf\udce9", "-- a/x"]
+)
+def test_git_takes_the_diff_of_any_name(root, name):
+    check_with_git(
+        root,
+        Edit(f"changed/{name}", file(b"1\n"), file(b"2\n")),
+        Edit(f"gone/{name}", file(b"3\n"), None),
+        Edit(f"mode/{name}", file(b"4\n"), file(b"4\n", NEW_FILE | 0o111)),
+        Edit(f"moved/{name}", file(b"5\n"), None),
+        Edit(f"new/{name}", None, file(b"")),
+        Edit(f"to/{name}", None, file(b"5\n")),
+    )
+
+
+def test_git_takes_the_diff_of_any_text_and_a_person_can_read_it(root):
+    menu = "Le café est très bon, et le thé aussi.\n"
+    texts = [
+        b"",
+        b"a",
+        b"a\n",
+        b"a\r\nb\r\n",
+        b"a\rb",
+        b"-- a/x\n\x0c\n",
+        b"\0",
+        b"\xef\xbb\xbfa\n",
+    ]
+    texts += [menu.encode(codec) for codec in ("utf-8", "latin-1", "utf-16")]
+    pairs = enumerate(permutations([None, *map(file, texts)], 2))
+    check_with_git(root, *(Edit(str(number), old, new) for number, (old, new) in pairs))
+    sides = (file(text.encode("latin-1")) for text in (menu, menu.replace("bon", "fort")))
+    assert "+Le café est très fort" in diff_of([Edit("menu", *sides)])
+
+
+def check_with_git(root, *edits):
+    for path, old, _ in edits:
+        if old:
+            assert Disk(root).swap(Edit(path, None, old))
+    subprocess.run([program("git"), "apply"], input=diff_of(edits).encode(), cwd=root, check=True)
+    assert files_of(snapshot(root)) == {path: new for path, _, new in edits if new}
 
 
 def test_a_file_and_a_folder_can_change_places(draft, store, root):
