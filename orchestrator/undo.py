@@ -47,7 +47,9 @@ def rollback(store: Store, id: str) -> list[str]:
     """
     with _at_rest(store, id, "roll it back") as (record, tree):
         interrupted = [*record.applications.unfinished(), record.applications.get(_origin(record))]
-        restored = Rollback(record.changes, UserFiles(tree)).run()
+        files = UserFiles(tree)
+        with files.locked():
+            restored = Rollback(record.changes, files).run()
         with record.scope.write():
             for application in filter(None, interrupted):
                 record.applications.discard(application)

@@ -41,31 +41,31 @@ class Applier:
         After a crash it goes on from where it was. It raises Conflict, or ToolError for a file
         that cannot be written, and then nothing has changed.
         """
-        with self._applications.lock:
-            if not self._draft:
-                self._finish_interrupted(self._applications.get(origin))
-            found = self._applications.get(origin)
-            if found and found.state == "done":
-                return found.paths
-            if self._draft:
+        if self._draft:
 
-                def note(steps: list[Edit]) -> None:
-                    self._applications.note_done(origin, changed_files(steps))
+            def note(steps: list[Edit]) -> None:
+                self._applications.note_done(origin, changed_files(steps))
 
+            if self._paths_of(origin) is None:
                 self._draft.stored.change(lambda: self.plan(edits()), signature, note)
-            else:
-                steps = self.plan(edits())
-                self._carry_out(self._applications.begin(origin, steps, signature), steps)
-            done = self._applications.get(origin)
-            assert done
-            return done.paths
+        else:
+            with self._applications.turn(), self._files.locked():
+                self._finish_interrupted()
+                if self._paths_of(origin) is None:
+                    steps = self.plan(edits())
+                    self._carry_out(self._applications.begin(origin, steps, signature), steps)
+        return self._paths_of(origin) or []
 
-    def _finish_interrupted(self, own: Application | None) -> None:
-        """Those of others under another lease may be at work, and are left to their worker."""
+    def _paths_of(self, origin: str) -> list[str] | None:
+        """None unless it is done."""
+        found = self._applications.get(origin)
+        return found.paths if found and found.state == "done" else None
+
+    def _finish_interrupted(self) -> None:
+        """No edits are merged with half of another's, whichever worker left those."""
         for application in self._applications.unfinished():
-            if application == own or application.lease == self._record.scope.lease_name:
-                with suppress(Conflict, ToolError):  # it is undone, and its caller tries anew
-                    self._carry_out(application, self._applications.edits(application))
+            with suppress(Conflict, ToolError):  # it is undone, and its caller tries anew
+                self._carry_out(application, self._applications.edits(application))
 
     def _carry_out(self, application: Application, steps: list[Edit]) -> None:
         if application.state == "undoing":

@@ -38,7 +38,8 @@ class Disk(Source):
         self._base = os.path.join(real, "")
         inside = (self._relative(os.path.realpath(path)) for path in hidden)
         self._hidden = frozenset(path for path in inside if path)
-        self._writing = threading.Lock()
+        self._writing = threading.RLock()
+        self._locked_folders: set[str] = set()
         self._swept: set[str] = set()
 
     def canonical(self, path: str) -> str | None:
@@ -107,7 +108,7 @@ class Disk(Source):
         path, old, new = edit
         self._check_is_shown(path)
         self.sweep(path)
-        with self._locked(path), _reporting(path, "written"):
+        with self.locked(path), _reporting(path, "written"):
             if self.version(path) != old:
                 return False
             with disk_file(self._base, path, make_folders=True) as file:
@@ -128,7 +129,7 @@ class Disk(Source):
     def update(self, path: str, change: Change) -> None:
         self._check_is_shown(path)
         self.sweep(path)
-        with self._locked(path), _reporting(path, "written"):
+        with self.locked(path), _reporting(path, "written"):
             found = old = None
             with suppress(FileNotFoundError), disk_file(self._base, path) as file:
                 found = file.status()
@@ -148,26 +149,31 @@ class Disk(Source):
     def remove_folder(self, path: str) -> None:
         if self._is_hidden(path):
             raise ToolError(f"{path} cannot be removed.")
-        with self._locked(path), _reporting(path, "removed"), disk_file(self._base, path) as file:
+        with self.locked(path), _reporting(path, "removed"), disk_file(self._base, path) as file:
             file.remove_folder()
 
     def sweep(self, path: str) -> None:
         """Remove the temporary files that a writer who died has left beside `path`."""
         if (folder := os.path.dirname(path)) not in self._swept:
-            with self._locked(path), suppress(OSError), disk_file(self._base, path) as file:
+            with self.locked(path), suppress(OSError), disk_file(self._base, path) as file:
                 file.sweep()
             self._swept.add(folder)
 
     @contextmanager
-    def _locked(self, path: str) -> Iterator[None]:
-        """Against the writers of every run and process, even those of a workspace in this one."""
+    def locked(self, path: str = "") -> Iterator[None]:
+        """A lock against the writers of every run and process, even of a workspace in this one.
+
+        The thread that holds it may take it again.
+        """
         self._check_root()
         with self._writing, ExitStack() as held:
-            for name in dict.fromkeys(["", os.path.dirname(path)]):
+            for name in sorted({"", os.path.dirname(path)} - self._locked_folders):
                 with suppress(OSError):  # the folder may be new, and NFS has no locks on folders
                     folder = os.open(self._base + name, os.O_RDONLY | os.O_DIRECTORY)
                     held.callback(os.close, folder)
                     fcntl.flock(folder, fcntl.LOCK_EX)
+                    self._locked_folders.add(name)
+                    held.callback(self._locked_folders.remove, name)
             yield
 
     def _check_links(self, path: str, file: os.stat_result) -> None:

@@ -1,5 +1,8 @@
 """The user's files in an agent's tree, by the paths that edits have."""
 
+from contextlib import AbstractContextManager, nullcontext
+
+from jitney.agents.files.disk import Disk
 from jitney.agents.files.source import Source
 from jitney.agents.files.tree import Tree
 from jitney.memory_store.run.edits import NEW_FILE, Edit, Version
@@ -17,6 +20,11 @@ class UserFiles:
             return place[0].source, place[1]
         assert self._tree.workspace
         return self._tree.workspace.source, path
+
+    def locked(self) -> AbstractContextManager[None]:
+        """A lock that keeps other runs from writing to the workspace, if that is a folder."""
+        source = self._tree.workspace and self._tree.workspace.source
+        return source.locked() if isinstance(source, Disk) else nullcontext()
 
     def version(self, path: str) -> Version | None:
         source, inner = self.place(path)

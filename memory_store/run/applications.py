@@ -1,13 +1,24 @@
 """Edits on their way into a workspace, kept so that a crash leaves none of them half made."""
 
+import operator
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from tenacity import Retrying, retry_if_result, wait_random_exponential
+
+from jitney.errors import LeaseLost
 from jitney.memory_store.codec import digest, pack
 from jitney.memory_store.run.edits import Edit, Edits, Signature
 from jitney.memory_store.run.scope import Scope
+
+_TURN = "turn"
+"""The origin of a row with no edits, whose `result` is the token of the lease that may write."""
+_until_taken = Retrying(
+    retry=retry_if_result(operator.not_), wait=wait_random_exponential(0.01, max=0.5)
+)
 
 
 @dataclass(frozen=True)
@@ -20,8 +31,6 @@ class Application:
     result: Any = None
     """What came with held edits, such as the output of the command that made them."""
     signature: Sequence[str] = ()
-    lease: str = ""
-    """The name of the lease under which it is written."""
     step: int = 0
     """The one step of which it is not known whether it was made."""
     paths: list[str] = field(default_factory=list)
@@ -39,8 +48,27 @@ class Applications:
     def __init__(self, scope: Scope, edits: Edits) -> None:
         self.scope = scope
         self._edits = edits
-        self.lock = threading.Lock()
-        """Held while one is written, so that those of one process do not interleave."""
+        self._lock = threading.Lock()
+        self._token = ""
+        """The lease's, while this worker has the turn."""
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """The right to write to the workspace, which one thread of one worker has at a time."""
+        lease = self.scope.lease
+        with self._lock:
+            if not (lease and lease.name):  # the owner of a whole run has no other worker beside it
+                yield
+                return
+            _until_taken(self._take_turn, lease.token)
+            self._token = lease.token
+            try:
+                yield
+            finally:
+                self._token = ""
+                with self.scope.write():
+                    if self._holder() == lease.token:
+                        self.scope.delete("applications", "id = ?", digest(_TURN))
 
     def get(self, origin: str) -> Application | None:
         return next(iter(self._where("id = ?", digest(origin))), None)
@@ -56,9 +84,7 @@ class Applications:
 
     def begin(self, origin: str, steps: Sequence[Edit], signature: Signature) -> Application:
         """Store the steps, in the order in which they are to be made."""
-        begun = replace(
-            self._current(origin), state="writing", signature=signature, lease=self.scope.lease_name
-        )
+        begun = replace(self._current(origin), state="writing", signature=signature)
         self._replace_edits(begun, steps)
         self.scope.db.flush()  # the files will outlast a power cut, so this must too
         return begun
@@ -67,6 +93,8 @@ class Applications:
         detail = {k: v for k, v in vars(application).items() if k not in ("id", "state")}
         row = {"id": application.id, "state": application.state, "detail": pack(detail)}
         with self.scope.write():
+            if self._token and self._holder() != self._token:
+                raise LeaseLost(f"Another worker has taken over an apply of run {self.scope.run}.")
             self.scope.insert("applications", row, replacing="run, id")
 
     def finish(self, application: Application, paths: list[str]) -> None:
@@ -84,6 +112,21 @@ class Applications:
         with self.scope.write():
             self._edits.drop(application.layer)
             self.scope.delete("applications", "id = ?", application.id)
+
+    def _take_turn(self, token: str) -> bool:
+        with self.scope.write():
+            holder = self._holder()
+            if holder and holder != token and self._is_alive(holder):
+                return False
+            self.save(Application(digest(_TURN), "held", token))
+            return True
+
+    def _holder(self) -> str:
+        return self._current(_TURN).result or ""
+
+    def _is_alive(self, token: str) -> bool:
+        is_live = f"token = ? AND expires > {self.scope.db.now}"
+        return bool(self.scope.select("leases", is_live, token))
 
     def _current(self, origin: str) -> Application:
         return self.get(origin) or Application(digest(origin), "held")
