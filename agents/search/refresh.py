@@ -76,6 +76,8 @@ class Fresh:
             self._texts[path] = whole or ""
             self._load(path, before.stamp, whole)
             if self.known[path].digest != before.digest:
+                # The stamp may be of the same path in another agent's draft, or in none.
+                self._load(path, "", whole)
                 raise Stale
         return self._texts[path]
 
