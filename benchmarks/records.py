@@ -86,6 +86,9 @@ def main() -> None:
     few = play("each", ours, FEW, batch=True)
     tenth = play("each", ours, args.records // 10, batch=True)
     whole = play("each", ours, args.records, batch=True)
+    # The machine's load may have changed meanwhile, so the peer gets the better of two times.
+    again = cpu_each(play("pydantic", peer, LIVE), play("pydantic", peer, FEW))
+    their_cpu = min(their_cpu, again)
     batched_cost = whole["dollars"] / args.records * LIVE
     bounded = {
         "cost live, to pydantic-ai's": (live["dollars"] / theirs["dollars"], 1.05),

@@ -72,7 +72,7 @@ def progress(agents: Agents, history: StoredHistory) -> tuple[list[FanOutTotals]
         if note := notes.get(size_key(group["fan_out"])):
             size = max(size, int(note.arguments)) if note.arguments else None
         cost = group["cost"] or 0
-        first_cost = first_costs.get(group["first"], cost)
+        first_cost: float = first_costs.get(group["first"], 0) if group["size"] > 1 else cost
         totals.append(
             FanOutTotals(group["parent"], group["fan_out"], size, group["ended"], cost, first_cost)
         )
