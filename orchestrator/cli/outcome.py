@@ -90,6 +90,14 @@ def headline(state: RunState) -> str:
 
 
 def next_steps(host: Host, state: RunState) -> list[str]:
+    steps = _ways_on(host, state)
+    if count := len(host.store.record(state.id).outputs.listing()):
+        files = command(host, "files", state.id, may_dispatch=False)
+        steps.append(f"To save its {count:,} file{'s' * (count > 1)}: {files}")
+    return steps
+
+
+def _ways_on(host: Host, state: RunState) -> list[str]:
     if state.status == "waiting":
         return [*_ways_to_answer(host, state.id)]
     if state.status == "done":
@@ -141,10 +149,10 @@ def _ways_to_answer(host: Host, id: str) -> Iterator[str]:
             yield f"  {command(host, 'signal', run, key, 'JSON')}"
 
 
-def command(host: Host, *words: str) -> str:
+def command(host: Host, *words: str, may_dispatch: bool = True) -> str:
     store = without_password(host.store.location)
     flags = [] if store == DEFAULT_STORE else ["--store", store]
-    if address := click.get_current_context().params.get("temporal"):
+    if may_dispatch and (address := click.get_current_context().params.get("temporal")):
         flags += ["--temporal", address]
     return shlex.join(["jitney", *words, *flags])
 
