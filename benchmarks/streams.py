@@ -65,11 +65,12 @@ async def watch(client: httpx2.AsyncClient, delays: Delays, began: asyncio.Event
                 began.set()
 
 
-async def follow(store: str, delays: Delays) -> None:
+async def follow(store: str, delays: Delays, stored: Delays) -> None:
     async with Runtime(store) as runtime:
         async for event in runtime.aevents():
             if event.kind == "text":
                 delays.note(event.data["text"])
+                stored.append(time.time() - event.time)
 
 
 async def measure(
@@ -78,22 +79,24 @@ async def measure(
     """Print the figures, and give the app's queries a second."""
     in_chat = Delays()
     in_feed = Delays()
+    stored = Delays()
     begun = [asyncio.Event() for _ in range(streams)]
     limits = httpx2.Limits(max_connections=None)
     async with httpx2.AsyncClient(
         base_url=url, timeout=None, limits=limits, trust_env=False
     ) as client:
         tasks = [asyncio.create_task(watch(client, in_chat, began)) for began in begun]
-        tasks.append(asyncio.create_task(follow(store, in_feed)))
+        tasks.append(asyncio.create_task(follow(store, in_feed, stored)))
         for began in begun:
             await began.wait()
         await asyncio.sleep(2)
-        for figures in (in_chat, in_feed, queries):
+        for figures in (in_chat, in_feed, stored, queries):
             figures.clear()
         await asyncio.sleep(SECONDS)
         rate = len(queries) / SECONDS
         print(f"{streams} open: {rate:.0f} queries a second")
         print(f"  to a chat window: {in_chat}\n  to runtime.events: {in_feed}")
+        print(f"  of that, since the worker stored it: {stored}")
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)

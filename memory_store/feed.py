@@ -5,13 +5,10 @@ pass a number whose transaction has yet to commit. So an event is written with n
 readers number what has been committed, one of them at a time.
 """
 
-import heapq
 from collections.abc import Collection, Sequence
-from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple
 
-from jitney.memory_store.db.database import PAGE, Database, Row, insert, marks, pages, update
+from jitney.memory_store.db.database import PAGE, Database, Row, insert, marks, pages
 
 NUMBERED_AT_ONCE = 1_000
 _LAST = "SELECT coalesce(max(position), 0) FROM feed"
@@ -67,18 +64,21 @@ class Feed:
     def advance(self) -> Head:
         """Give positions to some of the events that have none."""
         db = self._db
+        # A row that is locked is being deleted, and waiting for it could deadlock.
+        some = f"SELECT run, cursor, time {_UNNUMBERED} LIMIT {NUMBERED_AT_ONCE} {db.unless_locked}"
+        # By time, but never against a run's own order, as its workers' clocks may differ.
+        timed = f"SELECT *, max(time) OVER (PARTITION BY run ORDER BY cursor) AS at FROM ({some}) s"
+        ranked = f"SELECT *, row_number() OVER (ORDER BY at, run, cursor) AS n FROM ({timed}) t"
+        # One statement, as on SQLite every writer waits for this transaction.
+        numbering = (
+            f"UPDATE events SET position = ? + n FROM ({ranked}) r"
+            " WHERE events.run = r.run AND events.cursor = r.cursor"
+        )
         with db.transaction("/feed", f"SELECT ({_LAST}) AS position") as [last]:
-            # A row that is locked is being deleted, and waiting for it could deadlock.
-            sql = f"SELECT run, cursor, time {_UNNUMBERED} LIMIT ? {db.unless_locked}"
-            rows = db.query(sql, NUMBERED_AT_ONCE)
-            # By time, but never against a run's own order, as its workers' clocks may differ.
-            runs = [list(events) for _, events in groupby(rows, itemgetter("run"))]
-            position = last["position"]
-            for row in heapq.merge(*runs, key=itemgetter("time")):
-                position += 1
-                where = {"run": row["run"], "cursor": row["cursor"]}
-                update(db, "events", where, {"position": position})
+            db.execute(numbering, last["position"])
+            [highest] = db.query("SELECT max(position) AS position FROM events")
             # The last position has a row of its own, so that none is used again after a delete.
+            position = max(last["position"], highest["position"] or 0)
             insert(db, "feed", {"id": 0, "position": position}, replacing="id")
         db.flush()  # nor after a power cut
-        return Head(position, len(rows) == NUMBERED_AT_ONCE)
+        return Head(position, position - last["position"] == NUMBERED_AT_ONCE)

@@ -61,7 +61,7 @@ class Event:
     """Empty for an event of the run itself."""
     kind: str
     data: dict[str, Any]
-    run_id: str
+    run_id: str = ""
 
 
 def events(store: Store, place: Place, *, follow: bool = True) -> Iterator[Event]:
