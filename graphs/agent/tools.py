@@ -3,6 +3,7 @@
 from collections.abc import Set
 
 from jitney.agents.context import mounts
+from jitney.agents.context.draft_diffs import FindingsWithDiffs
 from jitney.agents.context.outputs import OUTPUTS, outputs_mount
 from jitney.agents.evidence.citations import Checker
 from jitney.agents.evidence.shown import SeenFiles
@@ -51,8 +52,9 @@ def _mounts(agent: ActiveAgent) -> dict[str, Mount]:
     memory = agent.execution.equipment.access.memory
     allowed = agent.execution.equipment.files.allowed(agent.definition.allow)
     own_finding = None if agent.is_lead else agent.state.finding
+    drafters = [each.name for each in agent.definition.sub_agents if each.draft]
     found = {
-        "/findings": Mount(mounts.Findings(record.findings, own_finding)),
+        "/findings": Mount(FindingsWithDiffs(record, own_finding, agent.id, drafters)),
         "/notes": Mount(mounts.Notes(record.notes(agent.id), agent.view)),
         "/history": Mount(mounts.HistoryFiles(record.journals, agent.id)),
         OUTPUTS: outputs_mount(record.outputs, agent.id, allowed),
