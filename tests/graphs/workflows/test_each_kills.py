@@ -3,23 +3,25 @@
 import json
 
 PROGRAM = """
-import asyncio, json, os, random, signal, sys
+import asyncio, json, os, signal, sys
 from jitney import Agent, Runtime, ScriptedModel, workflow
 from jitney.memory_store.run import leases
 from jitney.orchestrator.hosting import watch
 
 leases.LEASE_SECONDS = watch.LEASE_SECONDS = 1.0  # each death is waited out
 
+seen = []
+
 async def answer(request):
     with open("asked", "a") as file:
         print(request.agent, file=file)
-    await asyncio.sleep(random.random() / 100)
+    while request.agent == "s/0" and len(seen) < 3:
+        await asyncio.sleep(0.01)
     return request.agent.removeprefix("s/")
 
 @workflow
 async def add(ctx):
     agent = Agent(model=ScriptedModel(answer), output=int, builtin_tools=[])
-    seen = []
     async for _, finding in ctx.each("s", agent, ((str(n), "Go.") for n in range(60))):
         seen.append(finding.value)
         if len(seen) == int(sys.argv[1]):
@@ -36,5 +38,5 @@ def test_the_order_outlasts_kills_and_only_calls_in_flight_are_bought_again(spaw
     (tmp_path / "job.py").write_text(PROGRAM)
     first, second, whole = (json.loads(spawn("job.py", n).communicate()[0]) for n in (7, 31, 0))
     assert whole[:7] == first and whole[:31] == second
-    assert sorted(whole) == list(range(60)) != whole
+    assert sorted(whole) == list(range(60)) and whole[0] != 0
     assert len((tmp_path / "asked").read_text().split()) <= 60 + 2 * 3
