@@ -46,6 +46,23 @@ def test_the_manual_names_every_command_flag_and_page():
     assert [page.name for page in PAGES[1:] if page.name not in PAGES[0].read_text()] == []
 
 
+def test_each_guide_has_an_example_that_runs():
+    table = re.search(r"(?s)\| Guide \|.*?\n\n", PAGES[0].read_text())[0]
+    guides = re.findall(r"\((docs/.*?)\)", table)
+
+    assert guides
+    assert [guide for guide in guides if "```python" not in (ROOT / guide).read_text()] == []
+
+
+def test_the_architecture_names_real_files():
+    names = re.findall(r"`([\w/]+(?:/|\.py))`", (ROOT / "docs/architecture.md").read_text())
+    folders = ("agents", "graphs", "memory_store", "orchestrator", "src", "tests")
+    paths = [path for folder in folders for path in (ROOT / folder, *(ROOT / folder).rglob("*"))]
+    listing = "".join(f"{path}{'/' if path.is_dir() else ''}\n" for path in paths)
+
+    assert [name for name in names if f"/{name}\n" not in listing] == []
+
+
 def test_the_readme_names_every_extra():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"

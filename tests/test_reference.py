@@ -68,7 +68,7 @@ def test_the_api_page_describes(name):
     value = PUBLIC[name]
     expected = set(members(value)) | SET_IN_INIT.get(name, set())
     if value in RESULTS:
-        expected |= set(value.__dataclass_fields__)
+        expected |= {field for field in value.__dataclass_fields__ if not field.startswith("_")}
     elif value not in HANDED_OUT:
         expected |= set(settings(value))
 
@@ -92,17 +92,18 @@ def test_the_command_line_page_has_each_command_and_flag():
     page = (DOCS / "cli.md").read_text()
     names = commands.list_commands(None)
     params = [param for name in names for param in commands.get_command(None, name).params]
-    flags = {flag for param in params for flag in param.opts if flag.startswith("--")}
+    options = (option for param in params for option in (*param.opts, *param.secondary_opts))
+    flags = {option for option in options if option.startswith("--")}
 
     assert set(re.findall(r"`jitney ([a-z]+)", page)) == set(names)
     assert set(re.findall(r"--[a-z][a-z-]+", page)) == flags | {"--help", "--version"}
 
 
-def test_the_jobs_page_has_each_status_and_kind_of_event():
-    kinds = {kind: tuple(fields) for [kind], _, fields in rows("jobs.md", "Events")}
+def test_the_api_page_has_each_status_and_kind_of_event():
+    kinds = {kind: tuple(fields) for [kind], _, fields in rows("api.md", "Kinds of event")}
 
     assert kinds == _FIELDS
-    assert listed("jobs.md", "See how a run stands") == set(STATUSES)
+    assert listed("api.md", "Statuses") == set(STATUSES)
 
 
 def test_the_store_page_has_each_table():
