@@ -72,7 +72,7 @@ def apply_tool(record: Record, tree: Tree, parent: str, drafters: list[str], *, 
     return Tool(
         APPLY,
         f"Merge a sub-agent's changes into the workspace. Those of {', '.join(drafters)} stay in "
-        "a private draft until then.",
+        "a private draft until then. To see them first, read /findings/NAME.diff.",
         schema(["finding"], finding=STRING),
         run,
         idempotent=True,

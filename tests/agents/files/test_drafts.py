@@ -1,6 +1,7 @@
 """Whole runs with drafts: who sees them, their diffs, and applying them."""
 
 import os
+import re
 import signal
 import subprocess
 
@@ -134,6 +135,41 @@ def test_the_apply_tool_needs_a_finished_draft_permission_and_approval(runtime, 
     cut, plain, nobody, _ = results(approved(run))[-4:]
     assert "partial, not done" in cut and "no draft" in plain and "No sub-agent" in nobody
     assert os.listdir(root) == ["a"] and (root / "a").read_text() == "2\n"
+
+
+def test_a_lead_can_read_the_diff_of_its_own_sub_agents_and_nobody_else_can(runtime, root):
+    (root / "a").write_text("1\n")
+    diff = "/findings/fix.diff"
+    looks = [call("grep", pattern="walrus", path="/findings"), write(diff, ""), read(diff)]
+    looks += [call("grep", pattern="walrus", path=diff)]
+    scripts = {
+        "lead": [give("fix", "fixer"), give("other"), *looks, "Done."],
+        "fix": [edit("a", "1", "walrus"), "Ok."],
+        "other": [read(diff), "Ok."],
+    }
+    agent = Agent(model=ScriptedModel(scripts), sub_agents=[Agent("fixer", draft=True)])
+    run = runtime.run(agent, "Go.", dir=root)
+    *unasked, shown, found = results(run)
+    assert not any("+walrus" in text for text in unasked) and "Only its own" in unasked[-1]
+    assert "\t-1\n" in shown and "\t+walrus" in shown and "+walrus" in found
+    assert "does not exist" in results(run, "other")[0]
+
+
+@workflow
+async def look_at_once(ctx, names):
+    looks = [call("search", query="walrus"), call("grep", pattern="walrus")]
+    looks += [call("outline", path="a.py")]
+    scripts = {f"fix/{n}": [edit("a.py", "nobody", n), *[looks] * 3, "Ok."] for n in names}
+    await ctx.map("fix", drafter(scripts), dict.fromkeys(names, "Go."))
+
+
+def test_drafts_that_are_searched_at_once_show_in_no_other(runtime, root):
+    (root / "a.py").write_text("def walrus_nobody(): pass\n")
+    names = ["agent" + letter for letter in "abcdef"]
+    run = runtime.run(look_at_once, names, dir=root)
+    for name in names:
+        seen = [set(re.findall(r"walrus_(\w+)", text)) for text in results(run, f"fix/{name}")]
+        assert seen[1:] == [{name}] * 9
 
 
 def test_only_a_lead_with_a_drafting_sub_agent_is_offered_apply(runtime, root):

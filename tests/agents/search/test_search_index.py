@@ -190,6 +190,27 @@ def test_threads_and_processes_share_one_cache(folder, root, cache, paths):
     assert [other.communicate()[0].strip() for other in others] == ["7.txt"] * 2
 
 
+def test_a_text_that_a_hurried_search_finds_stale_does_not_keep_the_old_date(
+    folder, root, searcher, paths, monkeypatch
+):
+    """So the index goes from the user's files to a draft of them, and back."""
+
+    def show(text, date):
+        for name in "ab":
+            (root / f"{name}.txt").write_text(text)
+            os.utime(root / f"{name}.txt", (date, date))
+
+    monkeypatch.setattr("jitney.agents.search.searcher.INDEXING_SECONDS", 0)
+    monkeypatch.setattr("jitney.agents.search.refresh.MIN_SECONDS", 0)
+    tree = folder({"a.txt": "", "b.txt": ""})
+    show("apple", 1)
+    assert paths(tree, "apple") == ["a.txt", "b.txt"]
+    show("pear", 2)
+    assert not searcher.search(tree, "apple", hurry=True)
+    show("apple", 1)
+    assert paths(tree, "apple") == ["a.txt", "b.txt"]
+
+
 def test_a_search_in_a_hurry_answers_from_what_is_indexed(folder, searcher, monkeypatch):
     monkeypatch.setattr("jitney.agents.search.searcher.INDEXING_SECONDS", 0)
     monkeypatch.setattr("jitney.agents.search.refresh.MIN_SECONDS", 0)
