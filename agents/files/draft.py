@@ -62,6 +62,13 @@ class Draft(Source):
         shown = {path: stamp for path, stamp in below.items() if not self._is_covered(path)}
         return shown | {path: change.new for path, change in self.stored.state.changes.items()}
 
+    def dates(self) -> dict[str, int]:
+        """In nanoseconds, when each path was last edited, here or in a draft below."""
+        dates = self.base.dates() if isinstance(self.base, Draft) else {}
+        for path, time in self.stored.state.times.items():
+            dates[path] = max(dates.get(path, 0), int(time * 1e9))
+        return dates
+
     def record(self, edits: Iterable[Edit]) -> None:
         """Merge edits into the draft: all, or at a Conflict none."""
         given = list(edits)
@@ -136,17 +143,25 @@ class Draft(Source):
         check_link(self, edit)
 
     def update(self, path: str, change: Change) -> None:
+        left = self._leftovers
+        is_left = left is not None and type(left.stat(path)) is File
+
         def steps() -> list[Edit]:
             old = self.version(path)
             if old and not old.is_file:
                 raise no_file(path)
-            if (data := change(old.data if old else None)) is None:
+            shown = old.data if old else None
+            if is_left and not self._change(path):
+                shown = self.read(path)
+            if (data := change(shown)) is None:
                 return plan(self, [Edit(path, old, None)])
             if old and not old.mode & stat.S_IWUSR:
                 raise ToolError(f"{path} is a read-only file.")
             return plan(self, [Edit(path, old, Version(data, old.mode if old else NEW_FILE))])
 
         self.stored.change(steps, self._signature)
+        if left and is_left:  # or it would show again once the draft has no change there
+            left.disk.update(path, lambda _: None)
 
     def swap(self, edit: Edit) -> bool:
         raise ToolError("A draft takes edits through record.")

@@ -24,6 +24,8 @@ class DraftState:
     number: int = 0
     has_links: bool = False
     """A link has been made, changed or removed."""
+    times: Mapping[str, float] = field(default_factory=dict)
+    """Of each path's last edit, even if that left it as the draft found it."""
 
     def after(self, edits: Sequence[StoredEdit]) -> "DraftState":
         changes = dict(self.changes)
@@ -33,7 +35,8 @@ class DraftState:
                 changes[edit.path] = edit._replace(old=first.old)
         modes = (side.mode for edit in edits for side in (edit.old, edit.new) if side)
         has_links = self.has_links or any(map(stat.S_ISLNK, modes))
-        return DraftState(changes, edits[-1].number, has_links)
+        times = {**self.times, **{edit.path: edit.time for edit in edits}}
+        return DraftState(changes, edits[-1].number, has_links, times)
 
     @cached_property
     def by_folder(self) -> Mapping[str, list[StoredEdit]]:

@@ -4,11 +4,13 @@ import os
 import stat
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
 from jitney.agents.files import disk
 from jitney.agents.files.paths import printable
+from jitney.agents.files.source import File
 from jitney.agents.files.uploads import Uploads
 from jitney.agents.files.workspace import Workspace
 from jitney.agents.tools.shell import sandbox
@@ -19,6 +21,7 @@ from jitney.agents.tools.shell.inventory import FileState, Inventory
 from jitney.agents.tools.shell.places import Places
 from jitney.agents.tools.shell.process import Launch
 from jitney.agents.tools.shell.read_back import CommandChanges
+from jitney.agents.tools.shell.tracked import tracked_files
 from jitney.agents.tools.shell.workbench import Site, Workbench
 from jitney.agents.tools.shell.working_copy import WorkingCopy
 from jitney.errors import Conflict, ToolError
@@ -72,8 +75,14 @@ class CommandFolders:
         places = self._places
         changes = None
         if places.copy and places.inventory and site.workspace:
+            bare = sandbox.bare(self._bench.bwrap) if self._bench.bwrap else []
+            tracked = partial(tracked_files, places.root, places.temporary, bare)
             changes = CommandChanges(
-                places.copy, places.inventory, touched["workspace"], is_guarded=site.is_guarded
+                places.copy,
+                places.inventory,
+                touched["workspace"],
+                tracked,
+                is_guarded=site.is_guarded,
             )
             if changes.edits and not site.workspace.writable:
                 raise ToolError("The workspace is read-only. The user can pass --allow write.")
@@ -125,7 +134,8 @@ class CommandFolders:
         else:
             launch = places.unconfined(bench.git)
         if workspace and places.inventory:
-            self._copies["workspace"].fill(places.inventory.entries, workspace.source)
+            inventory = places.inventory
+            self._copies["workspace"].fill(inventory.entries, workspace.source, inventory.dates)
         return launch
 
     def _borrow(self, tree: str) -> Path:
@@ -137,18 +147,23 @@ class CommandFolders:
         folder = IgnoredFolder(root) if root and not self._site.is_private else self._site.kept
         try:
             folder.take(copy, changes.written, changes.removed)
+            for path in changes.adopted:
+                (self._site.kept.path / path).unlink(missing_ok=True)
         except OSError as error:
             raise ToolError(f"An ignored file that it wrote cannot be kept: {error}.") from error
 
 
 def _save_outputs(copy: Path, touched: Mapping[str, FileState | None], outputs: Workspace) -> None:
-    files = {path: state for path, state in touched.items() if not (state and state.is_folder)}
-    for path, state in files.items():
-        if state and not stat.S_ISREG(state.mode):
+    files = [path for path, state in touched.items() if state and not state.is_folder]
+    for path, state in touched.items():
+        if state and not (state.is_folder or stat.S_ISREG(state.mode)):
             raise ToolError(f"{sandbox.OUTPUTS}/{printable(path)} must be a plain file.")
-    for path, state in files.items():
-        if not outputs.is_folder(path):
-            _save_output(outputs, path, disk.read(copy, path) if state else None)
+    # Removals come first, as a file and a folder may have changed places.
+    for path in sorted(touched.keys() - files):
+        if type(outputs.source.stat(path)) is File:
+            _save_output(outputs, path, None)
+    for path in files:
+        _save_output(outputs, path, disk.read(copy, path))
 
 
 def _save_output(outputs: Workspace, path: str, data: bytes | None) -> None:

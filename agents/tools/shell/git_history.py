@@ -97,7 +97,7 @@ class GitCopies:
     def _copy(self, git: Repository, withheld: Collection[str]) -> GitCopy:
         copy = GitCopy(self._folder)
         try:
-            _copy_parts(git, copy.folder)
+            copy_parts(git, copy.folder)
             if self._sandbox:
                 _Copier(self._sandbox, git.common, copy.folder).copy_objects(withheld)
             else:
@@ -203,7 +203,8 @@ def _state(git: Repository) -> set[tuple[Path, int, int]]:
     return {(file, (found := file.stat()).st_ino, found.st_mtime_ns) for _, file in _parts(git)}
 
 
-def _copy_parts(git: Repository, copy: Path) -> None:
+def copy_parts(git: Repository, copy: Path) -> None:
+    """Make a repository with no objects, and only harmless settings."""
     if (git.common / "objects").is_symlink():
         raise ToolError(".git/objects is a link.")
     for name in ("objects/pack", "objects/info", "refs"):

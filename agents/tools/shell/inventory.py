@@ -102,6 +102,8 @@ class Inventory:
         self.workspace = workspace
         self.ignored = IgnoredPaths(workspace)
         self.drafted = workspace.draft.layout() if workspace.draft else {}
+        self.dates = workspace.draft.dates() if workspace.draft else {}
+        """When the draft last changed each path, even if that was back to what the user has."""
         root = workspace.root
         inner_store = [str(store.relative_to(root))] if root and root in store.parents else []
         known = filter(self._is_ignored_top, previous.large if previous else ())
@@ -128,6 +130,9 @@ class Inventory:
         self.large: set[str] = {path for path in large if not _is_within(path, self.hidden)}
         """The ignored folders that are not copied."""
         self.entries = self._reachable()
+        own = str(kept.path) if kept and workspace.draft else None
+        self.left = {path for path, state in self.entries.items() if state.top == own}
+        """The files that the draft's earlier commands left as ignored."""
 
     def take_large_files(self) -> dict[str, str]:
         """Leave placeholders for the files too large to edit. Returns the `top` of each."""

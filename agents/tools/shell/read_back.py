@@ -3,8 +3,9 @@
 import os
 import posixpath
 import stat
-from collections.abc import Mapping
-from functools import cached_property
+import time
+from collections.abc import Callable, Mapping, Set
+from functools import cache, cached_property
 from pathlib import Path
 
 from jitney.agents.files import disk, rules
@@ -20,6 +21,8 @@ from jitney.memory_store.run.edits import FOLDER, Edit, Version
 MAX_EDITS = 10_000
 MAX_EDITED_BYTES = 256 * 2**20
 _INSTEAD = "Write such files to $SCRATCH, or first list them in .gitignore."
+_CLOCK_TICK = 0.05
+"""The seconds by which the dates of files may lag behind the clock."""
 _HISTORIES = frozenset({".git", ".hg", ".svn"})
 
 
@@ -27,7 +30,7 @@ class CommandChanges:
     """The changes that one command made in `copy`. Making one blocks.
 
     It raises ToolError if any cannot be kept. With `is_guarded`, the user's ignored files are
-    changed only by edits, so that a person is asked first.
+    changed only by edits, so that a person is asked first. `tracked` lists git's files.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class CommandChanges:
         copy: Path,
         inventory: Inventory,
         touched: Mapping[str, FileState | None],
+        tracked: Callable[[], Set[str]],
         *,
         is_guarded: bool = False,
     ) -> None:
@@ -42,11 +46,17 @@ class CommandChanges:
         self._inventory = inventory
         self._workspace = inventory.workspace
         self._is_guarded = is_guarded
+        self._tracked = cache(tracked)
+        self._touched = touched
+        left = inventory.left if self._workspace.writable else ()
+        self.adopted = set(filter(self._is_no_longer_ignored, left))
+        """The files that earlier commands left in the draft, and that now become its changes."""
         self.written: set[str] = set()
         self.removed: set[str] = set()
         """These two are the ignored paths."""
         edited = {}
-        for path, state in touched.items():
+        adopted = {path: inventory.entries[path] for path in self.adopted}
+        for path, state in {**adopted, **touched}.items():
             new = state if state and state.is_copyable else None
             if not (either := new or inventory.entries.get(path)):
                 continue  # a socket or a pipe is of no use once its command has ended
@@ -54,9 +64,25 @@ class CommandChanges:
                 continue  # to clear the caches is no reason to lose the rest
             if self._is_edit(path, either):
                 edited[path] = new
-            else:
-                (self.written if new else self.removed).add(path)
+            elif not new:
+                self.removed.add(path)
+            elif not self._may_go_stale(path):
+                self.written.add(path)
         self.edits = self._edits(edited)
+
+    def _is_no_longer_ignored(self, path: str) -> bool:
+        inventory = self._inventory
+        return not (inventory.ignored.top(path, is_folder=False) or inventory.is_fixed(path))
+
+    def _may_go_stale(self, path: str) -> bool:
+        """Python dates bytecode to the second, so it would miss another edit in this one."""
+        folder, cache_name, name = path.rpartition("__pycache__/")
+        source = f"{folder}{name.partition('.')[0]}.py"
+        state = self._touched.get(source) or self._inventory.entries.get(source)
+        if not (cache_name and state):
+            return False
+        date = max(state.mtime_ns, self._inventory.dates.get(source, 0))
+        return date // 10**9 >= int(time.time() - _CLOCK_TICK)
 
     def _is_edit(self, path: str, state: FileState) -> bool:
         ignored = self._inventory.ignored.top(path, is_folder=state.is_folder)
@@ -67,7 +93,12 @@ class CommandChanges:
             return True
         if is_cache(path):
             return False
-        return bool(self._is_guarded and old) or self._gives_rules(path)
+        if old and (self._is_guarded or self._is_tracked(path, old)):
+            return True
+        return self._gives_rules(path)
+
+    def _is_tracked(self, path: str, old: FileState) -> bool:
+        return not old.is_folder and path not in self._inventory.left and path in self._tracked()
 
     def _check_is_open(self, path: str, outermost: str) -> None:
         """What an ignored folder holds may have any name, as packages bring all sorts."""
@@ -116,6 +147,8 @@ class CommandChanges:
         if state.is_folder:
             return FOLDER
         version = self._workspace.source.version(path)
+        if path in self._inventory.left:  # the draft's changes begin from what lies under it
+            return version
         if version is None or not self._is_unchanged(path, state, version):
             raise ToolError(f"Somebody else changed {printable(path)} meanwhile. Run it again.")
         return version

@@ -28,15 +28,23 @@ class WorkingCopy:
         """`found` is right. It is not from `fill`, when a command may begin, until `touched`."""
         self.found: dict[str, FileState] = {}
         """What the folder holds."""
-        self._originals: dict[str, FileState] = {}
-        """For each path that no command has touched, the state of what it was copied from."""
+        self._originals: dict[str, tuple[FileState, int]] = {}
+        """For each path that no command has touched, the state and the date that it was given."""
 
-    def fill(self, wanted: Mapping[str, FileState], source: Source) -> None:
-        """Make it hold `wanted` and nothing else. Each folder comes before what it holds."""
+    def fill(
+        self, wanted: Mapping[str, FileState], source: Source, dates: Mapping[str, int] = {}
+    ) -> None:
+        """Make it hold `wanted` and nothing else. Each folder comes before what it holds.
+
+        No file is older than `dates` says, as build tools and caches go by dates.
+        """
         check_size(wanted)
         self.is_known = False
-        stale = [path for path in self.found if not self._is_current(path, wanted.get(path))]
-        now = time.time_ns()
+        stale = [
+            path
+            for path in self.found
+            if not self._is_current(path, wanted.get(path), dates.get(path, 0))
+        ]
         try:
             for path in sorted(stale, reverse=True):
                 with suppress(FileNotFoundError):  # an ignored file has been moved out
@@ -45,9 +53,10 @@ class WorkingCopy:
             for path, state in wanted.items():
                 if path not in self.found:
                     target = f"{self.path}/{path}"
-                    _make(target, path, state, source, now)
+                    date = dates.get(path, 0)
+                    _make(target, path, state, source, max(state.mtime_ns, date))
                     self.found[path] = FileState.on_disk(os.lstat(target), str(self.path))
-                    self._originals[path] = state
+                    self._originals[path] = (state, date)
         except OSError as error:
             raise ToolError(f"The files cannot be copied for the command: {error}.") from error
 
@@ -62,10 +71,10 @@ class WorkingCopy:
         self.is_known = True
         return {**touched, **gone}
 
-    def _is_current(self, path: str, wanted: FileState | None) -> bool:
+    def _is_current(self, path: str, wanted: FileState | None, date: int) -> bool:
         if wanted and wanted.is_folder:
             return self.found[path].is_folder
-        return wanted is not None and self._originals.get(path) == wanted
+        return self._originals.get(path) == (wanted, date)
 
     def _scan(self) -> dict[str, FileState]:
         found = {}
@@ -89,7 +98,7 @@ class WorkingCopy:
             os.chmod(f"{self.path}/{folder}", 0o755)
 
 
-def _make(target: str, path: str, state: FileState, source: Source, now: int) -> None:
+def _make(target: str, path: str, state: FileState, source: Source, date: int) -> None:
     if state.is_folder:
         os.mkdir(target)
     elif stat.S_ISLNK(state.mode):
@@ -105,8 +114,8 @@ def _make(target: str, path: str, state: FileState, source: Source, now: int) ->
                     raise
                 state = PLACEHOLDER  # it cannot be read, or has just changed
             os.fchmod(file.fileno(), state.mode & 0o777)
-            # Build tools and caches go by dates.
-            os.utime(file.fileno(), ns=(now, state.mtime_ns or now))
+            if date:
+                os.utime(file.fileno(), ns=(time.time_ns(), date))
 
 
 def _link_target(path: str, state: FileState, source: Source) -> str | bytes | Path:
