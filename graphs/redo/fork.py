@@ -132,7 +132,7 @@ class _Cutter:
         self._reopened = {id for key in keys | timers for id in (digest(key), keyless_id(key))}
         endings = filter(None, map(past.ending, keys))
         self._time = min((ending.time or math.inf for ending in endings), default=math.inf)
-        if positions := [*filter(None, map(past.position, keys))]:
+        if positions := [*filter(None, map(past.position, keys | timers))]:
             self._position = min(positions)
             later = self._claimed_after(self._position)
         else:

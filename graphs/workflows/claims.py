@@ -58,7 +58,6 @@ class Claims:
         """Wait for the ending of some work, recorded or new. Returns its value, or raises."""
         claim = self._claim(work)
         self._timer_keys.note_use(claim.branch, work.key)
-        self.history.newest_generation = max(self.history.newest_generation, work.generation)
         cancel = None
         while not claim.is_given:
             try:
@@ -118,6 +117,7 @@ class Claims:
     def give(self, claim: Claim) -> None:
         id, ending = self.history.unseen.popitem(last=False)
         self.history.given = ending.position
+        self.history.newest_generation = max(self.history.newest_generation, claim.work.generation)
         self.loop.advance_to(ending.clock)
         del self.open[id]
         self.dispatcher.remove(claim)

@@ -44,7 +44,7 @@ class History:
         self.children = KnownChildren()
         self.catch_up(record)
         self.newest_generation = 0
-        """The latest retry in which any key that this pass has used was done."""
+        """The latest retry in which any key was done whose ending this pass has been given."""
         self.length = max((ending.position for ending in self._endings.values()), default=0)
         self.given = 0
         """The position of the last ending that this pass has been given."""
@@ -91,16 +91,16 @@ class History:
         """
         if not (self.keeps or self._forked):
             return arguments
-        old: Start | Ending | None = self.start(key)
-        ending = self._endings.get(id_of(key))
-        if ending and (not old or (ending.kind, ending.outcome) == ("step", "value")):
-            old = ending
+        old = self._last_entry(key)
         if not old:
             return arguments
-        is_copied = old.generation < self._forked  # its arguments may hold the id of the source
-        is_in_order = id_of(key) in self.unseen or id_of(call) in self.unseen
-        is_current = old.generation >= self.newest_generation or (is_copied and is_in_order)
-        if not (is_current and (self.keeps or is_copied)):
+        in_order = self.unseen.get(id_of(key)) or self.unseen.get(id_of(call))
+        is_current = old.generation >= self.newest_generation
+        if old.generation < self._forked:  # its arguments may hold the id of the source
+            is_kept = is_current or bool(in_order and in_order.outcome == "value")
+        else:
+            is_kept = is_current and self.keeps
+        if not is_kept:
             return arguments
         if arguments != old.arguments:
             self.note_kept(key, arguments)
@@ -109,6 +109,18 @@ class History:
     def origin(self, key: str, arguments: str) -> str:
         """Tells a step's work from all other of the run, and from its own before it was redone."""
         return step_origin(key, arguments, self.start(redone_key(key)))
+
+    def is_in_order(self, key: str) -> bool:
+        """Whether the key's ending has its place. Then nothing that came before it is redone."""
+        return id_of(key) in self.unseen
+
+    def _last_entry(self, key: str) -> Start | Ending | None:
+        """The one with the key's own arguments. The ending of agents has those of a whole call."""
+        start = self.start(key)
+        ending = self._endings.get(id_of(key))
+        if not ending or ending.kind == "agents":
+            return start
+        return ending if not start or (ending.kind, ending.outcome) == ("step", "value") else start
 
     def _check_unchanged(self, key: str, arguments: str, old: Start | Ending | None) -> None:
         if old and old.arguments != arguments and old.generation == self.generation:

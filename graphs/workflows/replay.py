@@ -59,7 +59,7 @@ class _Replay:
         self.error = self._claims.loop.misuse
         if main.done() and not (self.error or main.cancelled()):
             self.error = main.exception()
-        recorded = [*self._history.unseen] or [*map(id_of, self._unclaimed())]
+        recorded = self._not_come_to() or [*map(id_of, self._unclaimed())]
         if recorded:
             return f"at {self._name(recorded[0])}: {self._instead(recorded[0])}"
         # The error of a run that failed is no news, unless it is one of changed code.
@@ -105,7 +105,7 @@ class _Replay:
         """The keys that the run waits or works on. A failure or a retry leaves that unknown."""
         past = self._past
         status = self._run.status
-        is_loose = any(ending.is_loose for ending in past.endings.values())
+        is_loose = any(each.is_loose and each.kind != "answer" for each in past.endings.values())
         if status in ("done", "failed") or (is_loose and status != "waiting"):
             return []
         keys = past.record.signals.awaited()
@@ -117,6 +117,15 @@ class _Replay:
                 agents = past.agents_of.get(key)
                 keys.append(past.key_of(agents[0]) if agents else key)
         return [key for key in keys if not past.ending(key)]
+
+    def _not_come_to(self) -> list[str]:
+        """The ids of the endings that are left, but for those of work that the function outran."""
+        unseen = self._history.unseen
+        main = self.current.main
+        if not (main and main.done()):
+            return [*unseen]
+        claimed = {id: claim.ending for id, claim in self._claims.open.items()}
+        return [id for id, ending in unseen.items() if claimed.get(id) is not ending]
 
     def _unclaimed(self) -> list[str]:
         return [key for key in self._awaited if not self._claims.has_used(key)]

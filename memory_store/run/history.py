@@ -1,5 +1,6 @@
 """A workflow's history: one ordered table of what its keys began, and how they ended."""
 
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
@@ -211,7 +212,9 @@ class StoredHistory:
 
     def _entries(self, where: str, *params: object) -> Entries:
         entries = Entries({}, {})
-        for row in self._scope.select("history", where, *params, columns=_COLUMNS):
+        rows = deque(self._scope.select("history", where, *params, columns=_COLUMNS))
+        while rows:
+            row = rows.popleft()  # so that a long history is never in memory twice
             id = row.pop("id")
             row["detail"] = self._scope.unpack(row["detail"], f"history entry {row['position']}")
             if not id.startswith(_STARTED):

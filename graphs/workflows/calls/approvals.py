@@ -41,8 +41,10 @@ def approval_work(history: History, key: str, question: str) -> Work:
         record.approvals.withdraw(id)
 
     ending = history.ending("approval", key, arguments)
-    recorded = ending if ending and ending.generation == start.generation else None
-    return Work("approval", key, arguments, start.generation, recorded, do, arrived, withdraw)
+    is_recorded = ending and (ending.generation == start.generation or history.is_in_order(key))
+    recorded = ending if is_recorded else None
+    generation = (recorded or start).generation
+    return Work("approval", key, arguments, generation, recorded, do, arrived, withdraw)
 
 
 def _id(key: str, start: Start) -> str:

@@ -24,9 +24,11 @@ from jitney.agents.context.mounts import HistoryFiles
 from jitney.memory_store.db.sqlite import Sqlite
 
 SEEDS = range(int(os.environ.get("CONTROL_SEEDS", 6)))
-DISTURBED_PROCESSES = 7
+ARE_DISTURBED = [True] * 4 + [False] + [True] * 4 + [False]
+"""For each process in turn. One that is not takes every run to its end."""
 MOST_RUNS = 3
-FIRST_CAP = 0.1
+ALLOWANCE = 0.1
+"""The dollars that a disturbed process may add to a run."""
 
 
 class Process:
@@ -75,7 +77,7 @@ class Process:
             self.note("raised", traceback.format_exc())
 
     def _submit(self):
-        self._runtime.submit(self._target, *self._task, id="r0", max_cost=FIRST_CAP, tenant="t")
+        self._runtime.submit(self._target, *self._task, id="r0", tenant="t")
 
     @property
     def _task(self):
@@ -86,9 +88,7 @@ class Process:
         self.note("working", run.id)
         if self._job.is_workflow:
             run.replay(self._target)
-        cap = run._record.state().max_cost
-        if not self._is_disturbed or run.status == "stopped":
-            cap += FIRST_CAP if self._is_disturbed else 100
+        cap = run.cost + run.unconfirmed_cost + (ALLOWANCE if self._is_disturbed else 100)
         if run.status != "done":
             self._runtime.run(self._target, *self._task, id=run.id, max_cost=cap)
         self.note("spent", run.cost + run.unconfirmed_cost, cap)
@@ -107,7 +107,9 @@ class Process:
             run.cancel(agent=agent)
 
     def _retry(self, run):
+        read = [part.reads for part in self._job.parts.values()]
         if names := self._names(run):
+            names += [name for name in names if name in read] * 3
             chosen = self._dice.sample(names, min(len(names), self._dice.randint(1, 2)))
             self.note("retried", run.id, chosen)
             run.retry(*chosen)
@@ -159,10 +161,10 @@ class Trial:
         self.job = Job(seed)
         self.lives = []
         dice = random.Random(f"driver {seed}")
-        for number in range(DISTURBED_PROCESSES + 1):
+        for is_disturbed in ARE_DISTURBED:
             (folder / "log").write_text("")
             own = random.Random(dice.random())
-            code = in_a_fork(self._live, folder, own, number < DISTURBED_PROCESSES)
+            code = in_a_fork(self._live, folder, own, is_disturbed)
             self.lives.append([*map(json.loads, (folder / "log").read_text().splitlines())])
             assert code == 0 or (self.lives[-1][-1:] and code == -signal.SIGKILL), self
         self.runtime = Runtime(folder / "store")

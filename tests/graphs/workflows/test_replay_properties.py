@@ -27,6 +27,7 @@ from random_workflows import CONSTRUCTS, Receive, as_workflow, generate, in_a_fo
 from sample_graphs import in_a_row
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
+from jitney.graphs.redo.past import Past
 from jitney.graphs.workflows import kept_passes
 
 USUAL_SEEDS = 40
@@ -133,6 +134,7 @@ class Trial:
                 while self._host is kept_in_memory and run.status == "waiting":
                     decide_some(run, signals, dice, witness)
                     run = kept_in_memory(runtime, target)
+                run.replay(as_workflow(self.program, Witness(os.devnull)))
                 ending = run.status, run.reason or ""
         except BaseException:
             ending = "raised", traceback.format_exc()
@@ -263,6 +265,34 @@ def check(trial):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_pass_sees_what_the_first_saw(trial_of, seed):
     check(trial_of(seed))
+
+
+@pytest.mark.parametrize("seed", sorted({*FEW_SEEDS, 6, 9, 13, 15}))
+def test_it_can_be_forked_and_retried_at_any_key(tmp_path, seed):
+    program = generate(seed)
+    witness = Witness(tmp_path / "log")
+    dice = random.Random(seed)
+    signals = [node.key for node in program.walk() if type(node) is Receive]
+    target = as_workflow(program, witness)
+
+    def finished(run):
+        run.replay(target)
+        while run.status != "done":
+            if run.status == "waiting":
+                decide_some(run, signals, dice, witness)
+            run = runtime.run(target, id=run.id)
+            assert run.status in ("done", "waiting"), run.reason
+            run.replay(target)
+        return run
+
+    with Runtime(tmp_path / "store", model=model_for(witness)) as runtime:
+        run = finished(runtime.run(target))
+        begun = (tmp_path / "log").read_text().count('"began"')
+        copy = finished(run.fork())
+        assert (copy.answer, (tmp_path / "log").read_text().count('"began"')) == (run.answer, begun)
+        key = dice.choice(sorted(Past(run._record).keys))
+        finished(run.fork(key=key))
+        finished(copy.retry(key))
 
 
 @pytest.mark.parametrize("seed", FEW_SEEDS)
