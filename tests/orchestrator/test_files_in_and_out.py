@@ -115,6 +115,7 @@ def test_hooks_see_what_is_written_to_outputs(runtime):
 def test_the_command_line_saves_the_files_and_replaces_none(runtime, cli, tmp_path):
     runtime.run(Agent(model=ScriptedModel([write("d/a.md", "Hi"), "Done."])), "Go.", id="r")
     store = ("--store", tmp_path / "store")
+    assert "To save its 1 file: jitney files r" in cli("wait", "r", *store).stderr
     assert cli("files", "r", *store).stdout == "r-files/d/a.md\n"
     assert cli("files", "r", *store).returncode == 0
     (tmp_path / "r-files/d/a.md").write_text("Mine")
