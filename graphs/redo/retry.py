@@ -132,11 +132,15 @@ class _Reach:
             for agent in past.line(past.agents[id]):
                 if agent.parent:
                     self.told.setdefault(agent.parent, []).append(f"/findings/{agent.finding}")
+        self.waiting: list[str] = []
+        """Those that had yet to end anyway, beside one that is redone."""
+        for parent in self.told:
+            self._keep_order(past.children[parent])
 
     def in_its_turn(self, id: str) -> AgentState:
         """The agent, with a task that names the siblings whose new findings it must wait for."""
         agent = self._past.agents[id]
-        after = self._after.get(id)
+        after = self._after[id].union(agent.task.get("after", ()))
         return replace(agent, task=agent.task | {"after": sorted(after)}) if after else agent
 
     def _with_readers(self, chosen: Sequence[AgentState]) -> dict[str, None]:
@@ -171,6 +175,18 @@ class _Reach:
             if ours.parent and ours.parent == theirs.parent and ours.position > theirs.position:
                 self._after[ours.id].add(theirs.id)
 
+    def _keep_order(self, siblings: list[AgentState]) -> None:
+        """One that was started in a later turn may read what the earlier ones find, this time."""
+        touched = {*self.restarted, *self.told}
+        open = [agent for agent in siblings if agent.id in touched or not agent.ended]
+        redone = [agent for agent in open if agent.id in touched or agent.attempts > 1]
+        for agent in open:
+            turn = agent.task.get("turn", 0)
+            earlier = (each.id for each in redone if each.task.get("turn", 0) < turn)
+            self._after[agent.id].update(earlier)
+            if agent.id not in touched:
+                self.waiting.append(agent.id)
+
     def _above(self, id: str) -> list[str]:
         return [agent.id for agent in self._past.line(self._past.agents[id])][1:]
 
@@ -186,3 +202,5 @@ def _begin_again(past: Past, reach: _Reach) -> None:
         text = notice("retried", paths=listed(list(dict.fromkeys(paths)), 500, "ls /findings"))
         told = as_next(record.journals, id, events.Noticed(text, RETRIED))
         retries.reopen(record, reach.in_its_turn(id), told)
+    for id in reach.waiting:
+        retries.store_task(record, reach.in_its_turn(id))

@@ -22,7 +22,7 @@ def restart(record: Record, agent: AgentState, below: Sequence[str]) -> None:
     """Have an agent begin again. `below` names its sub-agents, at every depth."""
     with record.scope.write():
         if agent.status == "pending":
-            record.scope.update("agents", agent.id, task=pack(agent.task))
+            store_task(record, agent)
             return
         record.journals.emit(SUPERSEDED, vars(agent), agent.id)
         record.approvals.withdraw_all(agent.id)
@@ -36,8 +36,13 @@ def reopen(record: Record, agent: AgentState, notice: NewEvent) -> None:
         record.journals.emit(SUPERSEDED, vars(agent), agent.id)
         if agent.ended and agent.id != LEAD:
             record.findings.write(agent.finding, "")
-        record.scope.update("agents", agent.id, task=pack(agent.task))
+        store_task(record, agent)
         record.agents.reopen(agent.id, [notice])
+
+
+def store_task(record: Record, agent: AgentState) -> None:
+    with record.scope.write():
+        record.scope.update("agents", agent.id, task=pack(agent.task))
 
 
 def forget_endings(record: Record, endings: Mapping[str, Ending | None]) -> None:

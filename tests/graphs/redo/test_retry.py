@@ -307,3 +307,17 @@ def test_the_parents_of_a_retried_child_run_go_on_with_its_new_answer(anywhere):
     model.bought()
     anywhere.get("r~middle~inner").retry("lead")
     assert (run.wait().answer, model.bought()) == ("LEAD #2", [("lead", 1)])
+
+
+def test_sub_agents_that_are_redone_together_keep_the_order_of_their_turns(runtime):
+    async def slowly(request):
+        await asyncio.sleep(0.1 * bool(model.answers["a"]))
+        model.answers["a"] += 1
+        return f"a #{model.answers['a']}"
+
+    digest = []
+    lead = [delegate(a="A"), delegate(digest="Sum up."), "One.", "Two."]
+    model = Numbering({"lead": lead, "a": [slowly], "digest": digest})
+    run = runtime.run(model.agent(), "Go.")
+    digest += [call("read", path="/findings/a.md"), last_results]
+    assert "a #2" in run.retry("digest", "a").wait().findings[1].text
