@@ -68,7 +68,7 @@ def _diff(edit: Edit, names_binary: bool) -> str:
     if old_data == new_data:
         return f"{header}\n"  # the empty row parts it from a next diff that has no such header
     texts = [text for data in (old_data, new_data) if (text := _text(data)) is not None]
-    rows = _unified(*texts, before, after) if len(texts) == 2 else []
+    rows = _unified(texts[0], texts[1], before, after) if len(texts) == 2 else []
     is_exact = [text.encode(errors="replace") for text in texts] == [old_data, new_data]
     if rows and (is_exact or names_binary):
         modes = {_git_mode(side) for side in (old, new) if side}

@@ -2,9 +2,11 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 
 import pytest
-from support import SPEC, store_of
+from postgres_server import shared
+from support import SPEC
 
 from jitney import Conflict
 from jitney.agents.files.applier import Applier
@@ -15,18 +17,19 @@ from jitney.agents.files.workspace import Workspace
 from jitney.errors import LeaseLost
 from jitney.memory_store.run.edits import NEW_FILE, Edit, Signature, Version
 from jitney.memory_store.run.leases import Leases
+from jitney.memory_store.store import Store
 
 
-@pytest.fixture
-def worker(runtime, root):
+@pytest.fixture(params=["folder", "postgres"])
+def worker(request, tmp_path, root):
     """A record that writes under the lease of one agent, as under Temporal."""
-    store = store_of(runtime)
-    for run in ("r", "other"):
-        store.create(run, "agent", SPEC, {})
+    location = shared().clean_database() if request.param == "postgres" else str(tmp_path / "s")
     for path in "ab":
         (root / path).write_text("0")
-    leases = Leases(store.record("r").scope.db)
-    return lambda run, name: store.record(run, leases.acquire(run, name, steal=True))
+    with closing(Store(location)) as store:
+        for run in ("r", "other"):
+            store.create(run, "agent", SPEC, {})
+        yield lambda run, name: store.record(run, Leases(store.db).acquire(run, name, steal=True))
 
 
 def apply(record, root, text, paths):
