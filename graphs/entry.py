@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from jitney.agents.agent import Agent
 from jitney.agents.redaction import without_secrets
 from jitney.errors import JitneyError, StoreError, UsageError
-from jitney.graphs.agent.finding import cause_of, value_of
+from jitney.graphs.agent.finding import value_of
 from jitney.graphs.agent.lifecycle import NOT_AWAITED, Verdict, end_agent
 from jitney.graphs.agent.runner import Runner
 from jitney.graphs.child_runs import awaiting_children
@@ -143,7 +143,7 @@ async def _lead(runner: Runner, agent: Agent) -> Outcome | Wait:
         return result
     lead = await record.off_loop(record.agents.get, LEAD)
     if lead.status != "done":
-        return Outcome("failed", f"The lead ended {lead.status}: {cause_of(lead)}")
+        return Outcome("failed", f"The lead ended {lead.status}: {lead.cause}")
     return Outcome("done", answer=value_of(lead, None) if agent.output else lead.result["text"])
 
 

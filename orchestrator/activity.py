@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from jitney.agents.context import events
-from jitney.graphs.agent.finding import cause_of
 from jitney.memory_store.run.agents import AgentState
 from jitney.memory_store.run.journals import StoredEvent
 from jitney.memory_store.run.record import Record
@@ -57,7 +56,7 @@ def members(record: Record) -> list[Member]:
                 agent.turns,
                 costs.get(agent.id, 0.0),
                 *observer.activity(agent),
-                cause_of(agent),
+                agent.cause,
             )
             for agent in agents
         ]

@@ -9,7 +9,7 @@ from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 from jitney.agents.blocks import Json
 from jitney.agents.files.uploads import Upload, check_all_fit, checked_uploads
 from jitney.agents.tools.arguments import checked
-from jitney.errors import JitneyError, ToolError, UsageError
+from jitney.errors import RunBusy, ToolError, UsageError
 from jitney.memory_store.codec import encode
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.batches import with_open_batches
@@ -24,10 +24,6 @@ from jitney.orchestrator.left_batches import cancel_batches_now
 from jitney.orchestrator.outside_values import stored_json
 
 MAX_KEY_CHARACTERS = 10_000
-
-
-class RunBusy(JitneyError):
-    """The error for a run that a live process holds."""
 
 
 def send(

@@ -60,7 +60,7 @@ def finding_of(
         cast(FindingStatus, agent.status),
         text,
         value_of(agent, output),
-        cause_of(agent),
+        agent.cause,
         files.real_file(agent.finding),
         citations_of(agent),
         "reused" in agent.result,
@@ -82,7 +82,3 @@ def value_of(agent: AgentState, output: Any) -> Any:
     if (text := agent.result.get("value")) is None:
         return None
     return output_type(output).parse(text) if output else json.loads(text)
-
-
-def cause_of(agent: AgentState) -> str:
-    return ": ".join(filter(None, (agent.result.get("cause"), agent.result.get("detail"))))

@@ -12,7 +12,6 @@ from typing import Any
 from cachetools import LRUCache, cached
 
 from jitney.agents.redaction import without_secrets
-from jitney.agents.tools.function import validation_problems
 from jitney.errors import UsageError
 from jitney.graphs.values import objects
 from jitney.graphs.values.classes import Classes, MissingClass
@@ -93,6 +92,8 @@ def fits(stored: Any, hint: Any) -> bool:
 def stale_result(key: str, error: ValueError) -> UsageError:
     """The error for a result that was stored before new code changed its type."""
     from pydantic import ValidationError
+
+    from jitney.agents.tools.function import validation_problems
 
     if isinstance(error, MissingClass):
         return UsageError(f"The stored result of {key!r} cannot be loaded: {error}.")

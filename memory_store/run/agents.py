@@ -67,6 +67,11 @@ class AgentState:
     def finding(self) -> str:
         return f"{self.id}.md"
 
+    @property
+    def cause(self) -> str:
+        """Why it ended as partial or failed, with any detail."""
+        return ": ".join(filter(None, map(self.result.get, ("cause", "detail"))))
+
 
 class NewAgent(NamedTuple):
     """An agent that is about to be enrolled."""

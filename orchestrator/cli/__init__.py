@@ -5,41 +5,62 @@ from importlib import import_module
 
 import click
 
-from jitney.errors import JitneyError, StoreError, UsageError
+from jitney.errors import JitneyError, RunBusy, StoreError, UsageError
 from jitney.log import log_traceback
 from jitney.orchestrator.cli import collector
 from jitney.orchestrator.cli.terminal import FAILED, STOPPED, WRONG_CALL, say
-from jitney.orchestrator.control import RunBusy
 
-_MODULES = {
-    "run": ["run"],
-    "inspect": ["runs", "show", "transcript", "events", "files"],
-    "control": [
-        "wait",
-        "send",
-        "approve",
-        "reject",
-        "reply",
-        "signal",
-        "cancel",
-        "resume",
-        "delete",
+_SECTIONS = {
+    "Start runs": [
+        ("run", "run", "Have an agent do a task."),
+        ("worker", "worker", "Serve the runs of a module."),
+        ("schedule", "schedules", "Start a run at each time of a cron line."),
+        ("schedules", "schedules", "List the schedules."),
+        ("unschedule", "schedules", "Remove a schedule."),
+        ("mcp", "mcp", "Serve explorations to an MCP client."),
+        ("eval", "eval", "Measure accuracy and cost on your questions."),
     ],
-    "redo": ["retry", "fork", "replay"],
-    "worker": ["worker"],
-    "schedules": ["schedule", "schedules", "unschedule"],
-    "search": ["search"],
-    "report": ["report"],
-    "console": ["console"],
-    "check": ["check"],
-    "diff": ["diff", "apply", "rollback"],
-    "move": ["export", "import", "prune"],
-    "tenants": ["budget", "purge"],
-    "eval": ["eval"],
-    "mcp": ["mcp"],
-    "prepare": ["prepare"],
+    "See runs": [
+        ("runs", "show", "List runs, newest first."),
+        ("show", "show", "Show a run's status, agents, costs and answer."),
+        ("wait", "control", "Wait for a run, and print its answer."),
+        ("transcript", "inspect", "Print an agent's messages."),
+        ("events", "inspect", "Print a run's events, and follow them."),
+        ("files", "inspect", "Save what a run wrote under /outputs."),
+        ("report", "report", "Write a run's report, as one HTML page."),
+        ("console", "console", "Serve a live page for the store's runs."),
+        ("check", "check", "List the findings whose evidence has changed."),
+    ],
+    "Steer a run": [
+        ("send", "control", "Tell an agent something."),
+        ("approve", "control", "Approve what a run waits for."),
+        ("reject", "control", "Reject what a run waits for."),
+        ("reply", "control", "Answer a run's question."),
+        ("signal", "control", "Send a workflow a signal."),
+        ("cancel", "control", "Stop a run or one of its agents."),
+        ("resume", "control", "Go on with a run that has stopped."),
+        ("retry", "redo", "Do agents or keys again."),
+        ("fork", "redo", "Copy a run, up to a key or a turn."),
+        ("replay", "redo", "Check new code against unfinished runs."),
+    ],
+    "Work with files": [
+        ("diff", "diff", "Show what a run changed."),
+        ("apply", "diff", "Merge a run's draft into the workspace."),
+        ("rollback", "diff", "Undo what a run changed."),
+        ("search", "search", "Rank a folder's passages for a query."),
+    ],
+    "Look after a store": [
+        ("export", "move", "Write a run as plain files."),
+        ("import", "move", "Take an exported run in."),
+        ("delete", "control", "Delete a run."),
+        ("prune", "move", "Delete old runs that have ended."),
+        ("budget", "tenants", "Show or set a tenant's budget."),
+        ("purge", "tenants", "Erase a tenant's data."),
+        ("prepare", "prepare", "Build the python tool's interpreter ahead of time."),
+    ],
 }
-_COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
+"""Each command's name, module and gist. The list in --help needs none of the modules."""
+_COMMANDS = {name: module for commands in _SECTIONS.values() for name, module, _ in commands}
 
 
 class _Commands(click.Group):
@@ -53,6 +74,12 @@ class _Commands(click.Group):
             return None
         members = vars(import_module(f"{__name__}.{_COMMANDS[name]}")).values()
         return next(m for m in members if isinstance(m, click.Command) and m.name == name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), gist) for name, _, gist in commands])
 
 
 @click.group(

@@ -1,21 +1,14 @@
 """Putting a run's approvals and questions to the person at the terminal."""
 
-import json
 import sys
 
 import click
 
 from jitney.errors import UsageError
 from jitney.memory_store.run.waits import Approval
+from jitney.orchestrator.cli.standing import as_text
 from jitney.orchestrator.cli.terminal import say
 from jitney.orchestrator.handle import Run
-
-
-def as_text(approval: Approval) -> str:
-    if approval.diff:
-        return f"{approval.question}\n{approval.diff.rstrip()}"
-    has_call = approval.tool and not approval.is_question
-    return f"{approval.question} {json.dumps(approval.arguments) if has_call else ''}".rstrip()
 
 
 def ask_at_terminal(run: Run) -> bool:

@@ -5,10 +5,9 @@ import sys
 import click
 
 from jitney.orchestrator.cli import flags
-from jitney.orchestrator.cli.terminal import print_json, say
+from jitney.orchestrator.cli.terminal import print_json, printable, say
 from jitney.orchestrator.handle import find
 from jitney.orchestrator.runtime import open_host
-from jitney.orchestrator.showing import printable
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 
 from jitney.agents.agent import Agent
 from jitney.errors import UsageError
-from jitney.orchestrator.cli import flags, terminal
+from jitney.orchestrator.cli import flags, model_flags, terminal
 from jitney.orchestrator.cli.run import agent_flags, agent_from
 from jitney.orchestrator.evaluation.questions import read_questions
 from jitney.orchestrator.evaluation.scores import Score, score
@@ -80,7 +80,7 @@ def _judge(name: str | None, base: Agent) -> Agent | None:
 
     if name == "offline":
         raise UsageError("The model `offline` only quotes, so it cannot judge. Leave out --judge.")
-    model = flags.beside(base.model, name)
+    model = model_flags.beside(base.model, name)
     return judge_of(model) if model else None
 
 

@@ -15,7 +15,7 @@ from jitney.memory_store.archive import export_run, open_archive
 from jitney.memory_store.run.state import RunState
 from jitney.orchestrator import erasure
 from jitney.orchestrator.cli import flags, terminal
-from jitney.orchestrator.cli.outcome import brief, headline, next_steps
+from jitney.orchestrator.cli.standing import brief, headline, next_steps
 from jitney.orchestrator.runtime import open_host
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -60,7 +60,7 @@ def import_(dir: str, store: str, as_json: bool) -> None:
             terminal.say(f"  {name}: {', '.join(map(repr, values)) or 'none'}")
         if not all(map(os.path.isdir, permissions["dir"])):
             terminal.say("Its workspace is not on this machine. To go on, put it at the same path.")
-        for line in next_steps(host, run):
+        for line in next_steps(host.store, run):
             terminal.say(line)
 
 

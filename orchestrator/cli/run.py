@@ -16,7 +16,7 @@ from jitney.agents.terms import Unserved, honoured
 from jitney.errors import UsageError
 from jitney.memory_store.run.first_answer import first_answer
 from jitney.memory_store.run.state import RunState
-from jitney.orchestrator.cli import flags
+from jitney.orchestrator.cli import flags, model_flags
 from jitney.orchestrator.cli.outcome import attend
 from jitney.orchestrator.cli.terminal import say
 from jitney.orchestrator.options import INLINE, Options, new_id, new_run
@@ -25,7 +25,7 @@ from jitney.orchestrator.runtime import open_host
 _MODEL_SETTINGS = ("base_url", "key_env", "price", "effort", "batch")
 _MODEL_FLAGS = ("model", "sub_model", "summary_model", *_MODEL_SETTINGS)
 agent_flags = flags.together(
-    flags.model,
+    model_flags.model,
     click.option("--sub-model", metavar="PROVIDER:NAME", help="The model of the sub-agents."),
     click.option("--summary-model", metavar="PROVIDER:NAME", help="The model that summarises."),
     click.option(
@@ -78,11 +78,11 @@ def agent_from(given: dict[str, Any], kept: Agent | None = None) -> Agent:
     elif (kept or given.get("temporal")) and not (name or settings):
         model = None  # the run has its own, or workers elsewhere choose it
     else:
-        model = flags.chosen_model(name, settings)
+        model = model_flags.chosen_model(name, settings)
 
     def other_model(flag: str, kept_model: ModelLike | None) -> ModelLike | None:
         name = given.pop(flag)
-        return kept_model if name in (None, _name(kept_model)) else flags.beside(model, name)
+        return kept_model if name in (None, _name(kept_model)) else model_flags.beside(model, name)
 
     base = kept or Agent()
     compression = replace(

@@ -2,18 +2,23 @@
 
 import json
 import logging
+import re
 import sys
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
 import click
 
-from jitney.orchestrator.showing import printable
-
 DONE = 0
 FAILED = 1
 WRONG_CALL = 2
 STOPPED = 3
+# Control codes, the marks that reorder text, and what stands for bytes that are not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, width: int) -> str:

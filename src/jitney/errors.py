@@ -17,6 +17,10 @@ class LeaseLost(StoreError):
     """The error for a write to a run that another process now owns."""
 
 
+class RunBusy(JitneyError):
+    """The error for a run that a live process holds."""
+
+
 class Rejected(JitneyError):
     """The error for a person's rejection of what `ctx.approve` or a graph asked."""
 

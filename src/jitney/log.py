@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import MutableMapping
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any, cast
 
-import structlog
+if TYPE_CHECKING:
+    from structlog.stdlib import BoundLogger
 
 
 def _printable(_: object, __: str, fields: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
@@ -14,15 +16,29 @@ def _printable(_: object, __: str, fields: MutableMapping[str, Any]) -> MutableM
     return fields
 
 
-log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
-    logging.getLogger("jitney"),
-    processors=[
-        structlog.stdlib.filter_by_level,
-        _printable,
-        structlog.processors.LogfmtRenderer(key_order=["event"]),
-    ],
-    wrapper_class=structlog.stdlib.BoundLogger,
-)
+@cache
+def _logger() -> Any:
+    import structlog
+
+    return structlog.wrap_logger(
+        logging.getLogger("jitney"),
+        processors=[
+            structlog.stdlib.filter_by_level,
+            _printable,
+            structlog.processors.LogfmtRenderer(key_order=["event"]),
+        ],
+        wrapper_class=structlog.stdlib.BoundLogger,
+    )
+
+
+class _LazyLogger:
+    """The logger, made at its first line. structlog is slow to import, and many commands log none."""
+
+    def __getattr__(self, method: str) -> Any:
+        return getattr(_logger(), method)
+
+
+log = cast("BoundLogger", _LazyLogger())
 
 
 def log_traceback() -> None:

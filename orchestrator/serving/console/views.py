@@ -20,8 +20,10 @@ from jitney.orchestrator.showing import task_of
 
 FRESH_SECONDS = 0.2
 """For so long all pages are given the same data."""
-READING_SECONDS = 0.5
-"""The most that one look spends on a run's events. A page that is behind asks again at once."""
+READING_SECONDS = 0.2
+"""The most that a first look spends on a run's events. A page that is behind asks again at once."""
+CATCHING_UP = 10
+"""How many times as long a look reads if the last one was behind."""
 PAGE_RUNS = 50
 INBOX_REQUESTS = 200
 WATCHED_RUNS = 50
@@ -69,7 +71,8 @@ class WatchedRun:
         source = (run, store.workers.served())
         if source == self._last.source and run.status != "running" and not run.children:
             return self._last._replace(fresh_until=began + FRESH_SECONDS)
-        overview = self._contents.overview(READING_SECONDS)
+        was_behind = self._last.body and self._last.source is None
+        overview = self._contents.overview(READING_SECONDS * (CATCHING_UP if was_behind else 1))
         overview["files"] = [
             {"path": file["path"], "size": file["size"]}
             for file in store.record(self._id).outputs.listing()

@@ -80,7 +80,7 @@ def test_the_command_replies(runtime, cli):
 def test_on_a_terminal_the_command_asks_there_and_then(cli, monkeypatch, typed):
     moves = [[ASKING[0], call("ls")], lambda request: "|".join(request.results)]
     monkeypatch.setattr(
-        "jitney.orchestrator.cli.flags.chosen_model", lambda *_: ScriptedModel(moves)
+        "jitney.orchestrator.cli.model_flags.chosen_model", lambda *_: ScriptedModel(moves)
     )
     keyboard, terminal = pty.openpty()
     with open(keyboard, "wb", 0) as keys, open(terminal) as stdin:
