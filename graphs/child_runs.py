@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from jitney.graphs.waiting import Pause, earliest
+from jitney.memory_store.run.batches import resting_below
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.summary import RunSummary
@@ -49,7 +51,7 @@ class Standing(NamedTuple):
 
 def awaiting_children(record: Record, pause: Pause) -> Standing:
     """It is queued while any child can go on. After that it stands as they do. It blocks."""
-    descendants = record.children.descendants()
+    descendants = _without_looks(record)
     children = [run for run in descendants if run.parent == record.id]
     unfinished = [run for run in children if run.status in ("queued", "running", "waiting")]
     # With news, it gets another pass before it is settled.
@@ -64,6 +66,17 @@ def awaiting_children(record: Record, pause: Pause) -> Standing:
     runs = "a child run" if len(unfinished) == 1 else f"{len(unfinished):,} child runs"
     wake_at = pause.wake_at or time.time() + LOOK_AGAIN_SECONDS
     return Standing("queued", f"It waits for {runs}.", wake_at)
+
+
+def _without_looks(record: Record) -> list[RunSummary]:
+    """The descendants. A look at one's batches is no work, and its parent does not hear of it."""
+    later = time.time() + LOOK_AGAIN_SECONDS
+    with record.scope.db.snapshot():
+        resting = resting_below(record.scope.db, record.id)
+        return [
+            replace(run, wake_at=resting[run.id].until or later) if run.id in resting else run
+            for run in record.children.descendants()
+        ]
 
 
 def _is_at_work(run: RunSummary) -> bool:

@@ -30,13 +30,19 @@ async def cancel_batches(store: Store, id: str) -> None:
     """Cancel the batches of a cancelled run and its descendants, and give them a moment to end."""
 
     async def look_at_all() -> bool:
-        runs = await store.off_loop(with_open_batches, store.db, id)
-        return any([await _look(store, run, endpoints, at_once=True) for run in runs])
+        is_open = False
+        for run in await store.off_loop(with_open_batches, store.db, id):
+            try:
+                if run not in unreachable:
+                    is_open |= await _look(store, run, endpoints, at_once=True)
+            except _Unreachable:
+                unreachable.add(run)
+        return is_open
 
+    unreachable: set[str] = set()
     endpoints = Endpoints(None)
     try:
-        with suppress(_Unreachable):
-            await until_ended(look_at_all)
+        await until_ended(look_at_all)
     finally:
         await endpoints.aclose()
 
@@ -98,7 +104,7 @@ async def _look(store: Store, id: str, endpoints: Endpoints, *, at_once: bool) -
         status = (await store.off_loop(record.state)).status
         if status not in AT_REST:
             return False  # it has been resumed
-        collector = Collector(record, endpoints, lambda answered: None)
+        collector = Collector(record, endpoints)
         is_open = await collector.collect(at_once=at_once, cancels=status != "stopped")
         if collector.lacking:
             raise Halt(f"Only the run's own code has {min(collector.lacking)}.")

@@ -77,6 +77,8 @@ class BatchServer(ThreadingHTTPServer):
         """The body of each request that was answered."""
         self.deleted = []
         self.looks = 0
+        self.listings = 0
+        self.upload_errors = []
         self.answer = lambda body: f"Answer {task_of(body)}"
         """Gives a text, a Call, an Error or EXPIRED."""
         self.is_held = False
@@ -126,7 +128,8 @@ def serving(monkeypatch):
 
 def hurry(monkeypatch):
     monkeypatch.setattr(collector, "LOOK_SECONDS", (0.02, 0.02))
-    monkeypatch.setattr(collector, "DOUBT_SECONDS", 0)
+    for doubt in ("DOUBT_SECONDS", "LISTING_SECONDS", "SENDING_SECONDS"):
+        monkeypatch.setattr(collector, doubt, 0)
     monkeypatch.setattr(collector, "CALLS_A_SECOND", 10_000)
 
 
@@ -146,6 +149,9 @@ class _Handler(BaseHTTPRequestHandler):
         server = self.server
         raw = self.rfile.read(int(self.headers["content-length"] or 0))
         if self.path == "/v1/files":
+            if server.upload_errors:
+                error = server.upload_errors.pop()
+                return self._send({"error": error._asdict()}, error.status)
             head = f"content-type: {self.headers['content-type']}\r\n\r\n".encode()
             [file] = [part for part in message_from_bytes(head + raw).walk() if part.get_filename()]
             id = f"file-{len(server.files)}"
@@ -196,6 +202,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _list(self, query):
         """Two to a page."""
+        self.server.listings += 1
         ids = list(self.server.batches)[::-1]
         if after := query.get("after_id", query.get("after")):
             ids = ids[ids.index(after) + 1 :]

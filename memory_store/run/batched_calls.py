@@ -13,7 +13,10 @@ State = Literal["queued", "sent", "answered", "unserved"]
 error that a resume may cure."""
 _IS_AWAITED = (
     f"(SELECT status FROM agents WHERE run = {TABLE}.run AND id = {TABLE}.agent) = 'running'"
+    " AND NOT EXISTS (SELECT 1 FROM events"
+    f" WHERE run = {TABLE}.run AND agent = {TABLE}.agent AND seq > {TABLE}.seq)"
 )
+"""A call is outdated once its agent's journal has grown, as by a retry."""
 
 
 class BatchedCall(NamedTuple):
@@ -40,7 +43,7 @@ class BatchedCall(NamedTuple):
     attempts: int = 0
     """Those that have failed."""
     cost: float = 0
-    """Its worst case, once it is sent."""
+    """Its worst case, once it has been sent or has found no room."""
 
     @property
     def is_out(self) -> bool:
@@ -75,6 +78,10 @@ class BatchedCalls:
             scope.delete(TABLE, outdated, call.agent, call.seq, call.step)
             scope.db.execute(sql, *row.values(), scope.run, call.agent)
 
+    def note_cost(self, call: BatchedCall) -> None:
+        with self._scope.write():
+            self._scope.update(TABLE, call.id, cost=call.cost)
+
     def of_agent(self, agent: str, seq: int) -> list[tuple[BatchedCall, Any]]:
         """The calls that an agent made at this point of its journal, each with any answer."""
         answer = "CASE WHEN state IN ('answered', 'unserved') THEN data END AS data"
@@ -92,7 +99,7 @@ class BatchedCalls:
 
     def awaited(self) -> dict[str, str]:
         """The id of the call that each agent waits for, by the agent."""
-        where = f"state IN ('queued', 'sent') AND {_IS_AWAITED} ORDER BY seq"
+        where = f"state IN ('queued', 'sent') AND {_IS_AWAITED}"
         rows = self._scope.select(TABLE, where, columns="agent, id")
         return {row["agent"]: row["id"] for row in rows}
 
@@ -105,7 +112,7 @@ class BatchedCalls:
         """What there is to send, once the calls that no agent waits for have been deleted."""
         where = "state = 'queued' GROUP BY model, kind"
         with self._scope.write():
-            self._scope.delete(TABLE, f"state = 'queued' AND NOT {_IS_AWAITED}")
+            self._scope.delete(TABLE, f"state = 'queued' AND NOT ({_IS_AWAITED})")
             rows = self._scope.select(TABLE, where, columns="model, kind, count(*) AS length")
         return [Queue(**row) for row in rows]
 

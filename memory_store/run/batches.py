@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from jitney.memory_store.codec import pack
+from jitney.memory_store.codec import pack, unpack
 from jitney.memory_store.db.database import Database, marks, pages
 from jitney.memory_store.family import below
 from jitney.memory_store.run.batched_calls import TABLE, BatchedCall
@@ -32,7 +32,7 @@ class StoredBatch(NamedTuple):
     remote: str = ""
     """Its id at the provider. Empty until that is known."""
     doubted: float | None = None
-    """When its id or some results were first missed, or it was seen to be crowded out."""
+    """Until when its id or some results may still turn up, or when it was seen crowded out."""
     is_cancelled: int = 0
 
     def call_id(self, call: BatchedCall) -> str:
@@ -55,10 +55,11 @@ class Settled(NamedTuple):
 
 
 class Rest(NamedTuple):
-    """What a paused run waits for beside its batches. It holds until anything else happens."""
+    """The pause of a run that waits for batches. It holds until anything else happens."""
 
     until: float | None
-    needs_answer: bool
+    """When the run has something to do, whatever its batches do."""
+    needs_answer: bool = False
 
 
 class Workload(NamedTuple):
@@ -90,17 +91,29 @@ class Batches:
         self._ledger = ledger
         self._journals = Journals(scope)
 
-    def standing(self) -> tuple[bool, Rest | None]:
-        """Whether the run has any batched call or open batch, and its rest."""
+    def are_used(self) -> bool:
+        """Whether the run has any batched call or open batch."""
         calls = f"EXISTS (SELECT 1 FROM {TABLE} WHERE run = runs.id)"
         batches = "EXISTS (SELECT 1 FROM batches WHERE run = runs.id AND state = 'open')"
-        row = self._scope.run_row(f"rest, {calls} OR {batches} AS is_used")
-        rest = self._scope.unpack(row["rest"], "the pause")
-        return bool(row["is_used"]), rest and Rest(*rest)
+        return bool(self._scope.run_row(f"{calls} OR {batches} AS is_used")["is_used"])
 
     def rest(self, rest: Rest) -> None:
         with self._scope.write("news") as run:
             self._scope.update_run(rest=None if run["news"] else pack(rest))
+
+    def resting(self) -> Rest | None:
+        row = self._scope.run_row("rest, wake_at")
+        rest = row["wake_at"] and self._scope.unpack(row["rest"], "the pause")
+        return Rest(*rest) if rest else None
+
+    def rest_on(self, look: float) -> float | None:
+        """Put off the run's waking until the next look, and give its time. None if it is awake."""
+        with self._scope.write():
+            if not (rest := self.resting()):
+                return None
+            wake_at = min(look, rest.until or look)
+            self._scope.update_run(wake_at=wake_at)
+            return wake_at
 
     def open(self) -> list[StoredBatch]:
         columns = ", ".join(StoredBatch._fields)
@@ -203,8 +216,28 @@ def with_open_batches(db: Database, id: str) -> list[str]:
     return [row["run"] for row in db.query(sql, id, *bounds)]
 
 
+def resting_below(db: Database, id: str) -> dict[str, Rest]:
+    """The descendants of a run that are paused for their batches, by id."""
+    descendants, *bounds = below("id", id)
+    sql = f"SELECT id, rest FROM runs WHERE {descendants} AND rest IS NOT NULL AND wake_at > 0"
+    rows = db.query(sql, *bounds)
+    return {row["id"]: Rest(*unpack(row["rest"], row["id"], "the pause")) for row in rows}
+
+
+def unsettled_cost(db: Database, id: str) -> float:
+    """The worst case of the batches that a run at rest, or a descendant, has yet to pay for."""
+    descendants, *bounds = below("run", id)
+    status = "SELECT status FROM runs WHERE id = calls.run"
+    sql = (
+        "SELECT coalesce(sum(cost), 0) AS cost FROM calls WHERE state = 'batched'"
+        f" AND (run = ? OR {descendants}) AND ({status}) IN ({marks(AT_REST)})"
+    )
+    return float(db.query(sql, id, *bounds, *AT_REST)[0]["cost"])
+
+
 def left_with_batches(db: Database) -> list[str]:
     """The runs that are at rest, and have a batch that is due to be looked at."""
     status = "SELECT status FROM runs WHERE id = batches.run"
-    sql = f"SELECT DISTINCT run FROM batches WHERE due <= ? AND ({status}) IN ({marks(AT_REST)})"
+    where = f"due <= ? AND state = 'open' AND ({status}) IN ({marks(AT_REST)})"
+    sql = f"SELECT DISTINCT run FROM batches WHERE {where}"
     return [row["run"] for row in db.query(sql, time.time(), *AT_REST)]

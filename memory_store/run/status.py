@@ -32,7 +32,8 @@ class RunStatus(Transitions):
             if not state.can_be_taken:
                 return None
             self._ledger.lose_open()
-            self._scope.update_run(crashes=state.crashes_if_taken, claimed=state.cursor, news=0)
+            crashes = state.crashes_if_taken
+            self._scope.update_run(crashes=crashes, claimed=state.cursor, news=0, rest=None)
             self._set("running")
             return state
 

@@ -10,6 +10,7 @@ from jitney.agents.redaction import without_secrets
 from jitney.errors import StoreError, UsageError
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
+from jitney.graphs.model_calls.batches.resting import rests_on
 from jitney.graphs.waiting import Pause, Wait
 from jitney.memory_store.db.database import Unavailable
 from jitney.memory_store.run.record import Record
@@ -52,6 +53,8 @@ async def drive(
             if not watch.lease:
                 return False
             record = store.record(id, watch.lease)
+            if await rests_on(record):
+                return True
             async with _settling_failures(record, if_interrupted):
                 if run := await store.off_loop(_begin, record, gives_up):
                     supervisor = Supervisor(watch, run, signals)

@@ -15,6 +15,7 @@ from jitney.graphs.agent.runner import Runner
 from jitney.graphs.entry import Outcome, advance_run, define
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
+from jitney.graphs.model_calls.batches.resting import rests_on
 from jitney.graphs.waiting import Batch, Pause, Wait
 from jitney.graphs.workflows.kept_passes import KeptPasses
 from jitney.log import log, log_traceback
@@ -84,6 +85,8 @@ class Activities:
         run = await store.off_loop(store.find, job.run)
         if not run or not run.can_be_taken:
             return Report("left")
+        if run.wake_at and job.agent == LEAD and (look := await rests_on(store.record(run.id))):
+            return Report("left", pause=Pause(look=look))
         async with AsyncExitStack() as stack:
             try:
                 run, target = await self._accept(run)

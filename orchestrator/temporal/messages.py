@@ -49,7 +49,7 @@ class Report:
     progress: int = -1
     """Both as in the agent's next Job."""
     pause: Pause | None = None
-    """What else it waits for, if it is parked."""
+    """What else it waits for, if it is parked. If the run was left to rest, until when."""
     needs_no_other: bool = False
     """A workflow has cancelled any batch that `needed` does not name."""
     steered: list[str] | None = None

@@ -84,7 +84,7 @@ class RunWorkflow:
         pause = self._parked.get(LEAD, Pause())
         if status not in ("left", _TOO_LONG):
             is_over = await _in_store(SETTLE, Settlement(run, status, self._claim, pause), bool)
-        if is_over and status == "waiting" and pause.wake_at:
+        if is_over and status in ("waiting", "left") and pause.wake_at:
             await self._news_or_time(0, pause.wake_at)
             is_over = False
         if self._news or not is_over:
@@ -128,6 +128,8 @@ class RunWorkflow:
                 listens = pause != Pause() or report.steered is not None
                 await self._until_change([*batches.values()], pause, heard if listens else None)
             elif report.state != "parked":
+                if report.pause:
+                    self._parked[agent] = pause
                 return
             elif agent != LEAD and deliveries != self._deliveries:
                 pass  # the lead may have collected its answer since it looked

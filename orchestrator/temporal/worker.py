@@ -158,7 +158,7 @@ class TemporalWorker:
                     beaten = time.monotonic()
             self._busy -= 1
             report = done.result()
-        if report.state == "left":
+        if report.state == "left" and not report.pause:
             await self._tell_parent(job.run)
         return report
 

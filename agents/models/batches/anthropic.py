@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
+from functools import partial
 from typing import IO, Any
 from urllib.parse import quote
 
@@ -18,6 +19,7 @@ from jitney.agents.blocks import Json
 from jitney.agents.models.batches.api import (
     CLOCK_SKEW_SECONDS,
     Candidate,
+    Create,
     Gone,
     RemoteBatch,
     Result,
@@ -48,10 +50,12 @@ class AnthropicBatches:
     async def line(self, id: str, request: Request) -> bytes:
         return as_bytes({"custom_id": id, "params": self._provider.body(request)})
 
-    async def create(self, tag: str, lines: Sequence[bytes]) -> str:
+    async def prepare(self, tag: str, lines: Sequence[bytes]) -> Create:
         """A batch has no place for the tag. The ids of its requests begin with that."""
-        client = await self._provider.client()
         content = b'{"requests":[%s]}' % b",".join(lines)
+        return partial(self._create, await self._provider.client(), content)
+
+    async def _create(self, client: Any, content: bytes) -> str:
         try:
             created = await self._call(client.post, PATH, content=content)
         except Exception as error:

@@ -1,7 +1,7 @@
 """What jitney asks of a provider's batches, which answer many requests later, at half the price."""
 
 import json
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from typing import IO, Any, NamedTuple, Protocol
 
 from jitney.agents.blocks import Json
@@ -12,6 +12,8 @@ from jitney.errors import UsageError
 TIER = "batch"
 CLOCK_SKEW_SECONDS = 3_600
 """How far this machine's clock may be ahead of the provider's, for a lost batch to be found."""
+Create = Callable[[], Awaitable[str]]
+"""It makes a batch, and gives its id. After an error that is `billed`, the batch may exist."""
 
 
 class RemoteBatch(NamedTuple):
@@ -50,11 +52,11 @@ class BatchApi(Protocol):
     async def line(self, id: str, request: Request) -> bytes:
         """A request as it stands in a batch. Nothing is sent."""
 
-    async def create(self, tag: str, lines: Sequence[bytes]) -> str:
-        """Send a batch, and give its id. After an error that is `billed`, it may exist."""
+    async def prepare(self, tag: str, lines: Sequence[bytes]) -> Create:
+        """Do all that comes before the request that makes a batch. Nothing is billed."""
 
     async def candidates(self, tag: str, size: int, since: float) -> list[Candidate]:
-        """The batches that a `create` at the Unix time `since` may have made."""
+        """The batches that a `Create` at the Unix time `since` may have made."""
 
     async def look(self, id: str) -> RemoteBatch:
         """How a batch stands. Raises Gone."""
@@ -71,6 +73,10 @@ class BatchApi(Protocol):
 
 class Gone(Denied):
     """The error for a batch, or for results, that the provider does not have."""
+
+
+class CreationFailed(Transient):
+    """The error of a provider that has finished with a request, and may have made its batch."""
 
 
 class QueueFull(Transient):
@@ -108,9 +114,11 @@ def no_batches(what: str) -> UsageError:
 
 
 def creation_failure(failure: ModelError, status: int | None) -> ModelError:
-    """The failure of a `create`, from what it would be for a live call."""
+    """The failure of a `Create`, from what it would be for a live call."""
     if status in (404, 405, 501):
         return Denied(f"its server has no batches, so leave out batch=True, or --batch ({status})")
+    if status == 500:  # the others of its kind come from a gateway that has given up waiting
+        return CreationFailed(str(failure), billed=True)
     # The server may have failed after it made the batch. Only 529 says that it never began.
     failure.billed |= status is not None and status >= 500 and status != 529
     return failure

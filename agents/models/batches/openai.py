@@ -9,6 +9,7 @@ import json
 import tempfile
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,6 +22,7 @@ from jitney.agents.models.batches.api import (
     CLOCK_SKEW_SECONDS,
     TIER,
     Candidate,
+    Create,
     Gone,
     QueueFull,
     RemoteBatch,
@@ -74,7 +76,7 @@ class OpenAIBatches:
             raise self._provider.failure_of(error) from None
         raise Denied("its chat model answered without its client, so it cannot be batched")
 
-    async def create(self, tag: str, lines: Sequence[bytes]) -> str:
+    async def prepare(self, tag: str, lines: Sequence[bytes]) -> Create:
         try:
             upload = await self._client.files.create(
                 file=(f"{TAG}-{tag}.jsonl", b"\n".join(lines) + b"\n"),
@@ -83,13 +85,14 @@ class OpenAIBatches:
                 **self._options,
             )
         except Exception as error:
-            failure = self._creation_failure(error)
-            failure.billed = False  # a file is no batch
-            raise failure from None
+            raise self._creation_failure(error) from None
+        return partial(self._create, tag, upload.id, json.loads(lines[0])["url"])
+
+    async def _create(self, tag: str, file: str, url: Any) -> str:
         try:
             batch = await self._client.batches.create(
-                input_file_id=upload.id,
-                endpoint=json.loads(lines[0])["url"],
+                input_file_id=file,
+                endpoint=url,
                 completion_window="24h",
                 metadata={TAG: tag},
                 **self._options,
@@ -129,7 +132,7 @@ class OpenAIBatches:
 
     async def delete(self, batch: RemoteBatch) -> None:
         for id in filter(None, [batch.input, *batch.results]):
-            with self._classifying():
+            with suppress(Gone), self._classifying():
                 await self._client.files.delete(id, **self._options)
 
     async def _outcome(self, line: Json) -> Reply | ModelError | None:

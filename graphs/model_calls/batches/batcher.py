@@ -14,12 +14,9 @@ from jitney.graphs.model_calls.batches import collector
 from jitney.graphs.model_calls.batches.collector import Collector
 from jitney.graphs.model_calls.batches.sender import TRIAL_ABOVE, Sender
 from jitney.graphs.waiting import Wait, earliest
-from jitney.memory_store.run.batches import Rest
 from jitney.memory_store.threads import to_completion
 
 T = TypeVar("T")
-_AN_ANSWER = frozenset({""})
-"""Stands for the decisions that the last pass waited for, none of which has come."""
 
 
 class Batcher:
@@ -30,17 +27,13 @@ class Batcher:
         self._record = execution.record
         self._collector = Collector(self._record, execution.equipment.endpoints, self._on_answers)
         self._sender = Sender(execution, self._collector)
-        self._has_answers = False
-        """This owner has stored an answer."""
 
     async def around(self, make_pass: Callable[[], Awaitable[T | Wait]]) -> T | Wait:
         """Make passes until one ends the run, or waits for what no batch has answered yet."""
         execution = self._execution
         record = self._record
-        is_used, rest = await record.off_loop(record.batches.standing)
-        if is_used:
-            if wait := await self._wake(rest):
-                return wait
+        if await record.off_loop(record.batches.are_used):
+            await self._guarded(self._collector.collect())
             execution.waiter.batched = await record.off_loop(record.batched_calls.awaited)
             execution.gathering.add(0)
         while True:
@@ -53,18 +46,6 @@ class Batcher:
                 return result
             if wait := await self._before_pause(result):
                 return wait
-
-    async def _wake(self, rest: Rest | None) -> Wait | None:
-        """Look at the batches. Gives the last pass's wait, if another would only come to that."""
-        await self._guarded(self._collector.collect())
-        if not rest or self._has_answers or (rest.until and rest.until <= time.time()):
-            return None
-        await self._guarded(self._sender.send(is_idle=True))
-        if self._execution.halted:
-            return Wait()
-        if self._has_answers or self._collector.lacking or not (look := await self._next_look()):
-            return None
-        return Wait(_AN_ANSWER if rest.needs_answer else frozenset(), until=rest.until, look=look)
 
     async def _before_pause(self, wait: Wait) -> Wait | None:
         """Send what has gathered. None if an answer has come, so that the run goes on at once."""
@@ -143,7 +124,6 @@ class Batcher:
                 raise
 
     def _on_answers(self, calls: Mapping[str, str]) -> None:
-        self._has_answers |= bool(calls)
         self._sender.not_before = 0  # room may have come free
         self._execution.gathering.add(0)
         self._execution.waiter.hear_answers(calls)

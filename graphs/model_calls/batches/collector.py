@@ -4,6 +4,7 @@ It needs none of the run's code, so it also serves a run that is at rest.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
@@ -11,7 +12,13 @@ from contextlib import aclosing, suppress
 from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_fixed
 
 from jitney.agents.blocks import Json
-from jitney.agents.models.batches.api import BatchApi, Gone, QueueFull, RemoteBatch, Unanswered
+from jitney.agents.models.batches.api import (
+    BatchApi,
+    Gone,
+    QueueFull,
+    RemoteBatch,
+    Unanswered,
+)
 from jitney.agents.models.endpoint import Endpoint
 from jitney.agents.models.endpoints import Endpoints
 from jitney.agents.models.protocol import (
@@ -23,7 +30,7 @@ from jitney.agents.models.protocol import (
     Transient,
 )
 from jitney.graphs.faults import Halt
-from jitney.graphs.model_calls.batches import answers
+from jitney.graphs.model_calls.batches import answers, lost
 from jitney.graphs.model_calls.batches.models import find_endpoint
 from jitney.graphs.model_calls.payment import bill_for
 from jitney.log import log
@@ -35,10 +42,12 @@ LOOK_SECONDS = (1.0, 120.0)
 """The least and the most time between two looks at a batch. Between them, a tenth of its age."""
 DOUBT_SECONDS = 10.0
 """How long something must stay missing before it is given up. A large batch gets more."""
+LISTING_SECONDS = 60.0
+"""How long a batch may take to be listed, once the provider has answered that it failed."""
+SENDING_SECONDS = 600.0
+"""How long the provider may be at a request that it has not answered. Its SDK waits as long."""
 CALLS_A_SECOND = 100
 """The slowest that a provider is thought to take in a batch."""
-KEPT_SECONDS = 29 * 86_400
-"""How long the providers keep results."""
 CANCEL_SECONDS = 10.0
 """How long a cancel waits for its batches to end. Later, a worker or a resume pays for them."""
 PAGE = 500
@@ -51,7 +60,9 @@ OnAnswers = Callable[[Mapping[str, str]], None]
 class Collector:
     """The owner of a run's lease, as the one who follows its batches."""
 
-    def __init__(self, record: Record, endpoints: Endpoints, on_answers: OnAnswers) -> None:
+    def __init__(
+        self, record: Record, endpoints: Endpoints, on_answers: OnAnswers = lambda calls: None
+    ) -> None:
         self._record = record
         self._endpoints = endpoints
         self._on_answers = on_answers
@@ -77,6 +88,16 @@ class Collector:
             if is_due and (endpoint := await self.endpoint(batch.model)):
                 left -= await _Look(self, record, endpoint, batch).make(cancels)
         return bool(left)
+
+    async def has_work(self) -> bool:
+        """Whether `collect` has more to do than to put off the next looks, which this does."""
+        record = self._record
+        for batch in await record.off_loop(record.batches.open):
+            if (batch.due or 0) <= time.time():
+                endpoint = await self.endpoint(batch.model)
+                if not endpoint or await _Look(self, record, endpoint, batch).shows_work():
+                    return True
+        return False
 
     async def wind_down(self) -> None:
         """Cancel the open batches, and give them a moment to end, so that they can be paid for."""
@@ -151,6 +172,28 @@ class _Look:
         await self._note(due=next_look(self._batch.time))
         return False
 
+    async def shows_work(self) -> bool:
+        """Whether `make` would come further."""
+        try:
+            if await (self._has_ended() if self._batch.remote else self._may_be_settled()):
+                return True
+        except Transient as error:
+            log.warning("batch not reached", run=self._record.id, cause=str(error))
+        await self._note(due=next_look(self._batch.time))
+        return False
+
+    async def _has_ended(self) -> bool:
+        remote = await self._api.look(self._batch.remote)
+        if isinstance(remote.refusal, QueueFull):
+            return not await self._is_behind_others()
+        return remote.has_ended
+
+    async def _may_be_settled(self) -> bool:
+        """For a batch whose id was lost."""
+        if found := await lost.candidates(self._record, self._api, self._batch):
+            return any(each.is_certain or each.batch.has_ended for each in found)
+        return time.time() > (self._batch.doubted or 0)
+
     async def _follow(self, cancels: bool) -> bool:
         if not self._batch.remote and not await self._find():
             return self._batch.state == "ended"
@@ -168,8 +211,7 @@ class _Look:
             elif not await self._read(remote):
                 return False
         except Gone as error:
-            is_old = time.time() > self._batch.time + KEPT_SECONDS
-            if not (is_old or self._is_same_account):
+            if not (lost.has_lapsed(self._batch) or self._is_same_account):
                 raise
             return await self._lapse(str(error))
         with suppress(ModelError):
@@ -191,16 +233,15 @@ class _Look:
 
     async def _find(self) -> bool:
         """Look for a batch whose id was lost. If it was never made, its calls are queued again."""
-        record = self._record
         batch = self._batch
-        has_waited = await self._has_doubted_enough()  # before the listing, which must be as late
-        candidates = await self._api.candidates(batch.id, batch.size, batch.time)
-        ids = [each.batch.id for each in candidates]
-        known = await record.off_loop(record.batches.known_among, ids)
-        candidates = [each for each in candidates if each.batch.id not in known]
-        for remote, is_certain in candidates:
-            if is_certain or (remote.has_ended and await self._holds_ours(remote)):
-                await self._note("found", remote=remote.id, doubted=None)
+        if batch.doubted is None:
+            seconds = max(batch.time + SENDING_SECONDS - time.time(), DOUBT_SECONDS)
+            await self._note("lost", doubted=doubt_ends(batch, seconds))
+        has_waited = time.time() > (batch.doubted or math.inf)  # the listing must be as late
+        candidates = await lost.candidates(self._record, self._api, batch)
+        for candidate in candidates:
+            if await lost.is_same(self._api, batch, candidate):
+                await self._note("found", remote=candidate.batch.id, doubted=None)
                 return True
         if has_waited and all(each.batch.has_ended for each in candidates):
             error = Transient("its batch was never made")
@@ -209,17 +250,6 @@ class _Look:
             is_lost = not self._is_same_account
             await self._collector.end(batch._replace(trial=""), rest, "unsent", is_lost=is_lost)
             self._batch = batch._replace(state="ended")
-        return False
-
-    async def _holds_ours(self, remote: RemoteBatch) -> bool:
-        try:
-            async with aclosing(self._api.results(remote)) as results:
-                async for result in results:
-                    if result.id.startswith(self._batch.id):
-                        return True
-        except Gone:
-            # If it is as old as ours, it may be ours, and must not be bought again unasked.
-            return time.time() > self._batch.time + KEPT_SECONDS
         return False
 
     async def _read(self, remote: RemoteBatch) -> bool:
@@ -264,7 +294,10 @@ class _Look:
 
     async def _lapse(self, cause: str) -> bool:
         """Give up the results that are missing, once they have been so for long enough."""
-        if not await self._has_doubted_enough():
+        if self._batch.doubted is None:  # the provider may still be writing them out
+            await self._note(doubted=doubt_ends(self._batch, DOUBT_SECONDS))
+            return False
+        if time.time() <= self._batch.doubted:
             return False
         calls = await self._calls()
         error = answers.Lapsed(
@@ -275,14 +308,6 @@ class _Look:
         rest = [answers.failed(call, error) for call in calls]
         await self._collector.end(self._batch, rest, "lapsed", is_lost=True)
         return True
-
-    async def _has_doubted_enough(self) -> bool:
-        """The provider may still be taking in a batch, or writing out its results."""
-        batch = self._batch
-        if batch.doubted is None:
-            await self._note("" if batch.remote else "lost", doubted=time.time())
-            return False
-        return time.time() > batch.doubted + DOUBT_SECONDS + batch.size / CALLS_A_SECOND
 
     async def _calls(self) -> list[BatchedCall]:
         return await self._record.off_loop(self._record.batched_calls.in_batch, self._batch.id)
@@ -301,6 +326,10 @@ async def until_ended(look: Callable[[], Awaitable[bool]]) -> None:
         retry_error_callback=lambda _: None,
     )
     await retrying(look)
+
+
+def doubt_ends(batch: StoredBatch, seconds: float) -> float:
+    return time.time() + seconds + batch.size / CALLS_A_SECOND
 
 
 def next_look(sent: float) -> float:

@@ -19,8 +19,10 @@ def keep_at_hand(run: str, model: BatchModel) -> None:
 def find_endpoint(endpoints: Endpoints, run: str, identity: Json) -> Endpoint | None:
     """None if only the run's code has the model. Raises UsageError, as for a missing key."""
     batched = [(each, each.batches) for each in endpoints.connected if each.batches]
-    if same := [each for each, model in batched if model.key == identity["key"]]:
-        return same[0]
+    for endpoint, connected in batched:
+        if connected.key == identity["key"]:
+            keep_at_hand(run, connected)
+            return endpoint
     if identity["settings"]:
         return endpoints.of(stored_model(identity["settings"]))
     if model := _at_hand.get((run, identity["key"])):

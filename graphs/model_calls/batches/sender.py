@@ -8,12 +8,13 @@ from functools import cache
 from itertools import accumulate, takewhile
 from uuid import uuid4
 
+from jitney.agents.models.batches.api import BatchApi, Create, CreationFailed
 from jitney.agents.models.endpoint import Endpoint
 from jitney.agents.models.protocol import ModelError, Request
 from jitney.graphs.execution import Execution
 from jitney.graphs.model_calls.admission import ROOM_SECONDS
-from jitney.graphs.model_calls.batches import answers
-from jitney.graphs.model_calls.batches.collector import LOOK_SECONDS, Collector, next_look
+from jitney.graphs.model_calls.batches import answers, collector
+from jitney.graphs.model_calls.batches.collector import Collector, next_look
 from jitney.graphs.model_calls.batches.gathering import MOST_CALLS
 from jitney.graphs.model_calls.caps import over_limit
 from jitney.graphs.model_calls.payment import Payment
@@ -75,11 +76,14 @@ class Sender:
         if not (calls := await self._fitting(batch, endpoint, calls, first["shortest"], is_idle)):
             return False
         calls, lines = await self._written(batch, endpoint, calls)
+        if not calls:
+            return True
+        # First, so that a crash leaves a batch in doubt only if it comes during the request itself.
+        create = await _prepared(endpoint.batches.api, batch.id, lines)
         batch = batch._replace(size=len(calls), time=time.time(), due=time.time())
-        refusal = await record.off_loop(record.batches.begin, batch, calls) if calls else None
-        if refusal or not calls:
+        if await record.off_loop(record.batches.begin, batch, calls):
             return True  # the calls or the room have changed meanwhile
-        return await self._create(batch, endpoint, lines)
+        return await self._create(batch, create)
 
     async def _fitting(
         self,
@@ -99,6 +103,7 @@ class Sender:
                 continue
             if not is_idle or refusal.held_by:
                 self.not_before = time.time() + ROOM_SECONDS
+                await record.off_loop(record.batched_calls.note_cost, calls[0])
                 return []
             [call] = calls
             max_tokens = payment.shortened(call.prompt, call.max_tokens, refusal)
@@ -133,20 +138,22 @@ class Sender:
             await asyncio.sleep(0)
         return held, lines
 
-    async def _create(self, batch: StoredBatch, endpoint: Endpoint, lines: list[bytes]) -> bool:
+    async def _create(self, batch: StoredBatch, create: Create) -> bool:
         """The one attempt to make a batch. If its answer is lost, the collector looks for it."""
-        assert endpoint.batches
         record = self._record
         try:
-            remote = await endpoint.batches.api.create(batch.id, lines)
+            remote = await create()
         except ModelError as error:
             if error.billed:
                 log.warning("batch not confirmed", run=record.id, cause=str(error))
+                if isinstance(error, CreationFailed):
+                    until = collector.doubt_ends(batch, collector.LISTING_SECONDS)
+                    await record.off_loop(record.batches.note, batch, "lost", doubted=until)
                 return False
             calls = await record.off_loop(record.batched_calls.in_batch, batch.id)
             had_others = len(await record.off_loop(record.batches.open)) > 1
             await self._collector.refused(batch, error, had_others=had_others)
-            least, most = LOOK_SECONDS
+            least, most = collector.LOOK_SECONDS
             backoff = min(least * 2 ** max(call.attempts for call in calls), most)
             self.not_before = time.time() + (getattr(error, "wait", None) or backoff)
             return False
@@ -154,6 +161,20 @@ class Sender:
         await record.off_loop(record.batches.note, batch, "sent", remote=remote, due=due)
         log.info("batch sent", run=record.id, batch=remote, requests=batch.size)
         return True
+
+
+async def _prepared(api: BatchApi, tag: str, lines: Sequence[bytes]) -> Create:
+    """A failure is put off until the batch is recorded, where it counts as any other refusal."""
+    try:
+        return await api.prepare(tag, lines)
+    except ModelError as error:
+        failure = error
+        failure.billed = False
+
+    async def fail() -> str:
+        raise failure
+
+    return fail
 
 
 def _priced(payment: Payment, calls: Sequence[BatchedCall]) -> list[BatchedCall]:

@@ -18,7 +18,7 @@ from jitney.memory_store.run.scope import Scope  # noqa: E402
 
 name, store, seed, kills, cap = sys.argv[1:]
 collector.LOOK_SECONDS = (0.02, 0.02)
-collector.DOUBT_SECONDS = 0.1
+collector.DOUBT_SECONDS = collector.SENDING_SECONDS = 0.1
 collector.PAGE = 2
 sdk = "anthropic" if name.startswith("anthropic") else "langchain_openai"
 for module in (sdk, "jitney.graphs.entry", "jitney.graphs.agent.loop"):

@@ -8,7 +8,7 @@ from support import Strict, eventually, store_of
 
 from jitney import Agent, Model, Price, Runtime, workflow
 from jitney.graphs.model_calls import admission
-from jitney.graphs.model_calls.batches import collector, sender
+from jitney.graphs.model_calls.batches import collector, resting, sender
 
 
 def held(runtime, server, target, **options):
@@ -49,6 +49,7 @@ def test_a_cap_in_tokens_bounds_a_model_with_no_price(runtime, server, job):
 
 def test_a_tenants_budget_holds_across_runs_with_no_process(runtime, server, job, monkeypatch):
     monkeypatch.setattr(sender, "ROOM_SECONDS", 0.05)
+    monkeypatch.setattr(resting, "ROOM_SECONDS", 0.05)
     runtime.set_budget("acme", 0.35)
     target = job(3)
     first = held(runtime, server, target, tenant="acme")
