@@ -19,7 +19,7 @@ from jitney.graphs.execution import leave_graph
 from jitney.graphs.model_calls.batches.batcher import Batcher
 from jitney.graphs.model_calls.caps import announce_halt
 from jitney.graphs.tracing import telemetry, traces
-from jitney.graphs.waiting import Pause, Wait
+from jitney.graphs.waiting import Pause, Wait, earliest
 from jitney.graphs.workflows.context import Workflow
 from jitney.graphs.workflows.kept_passes import KeptPasses
 from jitney.graphs.workflows.play import definitions, play
@@ -40,11 +40,11 @@ class Outcome(NamedTuple):
 
 def paused(record: Record, pause: Pause) -> Outcome:
     """How a run stands while it has no owner. It blocks."""
-    if pause.needs_children:
-        status, reason, wake_at = awaiting_children(record, replace(pause, until=pause.wake_at))
-        return Outcome(status, reason, None, wake_at)
     if pause.look is not None:
         return _waiting_for_batches(record, pause)
+    if pause.needs_children:
+        status, reason, wake_at = awaiting_children(record, pause)
+        return Outcome(status, reason, None, wake_at)
     if pause.until is None:
         return Outcome("waiting", f"It waits for {record.inbox.awaited()}.")
     until = time.strftime("until %Y-%m-%d %H:%M:%S UTC", time.gmtime(pause.until))
@@ -56,12 +56,21 @@ def paused(record: Record, pause: Pause) -> Outcome:
 
 
 def _waiting_for_batches(record: Record, pause: Pause) -> Outcome:
-    record.batches.rest(Rest(pause.until, pause.needs_answer))
-    awaited = str(record.batches.workload())
-    if pause.needs_answer:
+    awaited = record.batches.workload()
+    until = pause.until
+    if pause.needs_children:
+        status, reason, until = awaiting_children(record, replace(pause, look=None))
+        if status == "stopped":
+            return Outcome(status, reason)
+        reason = f"{reason} It also waits for {awaited}."
+    elif pause.needs_answer:
+        status = "waiting"
         reason = f"It waits for {record.inbox.awaited()}, and for {awaited}."
-        return Outcome("waiting", reason, None, pause.wake_at)
-    return Outcome("queued", f"It waits for {awaited}.", None, pause.wake_at)
+    else:
+        status = "queued"
+        reason = f"It waits for {awaited}."
+    record.batches.rest(Rest(until))
+    return Outcome(status, reason, None, earliest([until, pause.look]))
 
 
 async def advance_run(

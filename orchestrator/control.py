@@ -104,6 +104,7 @@ def cancel(store: Store, id: str, agent: str | None = None) -> None:
     below = StoredChildren(store.record(id).scope).descendants()
     for each in [id, *(child.id for child in below)]:
         _cancel_if_abandoned(store, each)
+    cancel_batches_now(store, id)
 
 
 def _cancel_if_abandoned(store: Store, id: str) -> None:
@@ -112,7 +113,6 @@ def _cancel_if_abandoned(store: Store, id: str) -> None:
         with suppress(RunBusy), owned(store, id) as record:
             if record.state().status == "running":
                 record.status.settle("cancelled", CANCELLED)
-    cancel_batches_now(store, id)
 
 
 def delete(store: Store, id: str) -> None:
