@@ -1,6 +1,7 @@
 """Copying a run's rows to a new run, as far as a cut lets them through."""
 
 import math
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -149,22 +150,30 @@ class Copier:
         self._copy("signals", [{"id": id} for id in self._kept_signals])
 
     def _messages_and_uploads(self) -> None:
-        """The uploads that came with a message are left out with it."""
+        """The uploads that came with a message are left out with it, for those they replaced."""
         cut = self._cut
         events = self._timeline.of_kinds("message")
         shown = {event.data["number"] for event in events if event.cursor < cut.of(event.agent)}
         messages = []
-        added: set[str] = set()
-        for row in self._rows("messages", "number, files"):
+        earlier: dict[str, str | None] = {}
+        for row in sorted(self._rows("messages", "number, files"), key=lambda row: row["number"]):
+            replaced = self._source.scope.unpack(row["files"], "a message") or {}
             if cut.is_whole or row["number"] in shown:
                 messages.append(row)
+                self._uses.update(filter(None, replaced.values()))
+                earlier = {path: id for path, id in earlier.items() if path not in replaced}
             else:
-                files = self._source.scope.unpack(row["files"], "a message") or {}
-                added.update(path for path, was_new in files.items() if was_new)
+                earlier = replaced | earlier
         self._copy("messages", messages)
-        uploads = self._rows("uploads", "path, content", lambda row: row["path"] not in added)
+        uploads = self._rows("uploads", "path, content", lambda row: row["path"] not in earlier)
         self._copy("uploads", uploads)
         self._uses.update(row["content"] for row in uploads)
+        for path, id in earlier.items():
+            if id:
+                [size] = self._source.scope.select("contents", "id = ?", id, columns="size")
+                upload = {"path": path, "content": id, "modified": time.time()}
+                self._target.scope.insert("uploads", upload | size)
+                self._uses[id] += 1
 
     # What they wrote
 

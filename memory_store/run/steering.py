@@ -76,11 +76,11 @@ class Steering:
                 return int(known[0]["number"])
             if agent != LEAD:
                 self._check_listens(self._agents.get(agent))
-            are_new = {name: self._upload(name, data) for name, data in files.items()}
+            replaced = {name: self._upload(name, data) for name, data in files.items()}
             [last] = self._scope.select("messages", columns="max(number) AS number")
             number: int = (last["number"] or 0) + 1
             row = {"number": number, "agent": agent, "text": pack(text)}
-            row |= {"files": pack(are_new), "origin": origin and digest(origin)}
+            row |= {"files": pack(replaced), "origin": origin and digest(origin)}
             self._scope.insert("messages", row | self._announce("sent", agent))
             reopened: tuple[str, ...] = ("done", "failed") if agent == LEAD else ()
             reopened += ("stopped",) if is_new_fork(self._scope) else ()
@@ -166,16 +166,14 @@ class Steering:
                 "take a message. Cancel it, or let it end."
             )
 
-    def _upload(self, name: str, data: bytes) -> bool:
-        """Store a file, in place of any of its name. True if there was none."""
+    def _upload(self, name: str, data: bytes) -> str | None:
+        """Store a file. Gives the id of any content that it replaces, which a fork may need."""
         folders = map(str, PurePosixPath(name).parents[:-1])
         if self._uploads.has_folder(name) or any(map(self._uploads.listing, folders)):
             raise UsageError(
                 f"With the upload {name}, one name would be both a file and a folder. Rename it."
             )
-        is_new = not self._uploads.listing(name)
-        self._uploads.write(name, data)
-        return is_new
+        return self._uploads.supersede(name, data)
 
     def _announce(self, kind: str, agent: str) -> Row:
         """Count one more, and give the `cursor` at which it came."""

@@ -61,6 +61,14 @@ class StoredUploads:
             if data is not None:
                 self.add(path, data)
 
+    def supersede(self, path: str, data: bytes) -> str | None:
+        """Store a file. If the path had one, the caller now holds the id of its content."""
+        with self.scope.write():
+            old = self._content_at(path)
+            self.scope.delete("uploads", "path = ?", path)
+            self.add(path, data)
+            return old
+
     def update(self, path: str, change: Callable[[bytes | None], bytes | None]) -> None:
         """Replace a file with `change(old)`."""
         with self.scope.write():
