@@ -9,7 +9,7 @@ from jitney.graphs.agent.finding import Finding
 from jitney.graphs.workflows.calls.agent_tasks import AgentCall
 from jitney.graphs.workflows.calls.agents import AgentSteps
 from jitney.graphs.workflows.calls.each_work import EachWork
-from jitney.graphs.workflows.calls.unfinished import AgentFailed
+from jitney.graphs.workflows.calls.unfinished import AgentFailed, is_unfinished
 from jitney.graphs.workflows.claims import Claims
 from jitney.memory_store.run.agents import fan_out_of
 from jitney.memory_store.run.fan_outs import size_key
@@ -70,7 +70,7 @@ class _Window:
                 name = self._open.pop(branch)
                 width = branch.result() or width
                 finding = self._agents.finding(call.key, name, call.agent)
-                if finding.status == "done" or call.on_failure == "keep":
+                if call.on_failure == "keep" or not is_unfinished(finding):
                     yield name, finding
                 else:
                     unfinished.append(finding)

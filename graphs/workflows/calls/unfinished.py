@@ -44,11 +44,11 @@ def raise_if_unfinished(
     elif "keep" in (asked, recorded):
         return
     else:
-        unfinished = [each for each in findings if _is_unfinished(each)]
+        unfinished = [each for each in findings if is_unfinished(each)]
     if unfinished:
         raise AgentFailed(key, unfinished)
 
 
-def _is_unfinished(finding: Finding) -> bool:
+def is_unfinished(finding: Finding) -> bool:
     """Whoever cancelled an agent wants the run to go on without it."""
     return finding.status != "done" and finding.cause != CANCELLED_AGENT
