@@ -16,7 +16,6 @@ from jitney.graphs.model_calls.caps import over_limit
 from jitney.graphs.model_calls.payment import HOW_TO_PRICE, Payment
 from jitney.graphs.model_calls.rate_limits import Blocked, Ticket
 from jitney.graphs.model_calls.service import Service
-from jitney.graphs.waiting import earliest
 from jitney.memory_store.run.ledger import Refusal, Reservation
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.threads import to_completion
@@ -28,6 +27,7 @@ NOTABLE_SECONDS = 1
 """A shorter wait is no event."""
 ROOM_SECONDS = 30.0
 """How soon a call asks again while the batches of other runs take up its room."""
+LONGEST_ROOM_SECONDS = 1_800.0
 SHORTEST_REPLY = 1_024
 """Tokens. With room for fewer, a model that thinks would seldom finish."""
 
@@ -157,11 +157,12 @@ class Admission:
             raise over_limit(refusal, worst)
 
     async def _wait_for_batches(self) -> Postponed:
-        """The call goes on after the next look at the batches that take up its room."""
+        """The call asks again ever less often. A batch that ends wakes a paused run sooner."""
         record = self.execution.record
         batches = await record.off_loop(record.batches.open)
-        until = earliest(batch.due for batch in batches) or time.time() + ROOM_SECONDS
-        until = max(until, time.time() + NOTABLE_SECONDS)
+        now = time.time()
+        seconds = (now - batches[0].time) / 2 if batches else ROOM_SECONDS
+        until = now + min(max(seconds, NOTABLE_SECONDS), LONGEST_ROOM_SECONDS)
         await announce_wait(self.execution, self.call, "room that a batch has reserved", until)
         return Postponed(until)
 

@@ -59,7 +59,6 @@ class Rest(NamedTuple):
 
     until: float | None
     """When the run has something to do, whatever its batches do."""
-    needs_answer: bool = False
 
 
 class Workload(NamedTuple):

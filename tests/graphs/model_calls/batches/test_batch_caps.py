@@ -1,6 +1,7 @@
 """A batch is reserved before it is sent, and what it finished is paid for whatever ends the run."""
 
 import asyncio
+import time
 
 import pytest
 from batch_server import MODELS, queued, work_until
@@ -82,8 +83,11 @@ def test_a_live_call_waits_for_the_room_that_a_batch_takes_up(runtime, server, m
             "wait" in [event.kind for event in store_of(runtime).record(run.id).journals.after(0)]
         ),
     )
+    record = store_of(runtime).record(run.id)
+    record.batches.note(record.batches.open()[0], time=time.time() - 86_400)
+    work_until(run, lambda: (record.batches.resting().until or 0) > time.time() + 1_000)
     server.is_held = False
-    assert run.wait().answer == ["done", "done"]
+    assert run.wait(10).answer == ["done", "done"]
 
 
 def test_a_cancel_pays_for_what_had_finished_and_keeps_it(runtime, server, job, name, tmp_path):
