@@ -230,18 +230,18 @@ def _open(path: Path, version: int) -> sqlite3.Connection:
 
 
 def _create(db: sqlite3.Connection) -> None:
-    from sqlite_utils import Database
-
-    schema = Database(db, execute_plugins=False)
-    columns = {"id": int, "path": bytes, "stamp": str, "digest": str, "scans": str}
-    schema.create_table("files", columns | {"is_cut": int}, pk="id")
-    columns = {"chunk": int, "model": str, "vector": bytes}
-    schema.create_table("vectors", columns, pk=("chunk", "model"))
+    db.execute(
+        "create table files"
+        " (id integer primary key, path blob, stamp text, digest text, scans text, is_cut integer)"
+    )
+    db.execute(
+        "create table vectors (chunk integer, model text, vector blob, primary key (chunk, model))"
+    )
     for table, names in COLUMNS.items():
         # The terms arrive ready, so the tokenizer only has to split at spaces.
-        schema.execute(f"create virtual table {table} using fts5({names}, tokenize=ascii)")
+        db.execute(f"create virtual table {table} using fts5({names}, tokenize=ascii)")
         # Fewer, larger segments: else merging them makes a build grow faster than its folder.
-        schema.execute(f"insert into {table} ({table}, rank) values ('hashsize', {8 * 2**20})")
+        db.execute(f"insert into {table} ({table}, rank) values ('hashsize', {8 * 2**20})")
     db.commit()
 
 

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 
 from jitney.agents.agent import Agent
-from jitney.errors import UsageError
+from jitney.errors import RunBusy, UsageError
 from jitney.graphs.redo import retry as retrying
 from jitney.graphs.redo.fork import Point as Point
 from jitney.graphs.redo.fork import awaited_children, copy_until
@@ -16,7 +16,7 @@ from jitney.memory_store.run.forks import FORKED
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import Store, check_id
-from jitney.orchestrator.control import RunBusy, owned
+from jitney.orchestrator.control import owned
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.options import Target, check_target, new_id
 

@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import lru_cache
 
@@ -23,7 +23,7 @@ from jitney.memory_store.db.connections import (
     begin_sql,
     is_lost,
 )
-from jitney.memory_store.db.database import PAGE, Conflict, Row, Sql, Unavailable
+from jitney.memory_store.db.database import PAGE, Conflict, Row, Unavailable
 from jitney.memory_store.family import root_of
 from jitney.memory_store.location import without_password
 
@@ -228,33 +228,11 @@ class Postgres:
             ) from None
 
 
-class _PostgresBuilder:
-    """A `schema.Builder` for PostgreSQL."""
+class _PostgresStatements:
+    """The `Sql` of one connection, for a migration."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-
-    def table(self, name: str, key: Sequence[str], /, **columns: type) -> None:
-        fields = ", ".join(f"{column} {_TYPES[kind]}" for column, kind in columns.items())
-        self.connection.execute(f"CREATE TABLE {name} ({fields}, PRIMARY KEY ({', '.join(key)}))")
-
-    def index(self, table: str, *columns: str, unique: bool = False) -> None:
-        kind = "UNIQUE INDEX" if unique else "INDEX"
-        self.connection.execute(f"CREATE {kind} ON {table} ({', '.join(columns)})")
-
-    def columns(self, table: str, /, **columns: type) -> None:
-        for name, kind in columns.items():
-            self.connection.execute(f"ALTER TABLE {table} ADD COLUMN {name} {_TYPES[kind]}")
-
-    def drop(self, table: str) -> None:
-        self.connection.execute(f"DROP TABLE IF EXISTS {SCHEMA}.{table}")
-
-    def drop_columns(self, table: str, *columns: str) -> None:
-        for column in columns:
-            self.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
-
-    def rewrite(self, change: Callable[[Sql], None]) -> None:
-        change(self)
 
     def query(self, sql: str, *params: object) -> list[Row]:
         return _rows(_execute(self.connection, sql, params))
@@ -281,7 +259,7 @@ def _migrate(connection: Connection, migrations: Sequence[schema.Migration]) -> 
                 connection.execute(f"CREATE SCHEMA {SCHEMA}")
             connection.execute("CREATE TABLE format AS SELECT 0 AS version")
         for migration in schema.pending(migrations, version):
-            migration(_PostgresBuilder(connection))
+            migration(schema.SqlBuilder(_PostgresStatements(connection), _TYPES, SCHEMA))
         _execute(connection, "UPDATE format SET version = ?", [len(migrations)])
 
 

@@ -1,6 +1,6 @@
 """What a migration may do, and the tables that a list of migrations leads to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from jitney.errors import UsageError
@@ -31,6 +31,38 @@ class Builder(Protocol):
 
 
 Migration = Callable[[Builder], None]
+
+
+class SqlBuilder:
+    """A `Builder` that changes a database. `types` has its SQL for each type of column."""
+
+    def __init__(self, db: Sql, types: Mapping[type, str], schema: str) -> None:
+        self._db = db
+        self._types = types
+        self._schema = schema
+
+    def table(self, name: str, key: Sequence[str], /, **columns: type) -> None:
+        fields = ", ".join(f"{column} {self._types[kind]}" for column, kind in columns.items())
+        self._db.execute(f"CREATE TABLE {name} ({fields}, PRIMARY KEY ({', '.join(key)}))")
+
+    def index(self, table: str, *columns: str, unique: bool = False) -> None:
+        kind = "UNIQUE INDEX" if unique else "INDEX"
+        name = "_".join(["idx", table, *columns])
+        self._db.execute(f"CREATE {kind} {name} ON {table} ({', '.join(columns)})")
+
+    def columns(self, table: str, /, **columns: type) -> None:
+        for name, kind in columns.items():
+            self._db.execute(f"ALTER TABLE {table} ADD COLUMN {name} {self._types[kind]}")
+
+    def drop(self, table: str) -> None:
+        self._db.execute(f"DROP TABLE IF EXISTS {self._schema}.{table}")
+
+    def drop_columns(self, table: str, *columns: str) -> None:
+        for column in columns:
+            self._db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+
+    def rewrite(self, change: Callable[[Sql], None]) -> None:
+        change(self._db)
 
 
 class Table(NamedTuple):

@@ -20,13 +20,14 @@ from tenacity import (
 
 from jitney.errors import StoreError, UsageError
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.database import Conflict, Row, Sql, Unavailable
+from jitney.memory_store.db.database import Conflict, Row, Unavailable
 from jitney.memory_store.db.forks import close_before_fork
 from jitney.memory_store.location import make_folder
 
 T = TypeVar("T")
 BUSY_SECONDS = 60
 QUICK_REWRITE_BYTES = 32 * 2**20
+_TYPES = {str: "TEXT", int: "INTEGER", float: "REAL", bytes: "BLOB", schema.Binary: "BLOB"}
 
 
 class Sqlite:
@@ -210,53 +211,27 @@ def _taking_turns(folder: Path) -> Iterator[None]:
 def _migrate(connection: sqlite3.Connection, migrations: Sequence[schema.Migration]) -> None:
     connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
     connection.execute("PRAGMA journal_mode = WAL")
-    builder = _SqliteBuilder(connection)
-    with builder.db.atomic():
+    builder = schema.SqlBuilder(_SqliteStatements(connection), _TYPES, "main")
+    with connection:  # it commits, or else rolls back
+        connection.execute("BEGIN IMMEDIATE")
         for migration in schema.pending(migrations, _version(connection)):
             migration(builder)
         connection.execute(f"PRAGMA user_version = {len(migrations)}")
 
 
-class _SqliteBuilder:
-    """A `schema.Builder` for SQLite."""
+class _SqliteStatements:
+    """The `Sql` of one connection, for a migration."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        import sqlite_utils
-
-        self.db = sqlite_utils.Database(connection, execute_plugins=False)
-
-    def table(self, name: str, key: Sequence[str], /, **columns: type) -> None:
-        types = {column: _stored_type(kind) for column, kind in columns.items()}
-        self.db.create_table(name, types, pk=tuple(key))
-
-    def index(self, table: str, *columns: str, unique: bool = False) -> None:
-        self.db.table(table).create_index(columns, unique=unique)
-
-    def columns(self, table: str, /, **columns: type) -> None:
-        for name, kind in columns.items():
-            self.db.table(table).add_column(name, _stored_type(kind))
-
-    def drop(self, table: str) -> None:
-        self.db.table(table).drop(ignore=True)
-
-    def drop_columns(self, table: str, *columns: str) -> None:
-        for column in columns:
-            self.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
-
-    def rewrite(self, change: Callable[[Sql], None]) -> None:
-        change(self)
+        self._connection = connection
 
     def query(self, sql: str, *params: object) -> list[Row]:
-        cursor = self.db.conn.cursor()
+        cursor = self._connection.cursor()
         cursor.row_factory = sqlite3.Row
         return list(map(dict, cursor.execute(sql, params)))
 
     def execute(self, sql: str, *params: object) -> None:
         self.query(sql, *params)
-
-
-def _stored_type(kind: type) -> type:
-    return bytes if kind is schema.Binary else kind
 
 
 def connect(path: Path) -> sqlite3.Connection:

@@ -12,7 +12,8 @@ import click
 from jitney.errors import UsageError
 from jitney.memory_store.run.agents import LEAD
 from jitney.orchestrator.cli import flags, terminal
-from jitney.orchestrator.cli.outcome import attend, built_in_target, tell
+from jitney.orchestrator.cli.built_in import built_in_target
+from jitney.orchestrator.cli.outcome import attend, tell
 from jitney.orchestrator.handle import AsyncRun, Run, find
 from jitney.orchestrator.runtime import open_host
 

@@ -5,7 +5,6 @@ from collections.abc import Coroutine
 from dataclasses import asdict
 from typing import Any
 
-from jitney.agents.terms import Unserved
 from jitney.errors import StoreError
 from jitney.graphs.agent.finding import tally
 from jitney.memory_store.db.database import Row
@@ -19,10 +18,8 @@ from jitney.orchestrator.cli.standing import brief, command, headline, next_step
 from jitney.orchestrator.handle import Run, find
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.hosting.signals import Signals
-from jitney.orchestrator.hosting.targets import target_of
 from jitney.orchestrator.options import Target
 from jitney.orchestrator.sync import run_sync
-from jitney.orchestrator.temporal.host import TemporalHost
 
 
 def attend(
@@ -75,18 +72,6 @@ def tell(host: Host, id: str, as_json: bool, first: Row | None = None) -> int:
     for line in next_steps(host.store, state):
         terminal.say(line)
     return {"done": terminal.DONE, "failed": terminal.FAILED}.get(state.status, terminal.STOPPED)
-
-
-def built_in_target(host: Host, state: RunState) -> Target | None:
-    """The run's agent, unless it needs code of the user's, such as a tool, hook or client."""
-    target = target_of(state, {})
-    if target is None or isinstance(host, TemporalHost):  # its workers have the code
-        return target
-    try:
-        host.resources.defaults.honoured(target, state.spec)
-    except Unserved:
-        return None
-    return target
 
 
 def describe(host: Host, state: RunState) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def _ways_on(store: Store, state: RunState) -> list[str]:
 
 
 def _needs_no_code(store: Store, state: RunState) -> bool:
-    from jitney.orchestrator.cli.outcome import built_in_target
+    from jitney.orchestrator.cli.built_in import built_in_target
     from jitney.orchestrator.runtime import open_host
 
     temporal = click.get_current_context().params.get("temporal")

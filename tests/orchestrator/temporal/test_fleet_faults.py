@@ -17,11 +17,10 @@ import temporalio.activity
 from temporalio.testing import ActivityEnvironment
 
 from jitney import Agent, Runtime, ScriptedModel, workflow
-from jitney.errors import JitneyError, LeaseLost, StoreError, UsageError
+from jitney.errors import JitneyError, LeaseLost, RunBusy, StoreError, UsageError
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.leases import Leases
 from jitney.memory_store.run.ledger import Ledger, Reservation
-from jitney.orchestrator.control import RunBusy
 from jitney.orchestrator.temporal import activity, ownership, run_workflow, server, worker
 from jitney.orchestrator.temporal.messages import Job, Settlement
 
