@@ -10,7 +10,7 @@ from jitney.agents.files.bucket import is_bucket
 from jitney.agents.files.object_cache import ObjectCache
 from jitney.agents.files.stored import stored_key
 from jitney.agents.search.scope import indexed_place
-from jitney.errors import UsageError
+from jitney.errors import RunBusy, UsageError
 from jitney.memory_store import search_index
 from jitney.memory_store.codec import Damaged
 from jitney.memory_store.family import root_of
@@ -35,9 +35,7 @@ def delete(store: Store, id: str) -> list[str]:
     children = store.record(id).children
     ids = [each.id for each in children.descendants()]
     if held := store.leases.held_among(ids):
-        raise control.RunBusy(
-            f"A live process holds run {min(held)}. Wait for it, or cancel {id} first."
-        )
+        raise RunBusy(f"A live process holds run {min(held)}. Wait for it, or cancel {id} first.")
     family = [run, *children.states(ids)]
     control.delete(store, id)
     for each in family:
@@ -103,7 +101,7 @@ def _forget_workspaces(store: Store, dirs: set[str | None]) -> None:
 def _delete_once_stopped(store: Store, id: str) -> None:
     try:
         for attempt in Retrying(
-            retry=retry_if_exception_type(control.RunBusy),
+            retry=retry_if_exception_type(RunBusy),
             wait=wait_fixed(0.1),
             stop=stop_after_delay(STOP_SECONDS),
             reraise=True,
@@ -111,8 +109,8 @@ def _delete_once_stopped(store: Store, id: str) -> None:
             with attempt:
                 control.cancel(store, id)
                 control.delete(store, id)
-    except control.RunBusy:
-        raise control.RunBusy(
+    except RunBusy:
+        raise RunBusy(
             f"The process that holds run {id} has not stopped in {STOP_SECONDS:g} s. "
             "End it, then purge again."
         ) from None

@@ -35,7 +35,7 @@ def export(id: str, out: str | None, store: str, as_json: bool) -> None:
         terminal.print_json(brief(run) | {"archive": folder})
     else:
         terminal.print_text(str(folder))
-    terminal.say(headline(run))
+    terminal.say(headline(host.store, run))
 
 
 @click.command("import")

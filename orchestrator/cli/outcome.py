@@ -59,7 +59,7 @@ def tell(host: Host, id: str, as_json: bool, first: Row | None = None) -> int:
         terminal.print_text(
             state.answer if is_text else json.dumps(state.answer, indent=2, ensure_ascii=False)
         )
-    terminal.say(headline(state))
+    terminal.say(headline(host.store, state))
     members = host.store.record(id).agents.all()
     if citations := Run(host, id, first=first).citations:
         terminal.say(f"{tally(citations)}.")
@@ -79,6 +79,7 @@ def describe(host: Host, state: RunState) -> dict[str, Any]:
     run = find(host, state.id)
     return brief(state) | {
         "answer": state.answer,
+        "unconfirmed_cost": run.unconfirmed_cost,
         "forecast": run.forecast,
         "usage": run.usage,
         "cost_by_agent": run.cost_by_agent,

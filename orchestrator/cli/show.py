@@ -93,7 +93,7 @@ def show(id: str, agent: str | None, turn: int | None, store: str, as_json: bool
 def _overview(store: Store, state: RunState) -> None:
     record = store.record(state.id)
     states = {agent.id: agent for agent in record.agents.all()}
-    print_text(f"{headline(state)}\n{one_line(task_of(state), 400)}\n")
+    print_text(f"{headline(store, state)}\n{one_line(task_of(state), 400)}\n")
     rows = [_row(m, None if m.is_step else states.get(m.id)) for m in members(record)]
     for child in record.children.all():
         rows.append([child.id, child.status, "", "", f"${child.cost:.3f}", "a child run"])

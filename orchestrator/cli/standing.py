@@ -12,14 +12,16 @@ import click
 
 from jitney.graphs.values import stored as values
 from jitney.memory_store.location import DEFAULT_STORE, without_password
+from jitney.memory_store.run.batches import unsettled_cost
 from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.waits import Approval
 from jitney.memory_store.store import Store
 
 
-def headline(state: RunState) -> str:
-    unconfirmed = f", and up to ${state.unconfirmed:.2f} unconfirmed" if state.unconfirmed else ""
+def headline(store: Store, state: RunState) -> str:
+    unknown = state.unconfirmed + unsettled_cost(store.db, state.id)
+    unconfirmed = f", and up to ${unknown:.2f} unconfirmed" if unknown else ""
     line = f"Run {state.id}: {state.status}, ${state.cost:.2f}{unconfirmed}."
     return f"{line} {state.reason}" if state.reason else line
 
