@@ -70,13 +70,17 @@ def pages(store: Store, place: Place) -> Iterator[Page]:
         place = replace(place, after=page.cursor)
 
 
-async def apages(store: Store, place: Place) -> AsyncGenerator[Page]:
+async def apages(store: Store, place: Place, patience: float | None = None) -> AsyncGenerator[Page]:
+    """As `pages`, and an empty page whenever nothing has come for `patience` seconds."""
     page = None
     while True:
         if page is None or page.has_more:
             page = (await asyncio.to_thread(_read, store, [place]))[place]
         else:
-            page = await asyncio.wrap_future(_ask(store, place))
+            try:
+                page = await asyncio.wait_for(asyncio.wrap_future(_ask(store, place)), patience)
+            except TimeoutError:
+                page = page._replace(rows=[])
         yield page
         place = replace(place, after=page.cursor)
 

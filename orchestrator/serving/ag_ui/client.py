@@ -41,6 +41,8 @@ class Client:
         is_trusted = options.pop("trusted", False)
         if "user" in given and (type(user) not in (str, int) or user == ""):
             raise UsageError(f"authorize must give `user` as text or a number, not {user!r:.60}.")
+        if "tenant" in given and given["tenant"] is None:
+            raise UsageError("authorize gave `tenant` as None. Give a name, or leave the key out.")
         if not isinstance(is_trusted, bool):
             raise UsageError(f"authorize must give `trusted` as a bool, not {is_trusted!r:.60}.")
         # A misspelt `user` or `tenant` would put everybody's threads together.

@@ -19,9 +19,11 @@ from jitney.orchestrator.serving.ag_ui.conversation import Conversation, Outgoin
 from jitney.orchestrator.serving.ag_ui.inputs import ApprovalPayload, RunInput
 from jitney.orchestrator.serving.ag_ui.thread import ANSWERED, SAID, Accepted, Thread
 
+PATIENCE_SECONDS = 10.0
+"""How long a run may lie in the queue before a stream asks whether any worker will take it."""
 UNAVAILABLE = "The conversation cannot be reached just now. Nothing is lost, so try again."
 _STALE = "This has been answered otherwise, or needs no answer any more. The answer was not used."
-_UNFINISHED = "The assistant could not finish. Send a message to try again."
+_UNSERVED = "The assistant is not available just now. Your message is kept, so come back later."
 
 
 class Stream:
@@ -44,7 +46,7 @@ class Stream:
             return
         thread = self._thread
         try:
-            async for page in apages(thread.store, Place(0, thread.record.id)):
+            async for page in apages(thread.store, Place(0, thread.record.id), PATIENCE_SECONDS):
                 if chunk := await asyncio.to_thread(_encoded, self._of_page(page)):
                     yield chunk
                 if self._is_over:
@@ -75,7 +77,9 @@ class Stream:
             yield from conversation.add(event)
         if self._is_live and conversation.is_rewritten:
             yield conversation.snapshot()
-        if page.has_more or (page.run and page.run.status in ACTIVE):
+        status = page.run and page.run.status
+        is_stuck = status == "queued" and not page.rows and self._thread.is_unserved()
+        if page.has_more or (status in ACTIVE and not is_stuck):
             return
         interrupts = self._thread.interrupts()
         run = self._thread.record.state()
@@ -104,8 +108,12 @@ class Stream:
         is_trusted = self._thread.client.is_trusted
         details = {"run": run.id, "reason": run.reason} if is_trusted else {}
         yield core.StateSnapshotEvent(snapshot={"status": run.status, **details})
-        if run.status in ("stopped", "failed"):
-            message = (run.reason if is_trusted else None) or _UNFINISHED
+        reason = run.reason if is_trusted else None
+        if run.status == "queued":
+            yield core.RunErrorEvent(message=reason or _UNSERVED, code="unserved")
+        elif run.status in ("stopped", "failed"):
+            remedy = "Start a new thread" if run.spec.is_workflow else "Send a message"
+            message = reason or f"The assistant could not finish. {remedy} to try again."
             yield core.RunErrorEvent(message=message, code=run.status)
         elif run.status == "cancelled":
             yield core.RunFinishedEvent(**self._ids, outcome=core.RunFinishedCancelledOutcome())

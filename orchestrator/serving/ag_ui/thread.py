@@ -23,8 +23,10 @@ from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.state import RunState
+from jitney.memory_store.run.summary import Request
 from jitney.memory_store.run.waits import Approval, Decision
 from jitney.orchestrator import control
+from jitney.orchestrator.hosting.driver import INTERRUPTED
 from jitney.orchestrator.hosting.host import Host
 from jitney.orchestrator.options import NewRun, Options, Target, new_run
 from jitney.orchestrator.outside_values import stored_json
@@ -86,10 +88,11 @@ class Thread:
         if not (messages or (run and request.resume)):
             return Accepted(run.cursor if run else 0, [each.id for each in request.resume or ()])
         terms = new_run(Agent(), ["task"], self._options)
+        resume = [(answer, _note_of(answer)) for answer in request.resume or ()]
         if not run:
             self._start(messages[0])
         with self.record.scope.write_durably("*") as row:
-            answers, stale = self._new_answers(request)
+            answers, stale = self._new_answers(resume)
             known = self._known_messages()  # the same request may have come twice at once
             messages = [said for said in messages if said.id not in known]
             if messages or answers:
@@ -108,6 +111,14 @@ class Thread:
         """What the run waits for that this client may answer."""
         return [*filter(self.client.may_answer, waiting_in_family(self.record.scope))]
 
+    def is_unserved(self) -> bool:
+        """Whether the queued run is due, and the workers have declined it or none has its code."""
+        run = self.record.state()
+        if run.wake_at and not run.is_due:
+            return False
+        is_declined = run.reason not in (None, INTERRUPTED) and not run.wake_at
+        return is_declined or run.name not in self.store.workers.served()
+
     @property
     def _options(self) -> Options:
         return self.client.options | {"id": self.record.id}
@@ -118,20 +129,20 @@ class Thread:
         return replies | {event.data["id"] for event in journals.emitted(SAID)}
 
     def _new_answers(
-        self, request: RunInput
+        self, resume: list[tuple[Resumption, dict[str, str]]]
     ) -> tuple[list[tuple[Approval, Resumption]], list[str]]:
         """The answers to what is still open, and the ids of those that come too late."""
         waiting = {each.id: each for each in waiting_in_family(self.record.scope)}
         given = [event.data for event in self.record.journals.emitted(ANSWERED)]
         answers = []
         stale = []
-        for answer in request.resume or ():
+        for answer, note in resume:
             if approval := waiting.pop(answer.id, None):
                 if not self.client.may_answer(approval):
                     raise HTTPException(403, "This client may not decide approvals.")
                 answers.append((approval, answer))
-                given.append(_note_of(answer))
-            elif _note_of(answer) not in given:
+                given.append(note)
+            elif note not in given:
                 stale.append(answer.id)
         return answers, stale
 
@@ -159,7 +170,8 @@ class Thread:
     ) -> None:
         """Pass on messages and answers, and have the run go on under today's options."""
         # The run would take up the very work that somebody has stopped.
-        if (run.status == "cancelled" or run.cancelling) and not self.client.is_trusted:
+        is_cancelled = run.status == "cancelled" or run.cancelling == Request.CANCEL
+        if is_cancelled and not self.client.is_trusted:
             raise HTTPException(409, "This conversation was cancelled. Start a new thread.")
         kept = run.spec.access
         access = replace(terms.spec.access, uploads=kept.uploads)

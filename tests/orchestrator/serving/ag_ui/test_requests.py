@@ -10,7 +10,8 @@ import pytest
 from starlette.exceptions import HTTPException
 from support import call, eventually, everything_in, store_of
 
-from jitney import Agent, Hook, Runtime, ScriptedModel, StoreError, UsageError, tool
+from jitney import Agent, Hook, Runtime, ScriptedModel, StoreError, UsageError, tool, workflow
+from jitney.orchestrator.serving.ag_ui import stream
 
 ANN = {"who": json.dumps({"user": "ann"})}
 STAFF = {"who": json.dumps({"user": "ann", "trusted": True})}
@@ -54,6 +55,7 @@ def last_event(response):
     return json.loads(response.text.strip().splitlines()[-1].removeprefix("data: "))
 
 
+DEEP = {"interruptId": "a", "status": "resolved", "payload": json.loads("[" * 300 + "]" * 300)}
 BAD = {
     "no JSON": (b"{", 400, "not JSON"),
     "no Unicode": (b"\xff\xff\xff", 400, "not JSON"),
@@ -73,6 +75,7 @@ BAD = {
     "no name": (body(user(document(data("QQ=="), filename="a/.."))), 400, "name"),
     "an odd name": (body(user(document(data("QQ=="), filename="\0\ud800"))), 400, "name"),
     "no answer": (body(user("Hi"), resume=[{"interruptId": "a"}]), 400, "status"),
+    "a deep answer": (body(user("Hi"), resume=[DEEP]), 400, "payload"),
 }
 
 
@@ -96,6 +99,7 @@ def test_a_form_from_another_site_is_refused(app_of, echo):
         (None, 500),
         (True, 500),
         ({"user": None}, 500),
+        ({"user": 7, "tenant": None}, 500),
         ({"usr": "ann"}, 500),
         ({"trusted": "false"}, 500),
         ({"dir": "/the secret"}, 500),
@@ -235,6 +239,50 @@ def test_a_customer_cannot_undo_a_cancel(waiting, runtime):
     assert run.status == "cancelled"
     post(waiting, body(user("Go on.", "2")), headers=STAFF)
     assert run.status == "waiting"
+
+
+def test_a_cancel_that_was_taken_back_refuses_no_message(app_of, echo, runtime):
+    post(app_of(echo), body(user("Hi")))
+    record = store_of(runtime).record(runtime.runs()[0].id)
+    record.scope.update_run(status="running")
+    record.status.cancel()
+    record.status.resume({})
+    assert post(app_of(echo), body(user("Again", "2"))).status_code == 200
+
+
+@pytest.mark.parametrize("concurrency", [0, 1], ids=["no worker", "no key"])
+def test_a_run_that_no_worker_will_take_ends_its_stream(app_of, runtime, monkeypatch, concurrency):
+    monkeypatch.setattr(stream, "PATIENCE_SECONDS", 0.05)
+    if concurrency:
+        store_of(runtime).workers.announce("another", ["keyless"])
+    app = app_of(Agent("keyless", model="anthropic:claude-sonnet-5-6"), concurrency)
+    response = post(app, body(user("Hi")))
+    assert (last_event(response)["code"], "KEY" in response.text) == ("unserved", False)
+    assert ("ANTHROPIC_API_KEY" in post(app, body(), headers=STAFF).text) == bool(concurrency)
+    assert runtime.runs()[0].status == "queued"
+
+
+def test_a_run_that_waits_its_turn_keeps_its_stream(app_of, echo, runtime, monkeypatch):
+    monkeypatch.setattr(stream, "PATIENCE_SECONDS", 0.01)
+    looks = []
+
+    def served():
+        looks.append(1)
+        if len(looks) == 3:
+            runtime.runs()[0].cancel()
+        return {"echo"}
+
+    monkeypatch.setattr(store_of(runtime).workers, "served", served)
+    assert last_event(post(app_of(echo, 0), body(user("Hi"))))["outcome"] == {"type": "cancelled"}
+
+
+def test_a_workflow_that_has_failed_asks_for_no_second_message(app_of):
+    @workflow
+    async def broken(ctx, message):
+        raise ValueError("the secret")
+
+    ending = last_event(post(app_of(broken), body(user("Hi"))))
+    assert ending["message"] == "The assistant could not finish. Start a new thread to try again."
 
 
 def test_a_dropped_connection_leaves_the_run_going(serving, runtime):
