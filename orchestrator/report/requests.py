@@ -28,11 +28,12 @@ def requests_of(store: Store, record: Record, share: Share) -> list[Json]:
 def request_of(store: Store, run: str, asked: Approval, share: Share) -> Json:
     verb, more = ("reply", ["TEXT"]) if asked.is_question else ("approve", [])
     arguments = share.of(as_text(asked.arguments) if asked.tool and not asked.is_question else "")
+    child = "" if asked.run_id == run else asked.run_id
     return (share.of(asked.diff) if asked.diff else arguments) | {
         "id": asked.id,
         "run": run,
         "verb": verb,
-        "title": f"{asked.agent}: {asked.question}" if asked.agent else asked.question,
+        "title": ": ".join(filter(None, [child, asked.agent, asked.question])),
         "isDiff": bool(asked.diff),
         "isCall": bool(asked.tool),
         "arguments": "" if "cut" in arguments else arguments["text"],

@@ -11,7 +11,7 @@ function showAgent(agent, now) {
 function cardOf(id) {
   const [header, callouts, figures] = [el("header", {}), el("div", {}), el("dl", "figures")];
   const [chart, finding, turns, brief, changes] = ["", "", "", "inset", "inset"].map((kind) => el("div", kind));
-  const cost = el("div", "inset"), body = el("div", {});
+  const cost = el("div", "inset"), trouble = el("div", {}), body = el("div", {});
   const journal = paged([], entryRow);
   const nothing = (words) => el("p", "inset muted", words);
   let panels, loaded, isLoading = false;
@@ -43,8 +43,10 @@ function cardOf(id) {
     const version = `${agent.cursor} ${agent.status}`;
     if (isLoading || version === loaded) return;
     isLoading = true;
-    const details = await viewer.detailsOf(agent).finally(() => (isLoading = false));
-    if (!details) return; // the next update asks again
+    const details = await viewer.detailsOf(agent).catch((error) => ({ error: error.message }));
+    isLoading = false;
+    refill(trouble, details.error, () => details.error && el("p", { class: "callout failed", role: "alert" }, details.error));
+    if (details.error) return; // the next update asks again
     loaded = version;
     showDetails(details);
   }
@@ -74,7 +76,7 @@ function cardOf(id) {
     found.firstChild.scrollIntoView({ block: "nearest" });
   }
 
-  fill(byId("agent"), header, callouts, figures, chart, body);
+  fill(byId("agent"), header, callouts, figures, trouble, chart, body);
   return { id, update };
 }
 

@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 
 from jitney.errors import JitneyError, StoreError, UsageError
+from jitney.memory_store.codec import Damaged
 from jitney.memory_store.run.state import STATUSES
 from jitney.orchestrator.handle import find
 from jitney.orchestrator.hosting.host import Host
@@ -104,5 +105,6 @@ def _json(value: object, status: int = 200) -> Response:
 
 
 def _refusal(_: Request, error: Exception) -> Response:
-    status = 503 if isinstance(error, StoreError) else 400 if isinstance(error, UsageError) else 409
+    is_away = isinstance(error, StoreError) and not isinstance(error, Damaged)
+    status = 503 if is_away else 400 if isinstance(error, UsageError) else 409
     return _json({"error": str(error)}, status)

@@ -9,6 +9,7 @@ from cachetools import Cache, LRUCache, TTLCache, cached
 
 from jitney.agents.agent import DEFAULT_NAME
 from jitney.agents.blocks import Json
+from jitney.memory_store.family import line_of
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.waits import open_approvals
 from jitney.memory_store.store import Store
@@ -119,7 +120,10 @@ class Views:
                 "created": run.created,
             }
 
-        return {"runs": [*map(row, runs[:PAGE_RUNS])], "hasMore": len(runs) > PAGE_RUNS}
+        shown = {run.id: run for run in runs[:PAGE_RUNS]}
+        # A run's cost includes that of its descendants.
+        cost = sum(run.cost for id, run in shown.items() if shown.keys() & line_of(id) == {id})
+        return {"runs": [*map(row, shown.values())], "cost": cost, "hasMore": len(runs) > PAGE_RUNS}
 
     def _inbox(self, tenant: str | None) -> Json:
         store = self._store

@@ -60,7 +60,7 @@ function answersTo(request) {
   const accepting = {
     approve: () => [
       button("Approve", verb, shown, "primary"),
-      (!isCall || request.arguments) && button("Edit", verb, () =>
+      (isCall ? request.arguments : !request.isDiff) && button("Edit", verb, () =>
         jsonField(isCall ? "The call's arguments, as JSON" : "What ctx.approve returns, as JSON", "edit", request.arguments))],
     reply: () => button("Reply", verb, () => (isCall ? textField("Your answer", "text", { required: "" }) : jsonField("Your answer, as JSON", "value")), "primary"),
     signal: () => button("Signal", verb, () => jsonField("Its value, as JSON", "value", "null"), "primary"),

@@ -11,12 +11,12 @@ function runRow({ id, name, task, tenant, status, isAbandoned, lacksWorker, cost
     el("span", "number muted", started));
 }
 
-function showRuns({ runs, hasMore }) {
+function showRuns({ runs, cost, hasMore }) {
   const before = filters().get("before");
   const turn = (label, to) => el("button", { class: "control", onclick: () => setFilters({ before: to }) }, label);
   reconcile(byId("runs"), runs, runRow, (run) => run.id);
   byId("empty").hidden = runs.length > 0;
-  const total = `${counted(runs.length, "run")}, ${dollars(sum(runs, (run) => run.cost))}`;
+  const total = `${counted(runs.length, "run")}, ${dollars(cost)}`;
   refill(byId("pager"), [total, before, hasMore && runs.at(-1).id], () => [
     el("span", "muted", total, (before || hasMore) && " on this page"),
     before && turn("Newest", ""), hasMore && turn("Older", runs.at(-1).id)]);

@@ -20,7 +20,7 @@ function forking(agent) {
 }
 
 const viewer = {
-  detailsOf: (agent) => read(`${pathOf(id)}/agent`, { id: agent.id }).catch(() => null),
+  detailsOf: (agent) => read(`${pathOf(id)}/agent`, { id: agent.id }),
   answersTo,
   linkTo: (other, label) => el("a", { href: `${home}/${pathOf(other)}` }, label),
   actionsFor: ({ id: agent, ended }) => agent !== "lead" && el("span", "actions",
