@@ -55,7 +55,8 @@ def import_(dir: str, store: str, as_json: bool) -> None:
             terminal.print_json(brief(run) | {"permissions": permissions})
         else:
             terminal.print_text(run.id)
-        terminal.say(f"{headline(run)}\nIt carries these permissions, and uses them if it goes on:")
+        terminal.say(headline(host.store, run))
+        terminal.say("It carries these permissions, and uses them if it goes on:")
         for name, values in permissions.items():
             terminal.say(f"  {name}: {', '.join(map(repr, values)) or 'none'}")
         if not all(map(os.path.isdir, permissions["dir"])):
