@@ -5,11 +5,11 @@ from pathlib import Path
 
 import console_jobs as jobs
 import pytest
-from pages import MARKUP, aside, browser_tab
+from pages import MARKUP, aside, browser_tab, scripted
 from playwright.sync_api import expect
 from support import eventually, store_of
 
-from jitney import Agent
+from jitney import Agent, workflow
 from jitney.errors import StoreError
 from jitney.memory_store.db.sqlite import Sqlite
 
@@ -171,6 +171,22 @@ def test_a_stale_decision_says_so(page, console, runtime):
     expect(page.locator("#status")).to_have_text("queued")
     page.keyboard.press("Enter")
     expect(page.locator("#form .alarm")).to_contain_text("decided already")
+
+
+def test_a_damaged_row_is_named_and_is_no_outage(page, console, runtime):
+    @workflow
+    async def one_part(ctx):
+        await ctx.run("part", scripted(lambda request: "Found."), "Look.")
+
+    aside(runtime.run, one_part, id="w")
+    db = store_of(runtime).db
+    db.execute("UPDATE files SET data = ?", b"junk")
+    page.goto(f"{console}runs/w")
+    expect(page.locator("#agent [role=alert]")).to_contain_text("findings/part.md is damaged")
+    aside(runtime.run, one_part, id="v")
+    db.execute("UPDATE events SET data = ?", b"junk")
+    page.goto(f"{console}runs/v")
+    expect(page.locator("#trouble")).to_have_text(re.compile("^In run v, event 1 is damaged"))
 
 
 def test_it_says_when_the_store_is_away_and_recovers(page, console, runtime, monkeypatch):

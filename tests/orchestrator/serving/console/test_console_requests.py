@@ -1,8 +1,10 @@
 """What the console's server takes and refuses. No browser is needed."""
 
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import console_jobs as jobs
 import httpx2
 import pytest
 from pages import scripted
@@ -102,6 +104,18 @@ def test_an_output_is_saved_and_never_shown(runtime, api):
     assert (got.text, got.headers["content-type"]) == (page, "application/octet-stream")
     assert got.headers["content-disposition"] == "attachment; filename*=utf-8''%C3%A9.html"
     assert api.get("runs/w/file", params={"path": "../store.db"}).status_code == 400
+
+
+def test_children_count_once_and_their_requests_are_told_apart(runtime, api):
+    @workflow
+    async def both(ctx):
+        await asyncio.gather(*(ctx.child(key, jobs.clerk, "Refund.") for key in "ab"))
+
+    run = runtime.run(both, id="p")
+    listed = api.get("runs").json()
+    assert len(listed["runs"]) == 3 and listed["cost"] == run.cost > 0
+    titles = {request["title"] for request in api.get("runs/p").json()["requests"]}
+    assert titles == {"p~a: lead: Run refund?", "p~b: lead: Run refund?"}
 
 
 def test_many_pages_read_the_store_as_one_does(runtime, api, monkeypatch):
