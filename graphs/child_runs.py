@@ -85,4 +85,8 @@ def _is_at_work(run: RunSummary) -> bool:
 
 def _cause(record: Record, child: RunSummary) -> str:
     [state] = record.children.states([child.id])
-    return f"Its child run {child.id} is {child.status}. {state.reason or ''}".strip()
+    cause = f"Its child run {child.id} is {child.status}. {state.reason or ''}".strip()
+    cap = record.relative(child.id).journals.latest("", ["cap"])
+    if cap and cap.cursor > state.claimed and cap.data["run"] == child.id:
+        return f"{cause} The cap is the child's own, so resume {child.id}, or cancel it."
+    return cause

@@ -13,6 +13,7 @@ from jitney.agents.files.user_files import UserFiles
 from jitney.errors import ToolError, UsageError
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.edits import Edit, Signature
+from jitney.memory_store.run.family_changes import FamilyChanges
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.store import Store
 from jitney.orchestrator.control import owned
@@ -21,7 +22,7 @@ from jitney.orchestrator.control import owned
 def diff(record: Record) -> str:
     """What the run changed in the workspace, and then what its lead's draft would change."""
     record.state()  # raises if the run is gone
-    made = (change.edit for change in record.changes)
+    made = (change.edit for change in FamilyChanges(record))
     return diff_of(chain(made, record.drafts.of(LEAD).read()))
 
 
@@ -46,14 +47,16 @@ def rollback(store: Store, id: str) -> list[str]:
     A rollback that was killed can be run again.
     """
     with _at_rest(store, id, "roll it back") as (record, tree):
-        interrupted = [*record.applications.unfinished(), record.applications.get(_origin(record))]
+        changes = FamilyChanges(record)
         files = UserFiles(tree)
         with files.locked():
-            restored = Rollback(record.changes, files).run()
+            restored = Rollback(changes, files).run()
         with record.scope.write():
-            for application in filter(None, interrupted):
-                record.applications.discard(application)
-            record.changes.clear()
+            for run in changes.runs:
+                interrupted = [*run.applications.unfinished(), run.applications.get(_origin(run))]
+                for application in filter(None, interrupted):
+                    run.applications.discard(application)
+            changes.clear()
         return restored
 
 
@@ -61,8 +64,9 @@ def rollback(store: Store, id: str) -> list[str]:
 def _at_rest(store: Store, id: str, action: str) -> Iterator[tuple[Record, Tree]]:
     with owned(store, id) as record:
         run = record.state()
-        if run.status in ("queued", "running"):
-            raise UsageError(f"Run {id} is {run.status}. Cancel it, then {action}.")
+        for each in (run, *record.children.descendants()):
+            if each.status in ("queued", "running"):
+                raise UsageError(f"Run {each.id} is {each.status}. Cancel it, then {action}.")
         try:
             yield record, RunFiles(store, id, run.spec.access).tree()
         except ToolError as error:

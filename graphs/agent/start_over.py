@@ -39,17 +39,23 @@ def _take_back(record: Record, tree: Tree, agent: AgentState, drafting: Drafting
     """Undo the work of an agent and its sub-agents, and keep all other. A crash may interrupt."""
     shared = Drafting(tuple(owner for owner in drafting.owners if owner != agent.id))
     tree = shared.view(tree, record, agent.id)
-    applier = Applier(record, tree)
     authors = [agent.id]
     for id in authors:
         authors += [child.id for child in record.agents.children(id)]
-    if made := record.edits.by(authors, applier.layer):
-        edits = [*map(record.edits.read, made)]
-        origin = f"undo:{agent.id}:{agent.attempts}"
-        applier.apply(origin, lambda: _undoing(UserFiles(tree), edits), Signature(agent.id))
-        record.edits.disown(authors, applier.layer)
+    undo_edits(record, tree, authors, f"undo:{agent.id}:{agent.attempts}", writer=agent.id)
     if agent.id in drafting.owners:
         record.edits.set_aside(agent.id)
+
+
+def undo_edits(
+    record: Record, tree: Tree, authors: list[str], origin: str, writer: str = ""
+) -> None:
+    """Take back these agents' edits, once for each `origin`. Raises as `Applier.apply` does."""
+    applier = Applier(record, tree)
+    if made := record.edits.by(authors, applier.layer):
+        edits = [*map(record.edits.read, made)]
+        applier.apply(origin, lambda: _undoing(UserFiles(tree), edits), Signature(writer))
+        record.edits.disown(authors, applier.layer)
 
 
 def _undoing(files: UserFiles, made: list[Edit]) -> list[Edit]:

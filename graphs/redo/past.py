@@ -6,7 +6,9 @@ from functools import cached_property
 
 from jitney.agents.context.events import Tasked
 from jitney.errors import UsageError
+from jitney.graphs.workflows.known_children import name_in
 from jitney.memory_store.codec import digest
+from jitney.memory_store.family import child_id
 from jitney.memory_store.near_names import did_you_mean
 from jitney.memory_store.run.agents import AgentState
 from jitney.memory_store.run.history import OPENING_ARGUMENTS, Ending, forgotten_key
@@ -41,6 +43,15 @@ class Past:
         owners = {key.partition("\0")[0] for key in stored}
         known = {key for key in owners if key in stored or forgotten_key(key) in stored}
         return known | self.agents_of.keys() | set(self.record.signals.awaited())
+
+    @cached_property
+    def key_of_child(self) -> dict[str, str]:
+        """By the id of the latest child run of each key."""
+        return {
+            child_id(self.record.id, name): self.key_by_id[id]
+            for id, start in self.starts.items()
+            if (name := name_in(start))
+        }
 
     def keys_named(self, name: str) -> list[str]:
         """The key, or else all those of the inner workflow that has this key."""

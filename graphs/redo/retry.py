@@ -54,13 +54,15 @@ def retry(record: Record, names: Sequence[str]) -> bool:
 
 
 def answered_by(parent: Record, child: str) -> str | None:
-    """The key under which a run has taken the answer of this child run, if it has."""
-    starts, endings = parent.history.read()
-    for id, ending in endings.items():
-        name = name_in(starts.get(id))
-        if name and ending.outcome == "value" and child_id(parent.id, name) == child:
-            return parent.history.keys()[id]
-    return None
+    """The key under which a run has taken the answer or the error of this child run, if it has."""
+    past = Past(parent)
+    if not (key := past.key_of_child.get(child)):
+        raise UsageError(
+            f"A retry has replaced the child run {child}, so nothing would use its answer. "
+            f"`jitney show {parent.id}` lists the later children."
+        )
+    ending = past.ending(key)
+    return key if ending and ending.outcome != "cancelled" else None
 
 
 def await_again(parent: Record, key: str) -> None:
@@ -76,7 +78,7 @@ def _named(past: Past, names: Sequence[str]) -> tuple[list[AgentState], list[str
     """The agents that the names stand for, and the keys that have no agent."""
     agents = []
     keys = []
-    for name in names:
+    for name in (past.key_of_child.get(name, name) for name in names):
         if name in past.agents and name not in past.keys:
             agents.append(_current(past, past.agents[name]))
             continue

@@ -108,6 +108,12 @@ class Edits:
         """A layer's edits in their order, from the one after this number."""
         return self._where("layer = ? AND number > ? ORDER BY number", layer, after)
 
+    def logged(self, path: str) -> list[StoredEdit]:
+        """The run's own edits of a file in the workspace. A fork has its source's too."""
+        is_own = "time >= (SELECT created FROM runs WHERE id = edits.run)"
+        where = f"layer = ? AND path = ? AND {is_own} ORDER BY number"
+        return self._where(where, WORKSPACE, pack(path))
+
     def by(self, authors: Sequence[str], layer: str) -> list[StoredEdit]:
         """The edits of these agents in a layer, in their order."""
         rows = self.scope.select_among("edits", "author", authors)
@@ -175,11 +181,15 @@ class Edits:
             self.scope.db.execute(sql, kept, self.scope.run, agent)
 
     def copy_to(self, target: "Edits", lengths: Mapping[str, int]) -> None:
-        """Give another run the drafts as they were when these journals had these lengths."""
+        """Give another run the drafts as they were when these journals had these lengths.
+
+        It also gets all that these agents wrote to the workspace, for a retry to take back.
+        """
         with target.scope.write():
-            for row in self.scope.select("edits", "layer != ?", WORKSPACE):
+            for row in self.scope.select("edits"):
                 owner, _, set_aside_at = row["layer"].partition("#")
-                if owner in lengths and row["seq"] < lengths.get(row["writer"], 0):
+                was_drafted = owner in lengths and row["seq"] < lengths.get(row["writer"], 0)
+                if was_drafted or (row["layer"] == WORKSPACE and row["author"] in lengths):
                     if set_aside_at and lengths[owner] <= int(set_aside_at):
                         row["layer"] = owner
                     edit = self.read(self._edit(row))

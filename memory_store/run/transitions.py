@@ -70,7 +70,7 @@ class Transitions:
             is_resumed = run["status"] in AT_REST
             if is_resumed:
                 forget_unserved(self._scope)
-            self._set("queued", is_resumed=is_resumed)
+            self._set("queued", is_resumed=is_resumed and run["status"] != "done")
             if run["children"] and is_resumed:
                 self._let_children_go_on(run["status"])
 
@@ -135,8 +135,8 @@ class Transitions:
             self.wake()
             soon = time.time() + SECONDS_A_SIBLING * at_work
             self._scope.update_run(wake_at=min(run["wake_at"], soon))
-        elif is_resumed:  # by its own id, if the parent is stopped
-            self.wake("waiting", "stopped")
+        elif is_resumed:  # by its own id, if the parent is at rest
+            self.wake("waiting", "stopped", "failed")
         else:
             self.wake("waiting")
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
 from jitney.agents.agent import Agent
-from jitney.errors import UsageError
+from jitney.errors import RunBusy, UsageError
 from jitney.graphs.child_runs import ChildCall
 from jitney.graphs.redo.retry import retry
 from jitney.graphs.reuse.previous_run import check_reusable
@@ -16,7 +16,8 @@ from jitney.memory_store.run.family_caps import CAPS
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.threads import to_completion
-from jitney.orchestrator.control import RunBusy, owned
+from jitney.orchestrator.control import owned
+from jitney.orchestrator.hosting.replaced_children import take_back_last_child
 from jitney.orchestrator.hosting.resources import Resources
 from jitney.orchestrator.hosting.workspace import with_workspace_noted, workspace_under
 from jitney.orchestrator.options import NewRun, Options, Target, new_run, stored_caps
@@ -49,6 +50,8 @@ class Children:
         self._in_order = asyncio.Lock()
 
     async def start(self, call: ChildCall, along_with: Callable[[str], None]) -> None:
+        if self._parent.generation:
+            await take_back_last_child(self._store, self._record, call.key)
         async with self._in_order:
             id = await to_completion(asyncio.to_thread(self._create, call, along_with))
         if self._dispatch:
@@ -61,7 +64,7 @@ class Children:
             await self._dispatch(child.id)
 
     def remember(self, id: str, call: ChildCall) -> None:
-        self._resources.child_targets.of(self._parent, self._target)[id] = call.target
+        self._resources.child_targets.of(self._parent, self._target).targets[id] = call.target
 
     def _create(self, call: ChildCall, along_with: Callable[[str], None]) -> str:
         new = self._described(call)

@@ -92,7 +92,7 @@ async def _work(
                 import_module, "jitney.graphs.entry"
             )  # LangGraph takes a second
             if run.parent:
-                run, target = await accept_child(resources, run, target)
+                run, target = await accept_child(resources, run, target, stack)
             equipment = equipment or await asyncio.to_thread(
                 resources.checked_equipment, target, run.id, run.spec, run.max_tokens
             )

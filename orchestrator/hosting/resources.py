@@ -60,6 +60,12 @@ class Resources:
         self.passes = KeptPasses()
         self.child_targets = ChildTargets()
 
+    @property
+    def closes_deps(self) -> bool:
+        """Whether the factory yields, so that a run's deps are of no use once it has paused."""
+        factory = self.deps and inspect.unwrap(self.deps)
+        return inspect.isasyncgenfunction(factory) or inspect.isgeneratorfunction(factory)
+
     def accept(self, run: RunState, target: Target) -> tuple[RunState, Target]:
         """The run and its target, as this process is to work on them. It blocks.
 

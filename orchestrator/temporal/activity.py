@@ -89,7 +89,7 @@ class Activities:
             return Report("left", pause=Pause(look=look))
         async with AsyncExitStack() as stack:
             try:
-                run, target = await self._accept(run)
+                run, target = await self._accept(run, stack)
                 await asyncio.to_thread(check_workspace, run.spec)
                 cached = await stack.enter_async_context(self._cache.lent(run, target))
                 await asyncio.to_thread(cached.equipment.files.catch_up)
@@ -105,7 +105,7 @@ class Activities:
             cached.is_wanted &= found.state not in ("stopped", "left")
             return found
 
-    async def _accept(self, run: RunState) -> tuple[RunState, Target]:
+    async def _accept(self, run: RunState, stack: AsyncExitStack) -> tuple[RunState, Target]:
         root = await self._store.off_loop(self._store.get, root_of(run.id)) if run.parent else run
         if not (target := target_of(root, self._targets)):
             raise Unserved(
@@ -115,7 +115,7 @@ class Activities:
         if not run.parent:
             return root, target
         async with self._finding_code:  # one replay of a parent serves all its children
-            return await accept_child(self._resources, run, target)
+            return await accept_child(self._resources, run, target, stack)
 
     def _decline(self, run: RunState, job: Job, offer: int, error: Exception) -> Report:
         """A run waits for a worker with its code and keys. For all else, it stops if none comes."""
@@ -142,8 +142,9 @@ class Activities:
         try:
             async with supervisor.supervising():
                 deps = await asyncio.shield(cached.deps)
+            roots = cached.roots_of(target)
             execution = Execution(
-                self._store, record, run, cached.equipment, deps, is_spread=True, roots=cached.roots
+                self._store, record, run, cached.equipment, deps, is_spread=True, roots=roots
             )
             execution.children = Children(self._resources, record, run, target, self._dispatch)
             runner = Runner(execution, self._resources.gateway, cached.prefixes)

@@ -25,6 +25,7 @@ class CachedRun:
     equipment: Equipment
     deps: asyncio.Future[Any] = field(default_factory=asyncio.Future)
     prefixes: SharedPrefixes = field(default_factory=SharedPrefixes)
+    target: Target | None = None
     roots: dict[str, Agent] = field(default_factory=dict)
     defining: asyncio.Lock = field(default_factory=asyncio.Lock)
     is_wanted: bool = True
@@ -32,6 +33,13 @@ class CachedRun:
     users: int = 0
     expiry: asyncio.TimerHandle | None = None
     closing: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def roots_of(self, target: Target) -> dict[str, Agent]:
+        """The definitions so far. A child that its parent has made anew has none yet."""
+        if target is not self.target:
+            self.target = target
+            self.roots = {}
+        return self.roots
 
 
 class RunCache:

@@ -4,7 +4,7 @@ import asyncio
 import threading
 
 import pytest
-from support import reply
+from support import call, reply
 
 from jitney import Agent, Model, Price, ScriptedModel, workflow
 from jitney.orchestrator.temporal import worker
@@ -65,3 +65,46 @@ def test_a_child_ends_and_is_cancelled_while_its_parents_agent_is_at_work(fleet)
     assert has_answer.wait(30)
     fleet.until(lambda: [child.status for child in run.children] == ["done", "running"])
     assert run.cancel().wait(30).status == run.children[1].wait(30).status == "cancelled"
+
+
+def test_a_redone_child_makes_no_edit_twice_and_takes_its_failed_parent_along(fleet, tmp_path):
+    (tmp_path / "work").mkdir()
+    (listed := tmp_path / "work/list.txt").write_text("end\n")
+    edit = call("edit", path="list.txt", old="end\n", new="child\nend\n")
+    script = [call("read", path="list.txt"), edit]
+
+    @workflow
+    async def parent(ctx):
+        return await ctx.child("a", Agent(model=ScriptedModel(script)), "Add.", allow=["write"])
+
+    fleet.serve(parent, concurrency=1)
+    run = fleet.client.submit(parent, dir=listed.parent).wait(60)
+    assert run.status == "failed"
+    script.append("Done.")
+    run.children[0].retry("lead")
+    assert run.wait(60).answer == run.retry("a").wait(60).answer == "Done."
+    assert listed.read_text() == "child\nend\n"
+
+
+def test_the_agents_of_a_child_find_the_deps_of_its_parent_open(fleet):
+    def connect(_):
+        yield (connection := {"is": "open"})
+        connection["is"] = "closed"
+
+    @workflow
+    async def parent(ctx):
+        def look() -> str:
+            """Looks at the connection."""
+            return ctx.deps["is"]
+
+        @workflow
+        async def child(own):
+            model = ScriptedModel([call("look"), lambda request: request.results[0]])
+            agent = Agent(model=model, tools=[look])
+            found = await own.map("look", agent, {"a": "Go.", "b": "Go."})
+            return [finding.text.strip() for finding in found.values()]
+
+        return await ctx.child("a", child)
+
+    fleet.serve(parent, concurrency=1, deps=connect)
+    assert fleet.client.submit(parent).wait(60).answer == ["open", "open"]
