@@ -19,7 +19,7 @@ from jitney.graphs.workflows.known_children import name_in
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.agents import CANCELLED_AGENT, LEAD, AgentState
 from jitney.memory_store.run.copying import LEFT_OUT, Copier, Cut
-from jitney.memory_store.run.history import redone_key
+from jitney.memory_store.run.history import Start, begun_key, redone_key
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.retries import SUPERSEDED, spare_the_rest
 from jitney.memory_store.run.timeline import Mark, Timeline
@@ -50,14 +50,24 @@ def copy_until(source: Record, point: Point, create: Callable[[], Record]) -> Re
     with target.scope.write():
         Copier(source, target, timeline, cutter.cut()).copy()
         spare_the_rest(target, [*map(definition_key, past.agents_of)])
+        _note_broken_off(past, target)
     return target
+
+
+def _note_broken_off(past: Past, copy: Record) -> None:
+    """A step that did not come to its result may have had its effect, so it keeps its key."""
+    source = past.record.state()
+    for key in past.keys | past.record.running_steps.keys():
+        if not (past.has_value(key) or digest(key) in past.starts):  # a step has no start
+            own = Start("", 0, [source.id, source.created])
+            copy.history.note(begun_key(key), past.starts.get(digest(begun_key(key)), own))
 
 
 def awaited_children(record: Record) -> list[str]:
     """The names of the child runs that the history has started, and has no answer of."""
     starts, endings = record.history.read()
     answered = {id for id, ending in endings.items() if ending.outcome == "value"}
-    return [name for id in starts.keys() - answered if (name := name_in(starts[id]))]
+    return sorted(name for id in starts.keys() - answered if (name := name_in(starts[id])))
 
 
 class _Cutter:

@@ -89,6 +89,11 @@ def redone_key(key: str) -> str:
     return f"{key}\0redone"
 
 
+def begun_key(key: str) -> str:
+    """The key of a fork's note that names the run in which a step had broken off."""
+    return f"{key}\0begun"
+
+
 def entry_ids(id: str) -> tuple[str, str]:
     """The ids of the ending and of the start of the key that has this digest."""
     return id, _STARTED + id

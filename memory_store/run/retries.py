@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from jitney.memory_store.codec import pack
 from jitney.memory_store.run.agents import LEAD, AgentState
-from jitney.memory_store.run.history import Ending, Start, redone_key
+from jitney.memory_store.run.history import Ending, Start, begun_key, redone_key
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import RESUMABLE
@@ -65,6 +65,7 @@ def forget_work(record: Record, key: str, *, is_new_work: bool) -> None:
         record.approvals.withdraw_keyed(key)
         record.scope.delete("signals", "id = ?", signal_id(key))
         if is_new_work:
+            record.history.forget_start(begun_key(key))
             record.history.note(redone_key(key), Start("", run["generation"] + 1))
 
 

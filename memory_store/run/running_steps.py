@@ -5,7 +5,7 @@ from jitney.memory_store.run.scope import Scope
 
 
 class RunningSteps:
-    """The table of one run's steps in flight. Nothing that the run does depends on it."""
+    """The table of one run's steps in flight."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
@@ -18,6 +18,11 @@ class RunningSteps:
     def remove(self, key: str) -> None:
         with self._scope.write():
             self._scope.delete("running_steps", "id = ?", digest(key))
+
+    def keys(self) -> set[str]:
+        """With those that a killed process left."""
+        rows = self._scope.select("running_steps")
+        return {self._scope.unpack(row["key"], "a step's key") for row in rows}
 
     def all(self) -> dict[str, float]:
         """When each began, by key. The rows that a killed process left are passed over."""

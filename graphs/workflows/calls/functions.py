@@ -1,6 +1,7 @@
 """A function as a step of a workflow."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from jitney.graphs.values.step_arguments import StepArguments
 from jitney.graphs.values.stored import fits, from_stored, stale_result, to_stored
 from jitney.graphs.workflows.claims import Claims
 from jitney.graphs.workflows.work import Done, Work
+from jitney.memory_store.codec import digest
+from jitney.memory_store.run.history import Start, begun_key
 
 if TYPE_CHECKING:
     from jitney.graphs.agent.runner import Runner
@@ -40,9 +43,9 @@ async def function_step(
     work = Work("step", key, arguments, generation, ending)
     if work.may_run:
         origin = history.origin(key, arguments)
-        work.do = partial(
-            _call, key, origin, function, StepArguments(args, kwargs, deps), hints, hint
-        )
+        begun = history.start(begun_key(key))
+        given = StepArguments(args, kwargs, deps)
+        work.do = partial(_call, key, origin, begun, function, given, hints, hint)
     stored = await claims.perform(work)
     try:
         return from_stored(stored, hint)
@@ -53,6 +56,7 @@ async def function_step(
 async def _call(
     key: str,
     origin: str,
+    begun: Start | None,
     function: Callable[..., Any],
     given: StepArguments,
     hints: dict[str, Any],
@@ -60,6 +64,8 @@ async def _call(
     runner: "Runner",
 ) -> Done:
     context = runner.execution.tool_context("", origin)
+    if begun:
+        context = replace(context, idempotency_key=digest([*begun.detail, origin]))
     call = partial(function, *given.args, **given.kwargs, **context_arguments(hints, context))
     result = await invoke(call, context.idempotency_key)
     given.check_unchanged(key, result)

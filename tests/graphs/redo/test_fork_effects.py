@@ -1,0 +1,71 @@
+"""The effects that a fork must not have twice."""
+
+import asyncio
+import threading
+
+import pytest
+from support import call, eventually
+
+from jitney import Agent, ScriptedModel, ToolContext, workflow
+
+
+def test_a_step_that_failed_keeps_its_key_in_every_copy_until_it_has_a_result(runtime):
+    keys = []
+
+    def pay(context: ToolContext):
+        keys.append(context.idempotency_key)
+        if len(keys) < 3:
+            raise ConnectionError("The reply was lost.")
+
+    @workflow
+    async def job(ctx):
+        await ctx.step("pay", pay)
+
+    copy = runtime.run(job).fork().resume().wait().fork(key="pay").resume().wait()
+    assert copy.status == "done" and keys == [keys[0]] * 3
+    copy.fork(key="pay").resume().wait()
+    copy.retry("pay").wait()
+    assert len(set(keys)) == 3
+
+
+def test_a_step_in_flight_keeps_its_key(runtime):
+    keys = []
+
+    async def pay(context: ToolContext):
+        keys.append(context.idempotency_key)
+        while len(keys) < 2:
+            await asyncio.sleep(0.02)
+
+    @workflow
+    async def job(ctx):
+        await ctx.step("pay", pay)
+
+    source = runtime.submit(job, id="source")
+    running = threading.Thread(target=lambda: runtime.run(job, id="source"))
+    running.start()
+    eventually(lambda: source.agents)
+    runtime.run(job, id=source.fork().id)
+    running.join()
+    assert keys == [keys[0]] * 2
+
+
+@pytest.mark.parametrize("draft", [False, True])
+@pytest.mark.parametrize("is_rolled_back", [False, True])
+def test_a_retry_in_a_copy_makes_no_edit_twice(runtime, workspace, draft, is_rolled_back):
+    (listed := workspace / "list.txt").write_text("end\n")
+    edit = call("edit", path="list.txt", old="end\n", new="new\nend\n")
+    model = ScriptedModel([call("read", path="list.txt"), edit, "Done."])
+
+    @workflow
+    async def job(ctx):
+        finding = await ctx.run("add", Agent(model=model, draft=draft), "Add.")
+        if draft:
+            await ctx.apply("apply", finding)
+
+    source = runtime.run(job, dir=workspace, allow=["write"])
+    copy = source.fork()
+    if is_rolled_back:
+        source.rollback()
+    source.delete()
+    assert copy.retry("add").wait().status == "done"
+    assert listed.read_text() == "new\nend\n"
