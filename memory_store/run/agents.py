@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from jitney.errors import UsageError
 from jitney.memory_store.codec import digest, encode, pack
 from jitney.memory_store.db.database import Row
+from jitney.memory_store.family import is_child_id
 from jitney.memory_store.near_names import did_you_mean
 from jitney.memory_store.run.batched_calls import withdraw_queued
 from jitney.memory_store.run.files import StoredFolder
@@ -127,6 +128,8 @@ class Agents:
         if isinstance(id, str) and id.isprintable() and (found := self._where("id = ?", id)):
             return found[0]
         run = self.scope.run
+        if is_child_id(id):
+            raise UsageError(f"{id} is a child run, not an agent of {run}. Give it as the run.")
         near = did_you_mean(id, (row["id"] for row in self.scope.select("agents", columns="id")))
         raise UsageError(
             f"Run {run} has no agent {id!r:.200}.{near} `jitney show {run}` lists its agents."

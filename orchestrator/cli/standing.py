@@ -45,23 +45,35 @@ def _ways_on(store: Store, state: RunState) -> list[str]:
     is_dead = state.status == "running" and store.is_abandoned(state.id)
     if state.status == "running" and not is_dead:
         return [f"To follow it: {command(store, 'wait', state.id)}"]
-    from jitney.graphs.model_calls.caps import caps_to_go_on
     from jitney.orchestrator.options import INLINE
 
-    needed = caps_to_go_on(store.record(state.id)).items()
-    caps = [word for name, cap in needed for word in (f"--{name.replace('_', '-')}", str(cap))]
+    id, needed = _to_resume(store, state)
+    caps = [
+        word for name, cap in needed.items() for word in (f"--{name.replace('_', '-')}", str(cap))
+    ]
     steps = ["Its process has died."] if is_dead else []
     if state.status == "failed" or _needs_no_code(store, state):
         verb = "retry" if state.status == "failed" else "resume"
-        return [*steps, f"To go on: {command(store, verb, state.id, *caps)}"]
+        return [*steps, f"To go on: {command(store, verb, id, *caps)}"]
     if click.get_current_context().info_name == "run":
         return [f"To go on, give the same command with {shlex.join(['--id', state.id, *caps])}"]
     steps.append("It needs your code: start the same id from your program again.")
     if state.name != INLINE:
-        resume = command(store, "resume", state.id, *caps)
+        resume = command(store, "resume", id, *caps)
         queue = "" if is_dead or state.status == "queued" else f"{resume}, and "
         steps.append(f"Or: {queue}{command(store, 'worker', 'MODULE')}")
     return steps
+
+
+def _to_resume(store: Store, state: RunState) -> tuple[str, dict[str, float]]:
+    """The run and the caps that it needs, or else a child that stopped it at a cap of its own."""
+    from jitney.graphs.model_calls.caps import caps_to_go_on
+
+    below = store.record(state.id).children.descendants() if state.status == "stopped" else []
+    for run in (state, *below):
+        if caps := caps_to_go_on(store.record(run.id)):
+            return run.id, caps
+    return state.id, {}
 
 
 def _needs_no_code(store: Store, state: RunState) -> bool:

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from support import call, reply
+from support import call, reply, store_of
 
 from jitney import Agent, JitneyError, Model, Price, Runtime, ScriptedModel, UsageError, workflow
 
@@ -96,11 +96,13 @@ def test_a_follow_up_to_a_child_does_not_resume_its_parent(runtime):
         await ctx.step("fail", int, "x")
 
     run = runtime.run(parent)
+    with pytest.raises(UsageError, match="is a child run"):
+        run.send("More.", agent=run.children[0].id)
     run.children[0].send("More.")
     assert run.status == "failed"
 
 
-def test_a_parent_says_how_to_get_past_the_cap_of_its_child(runtime):
+def test_a_parent_says_how_to_get_past_the_cap_of_its_child(runtime, cli):
     model = Model(
         ScriptedModel([reply("Done.", output=500)]), price=Price(0, 2000), max_output=1000
     )
@@ -111,6 +113,8 @@ def test_a_parent_says_how_to_get_past_the_cap_of_its_child(runtime):
 
     run = runtime.run(parent, id="p")
     assert "resume p~a, or cancel it" in run.reason
+    said = cli("wait", "p", "--store", store_of(runtime).location).stderr
+    assert "jitney resume 'p~a' --max-cost" in said
 
 
 def test_a_child_finds_the_deps_of_its_parent_open(tmp_path):
