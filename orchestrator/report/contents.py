@@ -12,6 +12,7 @@ from jitney.graphs.agent.drafting import read_diffs
 from jitney.graphs.forecast import forecast
 from jitney.graphs.model_calls.caps import caps_to_go_on
 from jitney.memory_store.run.agents import LEAD, AgentState
+from jitney.memory_store.run.batches import unsettled_cost
 from jitney.memory_store.run.ledger import Bill
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import Store
@@ -88,7 +89,7 @@ class Contents:
             "cost": state.cost,
             "forecast": expected and expected.cost,
             "maxCost": state.max_cost,
-            "unconfirmed": state.unconfirmed,
+            "unconfirmed": state.unconfirmed + unsettled_cost(store.db, state.id),
             "bill": total,
             "costByModel": list(by_model.items()),
             "happenings": happenings.rows,
