@@ -41,7 +41,7 @@ class ChildHost(Protocol):
         """Keep a child's code at hand, for when this process takes the child."""
 
 
-class Standing(NamedTuple):
+class RestingStatus(NamedTuple):
     """The status of a run that has no owner."""
 
     status: str
@@ -49,7 +49,7 @@ class Standing(NamedTuple):
     wake_at: float | None = None
 
 
-def awaiting_children(record: Record, pause: Pause) -> Standing:
+def awaiting_children(record: Record, pause: Pause) -> RestingStatus:
     """It is queued while any child can go on. After that it stands as they do. It blocks."""
     descendants = _without_looks(record)
     children = [run for run in descendants if run.parent == record.id]
@@ -58,14 +58,16 @@ def awaiting_children(record: Record, pause: Pause) -> Standing:
     if not (any(map(_is_at_work, descendants)) or record.scope.run_row("news")["news"]):
         until = earliest([pause.wake_at, *(run.wake_at for run in unfinished)])
         if stopped := [run for run in children if run.status == "stopped" and not run.cancelling]:
-            return Standing("stopped", _cause(record, min(stopped, key=lambda run: run.updated)))
+            return RestingStatus(
+                "stopped", _cause(record, min(stopped, key=lambda run: run.updated))
+            )
         if pause.needs_answer:
-            return Standing("waiting", f"It waits for {record.inbox.awaited()}.", until)
+            return RestingStatus("waiting", f"It waits for {record.inbox.awaited()}.", until)
         if waiting := [run for run in children if run.status == "waiting"]:
-            return Standing("waiting", _cause(record, waiting[0]), until)
+            return RestingStatus("waiting", _cause(record, waiting[0]), until)
     runs = "a child run" if len(unfinished) == 1 else f"{len(unfinished):,} child runs"
     wake_at = pause.wake_at or time.time() + LOOK_AGAIN_SECONDS
-    return Standing("queued", f"It waits for {runs}.", wake_at)
+    return RestingStatus("queued", f"It waits for {runs}.", wake_at)
 
 
 def _without_looks(record: Record) -> list[RunSummary]:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Batch:
+class Group:
     """Agents that are waited for together."""
 
     agents: list[str]
@@ -31,7 +31,7 @@ class Wait:
 
     decisions: frozenset[str] = frozenset()
     """The ids of approvals, questions and signals. Any answer lets some of the work go on."""
-    batches: Mapping[str, Batch] = field(default_factory=dict)
+    groups: Mapping[str, Group] = field(default_factory=dict)
     """Agents that have yet to be run, by the name of what needs them."""
     until: float | None = None
     """The Unix time at which some of the work goes on, whatever else has happened."""
@@ -48,17 +48,17 @@ class Wait:
     def merge(cls, waits: Iterable["Wait"]) -> "Wait":
         waits = list(waits)
         decisions: set[str] = set()
-        batches: dict[str, Batch] = {}
+        groups: dict[str, Group] = {}
         for wait in waits:
             decisions |= wait.decisions
-            for name, batch in wait.batches.items():
-                known = batches.get(name, Batch([], 0))
-                batches[name] = Batch(known.agents + batch.agents, known.at_once + batch.at_once)
+            for name, group in wait.groups.items():
+                known = groups.get(name, Group([], 0))
+                groups[name] = Group(known.agents + group.agents, known.at_once + group.at_once)
         until = earliest(wait.until for wait in waits)
         steering = frozenset(id for wait in waits for id in wait.steering)
         children = frozenset(id for wait in waits for id in wait.children)
         replies = frozenset(id for wait in waits for id in wait.replies)
-        return cls(frozenset(decisions), batches, until, steering, children, replies)
+        return cls(frozenset(decisions), groups, until, steering, children, replies)
 
     def or_steered(self, id: str) -> "Wait":
         return replace(self, steering=self.steering | {id})
@@ -66,11 +66,11 @@ class Wait:
     def without(self, agents: Container[str]) -> "Wait":
         """The wait, with no need for anyone to run these agents yet."""
         left = {
-            name: replace(batch, agents=ids)
-            for name, batch in self.batches.items()
-            if (ids := [id for id in batch.agents if id not in agents])
+            name: replace(group, agents=ids)
+            for name, group in self.groups.items()
+            if (ids := [id for id in group.agents if id not in agents])
         }
-        return replace(self, batches=left)
+        return replace(self, groups=left)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ RECONSIDER_SECONDS = 600
 """How long a worker passes over a run whose batches it cannot reach, as for want of a key."""
 
 
-class _Unreachable(Exception):
+class _OutOfReach(Exception):
     """The error for batches that this process cannot look at."""
 
 
@@ -35,7 +35,7 @@ async def cancel_batches(store: Store, id: str) -> None:
             try:
                 if run not in unreachable:
                     is_open |= await _look(store, run, endpoints, at_once=True)
-            except _Unreachable:
+            except _OutOfReach:
                 unreachable.add(run)
         return is_open
 
@@ -69,7 +69,7 @@ class Sweeper:
                 endpoints = Endpoints(None)
                 try:
                     await _look(store, run, endpoints, at_once=False)
-                except _Unreachable:
+                except _OutOfReach:
                     self._passed_over[run] = True
                 finally:
                     await endpoints.aclose()
@@ -111,6 +111,6 @@ async def _look(store: Store, id: str, endpoints: Endpoints, *, at_once: bool) -
         return is_open
     except (Halt, JitneyError) as error:
         log.warning("batches left for a resume", run=id, cause=str(error))
-        raise _Unreachable from error
+        raise _OutOfReach from error
     finally:
         await store.off_loop(store.leases.release, lease)

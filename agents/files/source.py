@@ -102,7 +102,7 @@ class Source(Protocol):
         """Make an edit, unless its path no longer has the old version. Returns whether it did."""
 
 
-class _Overtaken(Exception):
+class _SwapFailed(Exception):
     """The error for a file that is not as a swap expected."""
 
 
@@ -146,13 +146,13 @@ class FlatSource(Source):
 
         def change(current: bytes | None) -> bytes | None:
             if current != old:
-                raise _Overtaken
+                raise _SwapFailed
             return new
 
         try:
             if old != new:  # else it is of a folder or a mode, and neither is kept
                 self.update(edit.path, change)
-        except _Overtaken:
+        except _SwapFailed:
             return False
         return True
 

@@ -71,7 +71,7 @@ class Caller(Protocol):
 
 
 @dataclass(frozen=True)
-class _Checked:
+class _CheckedCall:
     """A call whose arguments have been checked, with its tool and the state of its approval."""
 
     call: ToolCall
@@ -99,7 +99,7 @@ async def execute(caller: Caller, calls: Sequence[ToolCall]) -> Wait | None:
     return None
 
 
-async def _check_and_approve(caller: Caller, call: ToolCall) -> _Checked | None:
+async def _check_and_approve(caller: Caller, call: ToolCall) -> _CheckedCall | None:
     """A call that will never run gets its result here, and None is returned."""
     try:
         tool, arguments = caller.toolbox.resolve(call.name, call.arguments)
@@ -120,10 +120,10 @@ async def _check_and_approve(caller: Caller, call: ToolCall) -> _Checked | None:
         return None
 
 
-async def _before_tool(caller: Caller, call: ToolCall, tool: Tool, stage: str = "") -> _Checked:
+async def _before_tool(caller: Caller, call: ToolCall, tool: Tool, stage: str = "") -> _CheckedCall:
     normal = await _normal(caller, tool, call.arguments)
     if not caller.hooks.has("before_tool"):
-        return _Checked(replace(call, arguments=normal), tool)
+        return _CheckedCall(replace(call, arguments=normal), tool)
 
     async def ask_hooks() -> Json | None:
         made = await caller.hooks.before_tool(tool.name, normal, caller.context(call))
@@ -133,7 +133,7 @@ async def _before_tool(caller: Caller, call: ToolCall, tool: Tool, stage: str = 
 
     made = await caller.once(call.id + stage, ask_hooks)
     arguments = call.arguments if made is None else made
-    return _Checked(replace(call, arguments=arguments), tool, is_rewritten=arguments != normal)
+    return _CheckedCall(replace(call, arguments=arguments), tool, is_rewritten=arguments != normal)
 
 
 async def _normal(caller: Caller, tool: Tool, arguments: Json) -> Json:
@@ -158,13 +158,13 @@ def _failure(error: ToolError) -> Output:
     return Output(without_secrets(str(error)), error=True, is_missing=isinstance(error, Missing))
 
 
-def _batches(calls: list[_Checked]) -> Iterator[list[_Checked]]:
+def _batches(calls: list[_CheckedCall]) -> Iterator[list[_CheckedCall]]:
     """Neighbours that only read go together, as do those of one control tool. Others go alone.
 
     So does a program or a command, as the next may need what it writes.
     """
 
-    def kind(each: _Checked) -> object:
+    def kind(each: _CheckedCall) -> object:
         tool = each.tool
         return tool.read_only or (tool.control not in ("python", "shell") and tool.control) or each
 
@@ -172,7 +172,7 @@ def _batches(calls: list[_Checked]) -> Iterator[list[_Checked]]:
     return (list(batch) for _, batch in groups)
 
 
-async def _carry_out(caller: Caller, checked: _Checked) -> Wait | None:
+async def _carry_out(caller: Caller, checked: _CheckedCall) -> Wait | None:
     call = checked.call
     tool = checked.tool
     if checked.wait:

@@ -226,12 +226,12 @@ def _node(work: Callable[[LoopContext], Awaitable[Exit | None]]) -> Any:
 
 async def _fan_out_for(agent: ActiveAgent, wait: Wait) -> FanOut | None:
     """The sub-agents to run during a wait: those that it names, and those left at work."""
-    is_idle = bool(wait.batches)
+    is_idle = bool(wait.groups)
     if agent.view.detached:
         running = await agent.record.off_loop(agent.record.agents.unfinished, agent.id)
         if running:
             wait = Wait.merge([wait, wait_for_children(agent, [child.id for child in running])])
-    return FanOut.of(wait, is_idle=is_idle) if wait.batches else None
+    return FanOut.of(wait, is_idle=is_idle) if wait.groups else None
 
 
 def _route(loop: LoopContext, result: Exit | None) -> Command[Any]:

@@ -9,7 +9,7 @@ from jitney.agents.context import events
 from jitney.agents.context.view import View
 from jitney.agents.models.protocol import Reply
 from jitney.graphs.execution import Execution
-from jitney.graphs.model_calls.batches.agent_calls import Answer
+from jitney.graphs.model_calls.batches.agent_calls import BatchAnswer
 from jitney.graphs.model_calls.call import ModelCall
 from jitney.graphs.model_calls.gateway import Gateway
 from jitney.graphs.model_calls.prompt_cache import KeepAlive, SharedPrefixes
@@ -25,7 +25,7 @@ class AgentModel:
         prefixes: SharedPrefixes,
         definition: Agent,
         last_reply: float | None,
-        answers: Sequence[Answer] = (),
+        answers: Sequence[BatchAnswer] = (),
     ) -> None:
         self._execution = execution
         self._gateway = gateway

@@ -32,7 +32,7 @@ from jitney.graphs.agent.sub_agent_tasks import SubAgentTasks
 from jitney.graphs.agent.verdicts import latest_text
 from jitney.graphs.execution import Execution, leave_graph
 from jitney.graphs.faults import AgentError, Batched, Interrupted, Postponed, halt_for
-from jitney.graphs.model_calls.batches.agent_calls import Answer, stored_answers
+from jitney.graphs.model_calls.batches.agent_calls import BatchAnswer, stored_answers
 from jitney.graphs.model_calls.gateway import Gateway
 from jitney.graphs.model_calls.prompt_cache import SharedPrefixes
 from jitney.graphs.reuse.previous_run import PreviousRun
@@ -54,7 +54,7 @@ class _Stored(NamedTuple):
     last_reply: float | None = None
     asked: Set[str] = frozenset()
     unfinished: Sequence[AgentState] = ()
-    answers: Sequence[Answer] | None = ()
+    answers: Sequence[BatchAnswer] | None = ()
     """Of batches, to its last calls. None if it still waits for one."""
 
 

@@ -15,7 +15,7 @@ from jitney.errors import StoreError
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import AgentError, Batched, Halt, halt_if_exhausted
 from jitney.graphs.model_calls.admission import Admission, Patience, sleep
-from jitney.graphs.model_calls.batches.agent_calls import Answer, keep_reply, store_call
+from jitney.graphs.model_calls.batches.agent_calls import BatchAnswer, keep_reply, store_call
 from jitney.graphs.model_calls.batches.answers import Lapsed
 from jitney.graphs.model_calls.call import ModelCall
 from jitney.graphs.model_calls.outage import Outage, give_up
@@ -40,7 +40,7 @@ class Gateway:
         self._services: dict[str, Service] = {}
 
     async def call(
-        self, execution: Execution, call: ModelCall, answers: Sequence[Answer] = ()
+        self, execution: Execution, call: ModelCall, answers: Sequence[BatchAnswer] = ()
     ) -> Reply:
         """The reply of the call's model, or of the first of its fallbacks that answers.
 
@@ -92,7 +92,7 @@ def _from_model(key: str, call: ModelCall) -> tuple[ModelCall, list[Callable[[],
     return call, list(call.fallbacks)  # the models have been changed since
 
 
-async def _take(execution: Execution, call: ModelCall, answer: Answer) -> Reply | Outage:
+async def _take(execution: Execution, call: ModelCall, answer: BatchAnswer) -> Reply | Outage:
     """Go on with a batch's answer, as if the call had just been given it."""
     record = execution.record
     outcome = answer.outcome

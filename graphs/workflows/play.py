@@ -120,7 +120,7 @@ async def _kept_pass(
 def _is_worth_keeping(paused: Pass, execution: Execution, wait: Wait) -> bool:
     """Not if it may hold `deps`, which close at a pause, or waits for agents on other workers."""
     is_long = paused.history.length >= kept_passes.LEAST_ENDINGS
-    return is_long and not (paused.access.has_lent_deps or wait.batches or execution.halted)
+    return is_long and not (paused.access.has_lent_deps or wait.groups or execution.halted)
 
 
 def _version(execution: Execution, target: Workflow[..., Any]) -> object:

@@ -79,7 +79,7 @@ class Unavailable(StoreError):
     """
 
 
-class Conflict(Exception):
+class DuplicateKey(Exception):
     """The error for a row that has the key of another."""
 
 

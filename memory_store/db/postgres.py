@@ -23,7 +23,7 @@ from jitney.memory_store.db.connections import (
     begin_sql,
     is_lost,
 )
-from jitney.memory_store.db.database import PAGE, Conflict, Row, Unavailable
+from jitney.memory_store.db.database import PAGE, DuplicateKey, Row, Unavailable
 from jitney.memory_store.family import root_of
 from jitney.memory_store.location import without_password
 
@@ -213,7 +213,7 @@ class Postgres:
         try:
             yield
         except psycopg.errors.UniqueViolation as error:
-            raise Conflict(error.diag.message_primary) from None
+            raise DuplicateKey(error.diag.message_primary) from None
         except psycopg.Error as error:
             cause = str(error).strip().partition("\n")[0].rstrip(".")
             failure = f"The store at {without_password(self._url)} failed: {cause}."

@@ -20,7 +20,7 @@ from tenacity import (
 
 from jitney.errors import StoreError, UsageError
 from jitney.memory_store.db import schema
-from jitney.memory_store.db.database import Conflict, Row, Unavailable
+from jitney.memory_store.db.database import DuplicateKey, Row, Unavailable
 from jitney.memory_store.db.forks import close_before_fork
 from jitney.memory_store.location import make_folder
 
@@ -155,7 +155,7 @@ class _Connection:
                 self._open = self._open or _open_store(self._path, self._migrations)
                 return work(self._open)
         except sqlite3.IntegrityError as error:
-            raise Conflict(str(error)) from error
+            raise DuplicateKey(str(error)) from error
         except (OSError, sqlite3.DatabaseError):
             with reporting_failures(self._path.parent):
                 raise

@@ -10,7 +10,7 @@ from jitney.memory_store.family import below, child_id, child_name
 from jitney.memory_store.run.family_caps import CAPS, caps_under
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.state import RunState
-from jitney.memory_store.run.summary import SUMMARY_COLUMNS, Request, RunSummary
+from jitney.memory_store.run.summary import SUMMARY_COLUMNS, OwnerRequest, RunSummary
 from jitney.memory_store.run.transitions import Transitions
 
 
@@ -48,7 +48,9 @@ class StoredChildren:
             " OR status = 'stopped' AND cancelling = ?)"
         )
         sql = f"SELECT id FROM runs WHERE {where}"
-        return {row["id"] for row in self._scope.db.query(sql, self._scope.run, Request.RESUME)}
+        return {
+            row["id"] for row in self._scope.db.query(sql, self._scope.run, OwnerRequest.RESUME)
+        }
 
     def own_caps(self, id: str) -> Row:
         """Those that a child was given itself."""

@@ -9,7 +9,7 @@ from typing import Any
 from jitney.errors import LeaseLost, UsageError
 from jitney.memory_store.codec import unpack
 from jitney.memory_store.db import database
-from jitney.memory_store.db.database import Conflict, Database, Row, marks, pages
+from jitney.memory_store.db.database import Database, DuplicateKey, Row, marks, pages
 from jitney.memory_store.run.leases import WHOLE_RUN, Lease
 
 
@@ -24,7 +24,7 @@ _writing = _Writing()
 
 
 @dataclass
-class Seen:
+class LastSeen:
     """What a scope's last write saw of the run's row. It takes no query of its own."""
 
     steering: int = 0
@@ -39,7 +39,7 @@ class Scope:
     run: str
     lease: Lease | None = None
     """None for an outsider, who may only send, decide and cancel."""
-    seen: Seen = field(default_factory=Seen, compare=False)
+    seen: LastSeen = field(default_factory=LastSeen, compare=False)
 
     @property
     def lease_name(self) -> str:
@@ -74,7 +74,7 @@ class Scope:
                 self.seen.steering = rows[0].pop("steered") or 0
                 _writing.scope = self
                 yield rows[0]
-        except Conflict as error:
+        except DuplicateKey as error:
             raise LeaseLost(f"Another process is writing to run {self.run}.") from error
         finally:
             _writing.scope = outer

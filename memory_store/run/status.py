@@ -7,13 +7,13 @@ from jitney.memory_store.run.journals import Journals
 from jitney.memory_store.run.ledger import Ledger
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.state import CANCELLED, RunState
-from jitney.memory_store.run.summary import Request
+from jitney.memory_store.run.summary import OwnerRequest
 from jitney.memory_store.run.transitions import PARENT_STOPPED, Transitions
 
 _AS_REQUESTED: dict[int, tuple[str, str | None]] = {
-    Request.CANCEL: ("cancelled", CANCELLED),
-    Request.RESUME: ("queued", None),
-    Request.STOP: ("stopped", PARENT_STOPPED),
+    OwnerRequest.CANCEL: ("cancelled", CANCELLED),
+    OwnerRequest.RESUME: ("queued", None),
+    OwnerRequest.STOP: ("stopped", PARENT_STOPPED),
 }
 
 

@@ -8,7 +8,7 @@ PROGRESS_EVENTS = 10
 """An owner that recorded this many events before it died was not killed by starting the run."""
 
 
-class Request:
+class OwnerRequest:
     """The values of a run's `cancelling`: what its owner has been asked to do."""
 
     CANCEL: Final = 1
@@ -33,7 +33,7 @@ class RunSummary:
     """How often it has been retried."""
     agents: int
     cancelling: int
-    """0, or a Request."""
+    """0, or an OwnerRequest."""
     news: int
     """0, unless a message or decision has come since its owner last looked. Each changes it."""
     crashes: int

@@ -12,7 +12,7 @@ from jitney.memory_store.run.journals import Journals
 from jitney.memory_store.run.scope import Scope
 from jitney.memory_store.run.spec import RunSpec
 from jitney.memory_store.run.state import AT_REST, CANCELLED, RESUMABLE, RunState
-from jitney.memory_store.run.summary import Request
+from jitney.memory_store.run.summary import OwnerRequest
 
 PARENT_STOPPED = "Its parent run has stopped. Resume that."
 SECONDS_A_SIBLING = 0.005
@@ -36,7 +36,7 @@ class Transitions:
             if run["status"] in RESUMABLE or run["wake_at"]:
                 self.wake(run["status"])
             elif run["cancelling"]:
-                self._scope.update_run(cancelling=Request.RESUME)
+                self._scope.update_run(cancelling=OwnerRequest.RESUME)
             if run["children"] and run["status"] not in AT_REST:
                 self._let_children_go_on(run["status"])
                 self._journals.emit("children_resumed", {})  # each piece of news has its own cursor
@@ -52,8 +52,8 @@ class Transitions:
         with self._scope.write("status, cancelling, children") as run:
             if run["status"] in ("queued", "waiting"):
                 self._set("stopped", reason, has_children=run["children"])
-            elif run["status"] == "running" and run["cancelling"] != Request.CANCEL:
-                self._scope.update_run(cancelling=Request.STOP)
+            elif run["status"] == "running" and run["cancelling"] != OwnerRequest.CANCEL:
+                self._scope.update_run(cancelling=OwnerRequest.STOP)
 
     def wake(self, *statuses: str) -> None:
         """Tell the owner that there is news, and queue the run if it has one of `statuses`.
@@ -76,7 +76,7 @@ class Transitions:
 
     def _cancel(self) -> None:
         run = self._scope.run_row("status, children")
-        self._scope.update_run(cancelling=Request.CANCEL if run["status"] == "running" else 0)
+        self._scope.update_run(cancelling=OwnerRequest.CANCEL if run["status"] == "running" else 0)
         if run["status"] in ("queued", "waiting", "stopped"):
             self._set("cancelled", CANCELLED, has_children=run["children"])
         elif run["children"] and run["status"] != "running":
@@ -155,11 +155,11 @@ class Transitions:
         self._scope.db.execute(
             f"UPDATE runs SET cancelling = ? WHERE parent = ? AND (status IN ({marks(ended)})"
             " OR status = 'running' AND cancelling IN (?, ?))",
-            Request.RESUME,
+            OwnerRequest.RESUME,
             self._scope.run,
             *ended,
-            Request.STOP,
-            Request.CANCEL if "cancelled" in ended else Request.STOP,
+            OwnerRequest.STOP,
+            OwnerRequest.CANCEL if "cancelled" in ended else OwnerRequest.STOP,
         )
 
     def _children(self, where: str) -> list["Transitions"]:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.memory_store.run.state import CANCELLED, RunState
-from jitney.memory_store.run.summary import Request, RunSummary
+from jitney.memory_store.run.summary import OwnerRequest, RunSummary
 from jitney.memory_store.run.transitions import PARENT_STOPPED
 from jitney.orchestrator.hosting.signals import Signals, Stop
 from jitney.orchestrator.hosting.watch import Watch
@@ -67,7 +67,7 @@ class Supervisor:
 
 def _cause_to_stop(run: RunSummary) -> Stop | None:
     now = time.time()
-    if run.cancelling and run.cancelling != Request.STOP:
+    if run.cancelling and run.cancelling != OwnerRequest.STOP:
         return Stop(Halt(CANCELLED, "cancelled"), now + CANCEL_SECONDS)
     if run.deadline and now > run.deadline:
         return Stop(Halt("Its deadline has passed. Give a later one to go on."), now)

@@ -29,7 +29,7 @@ from jitney.orchestrator.report.turns import Turns
 from jitney.orchestrator.showing import task_of
 
 
-class Contents:
+class PageContents:
     """The page's data for one run. It writes nothing, and reads each event for one overview only.
 
     With `full`, no text is cut. `is_whole` says that one page holds the details of all agents.

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from jitney.memory_store.store import Store
-from jitney.orchestrator.report.contents import Contents
+from jitney.orchestrator.report.contents import PageContents
 
 ASSETS = Path(__file__).with_name("assets")
 RUN_SCRIPTS = [
@@ -30,7 +30,7 @@ RUN_SCRIPTS = [
 
 def page_of(store: Store, id: str, *, full: bool = False) -> str:
     """A run's report."""
-    contents = Contents(store, id, full=full)
+    contents = PageContents(store, id, full=full)
     overview = contents.overview()
     details = (contents.details(agent["id"]) for agent in overview["agents"])
     return render(

@@ -16,7 +16,7 @@ from jitney.graphs.entry import Outcome, advance_run, define
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.graphs.model_calls.batches.resting import rests_on
-from jitney.graphs.waiting import Batch, Pause, Wait
+from jitney.graphs.waiting import Group, Pause, Wait
 from jitney.graphs.workflows.kept_passes import KeptPasses
 from jitney.log import log, log_traceback
 from jitney.memory_store.family import root_of
@@ -48,7 +48,7 @@ OFFERS = 7
 """A run stops once it has been offered this often, over a few seconds, and no worker is at it."""
 MAX_NEEDED_BYTES = 200_000
 """Of the ids in one report. Those that do not fit are named when these have ended."""
-BATCH_BYTES = 50
+GROUP_BYTES = 50
 
 
 class Activities:
@@ -186,22 +186,22 @@ def _report(execution: Execution, job: Job, result: Outcome | Ended | Wait) -> R
         return halted(record, execution.halted)
     assert isinstance(result, Wait)
     pause = Pause.of(result, execution.run.deadline)
-    needed = _fitting(result.batches)
+    needed = _fitting(result.groups)
     is_all = (
-        job.agent == LEAD and execution.run.spec.is_workflow and len(needed) == len(result.batches)
+        job.agent == LEAD and execution.run.spec.is_workflow and len(needed) == len(result.groups)
     )
     unheard = record.steering.to_wake() if needed and record.scope.seen.steering else set()
-    steered = [id for batch in needed.values() for id in batch.agents if id in unheard]
+    steered = [id for group in needed.values() for id in group.agents if id in unheard]
     parked = report(record, "parked")
     return replace(parked, needed=needed, pause=pause, needs_no_other=is_all, steered=steered)
 
 
-def _fitting(needed: Mapping[str, Batch]) -> dict[str, Batch]:
+def _fitting(needed: Mapping[str, Group]) -> dict[str, Group]:
     fitting = {}
     size = 0
-    for key, batch in needed.items():
-        agents = [id for id in batch.agents if (size := size + len(ascii(id))) < MAX_NEEDED_BYTES]
+    for key, group in needed.items():
+        agents = [id for id in group.agents if (size := size + len(ascii(id))) < MAX_NEEDED_BYTES]
         if agents:
-            fitting[key] = replace(batch, agents=agents)
-            size += BATCH_BYTES
+            fitting[key] = replace(group, agents=agents)
+            size += GROUP_BYTES
     return fitting

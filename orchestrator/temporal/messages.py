@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from jitney.graphs.waiting import Batch, Pause
+from jitney.graphs.waiting import Group, Pause
 
 WORKFLOW = "jitney-run"
 NEWS = "news"
@@ -40,7 +40,7 @@ class Report:
     """The result of an activity: how far its agent came, and what it needs next."""
 
     state: State
-    needed: dict[str, Batch] = field(default_factory=dict)
+    needed: dict[str, Group] = field(default_factory=dict)
     claim: int | None = None
     """The run's cursor when it was taken, which tells this spell of work from any other."""
     live: int = 1
@@ -51,11 +51,11 @@ class Report:
     pause: Pause | None = None
     """What else it waits for, if it is parked. If the run was left to rest, until when."""
     needs_no_other: bool = False
-    """A workflow has cancelled any batch that `needed` does not name."""
+    """A workflow has cancelled any group that `needed` does not name."""
     steered: list[str] | None = None
     """Those of `needed` that have a message or a cancel to see, or have such an agent below them.
 
-    Unless it is None, news wakes the agent while its batches are under way.
+    Unless it is None, news wakes the agent while its groups are under way.
     """
     deliveries: int = 0
     """How often a provider's batches have answered calls of the run."""

@@ -15,7 +15,7 @@ from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError, is_cancelled_exception
 
-from jitney.graphs.waiting import Batch, Pause
+from jitney.graphs.waiting import Group, Pause
 from jitney.memory_store.run.agents import LEAD
 from jitney.orchestrator.temporal.messages import (
     ADVANCE,
@@ -65,7 +65,7 @@ class RunWorkflow:
         self._recalled: set[str] = set()
         self._finished = 0
         self._parked: dict[str, Pause] = {}
-        self._in_hand: set[str] = set()  # in a batch under way, and not yet seen through
+        self._in_hand: set[str] = set()  # in a group under way, and not yet seen through
         self._steered: set[str] = set()  # with a message or a cancel that they have yet to see
         self._deliveries = 0
         self._cause_to_stop: str | None = None
@@ -93,40 +93,38 @@ class RunWorkflow:
     async def _see_through(self, agent: str, depth: int, branch: str) -> None:
         """Take an agent as far as it goes. Only the store tells it that a sub-agent has ended.
 
-        `branch` is the key of the lead's batch that the agent is in, or is below.
+        `branch` is the key of the lead's group that the agent is in, or is below.
         """
-        batches: dict[str, asyncio.Task[None]] = {}
+        groups: dict[str, asyncio.Task[None]] = {}
         is_begun = False
         while True:
-            batches = {key: task for key, task in batches.items() if not task.done()}
+            groups = {key: task for key, task in groups.items() if not task.done()}
             heard = self._news
             deliveries = self._deliveries
             self._steered.discard(agent)
-            report = await self._advance(Job(self._run, agent, not batches), is_begun, branch)
+            report = await self._advance(Job(self._run, agent, not groups), is_begun, branch)
             pause = report.pause or Pause()
             if report.deliveries > self._deliveries:  # any parked agent may have its answer now
                 self._deliveries = report.deliveries
                 self._parked.clear()
             if report.needs_no_other:
-                self._recall(batches.keys() - report.needed.keys())
+                self._recall(groups.keys() - report.needed.keys())
             for child in report.steered or ():
                 self._steered.add(child)
                 self._parked.pop(child, None)
-            for key, batch in report.needed.items():
-                ready = [c for c in batch.agents if not (c in self._parked or c in self._in_hand)]
-                if key in batches and key != agent:  # a map under way keeps to its concurrency
+            for key, group in report.needed.items():
+                ready = [c for c in group.agents if not (c in self._parked or c in self._in_hand)]
+                if key in groups and key != agent:  # a map under way keeps to its concurrency
                     ready = [child for child in ready if child in self._steered]
                 if ready:
                     self._recalled.discard(key)
                     self._in_hand.update(ready)
-                    batch = replace(batch, agents=ready)
-                    work = self._see_batch_through(
-                        batch, depth + 1, branch or key, batches.get(key)
-                    )
-                    batches[key] = asyncio.create_task(work)
-            if batches:
+                    group = replace(group, agents=ready)
+                    work = self._see_group_through(group, depth + 1, branch or key, groups.get(key))
+                    groups[key] = asyncio.create_task(work)
+            if groups:
                 listens = pause != Pause() or report.steered is not None
-                await self._until_change([*batches.values()], pause, heard if listens else None)
+                await self._until_change([*groups.values()], pause, heard if listens else None)
             elif report.state != "parked":
                 if report.pause:
                     self._parked[agent] = pause
@@ -142,7 +140,7 @@ class RunWorkflow:
     async def _until_change(
         self, tasks: list[asyncio.Task[None]], pause: Pause, heard: int | None
     ) -> None:
-        """Until a batch ends or, for an agent that listens, its own wait may be over."""
+        """Until a group ends or, for an agent that listens, its own wait may be over."""
         own = [] if heard is None else [self._news_or_time(heard, pause.wake_at)]
         alarms = [*map(asyncio.create_task, own)]
         await workflow.wait(tasks + alarms, return_when=asyncio.FIRST_COMPLETED)
@@ -157,10 +155,10 @@ class RunWorkflow:
         with suppress(asyncio.TimeoutError):
             await workflow.wait_condition(lambda: self._news != heard, timeout=seconds)
 
-    async def _see_batch_through(
-        self, batch: Batch, depth: int, branch: str, earlier: asyncio.Task[None] | None
+    async def _see_group_through(
+        self, group: Group, depth: int, branch: str, earlier: asyncio.Task[None] | None
     ) -> None:
-        """It ends with the `earlier` part of the same batch, if that is still under way."""
+        """It ends with the `earlier` part of the same group, if that is still under way."""
 
         async def one_by_one(agents: Iterator[str]) -> None:
             while not self._is_stopped(branch) and (agent := next(agents, None)):
@@ -168,8 +166,8 @@ class RunWorkflow:
                     await self._see_through(agent, depth, branch)
                 self._in_hand.discard(agent)
 
-        agents = iter(batch.agents)
-        width = min(batch.at_once, self._most_live)
+        agents = iter(group.agents)
+        width = min(group.at_once, self._most_live)
         await asyncio.gather(*(one_by_one(agents) for _ in range(width)))
         self._in_hand.difference_update(agents)  # those that a stop has left
         if earlier:

@@ -18,11 +18,11 @@ from urllib.parse import quote
 from jitney.agents.blocks import Json
 from jitney.agents.models.batches.api import (
     CLOCK_SKEW_SECONDS,
+    BatchResult,
     Candidate,
     Create,
     Gone,
     RemoteBatch,
-    Result,
     ResultError,
     Unanswered,
     creation_failure,
@@ -85,7 +85,7 @@ class AnthropicBatches:
         async with self._client() as client:
             return _described(await self._call(client.get, _path(id)))
 
-    async def results(self, batch: RemoteBatch) -> AsyncGenerator[Result, None]:
+    async def results(self, batch: RemoteBatch) -> AsyncGenerator[BatchResult, None]:
         if not batch.results:
             raise Gone("its results are no longer kept")
         with tempfile.TemporaryFile() as file:
@@ -93,7 +93,7 @@ class AnthropicBatches:
                 await self._download(client, f"{_path(batch.id)}/results", file)
             for line in json_lines(file):
                 if outcome := _outcome(line.get("result"), client):
-                    yield Result(str(line.get("custom_id")), outcome)
+                    yield BatchResult(str(line.get("custom_id")), outcome)
 
     async def cancel(self, id: str) -> None:
         async with self._client() as client:

@@ -31,7 +31,7 @@ class RemoteBatch(NamedTuple):
     """The id under which its requests are kept, if that is not its own."""
 
 
-class Result(NamedTuple):
+class BatchResult(NamedTuple):
     """What became of one request of a batch. Only a reply was billed."""
 
     id: str
@@ -61,7 +61,7 @@ class BatchApi(Protocol):
     async def look(self, id: str) -> RemoteBatch:
         """How a batch stands. Raises Gone."""
 
-    def results(self, batch: RemoteBatch) -> AsyncGenerator[Result, None]:
+    def results(self, batch: RemoteBatch) -> AsyncGenerator[BatchResult, None]:
         """The results of a batch that has ended, in any order. Raises Gone."""
 
     async def cancel(self, id: str) -> None:

@@ -21,12 +21,12 @@ from jitney.agents.blocks import Json
 from jitney.agents.models.batches.api import (
     CLOCK_SKEW_SECONDS,
     TIER,
+    BatchResult,
     Candidate,
     Create,
     Gone,
     QueueFull,
     RemoteBatch,
-    Result,
     ResultError,
     Unanswered,
     creation_failure,
@@ -114,7 +114,7 @@ class OpenAIBatches:
         with self._classifying():
             return _described(await self._client.batches.retrieve(id, **self._options))
 
-    async def results(self, batch: RemoteBatch) -> AsyncGenerator[Result, None]:
+    async def results(self, batch: RemoteBatch) -> AsyncGenerator[BatchResult, None]:
         for id in batch.results:
             with tempfile.TemporaryFile() as file:
                 content = self._client.files.with_streaming_response.content
@@ -124,7 +124,7 @@ class OpenAIBatches:
                             file.write(chunk)
                 for line in json_lines(file):
                     if outcome := await self._outcome(line):
-                        yield Result(str(line.get("custom_id")), outcome)
+                        yield BatchResult(str(line.get("custom_id")), outcome)
 
     async def cancel(self, id: str) -> None:
         with self._classifying():

@@ -36,7 +36,7 @@ from jitney.agents.models.protocol import (
     Transient,
 )
 from jitney.agents.models.providers import bedrock, claude
-from jitney.agents.models.providers.anthropic_stream import Draft
+from jitney.agents.models.providers.anthropic_stream import StreamedReply
 from jitney.agents.models.tariff import Tariff
 from jitney.agents.redaction import one_line
 from jitney.errors import UsageError
@@ -105,11 +105,11 @@ class AnthropicProvider:
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         client = await self.client()
-        draft = Draft()
-        async with aclosing(self._fill(client, request, draft)) as texts:
+        streamed = StreamedReply()
+        async with aclosing(self._fill(client, request, streamed)) as texts:
             async for text in texts:
                 on_text(text)
-        return draft.finish()
+        return streamed.finish()
 
     async def aclose(self) -> None:
         own = self._own
@@ -137,17 +137,19 @@ class AnthropicProvider:
             thread.shutdown(wait=False)
         return await asyncio.shield(self._own)
 
-    async def _fill(self, client: Any, request: Request, draft: Draft) -> AsyncGenerator[str, None]:
-        """Fill `draft`, yielding its text. A fault of the caller's is not taken for the model's."""
+    async def _fill(
+        self, client: Any, request: Request, streamed: StreamedReply
+    ) -> AsyncGenerator[str, None]:
+        """Fill `streamed`, yielding its text. A fault of the caller's is not taken for the model's."""
         try:
             async with aclosing(_post(client, self._payload(request))) as events:
                 async for event in events:
-                    if (text := draft.add(event)) is not None:
+                    if (text := streamed.add(event)) is not None:
                         yield text
         except ModelError:
             raise
         except Exception as error:
-            raise failure_of(error, client, draft.begun) from None
+            raise failure_of(error, client, streamed.begun) from None
 
     def _payload(self, request: Request) -> Json:
         """The arguments of the client's `post`."""

@@ -6,7 +6,7 @@ from jitney.agents.models.tariff import Tariff, long_share
 from jitney.agents.redaction import one_line
 
 
-class Draft:
+class StreamedReply:
     """A reply as its events arrive. Blocks keep their wire form, so they can be sent back."""
 
     def __init__(self) -> None:
@@ -82,7 +82,7 @@ class Draft:
 
 def whole_reply(message: Json) -> Reply:
     """The reply that a message is, which was not streamed."""
-    draft = Draft()
+    draft = StreamedReply()
     draft.add({"type": "message_start", "message": message})
     draft.add({"type": "message_stop"})
     return draft.finish()

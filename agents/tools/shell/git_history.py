@@ -99,7 +99,7 @@ class GitCopies:
         try:
             copy_parts(git, copy.folder)
             if self._sandbox:
-                _Copier(self._sandbox, git.common, copy.folder).copy_objects(withheld)
+                _ObjectCopier(self._sandbox, git.common, copy.folder).copy_objects(withheld)
             else:
                 objects = os.fsencode(git.common / "objects")
                 (copy.folder / "objects/info/alternates").write_bytes(objects)
@@ -116,7 +116,7 @@ class GitCopies:
         return copy
 
 
-class _Copier:
+class _ObjectCopier:
     """One copying of objects. git runs in the sandbox, as an agent may have made the repository."""
 
     def __init__(self, sandbox: Sequence[str], git: Path, copy: Path) -> None:

@@ -52,7 +52,7 @@ _SCHEMA = {
 }
 
 
-class _Outcome(NamedTuple):
+class _EndedCommand(NamedTuple):
     """A command that has ended, and what became of its changes."""
 
     result: CommandResult
@@ -166,7 +166,9 @@ class Shells:
         self._bench = self._bench or Workbench(self._bwrap, self._folder, self._store)
         return self._bench
 
-    async def _run(self, site: Site, command: str, timeout: float, *, is_check: bool) -> _Outcome:
+    async def _run(
+        self, site: Site, command: str, timeout: float, *, is_check: bool
+    ) -> _EndedCommand:
         # A folder can take the changes of only one overlay at a time.
         takes_turns = site.is_guarded or site.folder != self._folder
         async with self._turns[site.folder] if takes_turns else nullcontext(), self._at_once:
@@ -177,20 +179,20 @@ class Shells:
             finally:
                 await _off_loop(folders.close)
 
-    async def _run_in(self, folders: CommandFolders, command: str, timeout: float) -> _Outcome:
+    async def _run_in(self, folders: CommandFolders, command: str, timeout: float) -> _EndedCommand:
         async with self._walking:
             launch, gauge = await _off_loop(partial(folders.open, self._caps))
         result = await run_command(command, launch, timeout, gauge)
         if result.is_too_large:
             await _off_loop(partial(folders.remove_written, gauge))
         if result.stopped:
-            return _Outcome(result, [], note=f"[{NOT_KEPT}]" if folders.may_keep else "")
+            return _EndedCommand(result, [], note=f"[{NOT_KEPT}]" if folders.may_keep else "")
         note = folders.git_problem if b"not a git repository" in result.printed.lower() else ""
         try:
             async with self._walking:
-                return _Outcome(result, await _off_loop(folders.keep), note=note)
+                return _EndedCommand(result, await _off_loop(folders.keep), note=note)
         except ToolError as error:
-            return _Outcome(result, [], f"{error} {NOT_KEPT}", note)
+            return _EndedCommand(result, [], f"{error} {NOT_KEPT}", note)
 
 
 async def _off_loop(work: Callable[[], T]) -> T:
@@ -210,7 +212,7 @@ def _checked(arguments: Json) -> tuple[str, float]:
     return encoded.decode(), timeout
 
 
-async def _output(outcome: _Outcome, site: Site, if_late: str) -> Output:
+async def _output(outcome: _EndedCommand, site: Site, if_late: str) -> Output:
     """The result of a command. `if_late` is the advice for one that ran out of time."""
     result = outcome.result
     shows_keys = site.workspace is not None and site.workspace.secrets

@@ -13,10 +13,10 @@ from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.finding import citations_of, tally, value_of
 from jitney.graphs.agent.model import AgentModel
 from jitney.graphs.reuse.previous_run import PreviousRun
-from jitney.graphs.waiting import Batch, Wait
+from jitney.graphs.waiting import Group, Wait
 from jitney.memory_store.run.agents import AgentState, NewAgent, NoRoom
 
-SEND_BATCH = 500
+SENDS_AT_ONCE = 500
 """LangGraph slows down more than in proportion past about a thousand Sends in a step."""
 
 
@@ -51,7 +51,7 @@ def findings_as_data(agent: ActiveAgent, origin: str, tasks: list[Json]) -> list
 
 
 def wait_for_children(agent: ActiveAgent, ids: Sequence[str]) -> Wait:
-    return Wait(batches={agent.id: Batch(list(ids), len(ids))})
+    return Wait(groups={agent.id: Group(list(ids), len(ids))})
 
 
 def status_line(member: AgentState) -> str:
@@ -81,8 +81,8 @@ class FanOut:
 
     @classmethod
     def of(cls, wait: Wait, *, is_idle: bool) -> "FanOut":
-        ids = (id for batch in wait.batches.values() for id in batch.agents)
-        return cls(dict.fromkeys(ids), replace(wait, batches={}), is_idle)
+        ids = (id for group in wait.groups.values() for id in group.agents)
+        return cls(dict.fromkeys(ids), replace(wait, groups={}), is_idle)
 
     def left(self, results: Mapping[str, Ended | Wait]) -> "FanOut":
         known = {**self.children, **results}
@@ -110,7 +110,7 @@ async def fan_out(agent: ActiveAgent, model: AgentModel, state: FanOut) -> list[
     if ready and not is_over(state.own):
         if state.is_idle:
             model.keep_alive.start(model.call, model.endpoint, agent.journal)
-        return ready[:SEND_BATCH]
+        return ready[:SENDS_AT_ONCE]
     await model.keep_alive.stop()
     if not state.children or is_over(state.own):
         return None

@@ -22,7 +22,7 @@ from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.record import Record
 
 
-class Answer(NamedTuple):
+class BatchAnswer(NamedTuple):
     """What a batch answered to a call. A reply has been paid for."""
 
     call: BatchedCall
@@ -32,12 +32,12 @@ class Answer(NamedTuple):
         return (self.call.seq, self.call.step) == (call.journal.cursor, call.step)
 
 
-def stored_answers(record: Record, agent: str, seq: int) -> Sequence[Answer] | None:
+def stored_answers(record: Record, agent: str, seq: int) -> Sequence[BatchAnswer] | None:
     """For an agent whose journal has this length. None while it waits for one. It blocks."""
     stored = record.batched_calls.of_agent(agent, seq)
     if any(call.is_out for call, _ in stored):
         return None
-    return [Answer(call, answers.revived(answer)) for call, answer in stored]
+    return [BatchAnswer(call, answers.revived(answer)) for call, answer in stored]
 
 
 async def store_call(execution: Execution, call: ModelCall, patience: Patience) -> None:

@@ -61,18 +61,18 @@ class Batcher:
             return wait
         if execution.waiter.has_answer(wait):
             return None
-        if wait.batches:  # other workers need not run those that would only go on waiting
+        if wait.groups:  # other workers need not run those that would only go on waiting
             cancelled = await self._record.off_loop(self._record.steering.cancelled)
             wait = wait.without(execution.waiter.batched.keys() - cancelled)
         return replace(wait, look=await self._next_look())
 
     async def _others_have_answers(self, wait: Wait) -> bool:
         """Other workers are about to run agents whose next calls should go before the queue."""
-        if not wait.batches:
+        if not wait.groups:
             return False
         answered = await self._record.off_loop(self._record.batched_calls.answered)
         answered -= self._execution.waiter.batched.keys()
-        return any(not answered.isdisjoint(needed.agents) for needed in wait.batches.values())
+        return any(not answered.isdisjoint(needed.agents) for needed in wait.groups.values())
 
     async def _next_look(self) -> float | None:
         batches, queued = await self._record.off_loop(self._record.batches.workload)

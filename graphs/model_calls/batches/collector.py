@@ -86,7 +86,7 @@ class Collector:
         for batch in batches:
             is_due = at_once or (batch.due or 0) <= time.time()
             if is_due and (endpoint := await self.endpoint(batch.model)):
-                left -= await _Look(self, record, endpoint, batch).make(cancels)
+                left -= await _BatchLook(self, record, endpoint, batch).make(cancels)
         return bool(left)
 
     async def has_work(self) -> bool:
@@ -95,7 +95,7 @@ class Collector:
         for batch in await record.off_loop(record.batches.open):
             if (batch.due or 0) <= time.time():
                 endpoint = await self.endpoint(batch.model)
-                if not endpoint or await _Look(self, record, endpoint, batch).shows_work():
+                if not endpoint or await _BatchLook(self, record, endpoint, batch).shows_work():
                     return True
         return False
 
@@ -143,7 +143,7 @@ class Collector:
         )
 
 
-class _Look:
+class _BatchLook:
     """One look at one batch."""
 
     def __init__(

@@ -12,7 +12,7 @@ from jitney.graphs.agent.finding import Finding
 from jitney.graphs.agent.runner import Runner
 from jitney.graphs.execution import LIVE_PER_SLOT, Execution
 from jitney.graphs.faults import Halt
-from jitney.graphs.waiting import Batch, Siblings, Wait, side_by_side
+from jitney.graphs.waiting import Group, Siblings, Wait, side_by_side
 from jitney.graphs.workflows.calls.agent_definitions import (
     definition_for,
     definition_key,
@@ -25,7 +25,7 @@ from jitney.graphs.workflows.calls.enrolment import (
     restart_failed,
     unless_outdated,
 )
-from jitney.graphs.workflows.calls.known_agents import Known, KnownAgents
+from jitney.graphs.workflows.calls.known_agents import BegunTask, KnownAgents
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.codec import digest
@@ -64,7 +64,7 @@ class AgentSteps:
         call: AgentCall,
         key: str,
         arguments: str,
-        found: Collection[Known | None],
+        found: Collection[BegunTask | None],
         new_work: Callable[[], Work],
         detail: object = None,
     ) -> Work:
@@ -97,7 +97,11 @@ class AgentSteps:
         return Enrolment(self._history, call, definition)
 
     def _new_work(
-        self, call: AgentCall, tasks: list[AgentTask], known: dict[AgentTask, Known], arguments: str
+        self,
+        call: AgentCall,
+        tasks: list[AgentTask],
+        known: dict[AgentTask, BegunTask],
+        arguments: str,
     ) -> Work:
         enrolment = self.enrolment(call, sum(state.status == "done" for _, state in known.values()))
         generation = 0
@@ -123,7 +127,7 @@ class AgentSteps:
         ids = [state.id for state in states if call.has_work(state)]
         at_once = min(call.concurrency or len(ids), len(ids))
         if ids and execution.is_spread:  # the whole of a map is named, so that one pass serves it
-            return Wait(batches={digest(call.key)[:12]: Batch(ids, at_once)})
+            return Wait(groups={digest(call.key)[:12]: Group(ids, at_once)})
         results = await _advance_all(runner, call, ids, at_once)
         if waits := [result for result in results if isinstance(result, Wait)]:
             return Wait.merge(waits)

@@ -21,7 +21,7 @@ from jitney.memory_store.run.family_caps import CAPS
 from jitney.memory_store.run.history import Ending
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.run.state import AT_REST, RunState
-from jitney.memory_store.run.summary import Request
+from jitney.memory_store.run.summary import OwnerRequest
 
 if TYPE_CHECKING:
     from jitney.graphs.agent.runner import Runner
@@ -120,7 +120,7 @@ class _ChildKey:
     async def _resume_or_raise(self, record: Record, host: ChildHost, child: RunState) -> None:
         """A child that is stopped is waited for, and its parent stops once nothing else goes on."""
         assert self._start
-        if child.cancelling == Request.RESUME or self._was_cancelled:
+        if child.cancelling == OwnerRequest.RESUME or self._was_cancelled:
             self._was_cancelled = False
             retries = child.status == "failed" and self._start.generation < self._history.generation
             await host.resume(self._call, child, retries=retries)

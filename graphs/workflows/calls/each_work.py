@@ -11,7 +11,7 @@ from jitney.errors import UsageError
 from jitney.graphs.agent.runner import Runner
 from jitney.graphs.execution import LIVE_PER_SLOT, Execution
 from jitney.graphs.model_calls.batches.gathering import MOST_CALLS
-from jitney.graphs.waiting import Batch, Wait
+from jitney.graphs.waiting import Group, Wait
 from jitney.graphs.workflows.calls.agent_definitions import (
     definition_key,
     note_if_changed,
@@ -31,7 +31,7 @@ from jitney.graphs.workflows.calls.enrolment import (
     restart_failed,
     unless_outdated,
 )
-from jitney.graphs.workflows.calls.known_agents import Known
+from jitney.graphs.workflows.calls.known_agents import BegunTask
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.codec import digest
@@ -145,7 +145,7 @@ class EachWork:
         ended = self._statuses.total() - self._statuses["pending"] - self._statuses["running"]
         return size is not None and size.arguments == str(ended)
 
-    def _new_work(self, task: AgentTask, known: Known | None, number: int) -> Work:
+    def _new_work(self, task: AgentTask, known: BegunTask | None, number: int) -> Work:
         enrolment = self._enrolment
         if known:
             self._agents.definitions[known.state.id] = enrolment.agent
@@ -158,7 +158,7 @@ class EachWork:
         return Done((await self._crew(runner)).width)
 
     async def _do(
-        self, task: AgentTask, known: Known | None, number: int, runner: Runner
+        self, task: AgentTask, known: BegunTask | None, number: int, runner: Runner
     ) -> Done | Wait:
         execution = runner.execution
         if execution.draining.is_set():
@@ -223,11 +223,11 @@ class EachWork:
         )
 
     def _name_to_fleet(self, crew: _Crew, id: str, number: int) -> Wait:
-        """The fleet makes a pass when a batch has ended, so later agents go in larger ones."""
+        """The fleet makes a pass when a group has ended, so later agents go in larger ones."""
         call = self._call
         name = digest(call.key)[:12]
         crew.named += 1
         if call.concurrency:
-            return Wait(batches={name: Batch([id], int(crew.named <= call.concurrency))})
+            return Wait(groups={name: Group([id], int(crew.named <= call.concurrency))})
         size = min(2 ** max(number.bit_length() - 5, 0), SPREAD_WIDTH // 2)
-        return Wait(batches={f"{name}-{number - number % size}": Batch([id], 1)})
+        return Wait(groups={f"{name}-{number - number % size}": Group([id], 1)})

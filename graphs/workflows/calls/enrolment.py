@@ -2,7 +2,7 @@
 
 from jitney.graphs.workflows.calls.agent_definitions import Definition, definition_key
 from jitney.graphs.workflows.calls.agent_tasks import AgentCall, AgentTask
-from jitney.graphs.workflows.calls.known_agents import Known
+from jitney.graphs.workflows.calls.known_agents import BegunTask
 from jitney.graphs.workflows.history import History
 from jitney.memory_store.run.agents import AgentState, NewAgent
 from jitney.memory_store.run.history import KeyedAgent, Start
@@ -24,13 +24,13 @@ class Enrolment:
         self._new: list[KeyedAgent] = []
         self._redone: dict[str, Start] = {}
 
-    def generation_of(self, known: Known | None) -> int:
+    def generation_of(self, known: BegunTask | None) -> int:
         """The retry in which a task was done, or is to be."""
         if known and not self._call.has_work(known.state):
             return known.row.generation
         return self._history.generation
 
-    def add(self, task: AgentTask, known: Known | None) -> None:
+    def add(self, task: AgentTask, known: BegunTask | None) -> None:
         start = self._history.new_start(task.arguments)
         if not known:
             index, _ = self._call.references
@@ -59,7 +59,7 @@ class Enrolment:
         del self._new[: len(page)]
 
 
-def unless_outdated(known: Known | None, since: int) -> Known | None:
+def unless_outdated(known: BegunTask | None, since: int) -> BegunTask | None:
     """None for an agent that ended before the retry `since`, which had all work again."""
     return None if known and known.state.ended and known.row.generation < since else known
 

@@ -18,7 +18,7 @@ from jitney.memory_store.run.history import Start
 from jitney.memory_store.run.record import Record
 
 
-class Known(NamedTuple):
+class BegunTask(NamedTuple):
     """A task that has been begun: its row in the history, and its agent."""
 
     row: Start
@@ -47,14 +47,14 @@ class KnownAgents:
         """How many agents of a map had each status when the pass began."""
         return self._statuses.get(fan_out_of(key), Counter())
 
-    def find(self, task: AgentTask, agent: Agent) -> Known | None:
+    def find(self, task: AgentTask, agent: Agent) -> BegunTask | None:
         """None if the task is to be begun afresh."""
         row = self._history.matching_start(task.label, task.arguments)
         if not (row and (kept := self._states.get(digest(task.origin)))):
             return None
         state = AgentState(*json.loads(kept))
         is_retried = row.generation < self._history.generation
-        return None if is_retried and _misfits(state, agent) else Known(row, state)
+        return None if is_retried and _misfits(state, agent) else BegunTask(row, state)
 
     def take_finding(self, key: str, name: str | None, agent: Agent) -> Finding:
         """A pass asks for each finding once, so it is not kept."""

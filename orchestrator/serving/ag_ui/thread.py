@@ -23,7 +23,7 @@ from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.journals import NewEvent
 from jitney.memory_store.run.state import RunState
-from jitney.memory_store.run.summary import Request
+from jitney.memory_store.run.summary import OwnerRequest
 from jitney.memory_store.run.waits import Approval, Decision
 from jitney.orchestrator import control
 from jitney.orchestrator.hosting.driver import INTERRUPTED
@@ -170,7 +170,7 @@ class Thread:
     ) -> None:
         """Pass on messages and answers, and have the run go on under today's options."""
         # The run would take up the very work that somebody has stopped.
-        is_cancelled = run.status == "cancelled" or run.cancelling == Request.CANCEL
+        is_cancelled = run.status == "cancelled" or run.cancelling == OwnerRequest.CANCEL
         if is_cancelled and not self.client.is_trusted:
             raise HTTPException(409, "This conversation was cancelled. Start a new thread.")
         kept = run.spec.access

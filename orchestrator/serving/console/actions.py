@@ -39,7 +39,7 @@ class _Reject(_Action):
         return run.reject(self.id, reason=self.reason)
 
 
-class _Reply(_Action):
+class _ReplyToQuestion(_Action):
     """The answer to a question: text for an agent, and any JSON for a graph."""
 
     verb: Literal["reply"]
@@ -120,7 +120,15 @@ class _Fork(_Action):
 
 _ACTIONS: TypeAdapter[_Action] = TypeAdapter(
     Annotated[
-        _Approve | _Reject | _Reply | _Signal | _Send | _Cancel | _Resume | _Retry | _Fork,
+        _Approve
+        | _Reject
+        | _ReplyToQuestion
+        | _Signal
+        | _Send
+        | _Cancel
+        | _Resume
+        | _Retry
+        | _Fork,
         Field(discriminator="verb"),
     ]
 )

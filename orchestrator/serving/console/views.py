@@ -13,7 +13,7 @@ from jitney.memory_store.family import line_of
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.waits import open_approvals
 from jitney.memory_store.store import Store
-from jitney.orchestrator.report.contents import Contents
+from jitney.orchestrator.report.contents import PageContents
 from jitney.orchestrator.report.excerpts import FINDING, Share
 from jitney.orchestrator.report.page import page_json
 from jitney.orchestrator.report.requests import request_of
@@ -49,7 +49,7 @@ class WatchedRun:
         self._id = id
         self._lock = threading.Lock()
         self._created = store.get(id).created
-        self._contents = Contents(store, id, is_whole=False)
+        self._contents = PageContents(store, id, is_whole=False)
         self._last = Snapshot("", "", None, 0)
 
     def snapshot(self) -> Snapshot:
@@ -68,7 +68,7 @@ class WatchedRun:
         run = store.summary(self._id)
         if run.created != self._created:  # it was deleted, and another took its id
             self._created = run.created
-            self._contents = Contents(store, self._id, is_whole=False)
+            self._contents = PageContents(store, self._id, is_whole=False)
         source = (run, store.workers.served())
         if source == self._last.source and run.status != "running" and not run.children:
             return self._last._replace(fresh_until=began + FRESH_SECONDS)

@@ -6,7 +6,7 @@ from support import store_of
 
 from jitney import Agent, Model, Price
 from jitney.graphs.model_calls.batches import collector
-from jitney.orchestrator.report.contents import Contents
+from jitney.orchestrator.report.contents import PageContents
 
 
 def test_a_batch_that_outlasts_a_cancel_is_shown_as_unconfirmed(runtime, monkeypatch):
@@ -18,4 +18,4 @@ def test_a_batch_that_outlasts_a_cancel_is_shown_as_unconfirmed(runtime, monkeyp
         run = queued(runtime, Agent("batched", model=model), "TASK 1")
         work_until(run, lambda: server.batches)
         run.cancel()
-    assert Contents(store_of(runtime), run.id).overview()["unconfirmed"] == pytest.approx(0.1)
+    assert PageContents(store_of(runtime), run.id).overview()["unconfirmed"] == pytest.approx(0.1)
