@@ -140,7 +140,7 @@ class AnthropicProvider:
     async def _fill(
         self, client: Any, request: Request, streamed: StreamedReply
     ) -> AsyncGenerator[str, None]:
-        """Fill `streamed`, yielding its text. A fault of the caller's is not taken for the model's."""
+        """Fill it, yielding its text. A fault of the caller's is not taken for the model's."""
         try:
             async with aclosing(_post(client, self._payload(request))) as events:
                 async for event in events:
