@@ -212,7 +212,7 @@ def _outcome(call: Json, result: Returned) -> object:
 
 def _placeholder(call: Json, result: ToolResult) -> ToolResult:
     seq, event = result
-    if sizes.tokens(event.text) <= SMALL and not event.images:
+    if _fits(event.text, SMALL) and not event.images:
         return result
     arguments = " ".join(str(value) for value in call["input"].values())[:60]
     size = sizes.human_size(len(encode(event.text)))

@@ -97,6 +97,10 @@ def worst_case(prompt: int, output: int, price: Price) -> float:
     return (prompt * max(price.input, _write_rate(price)) + output * price.output) / 1e6
 
 
+_Steps = list[tuple[int, float]]
+"""Each rate, after the size of prompt above which it holds."""
+
+
 class _ListedRates:
     """The rates that genai-prices lists for one model."""
 
@@ -107,6 +111,7 @@ class _ListedRates:
         self._start = start
         self._variants = [variant.when for variant in model.price_variants or ()]
         self._day = cache(self._rates_of_a_day)
+        self._steps = cache(self._steps_of)
 
     def covers(self, asked: Tariff) -> bool:
         has_rates = all(self._rate(kind, 0, UNSTATED) is not None for kind in ("input", "output"))
@@ -132,16 +137,22 @@ class _ListedRates:
 
     def _rate(self, kind: str, prompt: int, tariff: Tariff) -> Any:
         """The day's highest rate, since a price may change by the hour, even during a call."""
+        lists = self._steps(kind, tariff.tier, tariff.speed)
+        rates = ([rate for start, rate in steps if prompt > start][-1] for steps in lists)
+        return max(rates, default=None)
+
+    def _steps_of(self, kind: str, tier: str | None, speed: str | None) -> list[_Steps]:
         from genai_prices.types import TieredPrices
 
-        rates = []
-        for listed in self._day(tariff.tier, tariff.speed):
+        found = []
+        for listed in self._day(tier, speed):
             rate = getattr(listed, f"{kind}_mtok", None)
             if isinstance(rate, TieredPrices):
-                rate = [rate.base, *(step.price for step in rate.tiers if prompt > step.start)][-1]
-            if rate is not None:
-                rates.append(float(rate))
-        return max(rates, default=None)
+                steps = [(step.start, float(step.price)) for step in rate.tiers]
+                found.append([(-1, float(rate.base)), *steps])
+            elif rate is not None:
+                found.append([(-1, float(rate))])
+        return found
 
     def _rates_of_a_day(self, tier: str | None, speed: str | None) -> list[Any]:
         context = {"processing" if tier == "batch" else "service_tier": tier, "speed": speed}
