@@ -56,6 +56,9 @@ class Outputs(FlatSource):
                 self._check_room(len(new), is_new=old is None)
             stored.write(self._agent, path, new)
 
+    def is_of_another(self, path: str) -> bool:
+        return any(row["agent"] != self._agent for row in self._stored.listing(path))
+
     def _check_room(self, size: int, *, is_new: bool) -> None:
         names, total = self._stored.totals()
         if is_new and names >= MAX_FILES:

@@ -82,6 +82,10 @@ class Source(Protocol):
     def update(self, path: str, change: Change) -> None:
         """Change a file, with no other writer in between. `change` may be called again."""
 
+    def is_of_another(self, path: str) -> bool:
+        """Whether the file at a path belongs to another agent, so that no command replaces it."""
+        return False
+
     def remove_folder(self, path: str) -> None:
         """Remove a folder that is empty."""
 

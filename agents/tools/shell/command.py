@@ -94,8 +94,7 @@ class CommandFolders:
             if site.workspace.draft and changes.edits:
                 site.workspace.draft.record(changes.edits)
         except Conflict as conflict:
-            paths = ", ".join(map(printable, conflict.paths[:10]))
-            raise ToolError(f"Somebody else changed {paths} meanwhile. Run it again.") from None
+            raise ToolError(_why_refused(conflict, changes)) from None
         self._keep_ignored(places.copy, changes)
         return [] if site.workspace.draft else changes.edits
 
@@ -153,6 +152,17 @@ class CommandFolders:
             raise ToolError(f"An ignored file that it wrote cannot be kept: {error}.") from error
 
 
+def _why_refused(conflict: Conflict, changes: CommandChanges) -> str:
+    for folder in conflict.paths:
+        if any(path.startswith(f"{folder}/") for path in changes.removed):
+            return (
+                f"It put a file in place of the folder {printable(folder)}, which holds ignored "
+                "files of the user's. A draft cannot remove those, so give the file another name."
+            )
+    paths = ", ".join(map(printable, conflict.paths[:10]))
+    return f"Somebody else changed {paths} meanwhile. Run it again."
+
+
 def _save_outputs(copy: Path, touched: Mapping[str, FileState | None], outputs: Workspace) -> None:
     files = [path for path, state in touched.items() if state and not state.is_folder]
     for path, state in touched.items():
@@ -168,6 +178,10 @@ def _save_outputs(copy: Path, touched: Mapping[str, FileState | None], outputs: 
 
 def _save_output(outputs: Workspace, path: str, data: bytes | None) -> None:
     real = outputs.destination(path)
-    if not outputs.has(real) or outputs.source.read(real) != data:
-        outputs.update(real, lambda _: None)  # this refuses a file of another agent
-        outputs.update(real, lambda _: data)
+
+    def replace(old: bytes | None) -> bytes | None:
+        if data not in (None, old) and outputs.source.is_of_another(real):
+            raise ToolError("use the edit tool.")
+        return data
+
+    outputs.update(real, replace)
