@@ -164,6 +164,15 @@ class Began:
 
 
 @dataclass(frozen=True)
+class Keyed:
+    """The event that comes just before an idempotent call, so that a fork keeps the call's key."""
+
+    kind: ClassVar[str] = "key"
+    call: str
+    key: str
+
+
+@dataclass(frozen=True)
 class Returned:
     """The event of a tool call's result."""
 
@@ -361,6 +370,7 @@ Event: TypeAlias = (
     | Discarded
     | Hooked
     | Began
+    | Keyed
     | Returned
     | Called
     | Fetched

@@ -58,6 +58,8 @@ class View:
     rules_shown: list[str] = field(default_factory=list)
     hooked: dict[str, Json | None] = field(default_factory=dict)
     begun: set[str] = field(default_factory=set)
+    keys: dict[str, str] = field(default_factory=dict)
+    """The idempotency keys that calls of the last turn have been given, by the id of each."""
     programs: dict[str, list[events.Called | events.Fetched]] = field(default_factory=dict)
     """What each program that has yet to end has done, by the id of its call."""
     discards: list[events.Discarded] = field(default_factory=list)
@@ -99,6 +101,8 @@ class View:
                 self.hooked[event.call] = event.arguments
             case events.Began():
                 self.begun.add(event.call)
+            case events.Keyed():
+                self.keys[event.call] = event.key
             case events.Called() | events.Fetched():
                 self.programs.setdefault(event.program, []).append(event)
             case events.Returned():
@@ -233,6 +237,7 @@ class View:
         self.turn = event.turn
         self.discards = []
         self.begun = set()
+        self.keys = {}
         self.hooked = {}
         if event.prompt:
             self.scale = max(1.0, event.prompt / event.estimate)

@@ -154,7 +154,8 @@ def _from_function(function: Callable[..., Any]) -> Tool:
         values |= context_arguments(hints, context)
         return await _output_of(partial(function, **values), context.idempotency_key)
 
-    return Tool(name, (doc.description or name).strip(), schema, run)
+    description = (doc.description or name).strip()
+    return Tool(name, description, schema, run, sees_key=ToolContext in hints.values())
 
 
 async def _output_of(function: Callable[[], Any], key: str) -> Output:

@@ -82,6 +82,7 @@ def _tool(tool: Any) -> Tool:
         run,
         read_only=hints.get("readOnlyHint") is True,
         idempotent=hints.get("idempotentHint") is True,
+        sees_key=True,  # as the id of its call
         gives_answer=tool.return_direct,
     )
 

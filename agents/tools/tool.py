@@ -79,6 +79,8 @@ class Tool:
     """Its result is the agent's own, with no further turn."""
     instructions: str = ""
     """What its MCP server says of how to use its tools."""
+    sees_key: bool = False
+    """The user's code in it is given the idempotency key of its call."""
 
     def needs_approval(self, arguments: Json) -> bool:
         return self.approval and not (self.is_private and self.is_private(arguments))

@@ -8,7 +8,7 @@ from jitney.agents.context import events
 from jitney.agents.context.journal import Journal
 from jitney.agents.files.tree import Tree
 from jitney.agents.sub_agents import sub_agent_for
-from jitney.agents.tools.tool import ToolContext
+from jitney.agents.tools.tool import Tool, ToolContext
 from jitney.graphs.agent.drafting import Drafting
 from jitney.graphs.execution import Execution
 from jitney.memory_store.run.agents import LEAD, AgentState
@@ -63,6 +63,18 @@ class ActiveAgent:
         context = self.execution.tool_context(self.id, origin)
         tree = self.tree
         return replace(context, _tree=lambda: tree) if tree else context
+
+    def call_context(self, call: str) -> ToolContext:
+        """For a call of its last turn, which keeps any key that it had before a fork."""
+        context = self.tool_context(self.origin(call))
+        key = self.view.keys.get(call)
+        return replace(context, idempotency_key=key) if key else context
+
+    async def note_key(self, call: str, tool: Tool) -> None:
+        """A fork makes an idempotent call again if it has no result, and must use the same key."""
+        may_repeat_effect = tool.idempotent and tool.sees_key and not tool.read_only
+        if may_repeat_effect and call not in self.view.keys:
+            await self.journal.append(events.Keyed(call, self.call_context(call).idempotency_key))
 
     def hook_context(self) -> ToolContext:
         return self.tool_context(f"{self.id}:hook:{self.journal.cursor}")

@@ -152,6 +152,7 @@ class ProgramCaller:
             await self.records.add_effect(self._stage(call, "began"))
             if not (tool.read_only or tool.idempotent):  # or a power cut could repeat it unseen
                 await self._agent.record.off_loop(self._agent.record.scope.db.flush)
+        await self._agent.note_key(call.id, tool)
 
     async def control(self, call: ToolCall, tool: Tool) -> Output | Wait:
         if tool.control == "delegate":

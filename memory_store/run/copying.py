@@ -27,7 +27,6 @@ NOT_COPIED = {
     "changes": "only the source rolls back what it did to the workspace",
     "applications": "as for changes",
     "running_steps": "nothing is at work in the copy",
-    "cancels": "one that has taken effect is in its agent's journal",
 }
 """The tables of a run of which a copy gets no row, and why. `COPIED` has all the others."""
 
@@ -175,6 +174,20 @@ class Copier:
                 self._target.scope.insert("uploads", upload | size)
                 self._uses[id] += 1
 
+    def _cancels(self) -> None:
+        """Those of the agents that are whole, unless they came after the cut of one above."""
+        cut = self._cut
+        rows = self._rows(
+            "cancels", "agent, attempt, cursor", lambda row: row["agent"] not in cut.agents
+        )
+        agents = self._rows("agents", "id, parent") if rows else []
+        parents = {row["id"]: row["parent"] for row in agents}
+
+        def first_cut(agent: str) -> float:
+            return min(cut.of(agent), first_cut(parents[agent])) if agent else math.inf
+
+        self._copy("cancels", [row for row in rows if row["cursor"] < first_cut(row["agent"])])
+
     # What they wrote
 
     def _files(self) -> None:
@@ -282,6 +295,7 @@ COPIED: dict[str, Callable[[Copier], None]] = {
     "approvals": Copier._approvals,
     "signals": Copier._signals,
     "messages": Copier._messages_and_uploads,
+    "cancels": Copier._cancels,
     "uploads": Copier._messages_and_uploads,
     "files": Copier._files,
     "file_versions": Copier._files,

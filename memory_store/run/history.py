@@ -90,7 +90,7 @@ def redone_key(key: str) -> str:
 
 
 def begun_key(key: str) -> str:
-    """The key of a fork's note that names the run in which a step had broken off."""
+    """The key of the note that names the run in which a step first had its idempotency key."""
     return f"{key}\0begun"
 
 

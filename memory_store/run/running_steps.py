@@ -19,11 +19,6 @@ class RunningSteps:
         with self._scope.write():
             self._scope.delete("running_steps", "id = ?", digest(key))
 
-    def keys(self) -> set[str]:
-        """With those that a killed process left."""
-        rows = self._scope.select("running_steps")
-        return {self._scope.unpack(row["key"], "a step's key") for row in rows}
-
     def all(self) -> dict[str, float]:
         """When each began, by key. The rows that a killed process left are passed over."""
         is_current = (

@@ -42,7 +42,7 @@ class ModelCaller:
         self.hooks = agent.hooks
 
     def context(self, call: ToolCall) -> ToolContext:
-        return self._agent.tool_context(self._agent.origin(call.id))
+        return self._agent.call_context(call.id)
 
     async def once(self, id: str, ask_hooks: Callable[[], Awaitable[Json | None]]) -> Json | None:
         journal = self._agent.journal
@@ -75,6 +75,7 @@ class ModelCaller:
             await agent.journal.append(events.Began(call.id))
             # Else after a power cut the call could be made again, with nobody told.
             await agent.record.off_loop(agent.record.scope.db.flush)
+        await agent.note_key(call.id, tool)
 
     async def control(self, call: ToolCall, tool: Tool) -> Output | Wait:
         if tool.control == "python":

@@ -63,9 +63,13 @@ async def _call(
     hint: Any,
     runner: "Runner",
 ) -> Done:
-    context = runner.execution.tool_context("", origin)
+    execution = runner.execution
+    context = execution.tool_context("", origin)
     if begun:
         context = replace(context, idempotency_key=digest([*begun.detail, origin]))
+    elif context_arguments(hints, context):  # it can see its key, which a fork must then keep
+        own = Start("", 0, [execution.run.id, execution.run.created])
+        await execution.record.off_loop(execution.record.history.note, begun_key(key), own)
     call = partial(function, *given.args, **given.kwargs, **context_arguments(hints, context))
     result = await invoke(call, context.idempotency_key)
     given.check_unchanged(key, result)
