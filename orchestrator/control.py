@@ -11,6 +11,7 @@ from jitney.agents.files.uploads import Upload, check_all_fit, checked_uploads
 from jitney.agents.tools.arguments import checked
 from jitney.errors import RunBusy, ToolError, UsageError
 from jitney.memory_store.codec import encode
+from jitney.memory_store.run.agent_names import agent_named
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.batches import with_open_batches
 from jitney.memory_store.run.children import StoredChildren
@@ -47,6 +48,8 @@ def send(
             check_all_fit(sizes | {name: len(data) for name, data in uploads.items()})
         if agent == LEAD:
             keep_first_answer(record)
+        else:
+            agent = agent_named(record.agents, agent).id
         return record.steering.send(text, agent, uploads)
 
 
@@ -99,7 +102,8 @@ def signal(record: Record, key: str, value: object) -> None:
 def cancel(store: Store, id: str, agent: str | None = None) -> None:
     """Cancel a run or one agent. With no lead a run cannot go on, so that stands for the run."""
     if agent is not None and (agent != LEAD or store.get(id).spec.is_workflow):
-        return store.record(id).steering.cancel(agent)
+        record = store.record(id)
+        return record.steering.cancel(agent_named(record.agents, agent).id)
     store.record(id).status.cancel()
     below = StoredChildren(store.record(id).scope).descendants()
     for each in [id, *(child.id for child in below)]:

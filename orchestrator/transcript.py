@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from jitney.agents.context import events
 from jitney.errors import UsageError
+from jitney.memory_store.run.agent_names import agent_named
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.journals import StoredEvent
 from jitney.memory_store.run.record import Record
@@ -48,12 +49,13 @@ def transcript(record: Record, agent: str | None = None) -> list[Message]:
         raise UsageError(
             f"Run {record.id} is a workflow, which has no lead. Name one of its agents."
         )
-    id = LEAD if agent is None else agent
-    state = record.agents.from_origins([LEAD])[0] if id == LEAD else record.agents.get(id)
+    name = LEAD if agent is None else agent
+    agents = record.agents
+    state = agents.from_origins([LEAD])[0] if name == LEAD else agent_named(agents, name)
     if state is None:
         return []
     reader = _Reader(record, state)
-    for stored in record.journals.of_kinds(id, [event.kind for event in _SHOWN]):
+    for stored in record.journals.of_kinds(state.id, [event.kind for event in _SHOWN]):
         reader.add(stored)
     return reader.messages
 

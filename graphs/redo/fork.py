@@ -57,7 +57,7 @@ def copy_until(source: Record, point: Point, create: Callable[[], Record]) -> Re
 def _note_broken_off(past: Past, copy: Record) -> None:
     """A step that did not come to its result may have had its effect, so it keeps its key."""
     source = past.record.state()
-    for key in past.keys | past.record.running_steps.keys():
+    for key in past.keys:
         if not (past.has_value(key) or digest(key) in past.starts):  # a step has no start
             own = Start("", 0, [source.id, source.created])
             copy.history.note(begun_key(key), past.starts.get(digest(begun_key(key)), own))
@@ -88,8 +88,9 @@ class _Cutter:
         if not past.record.state().spec.is_workflow:
             raise UsageError(f"Run {past.record.id} is an agent's, which has no keys. Give a turn.")
         named = past.keys_named(name)
-        if name not in past.keys and name in past.agents and not past.agents[name].parent:
-            named = [past.agents[name].task["label"]]
+        if name not in past.keys:
+            meant = past.agents.get(name) if named else past.agent_named(name)
+            named = [meant.task["label"]] if meant and not meant.parent else named
         if not named:
             raise past.unknown(name, "key", [*past.keys])
         agents = [agent for key in named for agent in past.agents_of.get(key, ())]
@@ -199,9 +200,9 @@ class _Cutter:
             )
         if id is None and LEAD not in past.agents:
             raise UsageError(f"Run {past.record.id} has taken no turn yet. Give no turn.")
-        if id is not None and id not in past.agents:
+        if not (agent := past.agent_named(LEAD if id is None else id)):
             raise past.unknown(id, "agent", [*past.agents])
-        return past.agents[id or LEAD]
+        return agent
 
     def _start_of_turn(self, agent: AgentState, turn: int) -> int:
         """The cursor from which all is left out, with any replies to it that were discarded."""

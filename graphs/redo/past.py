@@ -10,6 +10,7 @@ from jitney.graphs.workflows.known_children import name_in
 from jitney.memory_store.codec import digest
 from jitney.memory_store.family import child_id
 from jitney.memory_store.near_names import did_you_mean
+from jitney.memory_store.run.agent_names import given_name
 from jitney.memory_store.run.agents import AgentState
 from jitney.memory_store.run.history import OPENING_ARGUMENTS, Ending, forgotten_key
 from jitney.memory_store.run.record import Record
@@ -92,6 +93,10 @@ class Past:
         return [self.key_by_id[id] for id in timers if id in self.key_by_id]
 
     # Agents
+
+    def agent_named(self, name: str) -> AgentState | None:
+        """By its id, or else by the name that it was given."""
+        return self.agents.get(name) or given_name(name, self.agents.values())
 
     def line(self, agent: AgentState) -> Iterator[AgentState]:
         """The agent, and then each of those above it."""

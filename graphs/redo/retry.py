@@ -79,11 +79,11 @@ def _named(past: Past, names: Sequence[str]) -> tuple[list[AgentState], list[str
     agents = []
     keys = []
     for name in (past.key_of_child.get(name, name) for name in names):
-        if name in past.agents and name not in past.keys:
-            agents.append(_current(past, past.agents[name]))
-            continue
-        if not (named := past.keys_named(name)):
-            raise past.unknown(name, "agent or key", [*past.agents, *past.keys])
+        named = [] if name in past.agents and name not in past.keys else past.keys_named(name)
+        if not named:
+            if not (agent := past.agent_named(name)):
+                raise past.unknown(name, "agent or key", [*past.agents, *past.keys])
+            agents.append(_current(past, agent))
         agents += [agent for key in named for agent in past.agents_of.get(key, ())]
         keys += [key for key in named if key not in past.agents_of]
     return agents, keys
