@@ -154,7 +154,7 @@ class Admission:
         worst = self._worst_case()
         self.max_tokens = self.payment.shortened(self.call.most_tokens, self.max_tokens, refusal)
         if self.max_tokens < shortest_reply(self.call):
-            raise over_limit(refusal, worst)
+            raise over_limit(refusal, worst, self.payment.worst_case(self.call.most_tokens, 0))
 
     async def _wait_for_batches(self) -> Postponed:
         """The call asks again ever less often. A batch that ends wakes a paused run sooner."""

@@ -2,10 +2,12 @@
 
 import math
 import time
+from typing import NamedTuple
 
 from jitney.graphs.execution import Execution
 from jitney.graphs.faults import Halt
 from jitney.graphs.forecast import forecast
+from jitney.memory_store.dollars import dollars
 from jitney.memory_store.run.budgets import BudgetUse
 from jitney.memory_store.run.ledger import Refusal, Reservation
 from jitney.memory_store.run.record import Record
@@ -24,6 +26,23 @@ class OverCap(Halt):
         self.ancestor = ancestor
 
 
+class OverBudget(Halt):
+    """The stop of a run whose next call does not fit its tenant's budget."""
+
+
+class Resumption(NamedTuple):
+    """The run to resume, and the caps without which it would only stop again."""
+
+    id: str
+    caps: dict[str, float]
+
+    @property
+    def flags(self) -> list[str]:
+        """The caps, as `jitney resume` takes them."""
+        options = ((f"--{name.replace('_', '-')}", str(cap)) for name, cap in self.caps.items())
+        return [word for option in options for word in option]
+
+
 def check_unpriced(execution: Execution, model: str, price: str) -> None:
     """Raise Halt unless a token cap, given in place of a cap in dollars, bounds this model.
 
@@ -34,7 +53,7 @@ def check_unpriced(execution: Execution, model: str, price: str) -> None:
     if budget and budget.period != "ever":
         fix = f"so the budget of the tenant {run.tenant!r} cannot be kept. Give it {price}"
     elif run.spec.has_max_cost:
-        fix = f"so the run's max_cost of ${run.max_cost:g} cannot be kept. Give it {price}"
+        fix = f"so the run's max_cost of {dollars(run.max_cost)} cannot be kept. Give it {price}"
     elif run.max_tokens is None:
         fix = f"so its cost cannot be capped. Give it {price}, or give max_tokens (--max-tokens)"
     else:
@@ -42,11 +61,21 @@ def check_unpriced(execution: Execution, model: str, price: str) -> None:
     raise Halt(f"No price is known for {model}, {fix}. A model that is free has Price(0, 0).")
 
 
-def over_limit(refusal: Refusal, call: Reservation) -> Halt:
-    """The stop of a run whose next call does not fit a cap or a budget."""
+def over_limit(refusal: Refusal, call: Reservation, prompt: Reservation | None = None) -> Halt:
+    """The stop of a run whose next call does not fit a cap or a budget.
+
+    `prompt` is the call's worst case with no reply, if `max_output` sets the length of that.
+    """
+    advice = ""
+    room, room_for_tokens = refusal.room
+    if prompt and prompt.cost < room and prompt.tokens < room_for_tokens:
+        advice = (
+            " A call first reserves its worst case, here with a reply of "
+            f"{call.tokens - prompt.tokens:,} tokens. To lower that, use Model(max_output=)."
+        )
     limit, used, cap, budget_use, *_ = refusal
     if budget_use:
-        return Halt(_out_of_budget(budget_use, call))
+        return OverBudget(_out_of_budget(budget_use, call) + advice)
     ancestor = refusal.ancestor
     who, its = (f"Run {ancestor}, with its children,", "its ") if ancestor else ("It", "")
     if limit == "max_tokens":
@@ -54,16 +83,18 @@ def over_limit(refusal: Refusal, call: Reservation) -> Halt:
             f"{who} has used {used:,} of its {cap:,} tokens, and the next call "
             f"could take {call.tokens:,}. Raise {its}max_tokens (--max-tokens) to go on."
         )
-        return OverCap(reason, limit, call.tokens, ancestor)
+        return OverCap(reason + advice, limit, call.tokens, ancestor)
     reason = (
-        f"{who} has used ${used:.2f} of its ${cap:.2f}, and the next call "
-        f"could cost ${call.cost:.2f}. Raise {its}max_cost (--max-cost) to go on."
+        f"{who} has used {dollars(used)} of its {dollars(cap)}, and the next call "
+        f"could cost {dollars(call.cost)}. Raise {its}max_cost (--max-cost) to go on."
     )
-    return OverCap(reason, limit, call.cost, ancestor)
+    return OverCap(reason + advice, limit, call.cost, ancestor)
 
 
 def announce_halt(record: Record, halt: Halt) -> str:
     """The reason with which a run stops. At a cap, it notes which would be enough. It blocks."""
+    if isinstance(halt, OverBudget):
+        record.journals.emit("budget", {})
     if not isinstance(halt, OverCap):
         return halt.reason
     run = record.relative(halt.ancestor).state() if halt.ancestor else record.state()
@@ -79,8 +110,28 @@ def announce_halt(record: Record, halt: Halt) -> str:
         return halt.reason
     return (
         f"{halt.reason} After {whole.ended:,} of {whole.size:,} agents, the whole is forecast at "
-        f"${whole.cost:,.2f}, so {halt.limit}={enough} should finish it."
+        f"{dollars(whole.cost)}. With room for the worst case of one call, "
+        f"{halt.limit}={enough} should finish it."
     )
+
+
+def is_at_limit(record: Record) -> bool:
+    """Whether a cap or a budget has stopped the run, or one below it. It blocks."""
+    for run in [record.state(), *record.children.descendants()]:
+        if run.status == "stopped":
+            event = record.relative(run.id).journals.latest("", ["cap", "budget"])
+            if event and event.cursor > run.claimed:
+                return True
+    return False
+
+
+def resumption(record: Record) -> Resumption:
+    """How a run goes on: by itself, or by a child that stopped it at its own cap. It blocks."""
+    run = record.state()
+    for each in [run, *record.children.descendants()] if run.status == "stopped" else []:
+        if caps := caps_to_go_on(record.relative(each.id)):
+            return Resumption(each.id, caps)
+    return Resumption(run.id, {})
 
 
 def caps_to_go_on(record: Record) -> dict[str, float]:
@@ -108,14 +159,14 @@ def _out_of_budget(use: BudgetUse, call: Reservation) -> str:
     tenant, amount, period, tokens = use.budget
     if period != "ever":
         return (
-            f"The tenant {tenant!r} has used ${use.cost:.2f} of its budget of ${amount:.2f} a "
-            f"{period}, and the next call could cost ${call.cost:.2f}. Raise the budget "
-            f"(set_budget, jitney budget), or resume the run next {period}."
+            f"The tenant {tenant!r} has used {dollars(use.cost)} of its budget of "
+            f"{dollars(amount)} a {period}, and the next call could cost {dollars(call.cost)}. "
+            f"Raise the budget (set_budget, jitney budget), or resume the run next {period}."
         )
     if use.cost + call.cost > amount:
         return (
-            f"The runs that share its cap have used ${use.cost:.2f} of ${amount:.2f}, and the next "
-            f"call could cost ${call.cost:.2f}. Raise max_cost (--max-cost) to go on."
+            f"The runs that share its cap have used {dollars(use.cost)} of {dollars(amount)}, and "
+            f"the next call could cost {dollars(call.cost)}. Raise max_cost (--max-cost) to go on."
         )
     return (
         f"The runs that share its cap have used {use.tokens:,} of {tokens:,} tokens, and the next "

@@ -8,6 +8,7 @@ import click
 
 from jitney.agents.agent import Agent
 from jitney.errors import UsageError
+from jitney.memory_store.dollars import dollars
 from jitney.orchestrator.cli import flags, model_flags, terminal
 from jitney.orchestrator.cli.run import agent_flags, agent_from
 from jitney.orchestrator.evaluation.questions import read_questions
@@ -109,8 +110,8 @@ def _tell(evaluation: "Evaluation", is_done: bool, reason: str | None, as_json: 
         terminal.print_json(outcome | totals | figures)
     else:
         terminal.print_table([HEADINGS, *map(_row, scores)])
-    lost = f", and up to ${unconfirmed:.2f} unconfirmed" if unconfirmed else ""
-    terminal.say(f"Eval {evaluation.id}: {status}, ${cost:.2f} in all{lost}.")
+    lost = f", and up to {dollars(unconfirmed)} unconfirmed" if unconfirmed else ""
+    terminal.say(f"Eval {evaluation.id}: {status}, {dollars(cost)} in all{lost}.")
     if ungraded := sum(each.ungraded for each in scores):
         terminal.say(f"The judge gave no grade to {ungraded}, which are left out. See --json.")
     if not is_done:
@@ -126,6 +127,6 @@ def _row(score: Score) -> list[str]:
         "-" if score.accuracy is None else f"{score.accuracy:.1%}",
         "{:.1%} to {:.1%}".format(*score.interval) if score.interval else "-",
         str(score.failed),
-        f"${score.cost:.2f}",
+        dollars(score.cost),
         f"{score.peak_context:,}",
     ]

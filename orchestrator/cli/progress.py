@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from jitney.errors import JitneyError
 from jitney.graphs.forecast import Forecast, forecast
+from jitney.memory_store.dollars import dollars
 from jitney.memory_store.run.fan_outs import count_ended, most_telling
 from jitney.memory_store.run.record import Record
 from jitney.memory_store.store import Store
@@ -89,18 +90,18 @@ class _Display:
         record = self._record
         run = record.state()
         ended = f"{count_ended(record.agents):,}/{run.agents:,} agents ended"
-        title = f"{run.id}  ${run.cost:.2f} of ${run.max_cost:.2f}  {ended}"
+        title = f"{run.id}  {dollars(run.cost)} of {dollars(run.max_cost)}  {ended}"
         root = Tree(Text(title, "bold"), guide_style="dim")
         if run.status != "done" and (whole := forecast(record)) and whole.ended < whole.size:
             time_left = self._time_left(whole) if run.status == "running" else ""
-            outlook = f"about ${whole.cost:,.2f} for all {whole.size:,}{time_left}"
+            outlook = f"about {dollars(whole.cost)} for all {whole.size:,}{time_left}"
             root.label = Text.assemble((title, "bold"), "\n", outlook)
         nodes = {"": root}
         shown = most_telling(record.agents, SHOWN)
         width = max((len(one_line(each.id, 40)) + 4 * each.depth for each, _ in shown), default=0)
         for member, cost in shown:
             name = one_line(member.id, 40).ljust(width - 4 * member.depth)
-            figures = f"turn {member.turns:<4} {member.context:>7,} tokens  ${cost:.2f}"
+            figures = f"turn {member.turns:<4} {member.context:>7,} tokens  {dollars(cost)}"
             line = Text.assemble(_MARKS[member.status], f" {name}  ", (figures, "dim"))
             if member.status == "running":
                 line.append(_setback(record, member.id), "yellow")

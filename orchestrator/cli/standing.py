@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from jitney.graphs.values import stored as values
+from jitney.memory_store.dollars import dollars
 from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.run.batches import unsettled_cost
 from jitney.memory_store.run.family_approvals import waiting_in_family
@@ -21,8 +22,8 @@ from jitney.memory_store.store import Store
 
 def headline(store: Store, state: RunState) -> str:
     unknown = state.unconfirmed + unsettled_cost(store.db, state.id)
-    unconfirmed = f", and up to ${unknown:.2f} unconfirmed" if unknown else ""
-    line = f"Run {state.id}: {state.status}, ${state.cost:.2f}{unconfirmed}."
+    unconfirmed = f", and up to {dollars(unknown)} unconfirmed" if unknown else ""
+    line = f"Run {state.id}: {state.status}, {dollars(state.cost)}{unconfirmed}."
     return f"{line} {state.reason}" if state.reason else line
 
 
@@ -45,17 +46,17 @@ def _ways_on(store: Store, state: RunState) -> list[str]:
     is_dead = state.status == "running" and store.is_abandoned(state.id)
     if state.status == "running" and not is_dead:
         return [f"To follow it: {command(store, 'wait', state.id)}"]
+    from jitney.graphs.model_calls.caps import resumption
     from jitney.orchestrator.options import INLINE
 
-    id, needed = _to_resume(store, state)
-    caps = [
-        word for name, cap in needed.items() for word in (f"--{name.replace('_', '-')}", str(cap))
-    ]
+    way_on = resumption(store.record(state.id))
+    id = way_on.id
+    caps = way_on.flags
     steps = ["Its process has died."] if is_dead else []
     if state.status == "failed" or _needs_no_code(store, state):
         verb = "retry" if state.status == "failed" else "resume"
         return [*steps, f"To go on: {command(store, verb, id, *caps)}"]
-    if click.get_current_context().info_name == "run":
+    if click.get_current_context().info_name == "run" and id == state.id:
         return [f"To go on, give the same command with {shlex.join(['--id', state.id, *caps])}"]
     steps.append("It needs your code: start the same id from your program again.")
     if state.name != INLINE:
@@ -63,17 +64,6 @@ def _ways_on(store: Store, state: RunState) -> list[str]:
         queue = "" if is_dead or state.status == "queued" else f"{resume}, and "
         steps.append(f"Or: {queue}{command(store, 'worker', 'MODULE')}")
     return steps
-
-
-def _to_resume(store: Store, state: RunState) -> tuple[str, dict[str, float]]:
-    """The run and the caps that it needs, or else a child that stopped it at a cap of its own."""
-    from jitney.graphs.model_calls.caps import caps_to_go_on
-
-    below = store.record(state.id).children.descendants() if state.status == "stopped" else []
-    for run in (state, *below):
-        if caps := caps_to_go_on(store.record(run.id)):
-            return run.id, caps
-    return state.id, {}
 
 
 def _needs_no_code(store: Store, state: RunState) -> bool:

@@ -4,6 +4,7 @@ import shlex
 
 from jitney.agents.agent import DEFAULT_NAME
 from jitney.agents.blocks import Json
+from jitney.graphs.model_calls.caps import Resumption
 from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import Store
@@ -16,8 +17,7 @@ _REASONS = {
 }
 
 
-def advice_on(store: Store, state: RunState, caps: Json, *, is_abandoned: bool) -> Json:
-    """`caps` are those that it must be given, or it stops again."""
+def advice_on(store: Store, state: RunState, way_on: Resumption, *, is_abandoned: bool) -> Json:
     if state.status == "done":
         return {"reasons": [], "commands": []}
     why = "Its process has died." if is_abandoned else state.reason or _REASONS.get(state.status)
@@ -26,8 +26,7 @@ def advice_on(store: Store, state: RunState, caps: Json, *, is_abandoned: bool) 
     if state.status == "failed":
         commands.append(command(store, "retry", state.id))
     elif is_abandoned or state.status in ("stopped", "cancelled"):
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in caps.items()]
-        commands.append(command(store, "resume", state.id, *flags))
+        commands.append(command(store, "resume", way_on.id, *way_on.flags))
     is_at_work = state.status == "running" and not is_abandoned
     name = state.root_name or state.name
     if name == INLINE and not is_at_work:

@@ -10,7 +10,7 @@ from functools import cache, partial
 from jitney.agents.blocks import Json
 from jitney.graphs.agent.drafting import read_diffs
 from jitney.graphs.forecast import forecast
-from jitney.graphs.model_calls.caps import caps_to_go_on
+from jitney.graphs.model_calls.caps import resumption
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.batches import unsettled_cost
 from jitney.memory_store.run.ledger import Bill
@@ -63,7 +63,7 @@ class PageContents:
         happenings = Happenings(record, state, self._share(self._cursor, JOURNAL_TEXT), bills)
         happenings.take(self._run_events, self._members.values())
         is_abandoned = state.status == "running" and store.is_abandoned(state.id)
-        caps = caps_to_go_on(record)
+        way_on = resumption(record)
         expected = None if state.status == "done" else forecast(record)
         observer = Observer(record, [*self._members.values()])
         whole = self._share(1, FINDING)
@@ -80,8 +80,8 @@ class PageContents:
             "reason": state.reason,
             "isAbandoned": is_abandoned,
             "isBehind": is_behind,
-            "advice": advice_on(store, state, caps, is_abandoned=is_abandoned),
-            "caps": caps,
+            "advice": advice_on(store, state, way_on, is_abandoned=is_abandoned),
+            "resumption": way_on._asdict(),
             "exchanges": self._shown_exchanges(state, whole),
             "created": state.created,
             "updated": state.updated,

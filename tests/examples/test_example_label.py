@@ -61,7 +61,7 @@ def test_a_pilot_gives_its_labels_and_the_cap_that_finishes(label, referee, caps
     data = ("text\n" + "".join(f"Invoice {n}: my invoice\n" for n in range(40))).encode()
     status, rows = label(data, "--max-cost", "0.03")
     assert status == 3 and 0 < sum(row[1] == "billing" for row in rows) < 40
-    cap = capsys.readouterr().err.partition("so max_cost=")[2].split()[0]
+    cap = capsys.readouterr().err.partition(" max_cost=")[2].split()[0]
     status, rows = label(data, "--max-cost", cap)
     assert status == 0 and [row[1] for row in rows[1:]] == ["billing"] * 40
     assert len(referee.calls) == 40

@@ -7,6 +7,7 @@ from support import delegate, reply, store_of
 
 from jitney import Agent, Model, Price, ScriptedModel, workflow
 from jitney.graphs.model_calls.caps import caps_to_go_on
+from jitney.memory_store.dollars import dollars
 from jitney.orchestrator.cli import progress
 
 
@@ -45,7 +46,7 @@ def test_a_pilot_of_30_tells_the_cost_of_200_and_the_cap_that_finishes_them(runt
     forecast = run.forecast
     assert run.status == "stopped" and 25 <= ended(run) <= 35
     caps = caps_to_go_on(store_of(runtime).record("a"))
-    assert f"of 200 agents, the whole is forecast at ${forecast:.2f}, so max_cost=" in run.reason
+    assert f"of 200 agents, the whole is forecast at {dollars(forecast)}. With room" in run.reason
     assert run.reason.endswith(f"max_cost={caps['max_cost']} should finish it.")
     run = runtime.run(sort, id="a", **caps)
     assert run.answer == 200 and run.forecast == run.cost

@@ -108,7 +108,8 @@ class Sender:
             [call] = calls
             max_tokens = payment.shortened(call.prompt, call.max_tokens, refusal)
             if max_tokens < shortest:
-                raise over_limit(refusal, batch.reservation(calls))
+                prompt = payment.worst_case(call.prompt, 0)
+                raise over_limit(refusal, batch.reservation(calls), prompt)
             calls = _priced(payment, [call._replace(max_tokens=max_tokens)])
         return calls
 

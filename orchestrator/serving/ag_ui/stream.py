@@ -8,6 +8,7 @@ from typing import Any
 from ag_ui import core
 
 from jitney.errors import StoreError, UsageError
+from jitney.graphs.model_calls.caps import is_at_limit
 from jitney.log import log
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.journals import StoredEvent
@@ -23,6 +24,10 @@ PATIENCE_SECONDS = 10.0
 """How long a run may lie in the queue before a stream asks whether any worker will take it."""
 UNAVAILABLE = "The conversation cannot be reached just now. Nothing is lost, so try again."
 _STALE = "This has been answered otherwise, or needs no answer any more. The answer was not used."
+_AT_LIMIT = (
+    "The assistant has reached its usage limit, and cannot go on until that is raised or renewed. "
+    "The conversation is kept."
+)
 _UNSERVED = "The assistant is not available just now. Your message is kept, so come back later."
 
 
@@ -111,6 +116,8 @@ class Stream:
         reason = run.reason if is_trusted else None
         if run.status == "queued":
             yield core.RunErrorEvent(message=reason or _UNSERVED, code="unserved")
+        elif run.status == "stopped" and is_at_limit(self._thread.record):
+            yield core.RunErrorEvent(message=reason or _AT_LIMIT, code="limit_reached")
         elif run.status in ("stopped", "failed"):
             remedy = "Start a new thread" if run.spec.is_workflow else "Send a message"
             message = reason or f"The assistant could not finish. {remedy} to try again."

@@ -34,9 +34,10 @@ const viewer = {
 
 function showActions() {
   const { status, isAbandoned, isWorkflow } = run;
-  const caps = () => Object.entries({ max_cost: run.maxCost, ...run.caps }).map(([name, value]) => numberField(CAPS[name], name, value));
-  refill(byId("actions"), [status, isAbandoned], () => [
-    (isAbandoned || ["stopped", "cancelled"].includes(status)) && action("Resume", id, { verb: "resume" }, `Resume ${id}`, caps, "primary"),
+  const resumed = run.resumption.id; // a child, if its own cap has stopped this run
+  const caps = () => Object.entries({ ...(resumed === id && { max_cost: run.maxCost }), ...run.resumption.caps }).map(([name, value]) => numberField(CAPS[name], name, value));
+  refill(byId("actions"), [status, isAbandoned, resumed], () => [
+    (isAbandoned || ["stopped", "cancelled"].includes(status)) && action("Resume", resumed, { verb: "resume" }, `Resume ${resumed}`, caps, "primary"),
     !isWorkflow && sending(undefined, "Send the lead a message"),
     !isAtWork() && status !== "queued" && action("Retry", id, { verb: "retry" }, `Retry ${id}`, () =>
       textField("Agents or keys, one on each line. With none, those that failed", "names")),

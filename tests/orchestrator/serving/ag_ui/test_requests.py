@@ -10,7 +10,18 @@ import pytest
 from starlette.exceptions import HTTPException
 from support import call, eventually, everything_in, store_of
 
-from jitney import Agent, Hook, Runtime, ScriptedModel, StoreError, UsageError, tool, workflow
+from jitney import (
+    Agent,
+    Hook,
+    Model,
+    Price,
+    Runtime,
+    ScriptedModel,
+    StoreError,
+    UsageError,
+    tool,
+    workflow,
+)
 from jitney.orchestrator.serving.ag_ui import stream
 
 ANN = {"who": json.dumps({"user": "ann"})}
@@ -314,3 +325,12 @@ def test_a_store_that_is_away_is_said_to_be_and_its_address_is_not(
     assert (last_event(cut)["code"], refused.status_code) == ("unavailable", 503)
     assert "db7" not in cut.text + refused.text
     assert "Turn 2." in post(app, body(user("Again", "2"))).text
+
+
+@pytest.mark.parametrize("limit", ["budget", "cap"])
+def test_a_run_at_a_limit_says_so_with_no_figures(app_of, runtime, limit):
+    agent = Agent("hi", model=Model(ScriptedModel(["Hi."]), price=Price(3, 15)))
+    runtime.set_budget("acme", 0.001 if limit == "budget" else 5)
+    app = app_of(agent, tenant="acme", max_cost=0.001 if limit == "cap" else 5)
+    ending = last_event(post(app, body(user("Hi"))))
+    assert (ending["code"], ending["message"]) == ("limit_reached", stream._AT_LIMIT)

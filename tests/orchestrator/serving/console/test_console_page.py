@@ -9,7 +9,7 @@ from pages import MARKUP, aside, browser_tab, scripted
 from playwright.sync_api import expect
 from support import eventually, store_of
 
-from jitney import Agent, workflow
+from jitney import Agent, Model, Price, ScriptedModel, workflow
 from jitney.errors import StoreError
 from jitney.memory_store.db.sqlite import Sqlite
 
@@ -203,3 +203,17 @@ def test_it_says_when_the_store_is_away_and_recovers(page, console, runtime, mon
     store_of(runtime).record("q1").status.cancel()
     expect(page.locator("#status")).to_have_text("cancelled")
     expect(page.locator("#trouble")).to_be_hidden()
+
+
+def test_resume_raises_the_cap_of_the_child_that_has_stopped_its_parent(page, console, runtime):
+    model = Model(ScriptedModel(["Done."]), price=Price(0, 2000), max_output=1000)
+
+    @workflow
+    async def parent(ctx):
+        return await ctx.child("a", Agent(model=model), "Go.", max_cost=0.5)
+
+    run = aside(lambda: runtime.run(parent, id="p"))
+    page.goto(f"{console}runs/p")
+    act(page.locator("#actions"), "Resume")
+    eventually(lambda: store_of(runtime).get("p~a").max_cost == 4, 10)
+    assert aside(run.wait).answer == "Done."
