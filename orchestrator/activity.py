@@ -11,6 +11,12 @@ from jitney.memory_store.run.record import Record
 
 MAX_TOOLS_NAMED = 3
 _CALLING = {"turn": "thinking", "summary": "summarising"}
+_AT_REST = {
+    "queued": "waiting for a worker",
+    "stopped": "the run stopped before it could end",
+    "cancelled": "the run was cancelled before it could end",
+    "failed": "the run failed before it could end",
+}
 
 
 @dataclass(frozen=True)
@@ -109,7 +115,9 @@ class Observer:
         if below and not (is_detached and tools and "delegate" not in tools):
             return Activity(f"waiting for {below:,} sub-agent{'s' * (below > 1)}", since)
         if self._run.status != "running":
-            return Activity(f"paused, as the run is {self._run.status}", self._run.updated)
+            return Activity(
+                _AT_REST.get(self._run.status, "paused with the run"), self._run.updated
+            )
         if tools:
             more = f" and {len(tools) - MAX_TOOLS_NAMED} more" if tools[MAX_TOOLS_NAMED:] else ""
             return Activity(f"calling {', '.join(tools[:MAX_TOOLS_NAMED])}{more}", since)

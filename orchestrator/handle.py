@@ -150,9 +150,12 @@ class Run(_Handle[T_co]):
         replaying = redo.replay(self._host.resources, self.id, target)
         run_sync(replaying, instead="(await runtime.aget(id)).replay(target)")
 
-    def diff(self) -> str:
-        """What it changed in the user's files or in its lead's draft, as `git apply` takes it."""
-        return undo.diff(self._record)
+    def diff(self, agent: str | None = None) -> str:
+        """What it changed in the user's files or in its lead's draft, as `git apply` takes it.
+
+        With an `agent`, what the draft of that one changes.
+        """
+        return undo.diff(self._record, agent)
 
     def apply(self) -> list[str]:
         """Merge its lead's draft into the workspace, and give the paths. It may raise Conflict."""
@@ -226,8 +229,8 @@ class AsyncRun(_Handle[T_co]):
     async def replay(self, target: Target) -> None:
         await redo.replay(self._host.resources, self.id, target)
 
-    async def diff(self) -> str:
-        return await asyncio.to_thread(undo.diff, self._record)
+    async def diff(self, agent: str | None = None) -> str:
+        return await asyncio.to_thread(undo.diff, self._record, agent)
 
     async def apply(self) -> list[str]:
         return await asyncio.to_thread(undo.apply, self._store, self.id)

@@ -11,6 +11,7 @@ from jitney.agents.files.run_files import RunFiles
 from jitney.agents.files.tree import Tree
 from jitney.agents.files.user_files import UserFiles
 from jitney.errors import ToolError, UsageError
+from jitney.memory_store.run.agent_names import agent_named
 from jitney.memory_store.run.agents import LEAD
 from jitney.memory_store.run.edits import Edit, Signature
 from jitney.memory_store.run.family_changes import FamilyChanges
@@ -19,11 +20,23 @@ from jitney.memory_store.store import Store
 from jitney.orchestrator.control import owned
 
 
-def diff(record: Record) -> str:
-    """What the run changed in the workspace, and then what its lead's draft would change."""
+def diff(record: Record, agent: str | None = None) -> str:
+    """What the run changed in the workspace, and then what its lead's draft would change.
+
+    With an `agent`, only what the draft of that one changes.
+    """
     record.state()  # raises if the run is gone
+    if agent is not None:
+        return diff_of(record.drafts.of(agent_named(record.agents, agent).id).read())
     made = (change.edit for change in FamilyChanges(record))
     return diff_of(chain(made, record.drafts.of(LEAD).read()))
+
+
+def agents_with_drafts(record: Record) -> list[str]:
+    """Those besides the lead whose drafts change something, in the order of their starts."""
+    ids = [agent.id for agent in record.agents.all() if agent.id != LEAD]
+    written = record.drafts.among(ids)
+    return [id for id in ids if id in written and record.drafts.of(id).state.changes]
 
 
 def apply(store: Store, id: str) -> list[str]:

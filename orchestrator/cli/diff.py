@@ -5,18 +5,29 @@ import sys
 import click
 
 from jitney.orchestrator.cli import flags
+from jitney.orchestrator.cli.standing import command
 from jitney.orchestrator.cli.terminal import print_json, printable, say
 from jitney.orchestrator.handle import find
 from jitney.orchestrator.runtime import open_host
+from jitney.orchestrator.undo import agents_with_drafts
+
+MAX_NAMED = 20
 
 
 @click.command()
 @click.argument("id")
+@click.option("--agent", metavar="AGENT", help="Show only the draft of this agent.")
 @flags.store
-def diff(id: str, store: str) -> None:
+def diff(id: str, agent: str | None, store: str) -> None:
     """Show what a run changed in the workspace, or in its draft."""
     with open_host(store) as host:
-        text = find(host, id).diff()
+        text = find(host, id).diff(agent)
+        if agent is not None and not text:
+            say(f"{agent} has no changes in a draft of its own.")
+        elif agent is None and (ids := agents_with_drafts(host.store.record(id))):
+            more = f" and {len(ids) - MAX_NAMED:,} more" if ids[MAX_NAMED:] else ""
+            show = command(host.store, "diff", id, "--agent", ids[0])
+            say(f"Agents with drafts: {', '.join(ids[:MAX_NAMED])}{more}. To see one: {show}")
     # A pipe gets the exact text, so that `git apply` takes it.
     click.echo(printable(text) if sys.stdout.isatty() else text.encode(errors="replace"), nl=False)
 

@@ -42,14 +42,19 @@ def transcript(id: str, agent: str | None, store: str, as_json: bool) -> None:
     if as_json:
         return print_json(messages)
     for message in messages:
-        is_detail = message.role in ("tool", "notice")
-        if text := one_line(message.text, 200) if is_detail else message.text:
+        if text := _both_ends(message.text) if message.role == "tool" else message.text:
             print_text(f"{message.role}: {text}")
         for path in message.files:
             print_text(f"file: {path}")
         for call in message.calls:
             arguments = json.dumps(call["arguments"], ensure_ascii=False)
             print_text(one_line(f"call: {call['tool']} {arguments}", 200))
+
+
+def _both_ends(result: str) -> str:
+    """A tool's result on one line. The end of a command's output is where its error is."""
+    line = " ".join(result.split())
+    return line if len(line) <= 200 else f"{line[:80]} … {line[-117:]}"
 
 
 @click.command()

@@ -3,11 +3,14 @@
 import json
 import time
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 
 import click
 
 from jitney.errors import UsageError
+from jitney.memory_store.dollars import dollars
+from jitney.memory_store.run.agent_names import agent_named
 from jitney.memory_store.run.agents import LEAD, AgentState
 from jitney.memory_store.run.state import STATUSES, RunState
 from jitney.memory_store.store import Store
@@ -43,7 +46,7 @@ def runs(
         print_json(list(map(brief, found)))
     elif found:
         rows = [
-            [r.id, r.status, f"${r.cost:.2f}", _when(r.created), one_line(task_of(r), 60)]
+            [r.id, r.status, dollars(r.cost), _when(r.created), one_line(task_of(r), 60)]
             for r in found
         ]
         print_table([["ID", "STATUS", "COST", "CREATED", "TASK"], *rows])
@@ -67,7 +70,7 @@ def show(id: str, agent: str | None, turn: int | None, store: str, as_json: bool
         if turn is not None:
             from jitney.agents.context.journal import replay
 
-            request = replay(record.journals, record.agents.get(agent or LEAD).id, turn)
+            request = replay(record.journals, agent_named(record.agents, agent or LEAD).id, turn)
             parts = ("max_tokens", "tools", "system", "messages")
             click.echo(
                 json.dumps(
@@ -75,7 +78,7 @@ def show(id: str, agent: str | None, turn: int | None, store: str, as_json: bool
                 )
             )
         elif agent:
-            member = record.agents.get(agent)
+            member = agent_named(record.agents, agent)
             text = member.result.get("text") or record.findings.read(member.finding)
             if text is None:
                 raise UsageError(f"{agent} has written nothing yet. --turn shows a request of its.")
@@ -94,15 +97,24 @@ def _overview(store: Store, state: RunState) -> None:
     record = store.record(state.id)
     states = {agent.id: agent for agent in record.agents.all()}
     print_text(f"{headline(store, state)}\n{one_line(task_of(state), 400)}\n")
-    rows = [_row(m, None if m.is_step else states.get(m.id)) for m in members(record)]
+    rows = [
+        _row(_as_shown(m, state), None if m.is_step else states.get(m.id)) for m in members(record)
+    ]
     for child in record.children.all():
-        rows.append([child.id, child.status, "", "", f"${child.cost:.3f}", "a child run"])
+        rows.append([child.id, child.status, "", "", dollars(child.cost), "a child run"])
     print_table([["AGENT", "STATUS", "TURNS", "CONTEXT", "COST", ""], *rows])
     print_text("\n".join(["", *next_steps(store, state)]))
     if state.status == "done":
         print_text(
             f"\n{state.answer if isinstance(state.answer, str) else json.dumps(state.answer)}"
         )
+
+
+def _as_shown(member: Member, run: RunState) -> Member:
+    """An agent's row stays `running` until it ends, though its run may have ended first."""
+    if member.status == "running" and run.status in ("stopped", "cancelled", "failed"):
+        return replace(member, status="unfinished", since=None)
+    return member
 
 
 def _row(member: Member, state: AgentState | None) -> list[str]:
@@ -112,7 +124,7 @@ def _row(member: Member, state: AgentState | None) -> list[str]:
     if state is None:
         return [one_line(member.id, 60), member.status, "", "", "", remark]
     remark = remark or ("reused" if "reused" in state.result else state.result.get("cause", ""))
-    figures = [str(member.turns), f"{state.context:,}", f"${member.cost:.3f}"]
+    figures = [str(member.turns), f"{state.context:,}", dollars(member.cost)]
     return [member.id, member.status, *figures, remark]
 
 

@@ -12,6 +12,7 @@ from jitney.graphs.agent.lifecycle import Verdict
 from jitney.graphs.agent.nodes.act import ModelCaller
 from jitney.graphs.agent.tools import AgentTools
 from jitney.graphs.waiting import Wait
+from jitney.memory_store.run.agents import CANCELLED_AGENT
 
 REPAIRS = 3
 """How often an agent is sent back to mend what its check has found."""
@@ -66,6 +67,19 @@ async def unless_unchecked(agent: ActiveAgent, found: Verdict) -> Verdict:
         if not (last and last.passed and last.turn == agent.view.turn):
             return found._replace(status="partial", cause=UNCHECKED)
     return found
+
+
+async def with_failed_check(agent: ActiveAgent, found: Verdict) -> Verdict:
+    """The verdict for an agent that ends badly while it mends what its check has found."""
+    is_explained = found.status == "done" or found.cause in (FAILED, NOT_RUN, CANCELLED_AGENT)
+    last = await _last_check(agent) if agent.definition.check and not is_explained else None
+    if not last or last.passed:
+        return found
+    output = f"The check's output: {last.text[-DETAIL:].strip()}"
+    return found._replace(
+        cause=f"{found.cause} (its last check had failed)",
+        detail="\n".join(filter(None, [found.detail, output])),
+    )
 
 
 async def _last_check(agent: ActiveAgent) -> events.Checked | None:

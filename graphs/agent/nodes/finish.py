@@ -11,7 +11,7 @@ from jitney.agents.output import REPAIRS, Misfit, output_type
 from jitney.agents.prompts import notice
 from jitney.graphs.agent.active import ActiveAgent
 from jitney.graphs.agent.lifecycle import Verdict, end_agent, whole_text
-from jitney.graphs.agent.nodes.check import checked, unless_unchecked
+from jitney.graphs.agent.nodes.check import checked, unless_unchecked, with_failed_check
 from jitney.graphs.agent.nodes.citation_repair import ask_to_repair, open_draft, repaired
 from jitney.graphs.agent.nodes.output_hooks import accepted
 from jitney.graphs.agent.tools import AgentTools
@@ -104,6 +104,8 @@ async def _accepted(
 async def _save(
     agent: ActiveAgent, final: Verdict, checker: Checker, *, may_go_on: bool = False
 ) -> events.Ended:
+    final = await with_failed_check(agent, final)
+
     def save() -> events.Ended:
         ended = end_agent(agent.record, agent.state, final, checker, may_go_on=may_go_on)
         if agent.definition.draft and not agent.is_lead:  # a lead may be sent a message
