@@ -89,6 +89,7 @@ def test_a_step_that_a_cancel_cut_short_at_once_keeps_its_key_and_the_next_does_
     assert source.status == "cancelled"
     assert source.fork().fork().resume().wait().status == source.resume().wait().status == "done"
     assert keys[0] == keys[1] == keys[3] and len(set(keys)) == 3
+    source.replay(job)
 
 
 def test_a_step_keeps_its_key_from_its_first_moment(runtime):
