@@ -14,8 +14,9 @@ demo: $(VENV)/.installed
 	  "Briefly, with a sub-agent for each question: $(QUESTION)"
 	@$(BIN)/jitney report $(DEMO) --out demo.html
 
+# Many tests start a process, which with no bytecode would compile all of jitney again.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n 3 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

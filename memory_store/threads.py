@@ -51,4 +51,6 @@ async def to_completion(work: Awaitable[T]) -> T:
         while not future.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([future])
+        if not future.cancelled():
+            future.exception()  # the cancel takes its place, so asyncio need not log it
         raise

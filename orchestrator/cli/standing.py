@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from jitney.graphs.values import stored as values
 from jitney.memory_store.dollars import dollars
 from jitney.memory_store.location import DEFAULT_STORE, without_password
 from jitney.memory_store.run.batches import unsettled_cost
@@ -18,6 +17,7 @@ from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.waits import Approval
 from jitney.memory_store.store import Store
+from jitney.orchestrator.showing import arguments_of
 
 
 def headline(store: Store, state: RunState) -> str:
@@ -101,7 +101,7 @@ def brief(state: RunState) -> dict[str, Any]:
         "id": state.id,
         "name": state.spec.target,
         "tenant": state.tenant,
-        "arguments": [*map(values.as_json, state.spec.arguments)],
+        "arguments": arguments_of(state),
         "status": state.status,
         "reason": state.reason,
         "cost": state.cost,

@@ -3,7 +3,7 @@
 import click
 
 from jitney.errors import UsageError
-from jitney.memory_store.dollars import dollars
+from jitney.memory_store.dollars import dollars as in_dollars
 from jitney.orchestrator import erasure, tenants
 from jitney.orchestrator.cli import flags, terminal
 from jitney.orchestrator.runtime import open_host
@@ -11,24 +11,24 @@ from jitney.orchestrator.runtime import open_host
 
 @click.command(context_settings={"ignore_unknown_options": True})  # so that -5 is an amount
 @click.argument("tenant")
-@click.argument("given", metavar="[DOLLARS]", required=False)
+@click.argument("dollars", required=False)
 @click.option("--per", type=click.Choice(["day", "month"]), default="month", show_default=True)
 @flags.store
 @flags.as_json
-def budget(tenant: str, given: str | None, per: str, store: str, as_json: bool) -> None:
+def budget(tenant: str, dollars: str | None, per: str, store: str, as_json: bool) -> None:
     """Show a tenant's budget and spending, or set the budget. DOLLARS may be `none`."""
     with open_host(store) as host:
         host.store.check_exists()
-        if given is not None:
-            tenants.set_budget(host.store, tenant, _amount(given), per)
+        if dollars is not None:
+            tenants.set_budget(host.store, tenant, _amount(dollars), per)
         found = tenants.budget(host.store, tenant)
         spent = tenants.spent(host.store, tenant)
     amount, per = (found.amount, found.period) if found else (None, "month")
     if as_json:
         return terminal.print_json({"tenant": tenant, "budget": amount, "per": per, "spent": spent})
-    limit = "with no budget" if amount is None else f"of {dollars(amount)}"
+    limit = "with no budget" if amount is None else f"of {in_dollars(amount)}"
     when = "today" if per == "day" else "this month"
-    terminal.print_text(f"{tenant} has spent {dollars(spent)} {when}, {limit}.")
+    terminal.print_text(f"{tenant} has spent {in_dollars(spent)} {when}, {limit}.")
 
 
 @click.command()

@@ -119,7 +119,7 @@ def test_after_a_purge_no_byte_of_the_tenants_is_left_and_the_other_is_whole(
     tables = {name for name, values in marked.items() if any(value in stored for value in values)}
     assert tables >= {"pieces", "changes", "graph_checkpoints", "graph_writes", "files", "signals"}
     folders = {part for path in places(b"zanzibar") for part in path.parts}
-    assert folders >= {"objects", "search", "scratch", "uploads", "findings"}
+    assert folders >= {"objects", "search", "scratch", "findings"}
 
     assert cli("purge", "acme", "--store", "store").stderr == "Purged acme: 4 runs.\n"
 

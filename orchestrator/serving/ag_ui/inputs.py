@@ -35,7 +35,7 @@ class ListedMessage(BaseModel):
     content: Any = None
 
 
-class Resumption(BaseModel):
+class InterruptAnswer(BaseModel):
     """The client's answer to an interrupt."""
 
     id: _Id = Field(alias="interruptId")
@@ -65,7 +65,7 @@ class RunInput(BaseModel):
     thread_id: _Id = Field(alias="threadId")
     run_id: _Id = Field(alias="runId")
     messages: list[ListedMessage] = Field(fail_fast=True)
-    resume: Annotated[list[Resumption], Field(fail_fast=True, max_length=10_000)] | None = None
+    resume: Annotated[list[InterruptAnswer], Field(fail_fast=True, max_length=10_000)] | None = None
 
     def new_messages(self, known: Set[str]) -> list[Said]:
         """The user's messages at the end of the conversation, after all that are `known`."""

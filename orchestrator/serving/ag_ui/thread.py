@@ -34,7 +34,7 @@ from jitney.orchestrator.serving.ag_ui.client import Client
 from jitney.orchestrator.serving.ag_ui.inputs import (
     MAX_UNREAD,
     ApprovalPayload,
-    Resumption,
+    InterruptAnswer,
     RunInput,
     Said,
     check_size,
@@ -129,8 +129,8 @@ class Thread:
         return replies | {event.data["id"] for event in journals.emitted(SAID)}
 
     def _new_answers(
-        self, resume: list[tuple[Resumption, dict[str, str]]]
-    ) -> tuple[list[tuple[Approval, Resumption]], list[str]]:
+        self, resume: list[tuple[InterruptAnswer, dict[str, str]]]
+    ) -> tuple[list[tuple[Approval, InterruptAnswer]], list[str]]:
         """The answers to what is still open, and the ids of those that come too late."""
         waiting = {each.id: each for each in waiting_in_family(self.record.scope)}
         given = [event.data for event in self.record.journals.emitted(ANSWERED)]
@@ -166,7 +166,7 @@ class Thread:
         run: RunState,
         terms: NewRun,
         messages: list[Said],
-        answers: list[tuple[Approval, Resumption]],
+        answers: list[tuple[Approval, InterruptAnswer]],
     ) -> None:
         """Pass on messages and answers, and have the run go on under today's options."""
         # The run would take up the very work that somebody has stopped.
@@ -187,7 +187,7 @@ class Thread:
             for said in messages:
                 self._send(said)
 
-    def _answer(self, approval: Approval, answer: Resumption) -> None:
+    def _answer(self, approval: Approval, answer: InterruptAnswer) -> None:
         self.record.journals.emit(ANSWERED, _note_of(answer))
         if answer.status == "cancelled":
             control.decide(self.record, approval.id, Decision(False))
@@ -211,7 +211,7 @@ class Thread:
         record.journals.emit(SAID, {"id": said.id, "number": number})
 
 
-def _note_of(answer: Resumption) -> dict[str, str]:
+def _note_of(answer: InterruptAnswer) -> dict[str, str]:
     with _blaming_the_client():
         payload = stored_json(answer.payload, "An interrupt's payload")
     return {"id": answer.id, "digest": digest([answer.status, payload])}

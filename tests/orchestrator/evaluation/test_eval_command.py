@@ -8,7 +8,7 @@ from messages_api import says
 from jitney import Model, Price, Runtime, ScriptedModel, UsageError
 from jitney.agents.models import endpoint
 from jitney.agents.models.protocol import Description, Reply, Usage
-from jitney.orchestrator.cli import flags
+from jitney.orchestrator.cli import model_flags
 from jitney.orchestrator.evaluation.grading import is_exact
 from jitney.orchestrator.evaluation.questions import read_questions
 from jitney.orchestrator.evaluation.scores import wilson
@@ -26,7 +26,7 @@ def evaluate(cli, tmp_path, monkeypatch):
         rows = [{"input": f"Q{n}", "ground_truth": f"T{n}"} for n in range(1, count + 1)]
         (tmp_path / "q.jsonl").write_text("\n".join(map(json.dumps, rows)))
         priced = Model("test:model", price=Price(1, 1), max_output=1000)
-        monkeypatch.setattr(flags, "chosen_model", lambda *_: priced)
+        monkeypatch.setattr(model_flags, "chosen_model", lambda *_: priced)
         described = Description("scripted", account=(str(id(model)),))
         monkeypatch.setattr(endpoint, "_provider", lambda _: (model, described))
         done = cli("eval", "q.jsonl", "--dir", "work", "--id", "e", *words)

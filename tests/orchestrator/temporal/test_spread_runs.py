@@ -22,9 +22,10 @@ def calls_of(model):
 
 
 class Gauge:
-    """A model's move that takes a while, and counts who is in it."""
+    """A model's move that takes a while, and counts who is in it. It first waits for `company`."""
 
-    def __init__(self, seconds=0.1):
+    def __init__(self, seconds=0.1, company=1):
+        self.company = company
         self.seconds = seconds
         self.inside = set()
         self.most = 0
@@ -34,6 +35,8 @@ class Gauge:
         self.inside.add(request.agent)
         self.most = max(self.most, len(self.inside))
         self.threads.add(threading.get_ident())
+        for _ in range(200):
+            await asyncio.sleep(0.05 if self.most < self.company else 0)
         await asyncio.sleep(self.seconds)
         self.inside.remove(request.agent)
         return f"Secret of {request.agent}."
@@ -98,7 +101,7 @@ def test_a_long_map_of_inline_agents_needs_few_replays_and_one_set_of_deps(fleet
 
 def test_a_map_keeps_its_concurrency_and_retries_and_names_only_what_fits(fleet, monkeypatch):
     monkeypatch.setattr(activity, "MAX_NEEDED_BYTES", 40)
-    gauge = Gauge(0.2)
+    gauge = Gauge(0.2, company=2)
     tries = []
 
     def flaky(request):
