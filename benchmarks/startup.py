@@ -35,7 +35,7 @@ def main() -> None:
             "--help": [["--help"]] * 2,
             "show": [["show", "a", *s] for s in stores],
         }.items():
-            pairs = [[*map(lambda p, w: seconds(p, *w), programs, words)] for _ in range(15)]
+            pairs = [[*map(lambda p, w: seconds(p, *w), programs, words)] for _ in range(25)]
             ours, other = map(statistics.median, zip(*pairs, strict=True))
             print(f"jitney {name}: {ours:.2f} s against {other:.2f} s, or {ours / other:.2f} times")
 

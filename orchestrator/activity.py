@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jitney.agents.context import events
 from jitney.memory_store.run.agents import AgentState
 from jitney.memory_store.run.journals import StoredEvent
 from jitney.memory_store.run.record import Record
@@ -106,12 +105,12 @@ class Observer:
         return self._from_journal(agent)
 
     def _from_journal(self, agent: AgentState) -> Activity:
-        reply = self._journals.last(agent.id, events.Replied.kind)
+        reply = self._journals.last(agent.id, "reply")
         since_reply = list(self._journals.read(agent.id, reply.seq if reply else 1))
         since = since_reply[-1].time if since_reply else agent.started
         tools = _pending_tools(since_reply)
         below = self._below[agent.id]
-        is_detached = below and self._journals.last(agent.id, events.Detached.kind)
+        is_detached = below and self._journals.last(agent.id, "detached")
         if below and not (is_detached and tools and "delegate" not in tools):
             return Activity(f"waiting for {below:,} sub-agent{'s' * (below > 1)}", since)
         if self._run.status != "running":
@@ -121,7 +120,7 @@ class Observer:
         if tools:
             more = f" and {len(tools) - MAX_TOOLS_NAMED} more" if tools[MAX_TOOLS_NAMED:] else ""
             return Activity(f"calling {', '.join(tools[:MAX_TOOLS_NAMED])}{more}", since)
-        if since_reply and since_reply[0].data.get("model") == events.GRAPH:
+        if since_reply and since_reply[0].data.get("model") == "graph":
             return Activity("running its graph", agent.started)
         if reply and not _calls(reply) and not any(map(_asks_for_more, since_reply)):
             return Activity("checking its result", reply.time)
@@ -136,11 +135,11 @@ def _pending_tools(since_reply: list[StoredEvent]) -> list[str]:
     """The names of the tools whose calls have no result yet, each once."""
     calls: dict[str, str] = {}
     for stored in since_reply:
-        if stored.kind == events.Replied.kind:
+        if stored.kind == "reply":
             calls = _calls(stored)
-        elif stored.kind == events.Returned.kind:
+        elif stored.kind == "result":
             calls.pop(stored.data["call"], None)
-        elif stored.kind == events.Tasked.kind:
+        elif stored.kind == "task":
             calls = {}
     return list(dict.fromkeys(calls.values()))
 
@@ -151,4 +150,4 @@ def _calls(reply: StoredEvent) -> dict[str, str]:
 
 
 def _asks_for_more(stored: StoredEvent) -> bool:
-    return stored.kind in (events.Noticed.kind, events.Messaged.kind, events.Tasked.kind)
+    return stored.kind in ("notice", "message", "task")
