@@ -13,6 +13,7 @@ from jitney.agents.context import events
 from jitney.errors import UsageError
 from jitney.graphs.agent.lifecycle import NOT_AWAITED, PARENT_ENDED
 from jitney.graphs.redo.past import Past
+from jitney.graphs.redo.readers import Readers
 from jitney.graphs.workflows.calls.agent_definitions import definition_key
 from jitney.graphs.workflows.history import step_origin
 from jitney.graphs.workflows.known_children import name_in
@@ -113,6 +114,12 @@ class _Cutter:
         for each in line:
             self._cut_children(each)
         if root.id != LEAD:
+            if author := self._replaced_author():
+                raise UsageError(
+                    f"Turn {turn} of {agent.id} rests on work of {author}, which a retry has "
+                    "replaced. Fork at a turn before that was read, at one after the retry, or at "
+                    "a key."
+                )
             self._reopen({past.key_of(root)}, [root])
 
     def cut(self) -> Cut:
@@ -229,6 +236,21 @@ class _Cutter:
             if told := next(filter(self._is_from_outside, later), None):
                 self._cuts[child.id] = told.cursor
                 self._cut_children(child)
+
+    def _replaced_author(self) -> str | None:
+        """One whose earlier work a rewound agent has read. The copy would have only its latest."""
+        lengths = {
+            id: max((m.seq or 0 for m in self._marks[id] if m.cursor < cursor), default=0)
+            for id, cursor in self._cuts.items()
+            if cursor != LEFT_OUT
+        }
+        readers = Readers(self._past, lengths)
+        for author in sorted(self._past.agents.keys() - self._cuts.keys()):
+            marks = self._marks[author]
+            begun = [m.cursor for m in marks if m.kind in (events.Tasked.kind, SUPERSEDED)]
+            if begun[1:] and any(begun[0] < self._cuts[r] <= begun[-1] for r in readers.of(author)):
+                return author
+        return None
 
     def _is_from_outside(self, mark: Mark) -> bool:
         if mark.kind == events.Ended.kind:

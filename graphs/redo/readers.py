@@ -1,7 +1,8 @@
 """Which agents have read the work of which others."""
 
+import math
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from jitney.agents.blocks import Json
@@ -16,8 +17,10 @@ _READING = ("read", "grep", "outline")
 class Readers:
     """The readers of each finding and output. The journals are gone through on first use."""
 
-    def __init__(self, past: Past) -> None:
+    def __init__(self, past: Past, lengths: Mapping[str, int] | None = None) -> None:
+        """With `lengths`, only those agents count, with that many events of their journals."""
         self._past = past
+        self._lengths = lengths
 
     def of(self, author: str) -> set[str]:
         """The agents that have read what this one wrote, in the attempts that count now."""
@@ -34,12 +37,14 @@ class Readers:
 
     @cached_property
     def _by_path(self) -> dict[str, set[str]]:
-        journals = self._past.record.journals
+        past = self._past
+        begun = (a.id for a in past.agents.values() if a.turns and a.status != "pending")
+        lengths = dict.fromkeys(begun, math.inf) if self._lengths is None else self._lengths
         found: dict[str, set[str]] = {}
-        for agent in self._past.agents.values():
-            if agent.turns and agent.status != "pending":
-                for path in _paths_read(journals.of_kinds(agent.id, [e.kind for e in _KINDS])):
-                    found.setdefault(path, set()).add(agent.id)
+        for id, length in lengths.items():
+            journal = past.record.journals.of_kinds(id, [e.kind for e in _KINDS])
+            for path in _paths_read(e for e in journal if e.seq <= length):
+                found.setdefault(path, set()).add(id)
         return found
 
 

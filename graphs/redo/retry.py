@@ -1,7 +1,8 @@
 """A retry: choosing what a run is to do again, and setting it up to do so.
 
 What depends on the redone work through arguments or `inputs=` is not chosen here. The next pass
-finds that its arguments have changed, which a retry allows.
+finds that its arguments have changed, which a retry allows. So that it finds the readers of that
+work too, a retry notes whose work each agent of a workflow has read.
 """
 
 from collections import defaultdict
@@ -44,6 +45,8 @@ def retry(record: Record, names: Sequence[str]) -> bool:
     keys += [timer for key in (*calls, *keys) for timer in past.timeout_of(key)]
     with record.scope.write():
         _begin_again(past, reach)
+        if (agents or keys) and not lead:
+            _note_authors(past, reach)
         retries.forget_endings(record, {key: past.ending(key) for key in (*calls, *keys)})
         for key in keys:
             _forget_work(past, key)
@@ -124,6 +127,7 @@ class _Reach:
 
     def __init__(self, past: Past, chosen: Sequence[AgentState]) -> None:
         self._past = past
+        self.readers = Readers(past)
         self._after: dict[str, set[str]] = defaultdict(set)
         redone = self._with_readers(chosen)
         self.restarted = [id for id in redone if redone.keys().isdisjoint(self._above(id))]
@@ -147,13 +151,13 @@ class _Reach:
 
     def _with_readers(self, chosen: Sequence[AgentState]) -> dict[str, None]:
         past = self._past
-        readers = Readers(past)
+        readers = self.readers
         redone = dict.fromkeys(agent.id for agent in chosen)
         changing = list(redone)
         seen = set(redone)
         for id in changing:
             above = self._above(id)
-            found = [each for each in sorted(readers.of(id)) if self._is_needed(each, above)]
+            found = [each for each in sorted(readers.of(id)) if self.is_needed(each, above)]
             for reader in found:
                 self._put_after(reader, id)
             redone |= dict.fromkeys(found)
@@ -164,7 +168,7 @@ class _Reach:
                     changing.append(other)
         return redone
 
-    def _is_needed(self, reader: str, above_author: list[str]) -> bool:
+    def is_needed(self, reader: str, above_author: list[str]) -> bool:
         agent = self._past.agents[reader]
         is_given_up = agent.result.get("cause") in (NOT_AWAITED, CANCELLED_AGENT)
         return not (reader in (LEAD, *above_author) or is_given_up or self._past.is_outdated(agent))
@@ -172,10 +176,24 @@ class _Reach:
     def _put_after(self, reader: str, author: str) -> None:
         """Where their lines part, a later sibling waits for an earlier, so none waits for ever."""
         past = self._past
-        lines = ([*past.line(past.agents[id])][::-1] for id in (reader, author))
+        lines = [[*past.line(past.agents[id])][::-1] for id in (reader, author)]
+        self._put_after_in_call(lines[0][0], lines[1][0])
         for ours, theirs in zip(*lines, strict=False):
             if ours.parent and ours.parent == theirs.parent and ours.position > theirs.position:
                 self._after[ours.id].add(theirs.id)
+
+    def _put_after_in_call(self, ours: AgentState, theirs: AgentState) -> None:
+        """In a workflow's call the author goes first, unless it waits for the reader itself."""
+        if ours.task.get("key") != theirs.task.get("key"):
+            return
+        ahead = [theirs.id]
+        seen = {theirs.id}
+        for id in ahead:
+            more = self._after[id].union(self._past.agents[id].task.get("after", ())) - seen
+            seen |= more
+            ahead += more
+        if ours.id not in seen:
+            self._after[ours.id].add(theirs.id)
 
     def _keep_order(self, siblings: list[AgentState]) -> None:
         """One that was started in a later turn may read what the earlier ones find, this time."""
@@ -193,13 +211,31 @@ class _Reach:
         return [agent.id for agent in self._past.line(self._past.agents[id])][1:]
 
 
+def _note_authors(past: Past, reach: _Reach) -> None:
+    """Give each of a workflow's agents the attempt of each other call's agent that it rests on."""
+    restarted = {*reach.restarted}
+    authors: dict[str, dict[str, int]] = defaultdict(dict)
+    for agent in past.agents.values():
+        *_, theirs = past.line(agent)
+        for reader in reach.readers.of(agent.id):
+            *_, ours = past.line(past.agents[reader])
+            is_apart = ours.task["key"] != theirs.task["key"]
+            is_open = restarted.isdisjoint((reader, ours.id, theirs.id))
+            if is_apart and is_open and reach.is_needed(reader, []):
+                authors[ours.id][theirs.id] = theirs.attempts
+    for root in past.record.agents.among([*authors]):
+        noted = authors[root.id] | root.task.get("authors", {})
+        retries.store_task(past.record, replace(root, task=root.task | {"authors": noted}))
+
+
 def _begin_again(past: Past, reach: _Reach) -> None:
     record = past.record
     for agent in map(reach.in_its_turn, reach.restarted):
         for child in past.children[agent.id]:
             if not child.ended:
                 end_agent(record, child, Verdict("partial", "its parent began again"))
-        retries.restart(record, agent, [each.id for each in past.below(agent)])
+        task = {name: value for name, value in agent.task.items() if name != "authors"}
+        retries.restart(record, replace(agent, task=task), [each.id for each in past.below(agent)])
     for id, paths in reach.told.items():
         text = notice("retried", paths=listed(list(dict.fromkeys(paths)), 500, "ls /findings"))
         told = as_next(record.journals, id, events.Noticed(text, RETRIED))

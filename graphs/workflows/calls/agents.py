@@ -26,6 +26,7 @@ from jitney.graphs.workflows.calls.enrolment import (
     unless_outdated,
 )
 from jitney.graphs.workflows.calls.known_agents import BegunTask, KnownAgents
+from jitney.graphs.workflows.calls.reading_order import ReadingOrder
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.codec import digest
@@ -126,9 +127,13 @@ class AgentSteps:
         execution.roots.update(dict.fromkeys((state.id for state in states), enrolment.agent))
         ids = [state.id for state in states if call.has_work(state)]
         at_once = min(call.concurrency or len(ids), len(ids))
-        if ids and execution.is_spread:  # the whole of a map is named, so that one pass serves it
-            return Wait(groups={digest(call.key)[:12]: Group(ids, at_once)})
-        results = await _advance_all(runner, call, ids, at_once)
+        slots = asyncio.Semaphore(min(at_once, LIVE_PER_SLOT * execution.run.max_parallel))
+        order = ReadingOrder(partial(advance_with_retries, runner, call, slots))
+        order.add(states)
+        if ids and execution.is_spread:  # all that are due are named, so that one pass serves them
+            due = [*filter(order.is_due, ids)]
+            return Wait(groups={digest(call.key)[:12]: Group(due, min(at_once, len(due)))})
+        results = await _advance_all(execution, order, ids, slots)
         if waits := [result for result in results if isinstance(result, Wait)]:
             return Wait.merge(waits)
         await record.off_loop(lambda: self.known.remember(record, read_states(record, tasks)))
@@ -150,7 +155,7 @@ def check_can_work(execution: Execution, given: Agent, kept: Agent) -> None:
 
 
 async def advance_with_retries(
-    runner: Runner, call: AgentCall, id: str, slots: asyncio.Semaphore
+    runner: Runner, call: AgentCall, slots: asyncio.Semaphore, id: str
 ) -> Ended | Wait:
     """An agent that waits leaves its slot to the others."""
     record = runner.execution.record
@@ -163,12 +168,10 @@ async def advance_with_retries(
 
 
 async def _advance_all(
-    runner: Runner, call: AgentCall, ids: list[str], at_once: int
+    execution: Execution, order: ReadingOrder, ids: list[str], slots: asyncio.Semaphore
 ) -> list[Ended | Wait]:
     """An agent gets its task only when there is room, so that a large map can stop at once."""
-    execution = runner.execution
     siblings = Siblings(execution.waiter, len(ids))
-    slots = asyncio.Semaphore(min(at_once, LIVE_PER_SLOT * execution.run.max_parallel))
     tasks: list[asyncio.Task[Ended | Wait]] = []
     try:
         for id in ids:
@@ -176,7 +179,7 @@ async def _advance_all(
                 if execution.draining.is_set():
                     siblings.leave(len(ids) - len(tasks))
                     return [Wait(), *await side_by_side(tasks)]
-                work = siblings.see_through(partial(advance_with_retries, runner, call, id, slots))
+                work = siblings.see_through(partial(order.advance, id))
                 tasks.append(asyncio.create_task(work))
             await asyncio.sleep(0)  # for it to take the slot
         return await side_by_side(tasks)

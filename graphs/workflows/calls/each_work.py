@@ -32,6 +32,7 @@ from jitney.graphs.workflows.calls.enrolment import (
     unless_outdated,
 )
 from jitney.graphs.workflows.calls.known_agents import BegunTask
+from jitney.graphs.workflows.calls.reading_order import ReadingOrder
 from jitney.graphs.workflows.history import History
 from jitney.graphs.workflows.work import Done, Work
 from jitney.memory_store.codec import digest
@@ -52,9 +53,9 @@ class _SharedTrips:
         self._tasks: list[AgentTask] = []
         self._under_way = asyncio.Lock()
 
-    async def add(self, task: AgentTask) -> None:
-        """Returns once a trip has been made for the task."""
-        self._tasks.append(task)
+    async def add(self, *tasks: AgentTask) -> None:
+        """Returns once a trip has been made for the tasks."""
+        self._tasks += tasks
         await asyncio.sleep(0)  # for the others to come
         async with self._under_way:
             while page := self._tasks[:ENROL_PAGE]:
@@ -66,7 +67,7 @@ class _SharedTrips:
 class _Crew:
     """The agents of one `ctx.each`, as one owner of the run works on them."""
 
-    slots: asyncio.Semaphore
+    order: ReadingOrder
     enrolling: _SharedTrips
     remembering: _SharedTrips
     ids: dict[str, str]
@@ -92,6 +93,8 @@ class EachWork:
         self._met_again = 0
         self._has_worked = False
         self._added: set[str] = set()
+        self._retried: dict[AgentTask, BegunTask | None] = {}
+        """Those in the window that are enrolled together, so that a reader finds its author."""
         self._crews: WeakKeyDictionary[Runner, _Crew] = WeakKeyDictionary()
         # New instructions in a retry have all work again, so that is settled before any is given.
         is_redone = self._is_retried() and not self._was_whole()
@@ -149,6 +152,8 @@ class EachWork:
         enrolment = self._enrolment
         if known:
             self._agents.definitions[known.state.id] = enrolment.agent
+            if self._history.generation and not known.state.ended:
+                self._retried[task] = known
         do = partial(self._do, task, known, number)
         withdraw = partial(withdraw_approvals, [task])
         generation = enrolment.generation_of(known)
@@ -165,21 +170,27 @@ class EachWork:
             return Wait()
         crew = await self._crew(runner)
         origin = digest(task.origin)
-        if task.label not in self._added:
-            self._added.add(task.label)
-            self._enrolment.add(task, known)
         if origin not in crew.ids:
-            await crew.enrolling.add(task)
+            await crew.enrolling.add(*self._add_with_retried(task, known))
         if id := crew.ids.get(origin):
             if execution.is_spread:
-                return self._name_to_fleet(crew, id, number)
-            result = await advance_with_retries(runner, self._call, id, crew.slots)
+                return self._name_to_fleet(crew, id, number) if crew.order.is_due(id) else Wait()
+            result = await crew.order.advance(id)
             if isinstance(result, Wait):
                 return result
             del crew.ids[origin]
         self._added.remove(task.label)
         await crew.remembering.add(task)
         return Done(crew.width)
+
+    def _add_with_retried(self, task: AgentTask, known: BegunTask | None) -> list[AgentTask]:
+        tasks = self._retried | {task: known}
+        self._retried.clear()
+        for each, begun in tasks.items():
+            if each.label not in self._added:
+                self._added.add(each.label)
+                self._enrolment.add(each, begun)
+        return [*tasks]
 
     async def _crew(self, runner: Runner) -> _Crew:
         execution = runner.execution
@@ -188,9 +199,11 @@ class EachWork:
         live = min(call.concurrency or most_live, most_live)
         if not (crew := self._crews.get(runner)):
             ids: dict[str, str] = {}
-            enrolling = _SharedTrips(partial(self._enrol, execution, ids))
+            slots = asyncio.Semaphore(live)
+            order = ReadingOrder(partial(advance_with_retries, runner, call, slots))
+            enrolling = _SharedTrips(partial(self._enrol, execution, ids, order))
             remembering = _SharedTrips(partial(self._remember, execution.record))
-            crew = self._crews[runner] = _Crew(asyncio.Semaphore(live), enrolling, remembering, ids)
+            crew = self._crews[runner] = _Crew(order, enrolling, remembering, ids)
         if not crew.width:
             async with crew.checking:
                 crew.width = crew.width or await asyncio.to_thread(self._width, execution, live)
@@ -208,11 +221,13 @@ class EachWork:
         return SPREAD_WIDTH if execution.is_spread else 2 * live
 
     async def _enrol(
-        self, execution: Execution, ids: dict[str, str], tasks: list[AgentTask]
+        self, execution: Execution, ids: dict[str, str], order: ReadingOrder, tasks: list[AgentTask]
     ) -> None:
         record = execution.record
         await self._enrolment.store(record)
-        for state in await record.off_loop(restart_failed, record, self._call, tasks):
+        states = await record.off_loop(restart_failed, record, self._call, tasks)
+        order.add(states)
+        for state in states:
             execution.roots[state.id] = self._enrolment.agent
             if not state.ended:
                 ids[state.origin] = state.id

@@ -14,7 +14,7 @@ from jitney.graphs.workflows.history import History
 from jitney.memory_store.codec import digest
 from jitney.memory_store.run.agents import AgentState, fan_out_of
 from jitney.memory_store.run.fan_outs import workflow_agents
-from jitney.memory_store.run.history import Start
+from jitney.memory_store.run.history import OPENING_ARGUMENTS, Start
 from jitney.memory_store.run.record import Record
 
 
@@ -37,6 +37,10 @@ class KnownAgents:
         self._diffs: dict[str, str] = {}
         self.drafters: dict[str, tuple[Agent, int]] = {}
         """By id, the definition and the attempts of each agent whose finding has a draft."""
+        self._attempts: dict[str, int] = {}
+        """By id, of the agents that have had more than one."""
+        self._readers: dict[str, AgentState] = {}
+        """By id, those of which a retry has noted whose work they read."""
         self._statuses: dict[str, Counter[str]] = {}
         for page in workflow_agents(record.agents):
             self.remember(record, page)
@@ -53,6 +57,8 @@ class KnownAgents:
         if not (row and (kept := self._states.get(digest(task.origin)))):
             return None
         state = AgentState(*json.loads(kept))
+        if self._has_read_replaced_work(state.id):
+            return None
         is_retried = row.generation < self._history.generation
         return None if is_retried and _misfits(state, agent) else BegunTask(row, state)
 
@@ -74,6 +80,22 @@ class KnownAgents:
         self._diffs.update(read_diffs(record, ended))
         for state in states:
             self._states[state.origin] = json.dumps([*(vars(state) | {"task": {}}).values()])
+            if state.attempts > 1:
+                self._attempts[state.id] = state.attempts
+            if "authors" in state.task:
+                self._readers[state.id] = state
+            else:
+                self._readers.pop(state.id, None)
+
+    def _has_read_replaced_work(self, id: str) -> bool:
+        """As when the arguments of its author have changed since the retry."""
+        if not (reader := self._readers.get(id)):
+            return False
+        task = reader.task
+        is_each = self._history.ending("agents", task["key"], OPENING_ARGUMENTS)
+        is_given = self._history.is_in_order(task["label" if is_each else "key"])
+        authors = task["authors"].items()
+        return not is_given and any(self._attempts.get(a, 1) > attempt for a, attempt in authors)
 
 
 def _check_has_value(state: AgentState, agent: Agent) -> None:
