@@ -1,6 +1,6 @@
-"""Anthropic's Messages API, through its SDK.
+"""Anthropic's Messages API. A model with a plain key has a `KeyClient`, and any other the SDK's.
 
-Calls use the client's `post`, which keeps its authentication, its routing to Bedrock and Vertex
+Calls use that client's `post`, which keeps its authentication, its routing to Bedrock and Vertex
 and its stream decoders. `messages.create` and `messages.stream` walk the whole history and build a
 pydantic model for each event, which takes up to three times the CPU on a long history.
 """
@@ -49,6 +49,7 @@ LOGIN = Login(
     needs_key=False,
 )
 _LOGIN_VARIABLES = ("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
+_SDK_VARIABLES = ("ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_LOG")
 _CLIENT_KEYS = ("api_key", "auth_token")
 _CLIENT_ACCOUNT = (*_CLIENT_KEYS, "aws_profile", "project_id")
 _ACCOUNT_CODES = re.compile(
@@ -79,7 +80,8 @@ class AnthropicProvider:
         betas = self._fields.pop("betas", None)
         self.headers = {"anthropic-beta": ",".join(betas)} if betas else {}
         self._borrowed: Any = model.client and cast(Any, model.client).with_options(max_retries=0)
-        self._own: asyncio.Future[Any] | None = None
+        self._own: dict[Callable[[], Any], asyncio.Future[Any]] = {}
+        """The clients that it has made, by what made each."""
 
     @property
     def description(self) -> Description:
@@ -104,7 +106,8 @@ class AnthropicProvider:
         )
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
-        client = await self.client()
+        has_key = not self._borrowed and _plain_key(self._key)
+        client = await (self._made_by(self._key_client) if has_key else self.client())
         streamed = StreamedReply()
         async with aclosing(self._fill(client, request, streamed)) as texts:
             async for text in texts:
@@ -113,11 +116,11 @@ class AnthropicProvider:
 
     async def aclose(self) -> None:
         own = self._own
-        self._own = None
-        if own is not None:
-            await asyncio.wait([own])  # a cancelled call may have left it half built
-            if not own.exception():
-                await own.result().close()
+        self._own = {}
+        for client in own.values():
+            await asyncio.wait([client])  # a cancelled call may have left it half built
+            if not client.exception():
+                await client.result().close()
 
     def body(self, request: Request) -> Json:
         body: Json = {"model": self._name, "max_tokens": request.max_tokens, **self._fields}
@@ -127,15 +130,28 @@ class AnthropicProvider:
         return body | {name: part for name, part in parts.items() if part}
 
     async def client(self) -> Any:
-        """The client. Our own is built once in a thread, as the SDK takes a second to import."""
-        if self._borrowed:
-            return self._borrowed
-        if self._own is None or (self._own.done() and self._own.exception()):
+        """The SDK's client."""
+        return self._borrowed or await self._made_by(self._sdk_client)
+
+    async def _made_by(self, make: Callable[[], Any]) -> Any:
+        """A client of our own is made once, in a thread, as that takes up to two seconds."""
+        own = self._own.get(make)
+        if own is None or (own.done() and own.exception()):
             # Not the loop's executor: runs that start together would fill it while they wait.
             thread = ThreadPoolExecutor(1, "jitney-anthropic")
-            self._own = asyncio.wrap_future(thread.submit(_connect, self._model, self._key))
+            own = self._own[make] = asyncio.wrap_future(thread.submit(make))
             thread.shutdown(wait=False)
-        return await asyncio.shield(self._own)
+        return await asyncio.shield(own)
+
+    def _sdk_client(self) -> Any:
+        return _connect(self._model, self._key)
+
+    def _key_client(self) -> Any:
+        from jitney.agents.models.providers.anthropic_key import KeyClient
+
+        key = _plain_key(self._key) or NO_KEY
+        with _setup_lock:
+            return KeyClient(LOGIN.address(self._model), key, self.headers, _ssl_context())
 
     async def _fill(
         self, client: Any, request: Request, streamed: StreamedReply
@@ -176,6 +192,13 @@ def _key_for(model: Model) -> str | None:
     if model.base_url:
         return NO_KEY
     raise missing_key(str(model.source), "ANTHROPIC_API_KEY or ANTHROPIC_PROFILE")
+
+
+def _plain_key(named: str | None) -> str | None:
+    """The API key, unless the SDK would add settings of its own from the environment."""
+    if any(map(_variable, _SDK_VARIABLES)):
+        return None
+    return named or _variable("ANTHROPIC_API_KEY") or None
 
 
 def _has_login(*, may_be_unnamed: bool) -> bool:
@@ -239,6 +262,15 @@ def _ssl_context() -> ssl.SSLContext:
 
 async def _post(client: Any, payload: Json) -> AsyncGenerator[Json, None]:
     """The reply's headers and events."""
+    from jitney.agents.models.providers.anthropic_key import KeyClient
+
+    if isinstance(client, KeyClient):
+        stream = payload["stream"]
+        async with aclosing(client.post(PATH, payload["content"], stream=stream)) as parts:
+            async for part in parts:
+                for event in [part] if stream else _whole(part):
+                    yield event
+        return
     import anthropic
 
     if not inspect.iscoroutinefunction(client.post):
@@ -278,8 +310,6 @@ def _whole(answer: object) -> list[Json]:
 
 def failure_of(error: Exception, client: Any, begun: bool) -> ModelError:
     """The failure that an error stands for. Its code says more than its status does."""
-    import anthropic
-
     code = _error_code(error)
     secrets = [getattr(client, name, None) for name in _CLIENT_KEYS]
     failure = classify(
@@ -290,8 +320,7 @@ def failure_of(error: Exception, client: Any, begun: bool) -> ModelError:
         secrets=secrets,
         is_keyless=NO_KEY in secrets,
     )
-    is_login = isinstance(error, anthropic.WorkloadIdentityError | anthropic.CredentialsError)
-    if is_login and not isinstance(failure, Transient):
+    if _is_of_login(error) and not isinstance(failure, Transient):
         return Denied(
             f"no token could be had, so check the profile or workload identity ({failure})"
         )
@@ -307,6 +336,14 @@ def failure_of(error: Exception, client: Any, begun: bool) -> ModelError:
             f"the API version was refused; on Bedrock, an older model needs {fix} ({failure})"
         )
     return failure
+
+
+def _is_of_login(error: Exception) -> bool:
+    if not type(error).__module__.startswith("anthropic"):
+        return False
+    import anthropic
+
+    return isinstance(error, anthropic.WorkloadIdentityError | anthropic.CredentialsError)
 
 
 def _error_code(error: Exception) -> str:

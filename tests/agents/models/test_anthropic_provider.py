@@ -1,6 +1,8 @@
 import asyncio
 import json
 import socket
+import subprocess
+import sys
 import threading
 import time
 from dataclasses import replace
@@ -31,6 +33,14 @@ from jitney.agents.models.providers.anthropic import AnthropicProvider
 
 HELLO = Request([], [], [{"role": "user", "content": "hello"}], 100)
 START = {"type": "message_start", "message": {"content": [], "usage": {"input_tokens": 7}}}
+
+
+@pytest.fixture(autouse=True, params=["key", "sdk"])
+def client_kind(request, monkeypatch):
+    """Both clients must behave alike. Only the SDK knows of custom headers."""
+    if request.param == "sdk":
+        monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "x-team: tests")
+    return request.param
 
 
 def block(start, *deltas):
@@ -257,17 +267,18 @@ def test_a_fault_in_the_listener_is_not_the_models(canned):
 
 
 @pytest.fixture
-def builds(monkeypatch):
+def builds(client_kind, monkeypatch):
     """Records the clients that are built. Building waits until `allowed` is set."""
     builds = SimpleNamespace(clients=[], allowed=threading.Event())
-    build = anthropic.AsyncAnthropic
+    home, name = (anthropic, "AsyncAnthropic") if client_kind == "sdk" else (httpx2, "AsyncClient")
+    build = getattr(home, name)
 
     def held(**options):
         assert builds.allowed.wait(30), "the event loop was blocked"
         builds.clients.append(build(**options))
         return builds.clients[-1]
 
-    monkeypatch.setattr(anthropic, "AsyncAnthropic", held)
+    monkeypatch.setattr(home, name, held)
     return builds
 
 
@@ -286,7 +297,36 @@ def test_racing_calls_build_one_client_off_the_loop_and_a_cancel_leaks_none(cann
 
     canned.answer(sse(WHOLE))
     assert asyncio.run(main()) == [HI] * kept
-    assert [client.is_closed() for client in builds.clients] == [True]
+    closed = [client.is_closed for client in builds.clients]
+    assert [each() if callable(each) else each for each in closed] == [True]
+
+
+def test_it_sends_the_headers_that_the_installed_sdk_does(canned):
+    def last_sent():
+        path, headers, _ = canned.requests[-1]
+        own = ("x-stainless-", "x-team", "user-agent", "content-length", "idempotency-key")
+        return path, {k.lower(): v for k, v in headers.items() if not k.lower().startswith(own)}
+
+    canned.answer(sse(WHOLE))
+    sdk = anthropic.Anthropic(api_key="none", base_url=canned.url)
+    list(sdk.messages.create(model="m", max_tokens=1, messages=HELLO.messages, stream=True))
+    expected = last_sent()
+    provider = AnthropicProvider(Model("anthropic:m", base_url=canned.url))
+    asyncio.run(provider.reply(HELLO, len))
+    assert last_sent() == expected
+
+
+def test_a_plain_key_does_not_load_the_sdk(canned, client_kind):
+    code = (
+        "import asyncio, sys; from jitney import Model;"
+        "from jitney.agents.models.protocol import Request;"
+        "from jitney.agents.models.providers.anthropic import AnthropicProvider;"
+        f"provider = AnthropicProvider(Model('anthropic:m', base_url={canned.url!r}));"
+        f"print(asyncio.run(provider.reply({HELLO!r}, len)).stop, 'anthropic' in sys.modules)"
+    )
+    canned.answer(sse(WHOLE))
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert said.split() == ["end_turn", str(client_kind == "sdk")]
 
 
 def test_a_client_that_could_not_be_built_is_tried_again(canned, monkeypatch):
