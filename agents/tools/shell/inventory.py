@@ -55,10 +55,13 @@ PLACEHOLDER = FileState(stat.S_IFREG)
 """An empty file that cannot be opened."""
 
 
-def scan(top: Path, closed: Collection[str] = ()) -> Iterator[tuple[str, FileState]]:
+def scan(
+    top: Path, closed: Collection[str] = (), known: Mapping[str, FileState] = {}
+) -> Iterator[tuple[str, FileState]]:
     """All under `top`, but not what the `closed` folders hold. Raises OSError at the end.
 
-    A folder is given before it is opened.
+    A folder is given before it is opened. An unchanged file has the object that is `known`, as
+    thousands of new ones would set off a full garbage collection.
     """
     base = str(top)
     pending = [""]
@@ -78,7 +81,8 @@ def scan(top: Path, closed: Collection[str] = ()) -> Iterator[tuple[str, FileSta
                         found = entry.stat(follow_symlinks=False)
                     except FileNotFoundError:
                         continue
-                    yield path, FileState.on_disk(found, base)
+                    state = FileState.on_disk(found, base)
+                    yield path, known[path] if known.get(path) == state else state
         except OSError as error:
             failure = error
     if failure:
@@ -109,7 +113,9 @@ class Inventory:
         known = filter(self._is_ignored_top, previous.large if previous else ())
         closed = {".git", *inner_store, *known}
         bottom = workspace.draft.bottom if workspace.draft else workspace.source
-        found = _on_disk(root, closed) if root else _listed(bottom)
+        earlier = previous._bottom if previous else {}
+        found = _on_disk(root, closed, earlier) if root else _listed(bottom)
+        self._bottom: Mapping[str, FileState] = found
         if isinstance(bottom, Bucket) and not previous:
             _download(bottom)
         if kept:
@@ -217,10 +223,12 @@ def _drafted(stamp: Stamp | None) -> FileState | None:
     return FileState(stamp.mode, stamp.size, identity=stamp.content)
 
 
-def _on_disk(top: Path, closed: Collection[str]) -> dict[str, FileState]:
+def _on_disk(
+    top: Path, closed: Collection[str], known: Mapping[str, FileState] = {}
+) -> dict[str, FileState]:
     found = {}
     with suppress(OSError):  # a folder that cannot be read is empty in the copy
-        for path, state in scan(top, closed):
+        for path, state in scan(top, closed, known):
             found[path] = state
     return found
 

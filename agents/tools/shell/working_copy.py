@@ -80,7 +80,7 @@ class WorkingCopy:
         found = {}
         try:
             self._reopen("")
-            for path, state in scan(self.path):
+            for path, state in scan(self.path, known=self.found):
                 found[path] = state
                 if state.is_folder:
                     self._reopen(path)
