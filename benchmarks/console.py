@@ -38,9 +38,6 @@ def stamp(row):
     row.seen = {OLD}
     return row
 """
-# A page checks these at each frame. Playwright's own waits look only twice a second.
-IS_SHOWN = "selector => document.querySelector(selector)"
-HAS_REQUESTS = "count => document.querySelectorAll('.request').length >= count"
 has_been_shown = threading.Event()
 
 
@@ -140,7 +137,7 @@ def pictures(runtime: Runtime, folder: Path, out: Path) -> None:
 def seconds_until(tab: Page, address: str, selector: str) -> float:
     began = time.perf_counter()
     tab.goto(address)
-    tab.wait_for_function(IS_SHOWN, arg=selector)
+    tab.wait_for_selector(selector)
     return time.perf_counter() - began
 
 
@@ -172,7 +169,7 @@ def timings(runtime: Runtime, folder: Path, agents: int) -> None:
         "The same, until its last event is read": ("runs/wide", "body[aria-busy=false]"),
     }
     with chromium() as browser:
-        tab = browser.new_page(bypass_csp=True)  # for the checks
+        tab = browser.new_page()
         for name, (path, selector) in pages.items():
             trials = []
             for _ in range(3):
@@ -188,7 +185,7 @@ def timings(runtime: Runtime, folder: Path, agents: int) -> None:
                     tab.wait_for_timeout(1_000 + 37 * number)
                     began = time.perf_counter()
                     store.record(id).approvals.ask(f"a{number}", "", f"Question {number}?")
-                    tab.wait_for_function(HAS_REQUESTS, arg=number + 1)
+                    tab.wait_for_selector(f"text=Question {number}?")
                     delays.append(time.perf_counter() - began)
                 median = statistics.median(delays)
                 print(f"An event of {id!r} shows in {median:.2f} s, at worst {max(delays):.2f} s")

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import subprocess
@@ -18,6 +19,9 @@ JITNEY = str(Path(sys.executable).with_name("jitney"))
 SETTINGS = ("ANTHROPIC_", "AWS_", "OPENAI_", "JITNEY_", "LANGSMITH_", "LANGCHAIN_")
 # The sandbox's Python is built there once, also for the tests that change HOME.
 os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+# A forked child must not finalise what earlier tests left: Temporal's objects then wait for ever
+# on threads that only the parent has.
+os.register_at_fork(after_in_child=gc.freeze)
 
 
 def pytest_sessionstart(session):

@@ -80,7 +80,7 @@ def test_a_customer_chats_the_staff_approve_and_the_budget_ends_it(
 
         endings = (chat(ann, "And the rent?")[-1] for _ in range(20))
         stop = next(ending for ending in endings if ending["type"] == "RUN_ERROR")
-        assert (stop["code"], "budget" in stop["message"]) == ("stopped", False)
+        assert (stop["code"], "budget" in stop["message"]) == ("limit_reached", False)
 
         chat(gil, lease(b"Kumquat lease."))
         assert "Kumquat" in first_event(gil, "result")["data"]["text"]
