@@ -71,7 +71,7 @@ def open_document(kind, body, styles="", header=""):
     )
 
 
-def e_book(page, css=""):
+def e_book(page, css="", sheet="a.css"):
     return zipped(
         {
             "mimetype": "application/epub+zip",
@@ -80,6 +80,6 @@ def e_book(page, css=""):
             ' media-type="application/xhtml+xml"/></manifest>'
             '<spine><itemref idref="a"/></spine></package>',
             "a.xhtml": page,
-            "a.css": css,
+            sheet: css,
         }
     )

@@ -54,14 +54,23 @@ def without_item_bullets(text: str) -> str:
     return re.sub(f"(?:[-*+] )?{_ITEM}", "", text)
 
 
-def marked_tree(markup: str, more_css: str = "") -> Any:
-    """A page's elements, with marks in place of its styles. None if it has no elements."""
+def marked_tree(markup: str, linked_css: str | None = None) -> Any:
+    """A page's elements, with marks in place of its styles. None if it has no elements.
+
+    `linked_css` is the text of the style sheets that it links to, if they are at hand. The links
+    are then removed, so that no converter follows them and drops what they hide.
+    """
     css_inline = require("css_inline", "docs")
     etree = require("lxml.etree", "docs")
     markup = _NOT_IN_XML.sub(" ", markup)
     with suppress(css_inline.InlineError):  # the styles of the elements themselves still count
         markup = css_inline.inline(
-            markup, load_remote_stylesheets=False, extra_css=more_css, media_type="screen"
+            markup,
+            # Never "inline", which would load any file or address that the page names.
+            link_tags="keep" if linked_css is None else "remove",
+            extra_css=linked_css,
+            keep_uninlined_css="none",
+            media_type="screen",
         )
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     root = etree.fromstring(markup.encode(), parser)
