@@ -8,6 +8,8 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
+import certifi
+import needs
 import pytest
 from messages_api import MessagesApi
 from server import Referee
@@ -31,10 +33,17 @@ def pytest_sessionstart(session):
 
 
 def pytest_collection_finish(session):
+    gc.freeze()  # what has been imported lives to the end, so collections need not look it over
+    gc.set_threshold(10_000, 5, 5)
     if not session.config.option.collectonly and any("s3" in test.name for test in session.items):
         import s3_server
 
         s3_server.start_shared()
+
+
+def pytest_sessionfinish():
+    """xdist kills a worker that is slow to exit, which would leave its servers running."""
+    needs.servers.close()
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -47,12 +56,21 @@ def one_build_of_the_interpreter(tmp_path_factory):
     assert not builds, "A test built the programs' interpreter again. Use support.own_cache."
 
 
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    """Each HTTP client loads the trusted certificates, and the whole list takes long."""
+    path = tmp_path_factory.mktemp("trusted") / "one.pem"
+    path.write_text("".join(certifi.contents().partition("-----END CERTIFICATE-----\n")[:2]))
+    return str(path)
+
+
 @pytest.fixture(autouse=True)
-def no_inherited_settings(monkeypatch, tmp_path_factory):
+def no_inherited_settings(monkeypatch, tmp_path_factory, one_certificate):
     """No test may reach a real service, or a developer's own store."""
     for name in list(os.environ):
-        if name.startswith(SETTINGS):
+        if name.startswith(SETTINGS) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("SSL_CERT_FILE", one_certificate)
     if Path("~/.config/anthropic").expanduser().exists():  # the SDK would log in with it
         monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     yield

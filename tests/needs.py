@@ -1,10 +1,16 @@
 """Real programs that some tests need. Without one, a test is skipped; in CI that is a failure."""
 
+import atexit
 import importlib.util
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
+
+servers = ExitStack()
+"""Those that the whole process shares."""
+atexit.register(servers.close)
 
 
 def missing(reason):

@@ -1,6 +1,5 @@
 """A real PostgreSQL on loopback, for tests and benchmarks."""
 
-import atexit
 import functools
 import itertools
 import os
@@ -15,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
-from needs import missing
+from needs import missing, servers
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
 PASSWORD = "hunter2-of-the-tests"
@@ -118,7 +117,7 @@ class PostgresServer:
 @functools.cache
 def shared():
     server = PostgresServer().__enter__()
-    atexit.register(server.__exit__)
+    servers.push(server)
     return server
 
 

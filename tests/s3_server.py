@@ -1,6 +1,5 @@
 """A real S3 server on loopback, SeaweedFS, for tests and benchmarks."""
 
-import atexit
 import functools
 import json
 import os
@@ -17,7 +16,7 @@ from pathlib import Path
 import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
-from needs import program
+from needs import program, servers
 from obstore.store import S3Store
 
 BUCKET = "files"
@@ -125,5 +124,5 @@ def start_shared():
 
 def _started():
     server = S3Server().__enter__()
-    atexit.register(server.__exit__)
+    servers.push(server)
     return server

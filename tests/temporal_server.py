@@ -1,6 +1,5 @@
 """A real Temporal server on loopback, for tests and benchmarks."""
 
-import atexit
 import functools
 import json
 import os
@@ -11,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from needs import program
+from needs import program, servers
 
 
 class TemporalServer:
@@ -66,5 +65,5 @@ class TemporalServer:
 def shared():
     """Lasts as long as the process. It asks workflows to begin again early, so that they do."""
     server = TemporalServer({"limit.historyCount.suggestContinueAsNew": 150}).__enter__()
-    atexit.register(server.__exit__)
+    servers.push(server)
     return server

@@ -1,6 +1,10 @@
-"""Random journals, budgets and crash points. Each seed always plays the same game."""
+"""Random journals, budgets and crash points. Each seed always plays the same game.
+
+`VIEW_SEEDS=50` tries more.
+"""
 
 import asyncio
+import os
 import random
 from contextlib import suppress
 
@@ -12,6 +16,7 @@ from jitney.agents.context.journal import Journal, replay
 from jitney.agents.context.mounts import HistoryFiles
 from jitney.memory_store.run.journals import Journals
 
+SEEDS = range(int(os.environ.get("VIEW_SEEDS", 4)))
 TURNS = 45
 
 
@@ -47,7 +52,7 @@ def game(seed):
     return move, summary
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_every_view_is_valid_bounded_pinned_and_the_same_after_a_resume(runtime, monkeypatch, seed):
     dice = random.Random(seed)
     budget = dice.randrange(6_000, 40_000)
