@@ -80,6 +80,7 @@ class AnthropicProvider:
         betas = self._fields.pop("betas", None)
         self.headers = {"anthropic-beta": ",".join(betas)} if betas else {}
         self._borrowed: Any = model.client and cast(Any, model.client).with_options(max_retries=0)
+        self._plain_key = None if model.client else _plain_key(self._key, LOGIN.address(model))
         self._own: dict[Callable[[], Any], asyncio.Future[Any]] = {}
         """The clients that it has made, by what made each."""
 
@@ -106,8 +107,7 @@ class AnthropicProvider:
         )
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
-        has_key = not self._borrowed and _plain_key(self._key)
-        client = await (self._made_by(self._key_client) if has_key else self.client())
+        client = await (self._made_by(self._key_client) if self._plain_key else self.client())
         streamed = StreamedReply()
         async with aclosing(self._fill(client, request, streamed)) as texts:
             async for text in texts:
@@ -149,7 +149,7 @@ class AnthropicProvider:
     def _key_client(self) -> Any:
         from jitney.agents.models.providers.anthropic_key import KeyClient
 
-        key = _plain_key(self._key) or NO_KEY
+        key = self._plain_key or NO_KEY
         with _setup_lock:
             return KeyClient(LOGIN.address(self._model), key, self.headers, _ssl_context())
 
@@ -194,9 +194,12 @@ def _key_for(model: Model) -> str | None:
     raise missing_key(str(model.source), "ANTHROPIC_API_KEY or ANTHROPIC_PROFILE")
 
 
-def _plain_key(named: str | None) -> str | None:
-    """The API key, unless the SDK would add settings of its own from the environment."""
-    if any(map(_variable, _SDK_VARIABLES)):
+def _plain_key(named: str | None, address: str) -> str | None:
+    """The API key, unless the SDK would add a proxy, an address's password or settings to it."""
+    from urllib.request import getproxies
+
+    has_proxy = getproxies().keys() & {"all", "http", "https"}
+    if has_proxy or "@" in address or any(map(_variable, _SDK_VARIABLES)):
         return None
     return named or _variable("ANTHROPIC_API_KEY") or None
 

@@ -29,6 +29,7 @@ from jitney.agents.models.protocol import (
     Transient,
     Usage,
 )
+from jitney.agents.models.providers import anthropic_key
 from jitney.agents.models.providers.anthropic import AnthropicProvider
 
 HELLO = Request([], [], [{"role": "user", "content": "hello"}], 100)
@@ -269,16 +270,23 @@ def test_a_fault_in_the_listener_is_not_the_models(canned):
 @pytest.fixture
 def builds(client_kind, monkeypatch):
     """Records the clients that are built. Building waits until `allowed` is set."""
-    builds = SimpleNamespace(clients=[], allowed=threading.Event())
-    home, name = (anthropic, "AsyncAnthropic") if client_kind == "sdk" else (httpx2, "AsyncClient")
+    builds = SimpleNamespace(clients=[], closed=[], allowed=threading.Event())
+    home, name = (
+        (anthropic, "AsyncAnthropic") if client_kind == "sdk" else (anthropic_key, "KeyClient")
+    )
     build = getattr(home, name)
 
-    def held(**options):
-        assert builds.allowed.wait(30), "the event loop was blocked"
-        builds.clients.append(build(**options))
-        return builds.clients[-1]
+    class Held(build):
+        def __init__(self, *arguments, **options):
+            assert builds.allowed.wait(30), "the event loop was blocked"
+            super().__init__(*arguments, **options)
+            builds.clients.append(self)
 
-    monkeypatch.setattr(home, name, held)
+        async def close(self):
+            builds.closed.append(self)
+            await super().close()
+
+    monkeypatch.setattr(home, name, Held)
     return builds
 
 
@@ -297,14 +305,20 @@ def test_racing_calls_build_one_client_off_the_loop_and_a_cancel_leaks_none(cann
 
     canned.answer(sse(WHOLE))
     assert asyncio.run(main()) == [HI] * kept
-    closed = [client.is_closed for client in builds.clients]
-    assert [each() if callable(each) else each for each in closed] == [True]
+    assert len(builds.clients) == 1 and builds.closed == builds.clients
 
 
 def test_it_sends_the_headers_that_the_installed_sdk_does(canned):
     def last_sent():
         path, headers, _ = canned.requests[-1]
-        own = ("x-stainless-", "x-team", "user-agent", "content-length", "idempotency-key")
+        own = (
+            "x-stainless-",
+            "x-team",
+            "user-agent",
+            "content-length",
+            "connection",
+            "idempotency-key",
+        )
         return path, {k.lower(): v for k, v in headers.items() if not k.lower().startswith(own)}
 
     canned.answer(sse(WHOLE))
