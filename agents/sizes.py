@@ -90,7 +90,7 @@ def block_tokens(block: Json) -> int:
         return IMAGE_TOKENS
     if block["type"] == "tool_result" and isinstance(block["content"], list):
         return BLOCK_TOKENS + sum(map(block_tokens, block["content"]))
-    return BLOCK_TOKENS + tokens(text_of(block))
+    return BLOCK_TOKENS + (tokens(text) if (text := text_of(block)) else 0)
 
 
 def json_tokens(value: object) -> int:

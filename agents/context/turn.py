@@ -100,6 +100,9 @@ class Turn:
         vars(turn).update(assistant=self.assistant, _reply_tokens=self._reply_tokens)
         return turn
 
+    def with_thought(self, tokens: int) -> "Turn":
+        return self._with_same_reply(thought=tokens)
+
     def with_aside(self, aside: Aside) -> "Turn":
         return self._with_same_reply(asides=(*self.asides, aside))
 
@@ -109,11 +112,11 @@ class Turn:
         return any(str(path).startswith("/history") for path in paths)
 
     def with_result(self, result: ToolResult) -> "Turn":
-        turn = self._with_same_reply(results={**self.results, result.event.call: result})
-        if turn.pending:
-            return turn
-        outcomes = [_outcome(call, turn.results[call["id"]].event) for call in turn.calls]
-        return turn._with_same_reply(signature=digest(outcomes))
+        results = {**self.results, result.event.call: result}
+        if any(call["id"] not in results for call in self.calls):
+            return self._with_same_reply(results=results)
+        outcomes = [_outcome(call, results[call["id"]].event) for call in self.calls]
+        return self._with_same_reply(results=results, signature=digest(outcomes))
 
     def with_short_calls(self, limit: int) -> "Turn":
         """The turn with placeholders for the arguments that could not be shown in `limit`."""

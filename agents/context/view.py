@@ -231,7 +231,7 @@ class View:
         shown = turn.tokens
         if any(block["type"] in THINKING for block in event.content):
             thinking = sum(sizes.tokens(block.get("thinking", "")) for block in event.content)
-            turn = replace(turn, thought=max(thinking, event.output - shown))
+            turn = turn.with_thought(max(thinking, event.output - shown))
         self.turns.append(turn)
         self.fallback = event.fallback
         self.turn = event.turn

@@ -44,9 +44,10 @@ class Disk(Source):
 
     def canonical(self, path: str) -> str | None:
         real = self._relative(os.path.realpath(os.path.join(self._base, path)))
+        if real is None or real == path:
+            return real
         # realpath gives up at a link cycle, and leaves the links after it unresolved.
-        is_whole = real is not None and self._relative(os.path.realpath(self._base + real)) == real
-        return real if is_whole else None
+        return real if self._relative(os.path.realpath(self._base + real)) == real else None
 
     def stat(self, path: str) -> Entry | None:
         try:

@@ -19,6 +19,7 @@ LONG_WRITE_PREMIUM = 2
 REGIONAL_PREMIUM = 1.1
 PRIORITY_PREMIUM = 2
 
+_KINDS = ("input", "output", "cache_read", "cache_write")
 _NO_DEARER = (None, "standard", "flex", "batch")
 _ACCOUNT_CHOICES = {
     "anthropic": Tariff(is_regional=True),
@@ -112,6 +113,8 @@ class _ListedRates:
         self._variants = [variant.when for variant in model.price_variants or ()]
         self._day = cache(self._rates_of_a_day)
         self._steps = cache(self._steps_of)
+        self._starts = cache(self._starts_of)
+        self._price = lru_cache(maxsize=64)(self._price_of)
 
     def covers(self, asked: Tariff) -> bool:
         has_rates = all(self._rate(kind, 0, UNSTATED) is not None for kind in ("input", "output"))
@@ -120,8 +123,17 @@ class _ListedRates:
         return has_rates and has_tier and has_speed
 
     def price(self, prompt: int, tariff: Tariff) -> Price:
-        kinds = ("input", "output", "cache_read", "cache_write")
-        price = Price(*(self._rate(kind, prompt, tariff) for kind in kinds))
+        """It is worked out once for each step, as every call asks for it three times."""
+        step = max(start for start in self._starts(tariff.tier, tariff.speed) if prompt > start)
+        return self._price(step + 1, tariff)
+
+    def _starts_of(self, tier: str | None, speed: str | None) -> set[int]:
+        """The sizes of prompt above which some rate changes."""
+        lists = (self._steps(kind, tier, speed) for kind in (*_KINDS, "cache_write_1h"))
+        return {-1} | {start for each in lists for steps in each for start, _ in steps}
+
+    def _price_of(self, prompt: int, tariff: Tariff) -> Price:
+        price = Price(*(self._rate(kind, prompt, tariff) for kind in _KINDS))
         if tariff.long_cache:
             long_rate = self._rate("cache_write_1h", prompt, tariff)
             price = _with_long_writes(price, tariff.long_cache, long_rate)

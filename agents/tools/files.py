@@ -14,6 +14,7 @@ from jitney.agents.files.reading import read, read_outline
 from jitney.agents.files.tree import Tree
 from jitney.agents.tool_output import Output
 from jitney.agents.tools.invoke import invoke
+from jitney.agents.tools.threads import on_spare_thread
 from jitney.agents.tools.tool import Tool, ToolContext
 
 _INTEGERS = ("context", "before", "after", "offset", "limit", "column", "page")
@@ -44,7 +45,8 @@ def file_tools(tree: Tree, editor: Editor | None = None) -> list[Tool]:
             if name in ("ls", "write", "edit"):
                 return await asyncio.to_thread(function, **given(arguments))
             # These wait for the hooks, which may need the loop's own threads.
-            output: Output = await invoke(partial(function, **given(arguments)), uuid4().hex)
+            work = partial(function, **given(arguments))
+            output: Output = await invoke(work, uuid4().hex, on_spare_thread)
             return output
 
         normalise = partial(normal_arguments, tree, name)

@@ -4,20 +4,26 @@ import asyncio
 import contextvars
 import inspect
 import os
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
+
+from jitney.agents.tools.threads import Work, on_new_thread
 
 _in_threads: dict[str, Future[Any]] = {}
 os.register_at_fork(after_in_child=_in_threads.clear)
 
 
-async def invoke(function: Callable[[], Any], key: str) -> Any:
+async def invoke(
+    function: Callable[[], Any], key: str, start: Callable[[Work], None] = on_new_thread
+) -> Any:
     """Call a function, sync or async. `key` is the same each time that this call is tried."""
     try:
-        is_async = inspect.iscoroutinefunction(function)
-        result = function() if is_async else await asyncio.wrap_future(_in_thread(function, key))
+        if inspect.iscoroutinefunction(function):
+            result = function()
+        else:
+            result = await asyncio.wrap_future(_in_thread(function, key, start))
         return await result if inspect.isawaitable(result) else result
     except (SystemExit, asyncio.CancelledError) as error:
         task = asyncio.current_task()
@@ -31,7 +37,7 @@ def running_thread(key: str) -> Future[Any] | None:
     return _in_threads.get(key)
 
 
-def _in_thread(function: Callable[[], Any], key: str) -> Future[Any]:
+def _in_thread(function: Callable[[], Any], key: str, start: Callable[[Work], None]) -> Future[Any]:
     """A thread cannot be stopped. So one that outlived a cancel is joined, not started twice."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
@@ -47,10 +53,8 @@ def _in_thread(function: Callable[[], Any], key: str) -> Future[Any]:
             del _in_threads[key]
 
     if (running := _in_threads.setdefault(key, future)) is future:
-        # As a daemon, one that hangs at least lets the process end.
-        thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
         try:
-            thread.start()
+            start(partial(contextvars.copy_context().run, work))
         except RuntimeError as error:  # the machine has no thread to spare, so nothing is to join
             del _in_threads[key]
             future.set_exception(error)

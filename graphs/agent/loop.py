@@ -68,8 +68,15 @@ def next_node(loop: LoopContext) -> str:
     return "compress" if due(loop.agent, loop.model) else "turn"
 
 
+async def _turns(loop: LoopContext) -> Exit | None:
+    """Take turns until something else is due. They share a node, as each step takes CPU."""
+    while (result := await _turn(loop)) is None and next_node(loop) == "turn":
+        await _check_may_go_on(loop)
+    return result
+
+
 async def _turn(loop: LoopContext) -> Exit | None:
-    """Think, then act or finish. They share a node, as each step of a graph takes CPU."""
+    """Think, and then act or finish."""
     if failure := await think(loop.agent, loop.model):
         return failure
     await _check_may_go_on(loop)
@@ -152,7 +159,7 @@ def agent_graph() -> CompiledStateGraph[State, LoopContext, State, OutputState]:
     graph = StateGraph(State, context_schema=LoopContext, output_schema=OutputState)
     onward = ("turn", "compress", "finish")
     graph.add_conditional_edges(START, _first_node, [*onward, "act", "fan_out"])
-    graph.add_node("turn", _node(_turn), destinations=(*onward, "fan_out", END))
+    graph.add_node("turn", _node(_turns), destinations=("compress", "finish", "fan_out", END))
     graph.add_node("act", _node(_act), destinations=(*onward, "fan_out", END))
     graph.add_node("compress", _node(_compress), destinations=("turn", "compress"))
     graph.add_node("finish", _node(_finish), destinations=(*onward, "fan_out", END))

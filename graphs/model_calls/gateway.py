@@ -10,6 +10,7 @@ from functools import partial
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from jitney.agents.models import retry
+from jitney.agents.models.endpoint import Endpoint
 from jitney.agents.models.protocol import Denied, ModelError, RateLimited, Reply, Request, Transient
 from jitney.errors import StoreError
 from jitney.graphs.execution import Execution
@@ -65,7 +66,9 @@ class Gateway:
                 raise await give_up(execution, outages)
             call = fallbacks.pop(0)()
             record = execution.record
-            event = fallback_event(result.call, call.endpoint.name, result.cause)
+            event = fallback_event(
+                call.request.agent, result.call.endpoint, call.endpoint, result.cause
+            )
             await record.off_loop(record.journals.append, [event])
 
     async def _ask(
@@ -115,10 +118,10 @@ async def _take(execution: Execution, call: ModelCall, answer: BatchAnswer) -> R
     return reply
 
 
-def fallback_event(call: ModelCall, to: str, cause: str) -> NewEvent:
-    data = {"model": call.endpoint.name, "to": to, "cause": cause}
-    log.info("fallback", agent=call.request.agent, **data)
-    return NewEvent("fallback", data, call.request.agent)
+def fallback_event(agent: str, model: Endpoint, to: Endpoint, cause: str) -> NewEvent:
+    data = {"model": model.name, "to": to.name, "cause": cause}
+    log.info("fallback", agent=agent, **data)
+    return NewEvent("fallback", data, agent)
 
 
 @dataclass
@@ -139,6 +142,16 @@ class _Attempts:
     _down_for: float = 0
 
     async def make(self) -> Reply | Outage:
+        try:
+            return await self._try()  # nearly all succeed, and `AsyncRetrying` is dear to set up
+        except Transient as error:
+            failures = [error]
+
+        async def attempt() -> Reply | Outage:
+            if failures:
+                raise failures.pop()
+            return await self._try()
+
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Transient),
             after=self._note_failure,
@@ -148,7 +161,7 @@ class _Attempts:
             sleep=partial(sleep, self.execution),
             retry_error_callback=self._outage,
         )
-        return await retrying(self._try)
+        return await retrying(attempt)
 
     async def _try(self) -> Reply | Outage:
         self.call.on_queued()

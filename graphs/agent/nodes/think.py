@@ -107,10 +107,10 @@ def _call(
         streamed = stream.take()
         if why == REFUSED and (others := [n for n in _willing(agent.view, model) if n != fallback]):
             cause = f"{REFUSED} ({reply.stop_detail})" if reply.stop_detail else REFUSED
-            streamed.append(fallback_event(call, chain[others[0]].name, cause))
+            streamed.append(fallback_event(agent.id, endpoint, chain[others[0]], cause))
         return Kept(_discarded(agent, model, reply, why, fallback), streamed=streamed)
 
-    call = ModelCall(
+    return ModelCall(
         endpoint,
         replace(model.prefixes.request(view, wanted), agent=agent.id),
         "turn",
@@ -123,7 +123,6 @@ def _call(
         on_queued=model.clock.pause,
         on_sent=model.clock.go_on,
     )
-    return call
 
 
 def _discarded(
