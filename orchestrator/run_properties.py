@@ -13,7 +13,7 @@ from jitney.graphs.forecast import cost_of_whole
 from jitney.graphs.workflows.run_values import restored_answer
 from jitney.memory_store.db.database import Row
 from jitney.memory_store.run.agents import LEAD, AgentState
-from jitney.memory_store.run.batches import unsettled_cost
+from jitney.memory_store.run.batches import unconfirmed_cost
 from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.first_answer import with_first_answer
 from jitney.memory_store.run.state import Status
@@ -117,7 +117,7 @@ class RunProperties(Generic[T_co]):
         """The worst case of the calls whose bills have not come. It counts against `max_cost`."""
         record = self._record
         with record.scope.db.snapshot():
-            return record.state().unconfirmed + unsettled_cost(record.scope.db, record.id)
+            return unconfirmed_cost(record.scope.db, record.state())
 
     @property
     def usage(self) -> dict[str, int]:

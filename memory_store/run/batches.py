@@ -11,7 +11,7 @@ from jitney.memory_store.run.batched_calls import TABLE, BatchedCall
 from jitney.memory_store.run.journals import Journals
 from jitney.memory_store.run.ledger import Bill, Ledger, Refusal, Reservation
 from jitney.memory_store.run.scope import Scope
-from jitney.memory_store.run.state import AT_REST
+from jitney.memory_store.run.state import AT_REST, RunState
 
 EVENT = "batch"
 
@@ -223,15 +223,16 @@ def resting_below(db: Database, id: str) -> dict[str, Rest]:
     return {row["id"]: Rest(*unpack(row["rest"], row["id"], "the pause")) for row in rows}
 
 
-def unsettled_cost(db: Database, id: str) -> float:
-    """The worst case of the batches that a run at rest, or a descendant, has yet to pay for."""
+def unconfirmed_cost(db: Database, run: RunState) -> float:
+    """The worst case of lost calls, and of the unpaid batches of the run's family at rest."""
+    id = run.id
     descendants, *bounds = below("run", id)
     status = "SELECT status FROM runs WHERE id = calls.run"
     sql = (
         "SELECT coalesce(sum(cost), 0) AS cost FROM calls WHERE state = 'batched'"
         f" AND (run = ? OR {descendants}) AND ({status}) IN ({marks(AT_REST)})"
     )
-    return float(db.query(sql, id, *bounds, *AT_REST)[0]["cost"])
+    return run.unconfirmed + float(db.query(sql, id, *bounds, *AT_REST)[0]["cost"])
 
 
 def left_with_batches(db: Database) -> list[str]:

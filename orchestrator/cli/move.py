@@ -31,11 +31,11 @@ def export(id: str, out: str | None, store: str, as_json: bool) -> None:
     folder = Path(out or id).expanduser().absolute()
     with open_host(store) as host:
         run = export_run(host.store, id, folder)
-    if as_json:
-        terminal.print_json(brief(run) | {"archive": folder})
-    else:
-        terminal.print_text(str(folder))
-    terminal.say(headline(host.store, run))
+        if as_json:
+            terminal.print_json(brief(host.store, run) | {"archive": folder})
+        else:
+            terminal.print_text(str(folder))
+        terminal.say(headline(host.store, run))
 
 
 @click.command("import")
@@ -52,7 +52,7 @@ def import_(dir: str, store: str, as_json: bool) -> None:
                     permissions[name] = [*dict.fromkeys([*permissions.get(name, []), *values])]
         run = archive.import_into(host.store)
         if as_json:
-            terminal.print_json(brief(run) | {"permissions": permissions})
+            terminal.print_json(brief(host.store, run) | {"permissions": permissions})
         else:
             terminal.print_text(run.id)
         terminal.say(headline(host.store, run))

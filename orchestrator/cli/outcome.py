@@ -77,9 +77,8 @@ def tell(host: Host, id: str, as_json: bool, first: Row | None = None) -> int:
 def describe(host: Host, state: RunState) -> dict[str, Any]:
     """The fields of a Run, by the same names. A finding's text is left to its file."""
     run = find(host, state.id)
-    return brief(state) | {
+    return brief(host.store, state) | {
         "answer": state.answer,
-        "unconfirmed_cost": run.unconfirmed_cost,
         "forecast": run.forecast,
         "usage": run.usage,
         "cost_by_agent": run.cost_by_agent,

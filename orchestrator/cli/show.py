@@ -42,9 +42,10 @@ def runs(
     with closing(Store(store)) as opened:
         opened.check_exists()
         found = opened.runs(status, limit, tenant, before)
-    if as_json:
-        print_json(list(map(brief, found)))
-    elif found:
+        if as_json:
+            print_json([brief(opened, run) for run in found])
+            return
+    if found:
         rows = [
             [r.id, r.status, dollars(r.cost), _when(r.created), one_line(task_of(r), 60)]
             for r in found

@@ -12,7 +12,7 @@ import click
 
 from jitney.memory_store.dollars import dollars
 from jitney.memory_store.location import DEFAULT_STORE, without_password
-from jitney.memory_store.run.batches import unsettled_cost
+from jitney.memory_store.run.batches import unconfirmed_cost
 from jitney.memory_store.run.family_approvals import waiting_in_family
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.run.waits import Approval
@@ -21,7 +21,7 @@ from jitney.orchestrator.showing import arguments_of
 
 
 def headline(store: Store, state: RunState) -> str:
-    unknown = state.unconfirmed + unsettled_cost(store.db, state.id)
+    unknown = unconfirmed_cost(store.db, state)
     unconfirmed = f", and up to {dollars(unknown)} unconfirmed" if unknown else ""
     line = f"Run {state.id}: {state.status}, {dollars(state.cost)}{unconfirmed}."
     return f"{line} {state.reason}" if state.reason else line
@@ -96,7 +96,7 @@ def command(store: Store, *words: str, may_dispatch: bool = True) -> str:
     return shlex.join(["jitney", *words, *flags])
 
 
-def brief(state: RunState) -> dict[str, Any]:
+def brief(store: Store, state: RunState) -> dict[str, Any]:
     return {
         "id": state.id,
         "name": state.spec.target,
@@ -105,7 +105,7 @@ def brief(state: RunState) -> dict[str, Any]:
         "status": state.status,
         "reason": state.reason,
         "cost": state.cost,
-        "unconfirmed_cost": state.unconfirmed,
+        "unconfirmed_cost": unconfirmed_cost(store.db, state),
         "created": state.created,
         "updated": state.updated,
     }

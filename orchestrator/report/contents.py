@@ -12,7 +12,7 @@ from jitney.graphs.agent.drafting import read_diffs
 from jitney.graphs.forecast import forecast
 from jitney.graphs.model_calls.caps import resumption
 from jitney.memory_store.run.agents import LEAD, AgentState
-from jitney.memory_store.run.batches import unsettled_cost
+from jitney.memory_store.run.batches import unconfirmed_cost
 from jitney.memory_store.run.ledger import Bill
 from jitney.memory_store.run.state import RunState
 from jitney.memory_store.store import Store
@@ -89,7 +89,7 @@ class PageContents:
             "cost": state.cost,
             "forecast": expected and expected.cost,
             "maxCost": state.max_cost,
-            "unconfirmed": state.unconfirmed + unsettled_cost(store.db, state.id),
+            "unconfirmed": unconfirmed_cost(store.db, state),
             "bill": total,
             "costByModel": list(by_model.items()),
             "happenings": happenings.rows,

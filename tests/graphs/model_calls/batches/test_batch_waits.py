@@ -1,6 +1,7 @@
 """A long wait for a batch leaves no trace, and whatever a person does meanwhile is paid once."""
 
 import asyncio
+import json
 import time
 
 import pytest
@@ -112,7 +113,9 @@ def test_a_failed_upload_leaves_no_batch_in_doubt(runtime, server, job, monkeypa
     assert runtime.run(job(1, MODELS["openai"])).status == "done" and not server.listings
 
 
-def test_a_batch_that_outlasts_the_cancel_is_unconfirmed_cost(runtime, server, job, monkeypatch):
+def test_a_batch_that_outlasts_the_cancel_is_unconfirmed_cost(
+    runtime, server, job, monkeypatch, cli
+):
     monkeypatch.setattr(collector, "CANCEL_SECONDS", 0)
     server.is_held = True
     server.minds_cancels = False
@@ -120,6 +123,8 @@ def test_a_batch_that_outlasts_the_cancel_is_unconfirmed_cost(runtime, server, j
     work_until(run, lambda: server.batches)
     assert run.unconfirmed_cost == 0
     assert (run.cancel().cost, run.unconfirmed_cost) == (0, pytest.approx(0.2))
+    [listed] = json.loads(cli("runs", "--json", "--store", "store").stdout)
+    assert listed["unconfirmed_cost"] == pytest.approx(0.2)
 
     server.is_held = False
     assert (run.cancel().cost, run.unconfirmed_cost) == (pytest.approx(0.02), 0)
