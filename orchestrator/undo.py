@@ -49,6 +49,7 @@ def apply(store: Store, id: str) -> list[str]:
         if not (edits := draft.read()):
             _check_has_draft(record)
             return []
+        _check_has_passed(record)
         paths = Applier(record, tree).apply(_origin(record), lambda: edits, Signature(author=LEAD))
         draft.change(lambda: [Edit(path, new, old) for path, old, new in edits], Signature())
         return paths
@@ -89,6 +90,15 @@ def _at_rest(store: Store, id: str, action: str) -> Iterator[tuple[Record, Tree]
 def _origin(record: Record) -> str:
     """That of applying the lead's draft as it is now."""
     return f"draft:{max((edit.time for edit in record.edits.of(LEAD)), default=0)}"
+
+
+def _check_has_passed(record: Record) -> None:
+    run = record.state()
+    if run.spec.terms.check and run.status != "done":
+        raise UsageError(
+            f"Run {run.id} is {run.status}, so its draft has not passed its check. Let the run "
+            "finish, or retry it. To take the draft as it is, give its diff to `git apply`."
+        )
 
 
 def _check_has_draft(record: Record) -> None:

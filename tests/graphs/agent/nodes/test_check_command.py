@@ -4,7 +4,7 @@ import pytest
 from commands import need_bubblewrap, put, results, tree_of, without_bubblewrap
 from support import call, delegate, everything_in, journal
 
-from jitney import Agent, Hook, Limits, ScriptedModel, workflow
+from jitney import Agent, Hook, Limits, ScriptedModel, UsageError, workflow
 from jitney.graphs.agent.nodes import finish
 from jitney.graphs.agent.nodes.check import FAILED, NOT_RUN, REPAIRS, UNCHECKED
 
@@ -48,6 +48,18 @@ def test_an_agent_is_sent_back_with_the_output_until_it_passes(runtime, root, dr
     assert "bad\\n[exit status 1]" in str(model.requests[1].messages[-1])
     assert "+good" in run.diff() and "made" not in run.diff()
     assert sorted(tree_of(root)) == [".env", "a.txt"]
+
+
+def test_a_leads_draft_is_applied_only_once_it_has_passed(runtime, root):
+    write = call("write", path="b.txt", text="New.")
+    model = ScriptedModel(lambda request: write if request.turn == 1 else "Done.")
+    run = runtime.run(Agent(model=model, check=CHECK, draft=True), "Go.", dir=root)
+    with pytest.raises(UsageError, match="is failed, so its draft has not passed its check"):
+        run.apply()
+    assert "+New." in run.diff() and not (root / "b.txt").exists()
+
+    (root / "a.txt").write_text("good\n")
+    assert run.retry().wait().apply() == ["b.txt"]
 
 
 def test_after_its_repairs_it_ends_as_partial(play):
