@@ -1,7 +1,9 @@
 """Four workers on a store in PostgreSQL, of which one after another is killed and replaced."""
 
 import multiprocessing
+import os
 import random
+import signal
 import sys
 import time
 
@@ -13,7 +15,17 @@ from jitney.orchestrator.hosting import watch
 KILLS = 4
 leases.LEASE_SECONDS = watch.LEASE_SECONDS = 2.0
 notes = [ScriptedModel.call("write", path=f"/notes/{n}.md", text="x") for n in range(7)]
-agent = Agent("writer", model=ScriptedModel([*notes, "Done."]))
+first_to_end = multiprocessing.get_context("fork").Semaphore()
+
+
+def end(request):
+    """A random kill may find its worker idle, so one worker is sure to die in a run."""
+    if first_to_end.acquire(block=False):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "Done."
+
+
+agent = Agent("writer", model=ScriptedModel([*notes, end]))
 runtime = Runtime(sys.argv[1])
 runs = [runtime.submit(agent, "Write.", tenant=f"tenant-{n % 2}") for n in range(12)]
 

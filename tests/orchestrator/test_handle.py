@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import operator
 import os
 import sqlite3
 import threading
@@ -294,7 +295,7 @@ def test_a_runtime_is_safe_across_threads_and_leaks_nothing(runtime):
         answers = list(pool.map(small_run, [runtime] * 12, range(12)))
 
     assert answers == [f"Done {n}." for n in range(12)]
-    assert all(now <= then for now, then in zip(held(), before, strict=True))
+    eventually(lambda: all(map(operator.le, held(), before)), 10)  # threads end after `close`
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -88,9 +88,11 @@ def test_a_long_map_of_inline_agents_needs_few_replays_and_one_set_of_deps(fleet
         found = await ctx.map("each", agent, {f"n{n}": "Go." for n in range(40)})
         return sorted({finding.text for finding in found.values()})
 
+    # Submit first. A worker that starts might find the run before the client has told Temporal of
+    # it, and the client's word would then be news, which takes a pass of its own.
+    run = fleet.client.submit(sweep, max_parallel=2)
     fleet.serve(sweep, workers=2, concurrency=2, deps=connect)
-    run = fleet.client.run(sweep, max_parallel=2)
-    assert run.answer == ["heron\n"]
+    assert run.wait().answer == ["heron\n"]
     assert len(model.requests) == 40 and steps == [1]
     executions = len(fleet.histories(run.id))
     assert executions > 1
