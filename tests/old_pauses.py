@@ -71,11 +71,12 @@ def deployed(version):
 
 
 @workflow
-async def with_gaps(ctx):
-    """It went on from a map in which one agent failed."""
+async def with_gaps(ctx, options=None):
+    """It went on from a map in which one agent failed. Before format 3, that needed no option."""
     model = ScriptedModel({"check/sound": ["Sound."], "check/broken": [""] * 3})
     briefs = {"sound": "Check one.", "broken": "Check the other."}
-    found = await ctx.map("check", Agent(model=Model(model, price=Price(2, 10))), briefs)
+    checker = Agent(model=Model(model, price=Price(2, 10)))
+    found = await ctx.map("check", checker, briefs, **options or {})
     statuses = [finding.status for finding in found.values()]
     return [statuses, len(model.requests), await ctx.approve("go", "Go on?")]
 
@@ -122,8 +123,9 @@ def adviser():
 
 
 def start(runtime):
-    for target in (first_wins, bare_timeouts, with_gaps):
+    for target in (first_wins, bare_timeouts):
         runtime.run(target, id=target.name)
+    runtime.run(with_gaps, {"on_failure": "keep"}, id="with_gaps")
     runtime.run(deployed(1), id="release").approve("stage")
     runtime.run(deployed(2), id="release")
     runtime.run(payer()[1], "Pay them.", id="payer", files={"extra.txt": "1"})

@@ -8,19 +8,24 @@ import asyncio
 import gzip
 import re
 import shutil
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import batch_server
+import old_controls
 import old_pauses
 import old_waits
 import old_workflows
 import postgres_server
 import psycopg
 import pytest
+import temporal_server
 from pydantic import BaseModel
 from support import own_cache, store_of
-from temporalio.client import WorkflowHistory
+from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from jitney import Agent, Compression, Model, Price, Runtime, ScriptedModel, tool, workflow
@@ -32,6 +37,7 @@ SAMPLES = Path(__file__).with_name("stores")
 FORMATS = sorted(int(folder.name) for folder in SAMPLES.iterdir() if folder.name.isdigit())
 STORES = [(format, kind) for format in FORMATS for kind in ("folder", "postgres")]
 since_format_2 = pytest.mark.parametrize("restore", STORES[2:], indirect=True)
+since_format_3 = pytest.mark.parametrize("restore", STORES[4:], indirect=True)
 call = ScriptedModel.call
 
 
@@ -91,6 +97,11 @@ def write_interrupted_runs(location):
         old_waits.start(runtime)
 
 
+def start_controlled(runtime):
+    with pytest.MonkeyPatch.context() as monkeypatch, batch_server.serving(monkeypatch) as server:
+        old_controls.start(runtime, server)
+
+
 def write_samples(folder):
     """Only those that the folder lacks."""
     from jitney.orchestrator.cli import jitney
@@ -102,9 +113,15 @@ def write_samples(folder):
         jitney(words, standalone_mode=False)
     if not (folder / "interrupted").exists():
         write_interrupted_runs(folder / "interrupted")
-    if not (folder / "paused").exists():
-        with Runtime(folder / "paused") as runtime:
-            old_pauses.start(runtime)
+    for name, start in {"paused": old_pauses.start, "controlled": start_controlled}.items():
+        if not (folder / name).exists():
+            with Runtime(folder / name) as runtime:
+                start(runtime)
+        if not (folder / f"{name}.sql.gz").exists():
+            url = postgres_server.shared().new_database()
+            with Runtime(url) as runtime:
+                start(runtime)
+            write_dump(url, folder / f"{name}.sql.gz")
     for extra in [*folder.rglob("*lock"), *folder.glob("*/cache"), *folder.glob("*/.gitignore")]:
         shutil.rmtree(extra) if extra.is_dir() else extra.unlink()
     if not (folder / "postgres.sql.gz").exists():
@@ -113,11 +130,31 @@ def write_samples(folder):
             write_runs(runtime)
         write_interrupted_runs(url)
         write_dump(url, folder / "postgres.sql.gz")
-    if not (folder / "paused.sql.gz").exists():
-        url = postgres_server.shared().new_database()
-        with Runtime(url) as runtime:
-            old_pauses.start(runtime)
-        write_dump(url, folder / "paused.sql.gz")
+    if not (history := folder / "temporal-history.json.gz").exists():
+        write_temporal_history(history)
+
+
+def write_temporal_history(path):
+    """That of a run which fans out, waits for an approval and ends."""
+    url = postgres_server.shared().new_database()
+    address = temporal_server.shared().address
+    _, agent = old_controls.steered()
+
+    async def play():
+        async with Runtime(url, temporal=address) as runtime:
+            worker = asyncio.create_task(runtime.awork(agent))
+            run = await runtime.asubmit(agent, "Send both.", id="run")
+            while (await run.wait()).status == "waiting":
+                await run.approve(run.approvals[0].id)
+            client = await Client.connect(address)
+            handle = client.get_workflow_handle(f"jitney-{store_of(runtime).identity()}/run")
+            await handle.result()
+            worker.cancel()
+            await asyncio.wait([worker])
+            return await handle.fetch_history()
+
+    text = asyncio.run(play()).to_json().replace(socket.gethostname(), "host")
+    path.write_bytes(gzip.compress(text.encode()))
 
 
 def write_dump(url, path):
@@ -127,7 +164,7 @@ def write_dump(url, path):
 
 @pytest.fixture(params=STORES)
 def restore(request, tmp_path, monkeypatch):
-    """Gives the location of a copy of a sample. One dump holds the runs of two folders."""
+    """Gives the location of a copy of a sample. The first dump holds the runs of two folders."""
     format, kind = request.param
     own_cache(monkeypatch, tmp_path / "cache")
 
@@ -135,7 +172,8 @@ def restore(request, tmp_path, monkeypatch):
         if kind == "folder":
             return str(shutil.copytree(SAMPLES / f"{format}/{name}", tmp_path / name))
         url = postgres_server.shared().new_database()
-        dump = SAMPLES / str(format) / ("paused.sql.gz" if name == "paused" else "postgres.sql.gz")
+        stem = "postgres" if name in ("store", "interrupted") else name
+        dump = SAMPLES / f"{format}/{stem}.sql.gz"
         with psycopg.connect(url) as connection:
             connection.execute(gzip.decompress(dump.read_bytes()))
         return url
@@ -150,7 +188,8 @@ def check_agent_resumes(runtime):
         ("done", "Found.\n"),
         ("会话", "Found.\n"),
     ]
-    assert run.cost > 0.2 and {"clear", "summary"} <= {event.kind for event in run.events()}
+    kinds = {event.kind for event in runtime.events(follow=False) if event.run_id == run.id}
+    assert run.cost > 0.2 and {"clear", "summary"} <= kinds
 
     run.approve(run.approvals[0].id)
     answer = runtime.run(agent, "The task", id="agent", memory="team").answer
@@ -185,16 +224,15 @@ def test_a_store_opens_whole_and_its_runs_resume(restore, cli):
 def test_the_stores_feed_and_inbox_have_what_old_runs_left(restore):
     with Runtime(restore("store")) as runtime:
         runs = runtime.runs()
+        waiting = sorted((run.id, each.id) for run in runs for each in run.approvals)
+        assert sorted((each.run_id, each.id) for each in runtime.approvals()) == waiting != []
+
         for run in runtime.runs(status="queued") + runtime.runs(status="running"):
             run.cancel()  # or its own events would never end
         feed = list(runtime.events(follow=False))
         for run in runs:
             seen = [(event.kind, event.data) for event in feed if event.run_id == run.id]
             assert seen == [(event.kind, event.data) for event in run.events()] != []
-        waiting = [(run.id, each.id) for run in runs for each in run.approvals]
-        assert (
-            sorted((each.run_id, each.id) for each in runtime.approvals()) == sorted(waiting) != []
-        )
 
 
 def test_the_lines_that_old_results_showed_are_known(restore):
@@ -291,6 +329,52 @@ def test_a_program_that_delegated_and_a_graph_as_a_sub_agent_go_on(restore):
     assert [(request.agent, request.turn) for request in model.requests] == [("lead", 2)]
 
 
+@since_format_3
+def test_drafts_steered_agents_and_child_runs_go_on(restore):
+    models, targets = zip(
+        old_controls.migration(), old_controls.steered(), old_controls.family(), strict=True
+    )
+    with Runtime(restore("controlled")) as runtime:
+        runtime.unschedule("nightly")
+        migrate, steered, parent = map(runtime.get, ("migrate", "steered", "parent"))
+        for run in (migrate, steered, parent):
+            run.approve(run.approvals[0].id)
+        runtime.work(*targets, until_idle=True)
+
+        assert migrate.status == "done"
+        assert "-one\n+ONE\n two\n three\n four\n-five\n+FIVE\n" in migrate.diff()
+        assert dict(migrate.files) == {"top.txt": b"ONE", "end.txt": b"FIVE"}
+        assert [finding.status for finding in steered.findings] == ["done", "partial"]
+        assert "Keep last week's." in steered.findings[0].text
+        assert parent.answer == "Sent to them." and parent.cost == parent.children[0].cost > 0
+    asked = [[(request.agent, request.turn) for request in model.requests] for model in models]
+    assert asked == [[], [("logs", 2), ("lead", 2)], [("lead", 2)]]
+
+
+@since_format_3
+def test_a_schedule_goes_on(restore, skip):
+    with Runtime(restore("controlled")) as runtime:
+        skip(seconds=max(runtime.schedules()[0].next.timestamp() - time.time(), 0) + 1)
+        runtime.work(old_controls.digest(), until_idle=True)
+
+        assert [run.answer for run in runtime.runs(tenant="acme")] == ["Nothing new."]
+
+
+@since_format_3
+def test_a_batch_that_was_sent_is_collected_and_not_sent_again(restore, monkeypatch):
+    with Runtime(restore("controlled")) as runtime, batch_server.serving(monkeypatch) as server:
+        record = store_of(runtime).record("sort")
+        [batch] = record.batches.open()
+        calls = record.batched_calls.in_batch(batch.id)
+        sent = {batch.call_id(each): f"TASK {each.agent[-1]}" for each in calls}
+        server.batches[batch.remote] = batch_server.Batch(batch.remote, sent)
+        run = runtime.run(old_controls.batched(), id="sort")
+
+        assert run.answer == {name: f"Answer {name}\n" for name in "abc"}
+        assert (run.cost, run.unconfirmed_cost) == (pytest.approx(0.03), 0)
+    assert server.sizes == [3]
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_an_export_is_imported_and_resumes(format, tmp_path, cli):
     assert cli("import", SAMPLES / f"{format}/export").returncode == 0
@@ -298,7 +382,7 @@ def test_an_export_is_imported_and_resumes(format, tmp_path, cli):
         check_agent_resumes(runtime)
 
 
-@pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.parametrize("format", FORMATS)
 def test_a_temporal_workflow_that_a_release_began_goes_on(format):
     """A worker replays a workflow's history before it takes its next step."""
     text = gzip.decompress((SAMPLES / f"{format}/temporal-history.json.gz").read_bytes()).decode()
