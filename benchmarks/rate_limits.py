@@ -21,14 +21,17 @@ from typing import Any
 
 from fleet import HERE, JITNEY, Figures, until
 
-from jitney import Agent, Runtime
+from jitney import Agent, Model, Runtime
 
 RUNS = 200
 WORKERS = 4
 TURNS = 4
 LATENCY = 0.3
 WIDE = 300
-AGENT = Agent(model="anthropic:claude-sonnet-5-6")
+MODEL = "anthropic:claude-sonnet-5-6"
+AGENT = Agent(model=MODEL)
+SIGNING = Agent(model=Model(MODEL, key_env="WORKER_KEY"))
+"""It calls with a key of the worker's own, so the referee can tell which worker ran it."""
 LIMITS = {
     "requests": {"requests": 400, "input_tokens": 2_000_000},
     "tokens": {"requests": 2_000, "input_tokens": 500_000},
@@ -70,25 +73,25 @@ def serving(store: str, **limits: Any) -> Iterator[tuple[Runtime, Any]]:
         names = [f"worker-{n}" for n in range(WORKERS)]
         for name in names:
             command = [JITNEY, "worker", "--store", location, "--concurrency", str(RUNS // WORKERS)]
-            env = os.environ | {"ANTHROPIC_API_KEY": name, "HOME": str(home)}
+            env = os.environ | {"WORKER_KEY": name, "HOME": str(home)}
             worker = subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL)
             stack.enter_context(worker)
             stack.callback(worker.kill)
         runtime = stack.enter_context(Runtime(location))
         while len({call.key for call in referee.calls}) < WORKERS:
-            for run in [runtime.submit(AGENT, "Part 0.") for _ in range(4 * WORKERS)]:
+            for run in [runtime.submit(SIGNING, "Part 0.") for _ in range(4 * WORKERS)]:
                 run.wait()
         referee.calls = []
         referee.limits = RateLimits(**limits)
         yield runtime, referee
 
 
-def share(store: str, limits: dict[str, Any]) -> tuple[Figures, bool]:
+def share(store: str, limits: dict[str, Any], agent: Agent) -> tuple[Figures, bool]:
     from wire import uncached
 
     with serving(store, **limits) as (runtime, referee):
         began = time.monotonic()
-        runs = [runtime.submit(AGENT, f"Task {n}.") for n in range(RUNS)]
+        runs = [runtime.submit(agent, f"Task {n}.") for n in range(RUNS)]
         done = sum(run.wait().status == "done" for run in runs)
         seconds = time.monotonic() - began
         calls = referee.calls
@@ -119,7 +122,9 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=trials, help="by default, all")
     parser.add_argument("--store", action="append", choices=stores, help="by default, both")
+    parser.add_argument("--own-keys", action="store_true", help="a key for each worker")
     chosen = parser.parse_args()
+    agent = SIGNING if chosen.own_keys else AGENT
     are_met = []
     sys.path += [str(HERE / "referee"), str(HERE.parent / "tests")]
     for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "JITNEY_"))]:
@@ -128,7 +133,7 @@ def main() -> bool:
     for trial in chosen.only or trials:
         for store in chosen.store or stores:
             figures, is_met = (
-                share(store, LIMITS[trial]) if trial in LIMITS else small_behind_wide(store)
+                share(store, LIMITS[trial], agent) if trial in LIMITS else small_behind_wide(store)
             )
             print(
                 json.dumps({"trial": trial, "store": store, **figures, "met": is_met}), flush=True
