@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from urllib.parse import quote
 
 from jitney.agents.documents.formats import convert
 
@@ -71,15 +72,16 @@ def open_document(kind, body, styles="", header=""):
     )
 
 
-def e_book(page, css="", sheet="a.css"):
+def e_book(page, css="", name="a.xhtml", others=None):
     return zipped(
         {
             "mimetype": "application/epub+zip",
             "META-INF/container.xml": '<container><rootfile full-path="a.opf"/></container>',
-            "a.opf": '<package><manifest><item id="a" href="a.xhtml"'
+            "a.opf": f'<package><manifest><item id="a" href="{quote(name)}"'
             ' media-type="application/xhtml+xml"/></manifest>'
             '<spine><itemref idref="a"/></spine></package>',
-            "a.xhtml": page,
-            sheet: css,
+            name: page,
+            "a.css": css,
+            **(others or {}),
         }
     )

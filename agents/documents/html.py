@@ -54,26 +54,29 @@ def without_item_bullets(text: str) -> str:
     return re.sub(f"(?:[-*+] )?{_ITEM}", "", text)
 
 
-def marked_tree(markup: str, linked_css: str | None = None) -> Any:
-    """A page's elements, with marks in place of its styles. None if it has no elements.
+def printable(text: str) -> str:
+    """The text with spaces for the characters that an element may not hold."""
+    return _NOT_IN_XML.sub(" ", text)
 
-    `linked_css` is the text of the style sheets that it links to, if they are at hand. The links
-    are then removed, so that no converter follows them and drops what they hide.
-    """
-    css_inline = require("css_inline", "docs")
+
+def parsed(markup: str) -> Any:
+    """A page's elements, or None if it has none."""
     etree = require("lxml.etree", "docs")
-    markup = _NOT_IN_XML.sub(" ", markup)
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
+    return etree.fromstring(printable(markup).encode(), parser)
+
+
+def marked_tree(markup: str) -> Any:
+    """A page's elements, with marks in place of its styles. None if it has no elements."""
+    css_inline = require("css_inline", "docs")
     with suppress(css_inline.InlineError):  # the styles of the elements themselves still count
         markup = css_inline.inline(
-            markup,
-            # Never "inline", which would load any file or address that the page names.
-            link_tags="keep" if linked_css is None else "remove",
-            extra_css=linked_css,
+            printable(markup),
+            link_tags="keep",  # "inline" would load any file or address that the page names
             keep_uninlined_css="none",
             media_type="screen",
         )
-    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
-    root = etree.fromstring(markup.encode(), parser)
+    root = parsed(markup)
     pending: list[tuple[Any, str, Style]] = []
     if root is not None:
         _show_fields(root)

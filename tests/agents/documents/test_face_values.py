@@ -4,7 +4,7 @@ import docx
 import openpyxl
 import pytest
 from openpyxl.styles import Font, PatternFill
-from samples import e_book, open_document, saved, shown
+from samples import open_document, saved, shown
 
 
 @pytest.mark.parametrize(
@@ -87,17 +87,3 @@ def test_white_on_white_in_a_page():
 def test_white_text_is_not_called_hidden_if_a_linked_sheet_may_colour_the_page():
     page = '<link rel="stylesheet" href="a.css"/><p style="color: white">Banner</p>'
     assert shown("html", page) == ["Banner"]
-
-
-@pytest.mark.parametrize("css", ["p { color: white }", "p { display: none }"])
-def test_an_e_book_s_own_sheet_hides_text_and_drops_none(css):
-    head = '<head><link rel="stylesheet" href="a.css"/></head>'
-    page = f"<html>{head}<body><p>Pay</p></body></html>"
-    assert shown("epub", e_book(page, css)) == ["[hidden: Pay]"]
-
-
-@pytest.mark.parametrize("sheet", ["a.CSS", "style"])
-def test_an_e_book_loses_no_text_whatever_its_sheet_is_called(sheet):
-    head = f'<head><link rel="stylesheet" href="{sheet}"/></head>'
-    page = f"<html>{head}<body><h1>Terms</h1><p>Pay</p></body></html>"
-    assert "Pay" in shown("epub", e_book(page, "p { display: none }", sheet))[-1]
