@@ -16,6 +16,7 @@ from jitney.agents.files.object_cache import ObjectCache
 from jitney.agents.files.source import (
     MAX_OPENED_BYTES,
     Change,
+    Entry,
     File,
     FlatSource,
     Scanned,
@@ -103,6 +104,20 @@ class Bucket(FlatSource):
                 self._expires = now + max(LISTING_SECONDS, 10 * (now - began))
             return self._files
 
+    def stat(self, path: str) -> Entry | None:
+        found = super().stat(path)
+        if type(found) is File and not found.size and not self._is_object(path):
+            self._note(path, None, None)
+            return None
+        return found
+
+    def _is_object(self, path: str) -> bool:
+        """A folder with no files may be listed, and even downloaded, as an empty object."""
+        with self._reporting("read", path), suppress(FileNotFoundError):
+            self._store.head(path)
+            return True
+        return False
+
     def read(self, path: str) -> bytes:
         return self._read(path, MAX_BYTES)
 
@@ -116,6 +131,8 @@ class Bucket(FlatSource):
             raise no_file(path)
         if file.size > limit:
             raise too_large(path, file.size, limit)
+        if not file.size:
+            return b""
         if etag and (data := self._cache.get(path, etag)) is not None:
             return data
         if (found := self._download(path, limit)) is None:
@@ -177,10 +194,11 @@ class Bucket(FlatSource):
             meta = result.meta
             if meta["size"] > limit:
                 raise too_large(path, meta["size"], limit)
-            attributes = result.attributes  # before the bytes, which use the result up
-            found = _Object(bytes(result.bytes()), meta, attributes)
-            file = _file(meta)._replace(path=path)
-            etag = meta["e_tag"]
+            if meta["size"] or self._is_object(path):
+                attributes = result.attributes  # before the bytes, which use the result up
+                found = _Object(bytes(result.bytes()), meta, attributes)
+                file = _file(meta)._replace(path=path)
+                etag = meta["e_tag"]
         if etag and found:
             self._cache.put(path, etag, found.data)
         with self._listing:

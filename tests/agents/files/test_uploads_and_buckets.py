@@ -215,6 +215,19 @@ def test_odd_s3_keys(runtime, s3, monkeypatch):
         runtime.run(OFFLINE, "Go.", dir=url)
 
 
+@pytest.mark.parametrize("draft", [False, True])
+def test_an_empty_folder_of_a_bucket_is_no_file(runtime, s3, draft):
+    url = s3.fill({"empty": ""})
+    s3.put(url, "made/")
+    writes = [call("write", path=f"{folder}/a", text="New.") for folder in ("made", "empty")]
+    model = ScriptedModel([call("grep", pattern="x"), *writes, "Done."])
+    run = runtime.run(Agent(model=model, draft=draft), "Go.", dir=url, allow=["write"])
+    assert [result["error"] for result in journal(run, "lead", "result")] == [False, False, True]
+    assert "skipped" not in results(run)[0]
+    assert not draft or run.apply() == ["made/a"]
+    assert s3.store(url).get("made/a").bytes() == b"New."
+
+
 @pytest.fixture
 def downloads(monkeypatch):
     from obstore.store import S3Store
