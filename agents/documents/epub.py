@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from html import escape
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,8 +13,20 @@ from jitney.agents.documents.package import Package
 from jitney.agents.documents.plain import Encoding, detect
 from jitney.extras import require
 
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
-_IMPORT = re.compile(r"""@import\s*+(?:url\(\s*+)?["']?([^"'();@]++)["']?\s*+\)?([^;@]*+);""")
+_MARKUP = re.compile(
+    r"""<!--.*?-->
+    | <!\[CDATA\[ (?P<text>.*?) \]\]>
+    | (?P<link> <link\s[^<>]*> )
+    | <(?!br\b) (?P<empty>[\w:]++) (?P<attributes>\s[^<>]*)? />
+    | (?P<style> <style(?:\s[^<>]*)?> ) (?P<css>.*?) </style>""",
+    re.DOTALL | re.IGNORECASE | re.VERBOSE,
+)
+_IMPORT = re.compile(
+    r"""/\*.*?(?:\*/|\Z) | "[^"\n]*" | '[^'\n]*'  # none of these holds an import
+    | @import\s*+(?:url\(\s*+)? ["']?(?P<link>[^"'();@]++)["']? \s*+\)? (?P<media>[^;@]*+);""",
+    re.DOTALL | re.VERBOSE,
+)
+_NO_SCREEN = re.compile(r"\s*(only\s+)?(print|speech|aural)\b[^,]*", re.IGNORECASE)
 
 
 def epub(package: Package) -> Iterator[str]:
@@ -30,10 +43,10 @@ def _pages(package: Package) -> set[str]:
     """The parts that are read in turn. Their names say nothing: many end in .xml."""
     pages = set()
     for root in _elements(package, "META-INF/container.xml", "rootfile"):
-        listing = _part("", root.get("full-path", ""))
+        listing = posixpath.normpath(root.get("full-path", "")).lstrip("/")
         read = {entry.get("idref") for entry in _elements(package, listing, "itemref")}
         for item in _elements(package, listing, "item"):
-            if item.get("id") in read and not item.get("media-type", "").startswith("image/"):
+            if item.get("id") in read:
                 pages.add(_part(listing, item.get("href", "")))
     return pages & package.parts.keys()
 
@@ -46,37 +59,48 @@ def _elements(package: Package, part: str, tag: str) -> list[Any]:
 
 
 def _marked(package: Package, page: str) -> bytes:
-    etree = require("lxml.etree", "docs")
-    # To a parser of HTML, <title/> only begins an element.
-    markup = re.sub(r"<(?!br\b)([\w:]+)((?:\s[^<>]*)?)/>", r"<\1\2></\1>", _text(package, page))
-    if (root := html.parsed(markup)) is None:
+    """Nothing if it is no page of text, as a picture or a PDF may stand in the place of one."""
+    markup = _text(package, page)
+    if not re.search(r"(?i)<body\b", markup):
         return b""
-    for element in root.iter("link", "style"):
-        if element.tag == "style":
-            element.text = _with_imports(package, page, element.text or "", set())
-        elif element.get("rel", "stylesheet").lower().split() == ["stylesheet"]:
-            element.tag = "style"
-            element.text = _sheet(package, _part(page, element.get("href", "")), set())
-    root = html.marked_tree(etree.tostring(root, method="html", encoding="unicode"))
+    etree = require("lxml.etree", "docs")
+    root = html.marked_tree(_MARKUP.sub(lambda found: _as_html(package, page, found), markup))
     etree.strip_elements(root, "link", "style", with_tail=False)  # or what they hide is dropped
     return bytes(etree.tostring(root))
 
 
+def _as_html(package: Package, page: str, found: re.Match[str]) -> str:
+    """A piece of XHTML as a parser of HTML needs it, with linked style sheets written in."""
+    if name := found["empty"]:  # to that parser, <title/> only begins an element
+        return f"<{name}{found['attributes'] or ''}></{name}>"
+    if not (tag := found["link"] or found["style"]):
+        return escape(found["text"] or "")
+    given = html.parsed(tag).find("head/*").attrib
+    if _NO_SCREEN.fullmatch(given.get("media", "")):
+        return ""
+    if found["style"]:
+        return _styles(package, page, re.sub(r"<!\[CDATA\[|\]\]>", "", found["css"]), set())
+    kinds = given.get("rel", "stylesheet").lower().split()
+    is_sheet = "stylesheet" in kinds and "alternate" not in kinds
+    return _sheet(package, _part(page, given.get("href", "")), set()) if is_sheet else ""
+
+
 def _sheet(package: Package, part: str, seen: set[str]) -> str:
-    """A style sheet's rules. They count once, as sheets may import each other."""
+    """It counts once, as sheets may import each other."""
     if part in seen or part not in package.parts:
         return ""
     seen.add(part)
-    return _with_imports(package, part, html.printable(_text(package, part)), seen)
+    return _styles(package, part, _text(package, part), seen)
 
 
-def _with_imports(package: Package, part: str, css: str, seen: set[str]) -> str:
-    def imported(found: re.Match[str]) -> str:
-        if not (rules := _sheet(package, _part(part, found[1].strip()), seen)):
-            return found[0]
-        return f"@media {found[2]} {{{rules}}}" if found[2].strip() else rules
-
-    return _IMPORT.sub(imported, _COMMENT.sub("", css)).replace("</", r"<\/")
+def _styles(package: Package, part: str, css: str, seen: set[str]) -> str:
+    """An element for each imported sheet and then for `css`, so that a slip spoils only one."""
+    imported = "".join(
+        _sheet(package, _part(part, found["link"].strip()), seen)
+        for found in _IMPORT.finditer(css)
+        if found["link"] and not _NO_SCREEN.fullmatch(found["media"])
+    )
+    return imported + "<style>" + css.replace("</", r"<\/") + "</style>"
 
 
 def _part(source: str, link: str) -> str:

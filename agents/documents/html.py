@@ -54,16 +54,11 @@ def without_item_bullets(text: str) -> str:
     return re.sub(f"(?:[-*+] )?{_ITEM}", "", text)
 
 
-def printable(text: str) -> str:
-    """The text with spaces for the characters that an element may not hold."""
-    return _NOT_IN_XML.sub(" ", text)
-
-
 def parsed(markup: str) -> Any:
     """A page's elements, or None if it has none."""
     etree = require("lxml.etree", "docs")
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
-    return etree.fromstring(printable(markup).encode(), parser)
+    return etree.fromstring(_NOT_IN_XML.sub(" ", markup).encode(), parser)
 
 
 def marked_tree(markup: str) -> Any:
@@ -71,7 +66,7 @@ def marked_tree(markup: str) -> Any:
     css_inline = require("css_inline", "docs")
     with suppress(css_inline.InlineError):  # the styles of the elements themselves still count
         markup = css_inline.inline(
-            printable(markup),
+            _NOT_IN_XML.sub(" ", markup),
             link_tags="keep",  # "inline" would load any file or address that the page names
             keep_uninlined_css="none",
             media_type="screen",
