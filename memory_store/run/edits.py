@@ -186,9 +186,14 @@ class Edits:
         It also gets all that these agents wrote to the workspace, for a retry to take back.
         """
         with target.scope.write():
-            for row in self.scope.select("edits"):
+            drafted = set()
+            for row in self.scope.select("edits", "TRUE ORDER BY number DESC"):
                 owner, _, set_aside_at = row["layer"].partition("#")
                 was_drafted = owner in lengths and row["seq"] < lengths.get(row["writer"], 0)
+                # An apply empties a draft in nobody's turn, and later edits build on that.
+                was_drafted |= not row["writer"] and row["layer"] in drafted
+                if was_drafted:
+                    drafted.add(row["layer"])
                 if was_drafted or (row["layer"] == WORKSPACE and row["author"] in lengths):
                     if set_aside_at and lengths[owner] <= int(set_aside_at):
                         row["layer"] = owner

@@ -42,8 +42,10 @@ def apply(id: str, store: str, as_json: bool) -> None:
         paths = find(host, id).apply()
     if as_json:
         print_json({"id": id, "applied": paths})
-    else:
+    elif paths:
         say(f"Run {id}: {_files(paths)} changed.")
+    else:
+        say(f"Run {id} has nothing new to apply. A draft is applied once, even after a rollback.")
 
 
 @click.command()

@@ -96,6 +96,29 @@ def test_a_follow_up_drafts_on_top_of_what_was_applied(runtime, root):
     assert (root / "a").read_text() == "4\n"
 
 
+def test_a_rolled_back_change_does_not_return_with_a_follow_up(runtime, root, cli):
+    (root / "a").write_text(POEM)
+    moves = [edit("a", "line 1", "top"), "Ok.", edit("a", "line 9", "end"), "Ok."]
+    run = runtime.run(drafter(moves), "Go.", dir=root)
+    assert run.apply() == run.rollback() == ["a"]
+    assert "even after a rollback" in cli("apply", run.id, "--store", "store").stderr
+    run.send("Another.").wait().apply()
+    assert (root / "a").read_text() == POEM.replace("line 9", "end")
+
+
+def test_a_fork_has_only_what_was_drafted_since_the_last_apply(runtime, root):
+    (root / "a").write_text(POEM)
+    moves = [edit("a", "line 1", "top"), "Ok.", edit("a", "slip", "line 5"), "Ok."]
+    run = runtime.run(drafter(moves), "Go.", dir=root)
+    (root / "a").write_text(POEM.replace("line 5", "slip"))
+    run.apply()
+    run.send("Mend my slip.").wait()
+    assert "+top" in run.fork(turn=2).diff()
+    fork = run.fork(turn=4)
+    assert "-slip\n+line 5\n" in fork.diff() and fork.apply() == ["a"]
+    assert (root / "a").read_text() == POEM.replace("line 1", "top")
+
+
 def test_sub_agents_share_a_draft_or_stack_their_own_on_it(runtime, root):
     (root / "a").write_text("base\n")
     lead = [edit("a", "base", "lead"), give("helper"), give("judge", "reviewer")]
