@@ -161,7 +161,8 @@ def _out_of_budget(use: BudgetUse, call: Reservation) -> str:
         return (
             f"The tenant {tenant!r} has used {dollars(use.cost)} of its budget of "
             f"{dollars(amount)} a {period}, and the next call could cost {dollars(call.cost)}. "
-            f"Raise the budget (set_budget, jitney budget), or resume the run next {period}."
+            f"Raise the budget (set_budget with per={period!r}, jitney budget --per {period}), "
+            f"or resume the run next {period}."
         )
     if use.cost + call.cost > amount:
         return (

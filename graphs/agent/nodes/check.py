@@ -56,8 +56,10 @@ async def checked(agent: ActiveAgent, tools: AgentTools, found: Verdict) -> Verd
         await agent.journal.append(last)
     if last.passed:
         return found
-    cause = FAILED if last.ran else NOT_RUN
-    return found._replace(status="partial", cause=cause, detail=last.text[-DETAIL:].strip())
+    detail = last.text[-DETAIL:].strip()
+    if _is_missing(command, detail):
+        detail += "\nInstall it, or put its virtual environment on the PATH of jitney's process"
+    return found._replace(status="partial", cause=FAILED if last.ran else NOT_RUN, detail=detail)
 
 
 async def unless_unchecked(agent: ActiveAgent, found: Verdict) -> Verdict:
@@ -93,7 +95,10 @@ def _recorded(
     agent: ActiveAgent, command: str, output: Output, before: events.Checked | None
 ) -> events.Checked:
     failures = (before.failures if before else 0) + output.error
-    # An agent can write a script that the check names, but can install no program.
-    is_missing = any(f" {word}: command not found" in output.text for word in command.split())
-    ran = not (output.refused or (output.error and is_missing))
+    ran = not (output.refused or (output.error and _is_missing(command, output.text)))
     return events.Checked(agent.view.turn, failures, not output.error, output.text, ran)
+
+
+def _is_missing(command: str, output: str) -> bool:
+    """An agent can write a script that the check names, but can install no program."""
+    return any(f" {word}: command not found" in output for word in command.split())

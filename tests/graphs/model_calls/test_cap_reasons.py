@@ -25,3 +25,9 @@ def test_a_budget_names_it_too(runtime):
     runtime.set_budget("acme", 0.025)
     reason = runtime.run(rater(), "Rate it.", tenant="acme").reason
     assert "its budget of $0.025" in reason and "max_output" in reason
+
+
+def test_the_advice_keeps_a_daily_budget_daily(runtime):
+    runtime.set_budget("acme", 0.001, per="day")
+    reason = runtime.run(rater(), "Rate it.", tenant="acme").reason
+    assert "per='day'" in reason and "--per day" in reason

@@ -78,7 +78,7 @@ def test_a_check_that_is_not_installed_costs_no_repair(play):
     run, model = play(["Done."], check="no-such-program tests/")
     status, text = run.answer
     assert status == "partial" and NOT_RUN in text and "no-such-program: command not found" in text
-    assert len(model.requests) == 1
+    assert "virtual environment on the PATH" in text and len(model.requests) == 1
 
 
 def test_a_check_that_hangs_is_stopped(play):
