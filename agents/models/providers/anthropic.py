@@ -80,7 +80,7 @@ class AnthropicProvider:
         betas = self._fields.pop("betas", None)
         self.headers = {"anthropic-beta": ",".join(betas)} if betas else {}
         self._borrowed: Any = model.client and cast(Any, model.client).with_options(max_retries=0)
-        self._plain_key = None if model.client else _plain_key(self._key, LOGIN.address(model))
+        self._plain_key = "" if model.client else _plain_key(self._key, LOGIN.address(model))
         self._own: dict[Callable[[], Any], asyncio.Future[Any]] = {}
         """The clients that it has made, by what made each."""
 
@@ -149,9 +149,9 @@ class AnthropicProvider:
     def _key_client(self) -> Any:
         from jitney.agents.models.providers.anthropic_key import KeyClient
 
-        key = self._plain_key or NO_KEY
+        address = LOGIN.address(self._model)
         with _setup_lock:
-            return KeyClient(LOGIN.address(self._model), key, self.headers, _ssl_context())
+            return KeyClient(address, self._plain_key, self.headers, _ssl_context())
 
     async def _fill(
         self, client: Any, request: Request, streamed: StreamedReply
@@ -194,14 +194,14 @@ def _key_for(model: Model) -> str | None:
     raise missing_key(str(model.source), "ANTHROPIC_API_KEY or ANTHROPIC_PROFILE")
 
 
-def _plain_key(named: str | None, address: str) -> str | None:
-    """The API key, unless the SDK would add a proxy, an address's password or settings to it."""
+def _plain_key(named: str | None, address: str) -> str:
+    """The API key, or "" if the SDK would add a proxy, an address's password or settings to it."""
     from urllib.request import getproxies
 
     has_proxy = getproxies().keys() & {"all", "http", "https"}
     if has_proxy or "@" in address or any(map(_variable, _SDK_VARIABLES)):
-        return None
-    return named or _variable("ANTHROPIC_API_KEY") or None
+        return ""
+    return named or _variable("ANTHROPIC_API_KEY") or ""
 
 
 def _has_login(*, may_be_unnamed: bool) -> bool:

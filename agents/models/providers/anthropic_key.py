@@ -43,7 +43,7 @@ class KeyClient:
         self, address: str, key: str, headers: Mapping[str, str], ssl_context: ssl.SSLContext
     ) -> None:
         self.api_key = key
-        self._address = address.rstrip("/")
+        self._address = address
         self._headers = {
             "accept": "application/json",
             "anthropic-version": API_VERSION,
