@@ -55,7 +55,7 @@ def without_item_bullets(text: str) -> str:
 
 
 def parsed(markup: str) -> Any:
-    """A page's elements, or None if it has none."""
+    """A page's elements, or None if it has none. Control characters become spaces."""
     etree = require("lxml.etree", "docs")
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     return etree.fromstring(_NOT_IN_XML.sub(" ", markup).encode(), parser)
@@ -66,7 +66,7 @@ def marked_tree(markup: str) -> Any:
     css_inline = require("css_inline", "docs")
     with suppress(css_inline.InlineError):  # the styles of the elements themselves still count
         markup = css_inline.inline(
-            _NOT_IN_XML.sub(" ", markup),
+            _NOT_IN_XML.sub(" ", markup),  # it would drop a NUL, and so join two words
             link_tags="keep",  # "inline" would load any file or address that the page names
             keep_uninlined_css="none",
             media_type="screen",

@@ -87,3 +87,8 @@ def test_white_on_white_in_a_page():
 def test_white_text_is_not_called_hidden_if_a_linked_sheet_may_colour_the_page():
     page = '<link rel="stylesheet" href="a.css"/><p style="color: white">Banner</p>'
     assert shown("html", page) == ["Banner"]
+
+
+@pytest.mark.parametrize("control", ["\0", "\v", "&#11;"])
+def test_a_control_character_in_a_page_parts_two_words(control):
+    assert shown("html", f"<p>net{control}pay</p>") == ["net pay"]
