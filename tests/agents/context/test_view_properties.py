@@ -16,7 +16,7 @@ from jitney.agents.context.journal import Journal, replay
 from jitney.agents.context.mounts import HistoryFiles
 from jitney.memory_store.run.journals import Journals
 
-SEEDS = range(int(os.environ.get("VIEW_SEEDS", 4)))
+SEEDS = range(int(os.environ.get("VIEW_SEEDS", 8)))
 TURNS = 45
 
 
